@@ -1,0 +1,1 @@
+"""Lamina: a multi-level compiler for image pipelines."""

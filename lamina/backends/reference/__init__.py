@@ -1,0 +1,1 @@
+"""The plain NumPy evaluator of the `image` level."""

@@ -1,0 +1,1 @@
+"""What the IR can say: ops, types, verifiers and syntax."""

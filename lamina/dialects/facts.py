@@ -1,0 +1,96 @@
+"""Facts that outlive a level. They are `lamina.*` attributes, which `mlir-opt` keeps."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BoolAttr,
+    DictionaryAttr,
+    FloatAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    f64,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, Operation
+
+from lamina.errors import Error
+from lamina.signature import Signature
+from lamina.target import Target
+
+LEVELS = ("image", "hpvm", "affine", "vector", "llvm")
+
+# On the module.
+LEVEL = "lamina.level"  # one of LEVELS
+SIGNATURE = "lamina.signature"  # of the entry point, which is the function of that name
+TARGET = "lamina.target"
+STRICT_FP = "lamina.strict_fp"  # true: no reordering or fusing of float arithmetic
+ERRORS = "lamina.errors"  # whole diagnostics: `image` ops give an index, and compiled code returns one plus the index
+
+# On a loop.
+PARALLEL = "lamina.parallel"  # true: its iterations are independent tasks for the thread pool
+VECTORIZE = "lamina.vectorize"  # true: its iterations, a constant number, are independent and become lanes
+
+# On an op with one integer result.
+RANGE = "lamina.range"  # [least, greatest]: the result's bits are those of a number in this range
+
+
+def to_attribute(data: Any) -> Attribute:
+    """The attribute that holds JSON-like data."""
+    if isinstance(data, bool):
+        return BoolAttr.from_bool(data)
+    if isinstance(data, int):
+        return IntegerAttr(data, i64)
+    if isinstance(data, float):
+        return FloatAttr(data, f64)
+    if isinstance(data, str):
+        return StringAttr(data)
+    if isinstance(data, Mapping):
+        return DictionaryAttr({key: to_attribute(value) for key, value in cast(Mapping[str, Any], data).items()})
+    return ArrayAttr([to_attribute(item) for item in cast(Sequence[Any], data)])
+
+
+def to_data(attribute: Attribute) -> Any:
+    """The inverse of `to_attribute`."""
+    if isinstance(attribute, IntegerAttr):
+        number = cast(IntegerAttr, attribute)
+        return bool(number.value.data) if number.type == i1 else number.value.data
+    if isinstance(attribute, FloatAttr):
+        return cast(FloatAttr, attribute).value.data
+    if isinstance(attribute, StringAttr):
+        return attribute.data
+    if isinstance(attribute, DictionaryAttr):
+        return {key: to_data(value) for key, value in attribute.data.items()}
+    if isinstance(attribute, ArrayAttr):
+        return [to_data(item) for item in cast(ArrayAttr[Attribute], attribute).data]
+    raise Error(f"expected a number, string, list or dictionary in a `lamina.*` attribute, found {attribute}")
+
+
+def get(op: Operation, name: str, default: Any = None) -> Any:
+    return to_data(op.attributes[name]) if name in op.attributes else default
+
+
+def put(op: Operation, name: str, data: Any) -> None:
+    op.attributes[name] = to_attribute(data)
+
+
+def _required(module: ModuleOp, name: str) -> Any:
+    if name not in module.attributes:
+        raise Error(f"the module has no `{name}` attribute; start from what `lamina compile --emit` prints")
+    return get(module, name)
+
+
+def signature(module: ModuleOp) -> Signature:
+    return Signature.from_data(_required(module, SIGNATURE))
+
+
+def target(module: ModuleOp) -> Target:
+    data = _required(module, TARGET)
+    return Target(data["triple"], data["cpu"], tuple(data["features"].split()), data["scalar"])
+
+
+def set_target(module: ModuleOp, target: Target) -> None:
+    put(module, TARGET, {**target._asdict(), "features": " ".join(target.features)})

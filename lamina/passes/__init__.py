@@ -1,0 +1,1 @@
+"""IR to IR: one folder per level, one file per pass."""

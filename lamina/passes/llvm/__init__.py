@@ -1,0 +1,1 @@
+"""The way down to the `llvm` dialect."""

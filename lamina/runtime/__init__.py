@@ -1,0 +1,1 @@
+"""Calling what was compiled. Never imports xDSL."""

@@ -1,0 +1,19 @@
+"""The processor that code is generated for."""
+
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    """An LLVM triple and CPU, with the LLVM names of the features that it has. `scalar` turns vectorization off."""
+
+    triple: str
+    cpu: str
+    features: tuple[str, ...]
+    scalar: bool = False
+
+    def has(self, feature: str) -> bool:
+        return feature in self.features
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
