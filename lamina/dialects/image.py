@@ -6,7 +6,7 @@ into the module's `lamina.errors`; without one, it is known to be safe.
 """
 
 from collections.abc import Sequence
-from enum import auto
+from enum import StrEnum, auto
 from typing import ClassVar
 
 from xdsl.dialects.builtin import (
@@ -39,7 +39,6 @@ from xdsl.irdl import (
     var_operand_def,
 )
 from xdsl.traits import IsTerminator, Pure
-from xdsl.utils.str_enum import StrEnum
 
 from lamina.scalars import OPERATIONS, Element, Operation
 
@@ -110,14 +109,14 @@ class ScalarOp(IRDLOperation):
     The operand that `image.select` does not choose is not needed, so a failed read there is no error.
     """
 
-    operation: ClassVar[Operation]
+    OPERATION: ClassVar[Operation]
     arguments = var_operand_def()
     result = result_def()
     traits = traits_def(Pure())
 
 
 SCALAR_OPS: dict[str, type[ScalarOp]] = {
-    name: irdl_op_definition(type(f"{name.title()}Op", (ScalarOp,), {"name": f"image.{name}", "operation": operation}))
+    name: irdl_op_definition(type(f"{name.title()}Op", (ScalarOp,), {"name": f"image.{name}", "OPERATION": operation}))
     for name, operation in OPERATIONS.items()
 }
 
