@@ -1,0 +1,129 @@
+"""A parser and a printer that keep every bit of a dense constant, and that read products of dims and symbols.
+
+xDSL's own read `dense<0xFF800000>` as an integer, print `dense<[0.0, -0.0]>` as a splat, and refuse `d0 * s0`.
+"""
+
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import AnyDenseElement, AnyFloat, BytesAttr, DenseIntOrFPElementsAttr, RankedStructure, i1
+from xdsl.ir import Attribute
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
+from xdsl.parser import AffineParser, Parser
+from xdsl.printer import Printer
+from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
+
+_LONGEST_LIST = 256  # a longer constant is one hexadecimal string, which is far quicker to print and to parse
+_KINDS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
+
+
+def dense_bits(dense: DenseIntOrFPElementsAttr) -> NDArray[Any]:
+    """The bits of each element, as a signed integer."""
+    return np.frombuffer(dense.data.data, f"<i{dense.get_element_type().compile_time_size}")
+
+
+def print_dense(printer: Printer, dense: DenseIntOrFPElementsAttr) -> None:
+    """Prints `dense<...>`, without the type."""
+    element, bits = dense.get_element_type(), dense_bits(dense)
+    is_splat = len(bits) > 0 and bool((bits == bits[0]).all())
+    if not is_splat and element != i1 and (len(bits) > _LONGEST_LIST or len(dense.get_shape()) > 1):
+        printer.print_string(f'dense<"0x{dense.data.data.hex().upper()}">')
+        return
+
+    def print_element(index: int) -> None:
+        raw = bits[index : index + 1].tobytes()
+        if not isinstance(element, AnyFloat):
+            printer.print_string(str(bool(bits[index])).lower() if element == i1 else str(element.unpack(raw, 1)[0]))
+        elif np.isfinite(value := element.unpack(raw, 1)[0]):
+            printer.print_float(value, element)
+        else:
+            printer.print_string(f"0x{raw[::-1].hex().upper()}")
+
+    with printer.delimited(*(("dense<", ">") if is_splat or not len(bits) else ("dense<[", "]>"))):
+        printer.print_list(range(1 if is_splat else len(bits)), print_element)
+
+
+class ExactPrinter(Printer):
+    def print_attribute(self, attribute: Attribute) -> None:
+        if not isinstance(attribute, DenseIntOrFPElementsAttr):
+            super().print_attribute(attribute)
+            return
+        dense = cast(DenseIntOrFPElementsAttr, attribute)
+        print_dense(self, dense)
+        self.print_string(f" : {dense.type}")
+
+
+class SemiAffineParser(AffineParser):
+    """Keeps an expression as it is written, so that it prints the same again."""
+
+    def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
+        if binop.text != "-":
+            return AffineBinaryOpExpr(_KINDS[binop.text], lhs, rhs)
+        return AffineBinaryOpExpr(AffineBinaryOpKind.Add, lhs, _negated(rhs))
+
+    def _parse_primary(self, parse_optional_bare_id: Any) -> AffineExpr:
+        if self.parse_optional_punctuation("-"):
+            return _negated(self._parse_primary(parse_optional_bare_id))
+        return super()._parse_primary(parse_optional_bare_id)
+
+    def parse_subscripts(self, parse_optional_name: Any) -> list[AffineExpr]:
+        return self.parse_comma_separated_list(
+            self.Delimiter.SQUARE, lambda: self._parse_affine_expr(parse_optional_name)
+        )
+
+    @classmethod
+    def within(cls, parser: Parser) -> "SemiAffineParser":
+        return cls(parser._parser_state)  # pyright: ignore[reportPrivateUsage]
+
+
+def _negated(expression: AffineExpr) -> AffineExpr:
+    if isinstance(expression, AffineConstantExpr):
+        return AffineConstantExpr(-expression.value)
+    return AffineBinaryOpExpr(AffineBinaryOpKind.Mul, expression, AffineConstantExpr(-1))
+
+
+class ExactParser(Parser):
+    def parse_affine_map(self) -> AffineMap:
+        return SemiAffineParser.within(self).parse_affine_map()
+
+    def parse_dense_int_or_fp_elements_attr(
+        self, type: RankedStructure[AnyDenseElement] | None
+    ) -> DenseIntOrFPElementsAttr:
+        self.parse_punctuation("<")
+        literals: list[Parser._TensorLiteralElement] = []
+        shape: list[int] = []
+        if is_string := self._current_token.kind in (MLIRTokenKind.STRING_LIT, MLIRTokenKind.BYTES_LIT):
+            digits = self._consume_token().text[3:-1]
+        else:
+            digits = ""
+            if self._current_token.kind != MLIRTokenKind.GREATER:
+                literals, shape = self._parse_tensor_literal()
+        self.parse_punctuation(">")
+        if type is None:
+            self.parse_punctuation(":")
+            type = self._parse_dense_literal_type()
+
+        element, count = type.get_element_type(), type.element_count()
+        if shape and tuple(shape) != type.get_shape():
+            self.raise_error(f"expected the shape of {type}, found {shape}")
+        try:
+            data = bytes.fromhex(digits) if is_string else b"".join(self._pack(each, element) for each in literals)
+        except (ValueError, OverflowError):
+            self.raise_error(f"expected constants that fit {element}")
+        if element == i1:
+            bits = np.frombuffer(data, np.uint8)
+            if is_string and len(data) != count:  # upstream packs eight to a byte
+                bits = np.unpackbits(bits, bitorder="little")[:count]
+            data = (-(bits != 0).astype(np.int8)).tobytes()
+        if len(data) == element.compile_time_size:
+            data *= count
+        if len(data) != count * element.compile_time_size:
+            self.raise_error(f"expected {count} elements, found {len(data) // element.compile_time_size}")
+        return DenseIntOrFPElementsAttr(type, BytesAttr(data))
+
+    def _pack(self, literal: "Parser._TensorLiteralElement", element: Any) -> bytes:
+        if isinstance(element, AnyFloat) and not literal.span.text.startswith("0x"):
+            return element.pack([literal.to_float(self)])
+        value, size = literal.to_int(self), cast(int, element.compile_time_size)
+        return value.to_bytes(size, "little", signed=value < 0)

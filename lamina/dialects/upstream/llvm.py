@@ -1,0 +1,1 @@
+from xdsl.dialects.llvm import LLVM
