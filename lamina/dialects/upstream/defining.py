@@ -26,7 +26,8 @@ SEGMENT_SIZES = "operandSegmentSizes"
 def define(name: str, family: type[IRDLOperation], **fields: object) -> type[Operation]:
     """An op that differs from the rest of its family only in its name and `fields`."""
     title = name.rpartition(".")[2].title().replace("_", "") + "Op"
-    return irdl_op_definition(type(title, (family,), {"name": name, **fields}))
+    constants = {field: ClassVar for field in fields if field.isupper()}
+    return irdl_op_definition(type(title, (family,), {"name": name, "__annotations__": constants, **fields}))
 
 
 def extended(stock: Dialect, ours: Sequence[type[Operation]]) -> Dialect:
