@@ -1,6 +1,7 @@
 """A parser and a printer that keep every bit of a dense constant, and that read products of dims and symbols.
 
-xDSL's own read `dense<0xFF800000>` as an integer, print `dense<[0.0, -0.0]>` as a splat, and refuse `d0 * s0`.
+xDSL's own read `dense<0xFF800000>` as an integer, print `dense<[0.0, -0.0]>` as a splat, refuse `d0 * s0`, and take a
+string that is not ASCII for bytes.
 """
 
 from typing import Any, cast
@@ -84,6 +85,11 @@ def _negated(expression: AffineExpr) -> AffineExpr:
 
 
 class ExactParser(Parser):
+    def parse_optional_str_literal(self) -> str | None:
+        if self._current_token.kind != MLIRTokenKind.BYTES_LIT:
+            return super().parse_optional_str_literal()
+        return self.parse_bytes_literal().decode(errors="replace")
+
     def parse_affine_map(self) -> AffineMap:
         return SemiAffineParser.within(self).parse_affine_map()
 
