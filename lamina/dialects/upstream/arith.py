@@ -3,7 +3,7 @@
 from typing import ClassVar, Self
 
 from xdsl.dialects import arith
-from xdsl.dialects.arith import FastMathFlagsAttr, IntegerOverflowAttr
+from xdsl.dialects.arith import FastMathFlagsAttr
 from xdsl.dialects.builtin import i1
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute
@@ -13,7 +13,6 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from lamina.dialects.upstream.defining import (
-    CastOp,
     ComparisonOp,
     SelectionOp,
     define,
@@ -98,28 +97,16 @@ class SelectOp(SelectionOp):
         return cls.create(operands=resolved, result_types=[type], attributes=attributes)
 
 
-@irdl_op_definition
-class TruncIOp(CastOp):
-    name = "arith.trunci"
-    FROM: ClassVar = ("integer",)
-    TO: ClassVar = ("integer",)
-    WIDTH: ClassVar = "narrower"
-
-    # Upstream's generic form spells out that there are none.
-    overflow_flags = opt_prop_def(IntegerOverflowAttr, prop_name="overflowFlags")
-    assembly_format = "$input (`overflow` `` $overflowFlags^)? attr-dict `:` type($input) `to` type($result)"
-
-
 Arith = extended(
     arith.Arith,
     [
         CmpiOp,
         CmpfOp,
         SelectOp,
-        TruncIOp,
         define("arith.remf", arith.FloatingPointLikeBinaryOperation, traits=traits_def(Pure())),
         define_cast("arith.extsi", "integer", "integer", "wider"),
         define_cast("arith.extui", "integer", "integer", "wider"),
+        define_cast("arith.trunci", "integer", "integer", "narrower"),
         define_cast("arith.extf", "float", "float", "wider"),
         define_cast("arith.truncf", "float", "float", "narrower"),
         define_cast("arith.sitofp", "integer", "float"),

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Dialect, Operation
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, result_def, traits_def
+from xdsl.irdl import AnyAttr, IRDLOperation, VarConstraint, irdl_op_definition, operand_def, prop_def, result_def, traits_def
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
@@ -90,6 +90,10 @@ class CastOp(IRDLOperation):
     traits = traits_def(Pure())
     assembly_format = "$input attr-dict `:` type($input) `to` type($result)"
 
+    def __post_init__(self) -> None:
+        self.properties.pop("overflowFlags", None)  # upstream's generic form has them, and we make no use of them
+        super().__post_init__()
+
     def verify_(self) -> None:
         source, result = self.input.type, self.result.type
         require_kind(source, self.FROM)
@@ -135,13 +139,13 @@ class ComparisonOp(IRDLOperation):
 class SelectionOp(IRDLOperation):
     """One of two values, as a whole under a scalar condition and lane by lane under a vector."""
 
+    T: ClassVar = VarConstraint("T", AnyAttr())
     cond = operand_def()
-    lhs = operand_def()
-    rhs = operand_def()
-    result = result_def()
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    result = result_def(T)
     traits = traits_def(Pure())
 
     def verify_(self) -> None:
-        type = self.result.type
-        require(self.lhs.type == self.rhs.type == type, f"two values of type {type}", self.lhs.type, self.rhs.type)
-        require(self.cond.type in (i1, with_element(type, i1)), "a condition of one `i1`, or one a lane", self.cond.type)
+        mask = with_element(self.result.type, i1)
+        require(self.cond.type in (i1, mask), "a condition of one `i1`, or one for each lane", self.cond.type)
