@@ -1,0 +1,178 @@
+"""`lamina.load` and `lamina.compile`. The compiler is imported only for a program that the cache does not have."""
+
+import contextlib
+import functools
+import operator
+import os
+import re
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+from lamina.errors import Error, diagnostic
+from lamina.runtime import cache
+from lamina.runtime.artifact import Artifact, Binary, Request, Template
+from lamina.runtime.executable import Executable
+from lamina.runtime.extents import Extents
+from lamina.runtime.kernel import Kernel, Plan
+from lamina.runtime.processors import default_threads
+from lamina.runtime.program import Program
+from lamina.scalars import MAX_EXTENT, Element
+
+MAX_THREADS = 1024
+_MAX_CHARACTERS = 1 << 26
+_MLIR = r'(?m)^(?:"?builtin\.module\b|module (?:attributes |@\S+ )*\{|\s*func\.func )'
+
+# Neither xDSL nor LLVM's bindings are safe in two threads, or in a child that was forked in the middle of their work.
+_compiling = threading.RLock()
+os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    entry: str | None = None,
+    target: str = "cpu",
+    threads: int | None = None,
+    strict_fp: bool = False,
+    sizes: Mapping[str, int] | None = None,
+) -> Program:
+    """Compiles a `.lam` file, or an `.mlir` file that `lamina compile --emit` printed.
+
+    `entry` names the pipeline, by default the file's last. `target` is `cpu`, `cpu:scalar`, `cpu:NAME` or `reference`.
+    `threads` defaults to the processors that this process may use. `strict_fp` forbids reordering and fusing float
+    arithmetic. `sizes` fixes sizes at compile time, as in `{"H": 1080}`.
+    """
+    return _program(request_for_file(path, entry, target, strict_fp, sizes), threads)
+
+
+def compile(
+    text: str,
+    *,
+    entry: str | None = None,
+    target: str = "cpu",
+    threads: int | None = None,
+    strict_fp: bool = False,
+    sizes: Mapping[str, int] | None = None,
+) -> Program:
+    """Like `load`, for a program's text. Its imports are relative to the working directory."""
+    _expect(text, str, "the program's text must be a string")
+    text = text.removeprefix("\ufeff")
+    return _program(_request(text, "<string>", bool(re.search(_MLIR, text)), entry, target, strict_fp, sizes), threads)
+
+
+def request_for_file(
+    path: str | os.PathLike[str], entry: str | None, target: str, strict_fp: bool, sizes: Mapping[str, int] | None
+) -> Request:
+    _expect(path, (str, os.PathLike), "the program's path must be a string or a path")
+    path = os.fsdecode(path)
+    return _request(_read_text(path), path, path.lower().endswith(".mlir"), entry, target, strict_fp, sizes)
+
+
+def _read_text(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(_MAX_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        way_out = "a program is a `.lam` or `.mlir` file, saved as UTF-8"
+        raise Error(diagnostic(f"cannot read {path}: it is not UTF-8 text", help=way_out)) from None
+    except (OSError, ValueError) as problem:
+        shown = path if len(path) < 256 and path.isprintable() else "that path"
+        way_out = "`lamina.load` takes a path; `lamina.compile` takes a program's text" if "{" in path else None
+        raise Error(diagnostic(f"cannot read {shown}: {getattr(problem, 'strerror', problem)}", help=way_out)) from None
+    if len(text) > _MAX_CHARACTERS:
+        raise Error(f"cannot read {path}: a program's file has at most {_MAX_CHARACTERS} characters")
+    return text
+
+
+def _request(
+    text: str,
+    path: str,
+    is_mlir: bool,
+    entry: str | None,
+    target: str,
+    strict_fp: bool,
+    sizes: Mapping[str, int] | None,
+) -> Request:
+    _expect(entry, (str, type(None)), "`entry` must be a pipeline's name")
+    _expect(target, str, "`target` must be a name such as 'cpu'")
+    _expect(sizes, (Mapping, type(None)), "`sizes` must be a mapping such as {'H': 1080}")
+    fixed = {name: _integer(size, f"the size `{name}`", 0, MAX_EXTENT) for name, size in (sizes or {}).items()}
+    return Request(text, path, is_mlir, entry, target, bool(strict_fp), fixed, {})
+
+
+def _expect(value: object, kind: type | tuple[type, ...], rule: str) -> None:
+    if not isinstance(value, kind):
+        raise Error(f"{rule}, found {type(value).__name__}")
+
+
+def _integer(value: Any, what: str, least: int, greatest: int) -> int:
+    with contextlib.suppress(TypeError):
+        if least <= (number := operator.index(value)) <= greatest:
+            return number
+    raise Error(f"{what} must be an integer from {least} to {greatest}, found {value!r}")
+
+
+def _program(request: Request, threads: int | None) -> Program:
+    count = min(default_threads(), MAX_THREADS) if threads is None else _integer(threads, "`threads`", 1, MAX_THREADS)
+    absolute = os.path.abspath(request.path)
+
+    def specialize(types: dict[str, Element]) -> Kernel:
+        # Imports stay relative to the program, even if the working directory has changed since it was loaded.
+        path = request.path if os.path.abspath(request.path) == absolute else absolute
+        return cast(Kernel, _kernel(request._replace(types=types, path=path), count))
+
+    return Program(_kernel(request, count), specialize)
+
+
+def _kernel(request: Request, threads: int) -> Kernel | Template:
+    with _compiling:
+        if request.target == "reference":
+            from lamina import compiler
+
+            return compiler.interpret(request)
+        content = _artifact(request).content
+        return content if isinstance(content, Template) else _native_kernel(content, _support_object(), threads)
+
+
+def _artifact(request: Request) -> Artifact:
+    key = cache.key_for(request, os.path.abspath(request.path))
+    if stored := cache.read(key):
+        artifact = Artifact.from_bytes(stored)
+        with contextlib.suppress(Error):
+            if all(cache.digest(_read_text(path)) == digest for path, digest in artifact.imports.items()):
+                return artifact
+    from lamina import compiler
+
+    artifact = compiler.build(request)
+    cache.write(key, artifact.to_bytes())
+    return artifact
+
+
+@functools.cache
+def _support_object() -> bytes:
+    """The object code of the thread pool, which all programs share."""
+    key = cache.key_for("support")
+    if not (code := cache.read(key)):
+        from lamina import compiler
+
+        cache.write(key, code := compiler.support_object())
+    return code
+
+
+def _native_kernel(binary: Binary, support: bytes, threads: int) -> Kernel:
+    """Links the code at the first call, since loading LLVM takes longer than all the rest of a cached load."""
+    executable: Executable | None = None
+
+    def plan(operands: Sequence[Any], extents: Extents) -> Plan:
+        nonlocal executable
+        if executable is None:
+            with _compiling:
+                from lamina.runtime import native
+
+                native.check_runnable(binary.target)
+                code = native.NativeCode(binary.code, support)
+                executable = Executable(binary.signature, binary.errors, code.address, code, threads)
+        return executable.plan(operands, extents)
+
+    return Kernel(binary.signature, plan)

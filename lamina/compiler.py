@@ -1,0 +1,164 @@
+"""The driver: a request goes through a front end, the standard passes and a back end."""
+
+import contextlib
+import functools
+import gc
+import os
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from lamina.dialects import facts, registry
+from lamina.errors import Error, diagnostic
+from lamina.frontends import lam
+from lamina.passes.pipelines import lowering
+from lamina.runtime import cache, native
+from lamina.runtime.artifact import Artifact, Binary, Request, Template
+from lamina.runtime.extents import Extents
+from lamina.runtime.kernel import Kernel, Plan
+from lamina.target import Target
+
+
+@contextlib.contextmanager
+def _without_collection() -> Generator[None]:
+    """Nearly all that a compile allocates lives until it ends, so looking for garbage meanwhile is wasted time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
+def build(request: Request) -> Artifact:
+    """Object code that this machine can run."""
+    from lamina.backends import llvm
+
+    module, imports = _read(request)
+    digests = {path: cache.digest(text) for path, text in imports.items()}
+    if isinstance(module, Template):
+        return Artifact(digests, module)
+    target = _target(module, request.target)
+    native.check_runnable(target)
+    _lower(module, "llvm", target)
+    errors = facts.get(module, facts.ERRORS, [])
+    return Artifact(digests, Binary(facts.signature(module), errors, target, llvm.object_code(module)))
+
+
+def interpret(request: Request) -> Kernel | Template:
+    """A kernel that runs on the `reference` evaluator."""
+    module, _ = _read(request)
+    if isinstance(module, Template):
+        return module
+    if (level := _level(module)) not in ("image", "hpvm"):
+        cause = f"{request.path} is at the `{level}` level, but the target `reference` runs only `image` and `hpvm`"
+        raise Error(diagnostic(cause, help="use the target `cpu`"))
+    return Kernel(facts.signature(module), functools.partial(_reference_plan, module))
+
+
+@_without_collection()
+def emit(request: Request, form: str) -> str:
+    """The program as text: at one of the levels, or as `llvm-ir` or `asm`."""
+    from lamina import text
+    from lamina.backends import llvm
+
+    module = _read_mlir(request) if request.is_mlir else _build(lam.parse(request.text, request.path), request)
+    goal = form if form in facts.LEVELS else "llvm"
+    if facts.LEVELS.index(goal) < facts.LEVELS.index(level := _level(module)):
+        raise Error(f"{request.path} is at the `{level}` level already, and cannot be raised to `{goal}`")
+    _lower(module, goal, _target(module, request.target))
+    return {"llvm-ir": llvm.llvm_ir, "asm": llvm.assembly}.get(form, text.print_module)(module)
+
+
+def support_object() -> bytes:
+    from lamina.backends import llvm
+
+    return llvm.support_object()
+
+
+def _read(request: Request) -> tuple[ModuleOp | Template, dict[str, str]]:
+    """The module, or a template if the request leaves type variables open; and the text of each imported file."""
+    if request.is_mlir:
+        return _read_mlir(request), {}
+    source = lam.parse(request.text, request.path)
+    if not request.types and (variables := source.type_variables(request.entry)):
+        return Template(variables, source.array_parameters(request.entry)), source.imports
+    return _build(source, request), source.imports
+
+
+def _build(source: lam.Source, request: Request) -> ModuleOp:
+    module = source.build(request.entry, request.types, request.sizes)
+    facts.put(module, facts.STRICT_FP, request.strict_fp)
+    return module
+
+
+def _read_mlir(request: Request) -> ModuleOp:
+    from lamina import text
+
+    module = text.parse_module(request.text, request.path)
+    name = facts.signature(module).name
+    if request.entry not in (None, name):
+        raise Error(f"{request.path} was compiled for the entry point `{name}`, not `{request.entry}`")
+    if request.sizes:
+        raise Error(diagnostic(f"the sizes of {request.path} cannot be fixed", help="fix them in the `.lam` file"))
+    if request.strict_fp and not facts.get(module, facts.STRICT_FP):
+        if _level(module) not in ("image", "hpvm"):
+            cause = f"{request.path} was lowered without strict float arithmetic"
+            raise Error(diagnostic(cause, help="emit it again with `--strict-fp`"))
+        facts.put(module, facts.STRICT_FP, True)
+    return module
+
+
+def _level(module: ModuleOp) -> str:
+    if (level := facts.get(module, facts.LEVEL)) not in facts.LEVELS:
+        raise Error(f"the module's `{facts.LEVEL}` must be one of {', '.join(facts.LEVELS)}, found {level!r}")
+    return level
+
+
+def _target(module: ModuleOp, name: str) -> Target:
+    """The named target. A module that was already lowered for a CPU keeps it, and `cpu` then means that one."""
+    from lamina.backends.llvm import targets
+
+    if facts.TARGET not in module.attributes:
+        return targets.resolve(name)
+    recorded = facts.target(module)
+    if name != "cpu" and targets.resolve(name) != recorded:
+        cause = f"the module was lowered for {recorded.cpu} ({recorded.triple}), not for `{name}`"
+        raise Error(diagnostic(cause, help="leave the target out, or start from the `image` or `hpvm` level"))
+    return recorded
+
+
+def _lower(module: ModuleOp, goal: str, target: Target) -> None:
+    context, verify = registry.context(), os.environ.get("LAMINA_VERIFY") == "1"
+    for step in lowering(_level(module), goal, target):
+        step.apply(context, module)
+        if verify:
+            try:
+                module.verify()
+            except Exception as fault:
+                fault.add_note(f"after the pass {step.name}")
+                raise
+
+
+def _reference_plan(module: ModuleOp, _: Sequence[Any], extents: Extents) -> Plan:
+    from lamina.backends import reference
+
+    parameters = facts.signature(module).parameters
+
+    def run(operands: list[Any]) -> None:
+        values = [
+            np.asarray(value, p.element.dtype) if p.extents else p.element.reads_as.dtype.type(value)
+            for p, value in zip(parameters, operands, strict=False)
+        ]
+        results = [np.array(result, order="C") for result in reference.evaluate(module, values, extents.sizes)]
+        for index, result in enumerate(results, len(parameters)):
+            if operands[index] is None:
+                operands[index] = result
+            else:
+                np.copyto(operands[index], result)
+
+    return run

@@ -1,0 +1,68 @@
+"""What the compiler is asked for and what it gives back. The cache stores the answer as JSON and object code."""
+
+import json
+from typing import NamedTuple
+
+from lamina.scalars import Element
+from lamina.signature import Signature
+from lamina.target import Target
+
+Variables = dict[str, tuple[int, str]]
+"""For each type variable, the position and name of the parameter that decides it."""
+
+
+class Request(NamedTuple):
+    """A program's text, the path that errors show and imports start from, and every option that shapes its code."""
+
+    text: str
+    path: str
+    is_mlir: bool
+    entry: str | None
+    target: str
+    strict_fp: bool
+    sizes: dict[str, int]
+    types: dict[str, Element]
+
+
+class Template(NamedTuple):
+    """The answer for a program whose type variables are still open. `arrays` names its array parameters."""
+
+    variables: Variables
+    arrays: list[str]
+
+
+class Binary(NamedTuple):
+    """Object code for `target`, whose entry point returns 0, or one plus an index into `errors`."""
+
+    signature: Signature
+    errors: list[str]
+    target: Target
+    code: bytes
+
+
+class Artifact(NamedTuple):
+    """An answer, with the digest of each imported file that it came from."""
+
+    imports: dict[str, str]
+    content: Template | Binary
+
+    def to_bytes(self) -> bytes:
+        """A line of JSON, then any object code."""
+        content = self.content
+        if isinstance(content, Template):
+            manifest, code = {"variables": content.variables, "arrays": content.arrays}, b""
+        else:
+            manifest = {"signature": content.signature.to_data(), "errors": content.errors, "target": content.target}
+            code = content.code
+        return json.dumps({"imports": self.imports, **manifest}).encode() + b"\n" + code
+
+    @staticmethod
+    def from_bytes(data: bytes) -> "Artifact":
+        line, _, code = data.partition(b"\n")
+        manifest = json.loads(line)
+        if "variables" in manifest:
+            variables = {variable: (position, name) for variable, (position, name) in manifest["variables"].items()}
+            return Artifact(manifest["imports"], Template(variables, manifest["arrays"]))
+        triple, cpu, features, scalar = manifest["target"]
+        signature, target = Signature.from_data(manifest["signature"]), Target(triple, cpu, tuple(features), scalar)
+        return Artifact(manifest["imports"], Binary(signature, manifest["errors"], target, code))

@@ -1,0 +1,53 @@
+"""The callable that `lamina.load` and `lamina.compile` return."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lamina.errors import Error
+from lamina.runtime import arguments
+from lamina.runtime.artifact import Template
+from lamina.runtime.kernel import Kernel
+from lamina.scalars import Element
+
+
+class Program:
+    """A compiled pipeline. Any number of threads may call it at once. `arrays` names its array parameters."""
+
+    def __init__(self, first: Kernel | Template, specialize: Callable[[dict[str, Element]], Kernel]) -> None:
+        self._specialize = specialize
+        self._kernels: dict[tuple[Element, ...], Kernel] = {}
+        if isinstance(first, Template):
+            self._only, self._variables, self.arrays = None, first.variables, first.arrays
+        else:
+            self._only, self._variables = first, {}
+            self.arrays = [parameter.name for parameter in first.signature.parameters if parameter.extents]
+
+    def __call__(self, /, *positional: Any, out: Any = None, **named: Any) -> Any:
+        """Runs the pipeline on parameters given by position or by name, and returns its output, or a tuple of several.
+
+        `out` is an array to write the output into, or a tuple of several. It may overlap the inputs.
+        """
+        return (self._only or self.kernel_for(positional, named)).call(positional, named, out)
+
+    def kernel_for(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Kernel:
+        """The code for these arguments' element types, which is compiled when they are first seen."""
+        if self._only:
+            return self._only
+        elements = tuple([_element(*deciding, positional, named) for deciding in self._variables.values()])
+        if elements not in self._kernels:
+            self._kernels[elements] = self._specialize(dict(zip(self._variables, elements, strict=True)))
+        return self._kernels[elements]
+
+    def __repr__(self) -> str:
+        if self._only:
+            return f"<lamina.Program {arguments.describe_signature(self._only.signature)}>"
+        return f"<lamina.Program for any {', '.join(self._variables)}>"
+
+
+def _element(position: int, name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Element:
+    if position >= len(positional) and name not in named:
+        raise Error(f"the call needs a value for `{name}`")
+    value = positional[position] if position < len(positional) else named[name]
+    return arguments.element_of(name, np.asarray(value) if np.isscalar(value) else arguments.as_array(name, value))
