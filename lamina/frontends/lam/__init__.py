@@ -1,1 +1,5 @@
-"""The pipeline language."""
+"""The `.lam` language: source text to a module of the `image` level."""
+
+from lamina.frontends.lam.source import Source, parse
+
+__all__ = ["Source", "parse"]

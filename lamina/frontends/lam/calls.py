@@ -1,0 +1,118 @@
+"""Emits one pipeline's call of another."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import SSAValue
+
+from lamina.dialects import image
+from lamina.frontends.lam import arithmetic, interface, shapes, syntax
+from lamina.frontends.lam.arguments import match_arguments
+from lamina.frontends.lam.expressions import Evaluator
+from lamina.frontends.lam.scopes import Pipeline, Scope, Value, kind_of
+from lamina.frontends.lam.spans import Span, counted
+from lamina.frontends.lam.values import Array, Origin, Scalar, Shape, Table, as_run_time, stored_type
+from lamina.scalars import F32, F64, I64, Element
+
+Instantiate = Callable[[Pipeline, Mapping[str, Element], Span], str]
+"""Builds a pipeline for these element types, and gives the function's name."""
+
+
+def outside_stages(evaluate: Evaluator, label: str, node: syntax.Expression, scope: Scope) -> Scalar:
+    """A scalar for a statement to use. Whatever it reads, it reads in a stage of its own."""
+    emit = evaluate.emit
+    with emit.inside(body := emit.stage_frame()):
+        value = evaluate.value(node, scope)
+    if isinstance(value, Scalar) and value.origin is Origin.data:
+        value = Array(label, emit.stage(label, stored_type(value), (), body, value), None)
+    else:
+        body.block.erase(safe_erase=False)
+    return evaluate.as_scalar(value, node.span)
+
+
+def condition(evaluate: Evaluator, node: syntax.Expression, scope: Scope) -> Scalar:
+    return arithmetic.truth(evaluate.emit, outside_stages(evaluate, "condition", node, scope))
+
+
+def bounded(evaluate: Evaluator, value: Value, wanted: Element | None, span: Span) -> tuple[Array, Shape]:
+    """An array that has extents. A table of floats takes the precision that is wanted."""
+    if isinstance(value, Table):
+        floats = F64 if wanted is F64 else F32
+        value = evaluate.emit.table(value, floats if value.numbers.dtype == F64.dtype else I64)
+    if not isinstance(value, Array):
+        raise span.error(f"expected an array, found {kind_of(value)}")
+    if value.shape is None:
+        raise span.error(
+            f"`{value.label}` is not declared, so it has no extents",
+            f"declare its type and extents before its definition, as in `{value.label}: f32[H, W]`",
+        )
+    return value, value.shape
+
+
+def call(
+    evaluate: Evaluator,
+    instantiate: Instantiate,
+    callee: Pipeline,
+    node: syntax.Call,
+    labels: Sequence[str],
+    scope: Scope,
+) -> list[Array]:
+    emit, definition, name = evaluate.emit, callee.definition, node.callee.text
+    if len(labels) != len(definition.outputs):
+        cause = f"`{name}` gives {counted(len(definition.outputs), 'result')}, found {counted(len(labels), 'name')}"
+        raise node.span.error(cause, f"write `{', '.join(output.name.text for output in definition.outputs)} = ...`")
+    inner = Scope(callee.scope)
+    arguments = _arguments(evaluate, callee, node, scope, inner)
+    types = {key: element for key, element in inner.names.items() if isinstance(element, Element)}
+    symbol = instantiate(callee, types, node.span)
+    results = [
+        shapes.shape_of(evaluate, label, replace(output.type, border=None), inner)
+        for label, output in zip(labels, definition.outputs, strict=True)
+    ]
+    for label, shape in zip(labels, results, strict=True):
+        shapes.require_valid_extents(emit, label, shape, node.span)
+    op = func.CallOp(symbol, arguments, [image.ArrayType.of(shape.element, len(shape.extents)) for shape in results])
+    op.attributes["lamina.node"] = StringAttr(labels[0])
+    emit.add(op)
+    return [emit.shaped(*result) for result in zip(labels, op.results, results, strict=True)]
+
+
+def _arguments(evaluate: Evaluator, callee: Pipeline, node: syntax.Call, scope: Scope, inner: Scope) -> list[SSAValue]:
+    """The call's operands. Binds the callee's type variables, sizes and scalar parameters in `inner`."""
+    emit, name = evaluate.emit, node.callee.text
+    parameters = {parameter.name.text: parameter for parameter in callee.definition.parameters}
+    given = match_arguments(node, list(parameters), {key for key, p in parameters.items() if p.default})
+    operands: dict[str, SSAValue] = {}
+    found: dict[str, Shape] = {}
+    for key, parameter in parameters.items():
+        if parameter.type.extents:
+            span, rank = given[key].span, len(parameter.type.extents)
+            with emit.inside(emit.stage_frame()):
+                value = evaluate.value(given[key], scope)
+            array, found[key] = bounded(evaluate, value, Element.__members__.get(parameter.type.element.text), span)
+            if len(found[key].extents) != rank:
+                cause = f"`{key}` of `{name}` must have {counted(rank, 'axis', 'axes')}"
+                raise span.error(f"{cause}, found `{shapes.spelled(found[key])}`")
+            operands[key] = array.value
+    scalars = {key: outside_stages(evaluate, key, value, scope) for key, value in given.items() if key not in found}
+
+    for variable, (_, key) in interface.type_variables(callee).items():
+        if key not in given:
+            raise node.span.error(f"this call of `{name}` must give `{key}`, whose type decides `{variable}`")
+        inner.names[variable] = found[key].element if key in found else stored_type(scalars[key])
+    sizes = {size: found[key].extents[axis] for size, (key, axis) in interface.sizes(callee).items()}
+    inner.names.update((size, as_run_time(extent)) for size, extent in sizes.items())
+
+    for key, parameter in parameters.items():
+        if key not in found:
+            element = shapes.element_of(parameter.type.element, inner)
+            value = scalars.get(key) or interface.default(callee, parameter, element, evaluate.budget)
+            assert value
+            fitted = shapes.fit(emit, value, element, f"`{key}` of `{name}`", given.get(key, node).span)
+            inner.names[key], operands[key] = as_run_time(fitted), emit.value(fitted)
+    for key, shape in found.items():
+        expected = shapes.shape_of(evaluate, key, replace(parameters[key].type, border=None), inner)
+        shapes.require_same(emit, expected, shape, f"`{key}` of `{name}`", given[key].span)
+    return [*(operands[key] for key in parameters), *emit.values(list(sizes.values()))]

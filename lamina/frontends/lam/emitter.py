@@ -1,0 +1,168 @@
+"""Writes one function's ops: each in the block where it belongs, and each pure one once."""
+
+from collections import ChainMap
+from collections.abc import Callable, Generator, Hashable, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import BoolAttr, DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, TensorType, f32, f64, i64
+from xdsl.ir import Block, Operation, SSAValue
+
+from lamina.dialects import image
+from lamina.frontends.lam.values import Array, Computed, Constant, Origin, Scalar, Shape, Table, TableEntry
+from lamina.scalars import BOOL, F32, F64, I64, OPERATIONS, Element
+
+T = TypeVar("T")
+
+
+@dataclass
+class Frame:
+    """A block being filled. The op that will own it joins the outer block later, after anything hoisted there."""
+
+    block: Block
+    known: ChainMap[Hashable, Any]
+    level: "Frame | None" = None  # the body of the function or `repeat` around it, unless it is one
+    loops: int = 0  # how many ranges are open, here and in the blocks around
+
+
+def named(value: SSAValue, name: str) -> SSAValue:
+    if SSAValue.is_valid_name(name):
+        value.name_hint = name
+    return value
+
+
+class Emitter:
+    def __init__(self, messages: dict[str, int]) -> None:
+        self._messages = messages
+        self.root = self.frame = Frame(Block(), ChainMap())
+
+    @property
+    def level(self) -> Frame:
+        """Where statements go."""
+        return self.frame.level or self.frame
+
+    def error(self, message: str) -> int:
+        """The message's index in the module's table."""
+        return self._messages.setdefault(message, len(self._messages))
+
+    @contextmanager
+    def inside(self, frame: Frame) -> Generator[Block]:
+        outer, self.frame = self.frame, frame
+        yield frame.block
+        self.frame = outer
+
+    def stage_frame(self) -> Frame:
+        """For the body of a stage or update, which shares no reads with the code around it."""
+        return Frame(Block(), ChainMap(), self.level)
+
+    def inner_frame(self) -> Frame:
+        """For the body of a reduction or a `repeat`."""
+        return Frame(Block(), self.frame.known.new_child(), self.frame.level, self.frame.loops)
+
+    def argument(self, name: str, type: Element | image.ArrayType) -> SSAValue:
+        block = self.frame.block
+        attribute = image.ELEMENT_TYPES[type.reads_as] if isinstance(type, Element) else type
+        return named(block.insert_arg(attribute, len(block.args)), name)
+
+    def add(self, op: Operation) -> None:
+        self.frame.block.add_op(op)
+
+    def result(self, op: Operation, name: str = "") -> SSAValue:
+        self.add(op)
+        return named(op.results[0], name)
+
+    def once(self, key: Hashable, make: Callable[[], T], frame: Frame | None = None) -> T:
+        """What `make` gives in the frame, unless that is known there already."""
+        frame = frame or self.frame
+        if key not in frame.known:
+            with self.inside(frame):
+                frame.known[key] = make()
+        return frame.known[key]
+
+    def value(self, scalar: Scalar) -> SSAValue:
+        if isinstance(scalar, Computed):
+            return scalar.value
+        if isinstance(scalar, TableEntry):
+            return scalar.read(F32).value
+        number, type = scalar.number, scalar.type
+
+        def make() -> SSAValue:
+            if type.is_float:
+                rounded = OPERATIONS[f"to_{type.name}"](scalar.as_numpy()).item()
+                return self.result(arith.ConstantOp(FloatAttr(rounded, f32 if type is F32 else f64)))
+            attribute = BoolAttr.from_bool(bool(number)) if type is BOOL else IntegerAttr(int(number), i64)
+            return self.result(arith.ConstantOp(attribute))
+
+        return self.once((type, repr(number)), make, self.root)
+
+    def values(self, scalars: Sequence[Scalar]) -> tuple[SSAValue, ...]:
+        return tuple(self.value(scalar) for scalar in scalars)
+
+    def operation(self, name: str, *operands: Scalar) -> Scalar:
+        """An operation from the table, on operands that have the types it takes. Constants fold."""
+        operation, type = OPERATIONS[name], operands[-1].type
+        constants = [operand for operand in operands if isinstance(operand, Constant)]
+        if len(constants) == len(operands):
+            literal = all(constant.literal for constant in constants)
+            numbers = (c.as_numpy() if c.literal else c.as_numpy().astype(c.type.dtype) for c in constants)
+            return Constant(operation(*numbers).item(), operation.gives or type, literal)
+        origin, values = max(operand.origin for operand in operands), self.values(operands)
+        frame = self.frame if origin is Origin.data else self.level
+        return Computed(self.once((name, values), lambda: self.result(image.scalar(name, *values)), frame), origin)
+
+    def convert(self, scalar: Scalar, element: Element) -> Scalar:
+        """The value that an element of that type holds once the scalar is stored in it."""
+        if isinstance(scalar, TableEntry):
+            scalar = scalar.read(F32 if element is F32 else F64)
+        if isinstance(scalar, Constant):
+            number = OPERATIONS[f"to_{element.name}"](scalar.as_numpy()).item()
+            return Constant(number, element.reads_as, scalar.literal and not element.is_float)
+        if element in (scalar.type, scalar.stored):
+            return scalar
+        converted = self.operation(f"to_{element.name}", scalar)
+        return Computed(self.value(converted), converted.origin, element)
+
+    def read(self, array: Array, indices: Sequence[Scalar], failure: Callable[[], str] | None = None) -> Computed:
+        """An element. `failure` words the error, and is left out where the indices are known to be inside."""
+        values = self.values(indices)
+        shape = array.shape if failure and indices else None
+        border, fill = (shape.border, shape.fill and self.value(shape.fill)) if shape else (None, None)
+
+        def make() -> SSAValue:
+            error = self.error(failure()) if failure and shape and fill is None else None
+            return self.result(image.ReadOp(array.value, values, error, border, fill))
+
+        value = self.once((array.value, values, border, fill), make)
+        return Computed(value, Origin.data, image.array_type(array.value).element)
+
+    def table(self, table: Table, element: Element) -> Array:
+        def make() -> Array:
+            numbers = OPERATIONS[f"to_{element.name}"](table.numbers)
+            type = TensorType(i64 if element is I64 else f32 if element is F32 else f64, numbers.shape)
+            values = DenseIntOrFPElementsAttr.from_list(type, numbers.ravel().tolist())
+            value = self.result(image.TableOp(table.label, values), table.label)
+            return Array(table.label, value, Shape(element, tuple(Constant.of(n) for n in numbers.shape)))
+
+        return self.once((table, element), make, self.root)
+
+    def shaped(self, label: str, source: SSAValue, shape: Shape) -> Array:
+        return Array(label, self.result(image.ShapedOp(label, source, self.values(shape.extents)), label), shape)
+
+    def stage(self, label: str, element: Element, extents: Sequence[Scalar], body: Frame, value: Scalar) -> SSAValue:
+        """Ends `body` with a value that the element type holds, and makes it a stage."""
+        with self.inside(body):
+            self.add(image.YieldOp(self.value(value)))
+        return self.result(image.StageOp(label, element, self.values(extents), body.block), label)
+
+    def copy(self, label: str, source: Array | Scalar, element: Element) -> SSAValue:
+        """A new stage with the extents and the converted elements of `source`."""
+        extents = source.shape.extents if isinstance(source, Array) and source.shape else ()
+        with self.inside(body := self.stage_frame()):
+            indices = [Computed(self.argument("i", I64), Origin.data) for _ in extents]
+            value = self.convert(self.read(source, indices) if isinstance(source, Array) else source, element)
+        return self.stage(label, element, extents, body, value)
+
+    def require(self, condition: Scalar, message: str) -> None:
+        self.add(image.AssertOp(self.value(condition), self.error(message)))

@@ -1,0 +1,145 @@
+"""Builds the module: a function for the entry point, and one for each pipeline and set of types that it calls."""
+
+from collections.abc import Mapping
+from itertools import count
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Region, SSAValue
+
+from lamina.dialects import facts, image
+from lamina.frontends.lam import interface, shapes, syntax
+from lamina.frontends.lam.emitter import Emitter
+from lamina.frontends.lam.expressions import Evaluator, example_indices
+from lamina.frontends.lam.limits import Budget
+from lamina.frontends.lam.scopes import Pipeline, Scope
+from lamina.frontends.lam.spans import Span, did_you_mean
+from lamina.frontends.lam.stages import Stage
+from lamina.frontends.lam.statements import Body
+from lamina.frontends.lam.values import Computed, Constant, Origin, Shape
+from lamina.scalars import I64, Element
+from lamina.signature import Parameter, Signature
+
+
+class Program:
+    def __init__(self, entry: Pipeline) -> None:
+        self.budget = Budget()
+        self.messages: dict[str, int] = {}
+        self.called: list[Pipeline] = []
+        self._entry = entry
+        self._functions: list[func.FuncOp] = []
+        self._symbols = {entry.definition.name.text}
+        self._instances: dict[tuple[Pipeline, tuple[Element, ...]], tuple[str, int]] = {}
+
+    def build(self, types: Mapping[str, Element], sizes: Mapping[str, int]) -> ModuleOp:
+        function = _Function(self, self._entry, types, sizes)
+        signature = function.signature()
+        entry = function.build(signature.name, None)
+        module = ModuleOp([*self._functions, entry])
+        facts.put(module, facts.LEVEL, "image")
+        facts.put(module, facts.SIGNATURE, signature.to_data())
+        facts.put(module, facts.ERRORS, list(self.messages))
+        return module
+
+    def instantiate(self, pipeline: Pipeline, types: Mapping[str, Element], span: Span) -> str:
+        """The name of the pipeline's function. Every call counts in full, since later passes inline it."""
+        key = pipeline, tuple(types.values())
+        if key in self._instances:
+            symbol, terms = self._instances[key]
+            self.budget.spend(span, terms)
+            return symbol
+        stem = "_".join([pipeline.definition.name.text, *(element.name for element in types.values())])
+        symbol = next(name for n in count() if (name := f"{stem}_{n}" if n else stem) not in self._symbols)
+        self._symbols.add(symbol)
+        before = self.budget.spent
+        with self.budget.nested(span):
+            self._functions.append(_Function(self, pipeline, types, {}).build(symbol, "private"))
+        self._instances[key] = symbol, self.budget.spent - before
+        self.called.append(pipeline)
+        return symbol
+
+
+class _Function:
+    """A pipeline with its parameters bound, ready for its statements."""
+
+    def __init__(
+        self, program: Program, pipeline: Pipeline, types: Mapping[str, Element], fixed: Mapping[str, int]
+    ) -> None:
+        self._program, self._pipeline, self._definition = program, pipeline, pipeline.definition
+        self._emit = emit = Emitter(program.messages)
+        self._evaluate = Evaluator(emit, program.budget)
+        self._scope = scope = Scope(pipeline.scope, types.items())
+        self._arguments: dict[str, SSAValue] = {}
+        self._stages: dict[str, Stage] = {}
+        for parameter in self._definition.parameters:
+            name, rank = parameter.name.text, len(parameter.type.extents)
+            element = shapes.element_of(parameter.type.element, scope)
+            self._arguments[name] = value = emit.argument(name, image.ArrayType.of(element, rank) if rank else element)
+            stage = self._add(parameter, is_input=True)
+            stage.final = None if rank else Computed(value, Origin.arguments, element)
+        self._sizes = [size for size in interface.sizes(pipeline) if size not in fixed]
+        self._arguments.update((size, emit.argument(size, I64)) for size in self._sizes)
+        scope.names.update((size, Computed(self._arguments[size], Origin.arguments)) for size in self._sizes)
+        scope.names.update((size, Constant(extent, I64, literal=False)) for size, extent in fixed.items())
+        for parameter in self._definition.parameters:
+            stage, shape = self._stages[parameter.name.text], self._declare(parameter)
+            stage.final = stage.final or emit.shaped(stage.label, self._arguments[stage.label], shape)
+        for output in self._definition.outputs:
+            self._add(output, is_input=False)
+            self._declare(output)
+
+    def _add(self, parameter: syntax.Parameter, is_input: bool) -> Stage:
+        name = parameter.name.text
+        if name in self._scope.names:
+            raise parameter.span.error(f"`{name}` is also a type variable", "rename one of them")
+        self._scope.names[name] = self._stages[name] = Stage(name, parameter.span, self._emit.root, is_input=is_input)
+        return self._stages[name]
+
+    def _declare(self, parameter: syntax.Parameter) -> Shape:
+        stage = self._stages[parameter.name.text]
+        stage.shape = shapes.shape_of(self._evaluate, stage.label, parameter.type, self._scope)
+        for extent in stage.shape.extents:
+            shapes.assume_valid_extent(self._emit, extent)
+        return stage.shape
+
+    def signature(self) -> Signature:
+        names = {value: name for name, value in self._arguments.items()}
+
+        def described(parameter: syntax.Parameter) -> Parameter:
+            shape = self._stages[parameter.name.text].shape
+            assert shape
+            extents = tuple(shapes.formula(extent, names, parameter.span) for extent in shape.extents)
+            default = interface.default(self._pipeline, parameter, shape.element, self._program.budget)
+            return Parameter(parameter.name.text, shape.element, extents, default and default.number)
+
+        parameters, outputs = self._definition.parameters, self._definition.outputs
+        name = self._definition.name.text
+        return Signature(name, tuple(map(described, parameters)), tuple(map(described, outputs)), tuple(self._sizes))
+
+    def build(self, symbol: str, visibility: str | None) -> func.FuncOp:
+        Body(self._evaluate, self._program.instantiate, self._scope).run(self._definition.body, self._scope)
+        results: dict[SSAValue, None] = {}
+        for output in self._definition.outputs:
+            array = self._defined(self._stages[output.name.text]).use_as_array(self._emit, output.span)
+            value = array.value
+            if value in results or self._is_given(value):
+                value = self._emit.copy(array.label, array, image.array_type(value).element)
+            results[value] = None
+        self._emit.add(func.ReturnOp(*results))
+        block = self._emit.root.block
+        return func.FuncOp(symbol, (block.arg_types, [value.type for value in results]), Region(block), visibility)
+
+    def _is_given(self, array: SSAValue) -> bool:
+        """Whether the array is an input or a table, whose storage an output cannot share."""
+        op = array.owner
+        return isinstance(op, image.TableOp) or (isinstance(op, image.ShapedOp) and op.source.owner is op.parent)
+
+    def _defined(self, output: Stage) -> Stage:
+        if output.is_defined:
+            return output
+        others = (name for name, stage in self._scope.names.items() if isinstance(stage, Stage) and not stage.first_use)
+        target = f"{output.label}[{example_indices(output.rank)}]" if output.rank else output.label
+        help = f"write `{target} = ...`, outside any `repeat`"
+        if did_you_mean(output.label, (name for name in others if name not in self._stages)):
+            help = f"a stage that nothing uses has a similar name; {help}"
+        raise output.span.error(f"the output `{output.label}` is never defined", help)

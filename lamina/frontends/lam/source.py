@@ -1,0 +1,176 @@
+"""A program's files: their imports and definitions, and the choice of entry point."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from lamina.errors import Error, diagnostic
+from lamina.frontends.lam import interface, schedules, syntax
+from lamina.frontends.lam.arguments import check_distinct
+from lamina.frontends.lam.constants import ConstantEvaluator
+from lamina.frontends.lam.functions import Program
+from lamina.frontends.lam.limits import MAX_CHARACTERS, MAX_FILES, MAX_IMPORT_DEPTH, Budget
+from lamina.frontends.lam.parser import parse_file
+from lamina.frontends.lam.scopes import BUILTINS, Ambiguous, Binding, FileScope, Function, Pipeline, Scope, kind_of
+from lamina.frontends.lam.spans import File, one_of
+from lamina.scalars import MAX_EXTENT, Element
+
+
+@dataclass
+class _Names:
+    """Bindings that are only ever added to, so that any earlier state can still be seen."""
+
+    bindings: dict[str, Binding] = field(default_factory=dict[str, Binding])
+    order: dict[str, int] = field(default_factory=dict[str, int])
+    places: dict[str, syntax.Node] = field(default_factory=dict[str, syntax.Node])
+
+    def add(self, name: str, binding: Binding, place: syntax.Node) -> None:
+        self.bindings[name], self.places[name] = binding, place
+        self.order.setdefault(name, len(self.order))
+
+    def so_far(self, parent: Scope) -> FileScope:
+        return FileScope(parent, self.bindings, self.order)
+
+
+class Source:
+    """A parsed program. `imports` maps the absolute path of every file that it imports to the text."""
+
+    def __init__(self, text: str, path: str) -> None:
+        self.imports: dict[str, str] = {}
+        self._path = path
+        self._budget = Budget()
+        self._scheduled: set[Pipeline] = set()
+        self._loaded: dict[str, dict[str, Binding]] = {}
+        self._loading = {os.path.realpath(path): path}
+        own, imported = self._load(File(path, text))
+        self._own = [binding for binding in own.values() if isinstance(binding, Pipeline)]
+        self._pipelines = {name: found for name, found in (imported | own).items() if isinstance(found, Pipeline)}
+
+    def type_variables(self, entry: str | None = None) -> dict[str, tuple[int, str]]:
+        """For each of the entry point's type variables, the position and name of the parameter that decides it."""
+        return interface.type_variables(self._entry(entry))
+
+    def array_parameters(self, entry: str | None = None) -> list[str]:
+        """The names of the entry point's array parameters, which are known before its type variables are."""
+        return [parameter.name.text for parameter in self._entry(entry).definition.parameters if parameter.type.extents]
+
+    def build(self, entry: str | None, types: Mapping[str, Element], sizes: Mapping[str, int]) -> ModuleOp:
+        """The program at the `image` level, for those element types and with those sizes fixed."""
+        pipeline = self._entry(entry)
+        _check_specialization(pipeline, types, sizes)
+        program = Program(pipeline)
+        module = program.build(
+            {variable: types[variable] for variable in interface.type_variables(pipeline)},
+            {size: int(extent) for size, extent in sizes.items()},
+        )
+        if not self._scheduled.isdisjoint([pipeline, *program.called]):
+            message = f"{self._path}: `schedule` blocks are not applied yet, so the automatic schedule is used"
+            warnings.warn(message, stacklevel=2)
+        return module
+
+    def _entry(self, name: str | None) -> Pipeline:
+        if name in self._pipelines:
+            return self._pipelines[name]
+        if name is not None:
+            raise Error(diagnostic(f"{self._path} has no pipeline `{name}`", help=one_of(name, self._pipelines)))
+        if not self._own:
+            help = "write one, such as `pipeline copy(img: u8[H, W]) -> (out: u8[H, W]) { out[y, x] = img[y, x] }`"
+            raise Error(diagnostic(f"{self._path} defines no pipeline", help=help))
+        return self._own[-1]
+
+    def _load(self, file: File) -> tuple[dict[str, Binding], dict[str, Binding]]:
+        """The file's own definitions, and those that it imports."""
+        own, imported, plans = _Names(), _Names(), list[syntax.Schedule]()
+        for item in parse_file(file):
+            scope = own.so_far(imported.so_far(BUILTINS))
+            if isinstance(item, syntax.Schedule):
+                plans.append(item)
+            elif isinstance(item, syntax.Import):
+                _merge(imported, self._import(item, file), item)
+            elif earlier := own.places.get(item.name.text):
+                cause = f"`{item.name.text}` is already defined, on line {earlier.span.line}"
+                raise item.span.error(cause, "choose another name")
+            else:
+                own.add(item.name.text, self._define(item, scope), item)
+        for plan in plans:
+            pipeline = own.so_far(imported.so_far(BUILTINS)).lookup(plan.pipeline)
+            if not isinstance(pipeline, Pipeline):
+                raise plan.span.error(f"`{plan.pipeline.text}` is {kind_of(pipeline)}; only a pipeline has a schedule")
+            schedules.check(plan)
+            self._scheduled.add(pipeline)
+        return own.bindings, imported.bindings
+
+    def _define(self, item: syntax.Const | syntax.Def | syntax.Pipeline, scope: Scope) -> Binding:
+        if isinstance(item, syntax.Const):
+            return ConstantEvaluator(self._budget).definition(item, scope)
+        if isinstance(item, syntax.Def):
+            check_distinct(item.parameters)
+            return Function(item, scope)
+        check_distinct(parameter.name for parameter in (*item.parameters, *item.outputs))
+        for parameter in (*(p for p in item.parameters if p.type.extents), *item.outputs):
+            if parameter.default:
+                raise parameter.default.span.error("only a scalar parameter can have a default", "remove it")
+        return Pipeline(item, scope)
+
+    def _import(self, item: syntax.Import, importer: File) -> dict[str, Binding]:
+        if not item.path.isprintable():
+            raise item.span.error("the path of an import cannot hold control characters")
+        path = os.path.join(os.path.dirname(importer.path), item.path)
+        absolute = os.path.realpath(path)
+        if absolute in self._loading:
+            cycle = " -> ".join([*list(self._loading.values())[list(self._loading).index(absolute) :], path])
+            raise item.span.error(f"these files import each other: {cycle}", "move what they share to another file")
+        if absolute not in self._loaded:
+            if len(self._loading) > MAX_IMPORT_DEPTH or len(self.imports) == MAX_FILES:
+                raise item.span.error(f"a program imports at most {MAX_FILES} files, at most {MAX_IMPORT_DEPTH} deep")
+            text = self.imports[os.path.abspath(path)] = _read(Path(path), item)
+            self._loading[absolute] = path
+            own, imported = self._load(File(path, text))
+            self._loaded[absolute] = imported | own
+            del self._loading[absolute]
+        return self._loaded[absolute]
+
+
+def parse(text: str, path: str) -> Source:
+    """Reads a program and its imports, which are relative to `path`."""
+    return Source(text, path)
+
+
+def _merge(imported: _Names, bindings: Mapping[str, Binding], item: syntax.Import) -> None:
+    for name, binding in bindings.items():
+        if isinstance(first := imported.places.get(name), syntax.Import) and imported.bindings[name] != binding:
+            imported.add(name, Ambiguous((first.path, item.path)), first)
+        else:
+            imported.add(name, binding, item)
+
+
+def _read(path: Path, item: syntax.Import) -> str:
+    try:
+        if not path.is_file():
+            raise item.span.error(f"cannot import {path}: there is no such file", "the path is relative to this file")
+        with path.open(encoding="utf-8-sig") as stream:
+            return stream.read(MAX_CHARACTERS + 1)
+    except OSError as error:
+        raise item.span.error(f"cannot import {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise item.span.error(f"cannot import {path}: it is not UTF-8 text", "save it as UTF-8") from None
+
+
+def _check_specialization(pipeline: Pipeline, types: Mapping[str, Element], sizes: Mapping[str, int]) -> None:
+    definition, known = pipeline.definition, interface.sizes(pipeline)
+    for variable, (position, name) in interface.type_variables(pipeline).items():
+        if variable not in types:
+            raise definition.parameters[position].type.span.error(
+                f"the type of `{name}` is the variable `{variable}`, which only a call decides",
+                "call it with an array, or from a pipeline whose types are written out",
+            )
+    for size, extent in sizes.items():
+        if size not in known:
+            raise Error(diagnostic(f"`{definition.name.text}` has no size `{size}`", help=one_of(str(size), known)))
+        if not isinstance(extent, Integral) or not 0 <= extent <= MAX_EXTENT:
+            raise Error(f"the size `{size}` must be an integer from 0 to {MAX_EXTENT}, found {extent!r}")

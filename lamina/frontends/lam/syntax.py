@@ -1,0 +1,190 @@
+"""The syntax tree. A long chain of operators is a deep tree, so walk its spine with a loop."""
+
+from dataclasses import dataclass
+from typing import dataclass_transform
+
+from lamina.frontends.lam.spans import Span
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class _Tree:
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+class Node(_Tree):
+    span: Span
+
+
+class Name(Node):
+    """A name or, inside the parser, any token."""
+
+    text: str
+
+
+class Number(Node):
+    value: bool | int | float
+
+
+class Unary(Node):
+    operator: str
+    operand: "Expression"
+
+
+class Binary(Node):
+    operator: str
+    left: "Expression"
+    right: "Expression"
+
+
+class Comparison(Node):
+    first: "Expression"
+    links: list[tuple[str, "Expression"]]
+
+
+class Conditional(Node):
+    then: "Expression"
+    condition: "Expression"
+    otherwise: "Expression"
+
+
+class Argument(Node):
+    keyword: Name | None
+    value: "Expression"
+
+
+class Call(Node):
+    callee: Name
+    arguments: list[Argument]
+
+
+class Loop(Node):
+    """The clause `for name in over`."""
+
+    name: Name
+    over: "Expression"
+
+
+class Filter(Node):
+    condition: "Expression"
+
+
+Clause = Loop | Filter
+
+
+class Reduce(Node):
+    callee: Name
+    term: "Expression"
+    clauses: list[Clause]
+
+
+class Subscript(Node):
+    array: "Expression"
+    indices: list["Expression"]
+
+
+class Rows(Node):
+    """A table, or one row of one."""
+
+    items: list["Expression"]
+
+
+Expression = Name | Number | Unary | Binary | Comparison | Conditional | Call | Reduce | Subscript | Rows
+Reference = Name | Call  # a name, or one member of a family
+
+
+def name_of(reference: Reference) -> Name:
+    return reference if isinstance(reference, Name) else reference.callee
+
+
+class Type(Node):
+    element: Name
+    extents: list[Expression]
+    border: Reference | None
+
+
+class Declaration(Node):
+    target: Reference
+    type: Type
+
+
+class Assignment(Node):
+    target: Reference
+    indices: list[Expression]
+    operator: str  # "=", "+=", "-=" or "*="
+    value: Expression
+    clauses: list[Clause]
+
+
+class Unpacking(Node):
+    targets: list[Reference]
+    value: Expression
+
+
+class Assertion(Node):
+    condition: Expression
+    message: str | None
+
+
+class For(Node):
+    loop: Loop
+    body: list["Statement"]
+
+
+class Repeat(Node):
+    counter: Name | None
+    rounds: Expression  # a count or, with a counter, a range
+    condition: Expression | None
+    body: list["Statement"]
+
+
+Statement = Declaration | Assignment | Unpacking | Assertion | For | Repeat
+
+
+class Import(Node):
+    path: str
+
+
+class Const(Node):
+    name: Name
+    value: Expression
+
+
+class Def(Node):
+    name: Name
+    parameters: list[Name]
+    body: Expression
+
+
+class Parameter(Node):
+    name: Name
+    type: Type
+    default: Expression | None
+
+
+class Pipeline(Node):
+    name: Name
+    parameters: list[Parameter]
+    outputs: list[Parameter]
+    body: list[Statement]
+
+
+class Directives(Node):
+    """A line of a schedule: a stage and what to do with it, or `estimate(...)` alone."""
+
+    subject: Reference
+    calls: list[Call]
+
+
+class ScheduleFor(Node):
+    loop: Loop
+    body: list["Directives | ScheduleFor"]
+
+
+class Schedule(Node):
+    pipeline: Name
+    device: Name
+    body: list[Directives | ScheduleFor]
+
+
+Item = Import | Const | Def | Pipeline | Schedule
