@@ -1,0 +1,16 @@
+"""Every dialect that Lamina's IR may use."""
+
+from xdsl.context import Context
+
+from lamina.dialects import upstream
+from lamina.dialects.hpvm import Hpvm
+from lamina.dialects.image import Image
+
+DIALECTS = [Image, Hpvm, *upstream.DIALECTS]
+
+
+def context() -> Context:
+    result = Context()
+    for dialect in DIALECTS:
+        result.load_dialect(dialect)
+    return result

@@ -1,0 +1,29 @@
+"""Verifies a whole module: each op, then the rules that span several, which an op's own verifier cannot see."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from lamina.dialects.verify.dominance import check_dominance
+from lamina.dialects.verify.invalid import InvalidOp, blaming
+from lamina.dialects.verify.module_facts import check_facts
+from lamina.dialects.verify.pipelines import check_pipelines
+
+__all__ = ["InvalidOp", "verify"]
+
+
+def verify(module: ModuleOp) -> None:
+    """Raises `InvalidOp` for the first fault."""
+    check_dominance(module)
+    for op in _innermost_first(module):
+        with blaming(op):
+            op.verify(verify_nested_ops=False)
+    with blaming(module):
+        check_facts(module)
+    check_pipelines(module)
+
+
+def _innermost_first(module: ModuleOp) -> Iterator[Operation]:
+    """An op's verifier may rely on the ops inside it."""
+    return module.walk(region_first=True)

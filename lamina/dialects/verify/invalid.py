@@ -1,0 +1,26 @@
+"""Ties a verifier's complaint to its op."""
+
+from collections.abc import Generator
+from contextlib import contextmanager
+
+from xdsl.ir import Operation
+from xdsl.utils.exceptions import VerifyException
+
+from lamina.errors import Error
+
+
+class InvalidOp(Error):
+    def __init__(self, op: Operation, cause: str) -> None:
+        super().__init__(f"`{op.name}`: {' '.join(cause.split())}")
+        self.op = op
+
+
+@contextmanager
+def blaming(op: Operation) -> Generator[None]:
+    try:
+        yield
+    except (VerifyException, Error) as error:
+        raise InvalidOp(op, str(error)) from None
+    except (ValueError, LookupError, AssertionError, AttributeError, TypeError) as error:
+        # xDSL's own verifiers take for granted some things that text in the generic form can break.
+        raise InvalidOp(op, f"malformed operation ({error or type(error).__name__})") from None

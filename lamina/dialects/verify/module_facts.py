@@ -1,0 +1,98 @@
+"""Checks the form of the module's `lamina.*` attributes, which the passes and the runtime take on trust."""
+
+from collections.abc import Collection
+from typing import Any, cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from lamina.dialects import facts
+from lamina.dialects.checks import expect, expect_types, fail, listed
+from lamina.dialects.image import ELEMENT_TYPES, ArrayType
+from lamina.dialects.image.types import MAX_RANK
+from lamina.scalars import OPERATIONS, Element
+from lamina.signature import Extent, Parameter, Signature
+
+IMAGE_LEVELS = facts.LEVELS[:2]
+
+_PARAMETER = {"name": str, "element": str, "extents": list}
+_FORMS: dict[str, Any] = {
+    facts.LEVEL: str,
+    facts.STRICT_FP: bool,
+    facts.ERRORS: [str],
+    facts.TARGET: {"triple": str, "cpu": str, "features": str, "scalar": bool},
+    facts.SIGNATURE: {"name": str, "parameters": [_PARAMETER], "outputs": [_PARAMETER], "sizes": [str]},
+}
+_NOUNS: dict[type, str] = {str: "a string", bool: "true or false", list: "a list", dict: "a dictionary"}
+
+
+def check_facts(module: ModuleOp) -> None:
+    for name, form in _FORMS.items():
+        if name in module.attributes:
+            _check_form(facts.get(module, name), form, name)
+    level = facts.get(module, facts.LEVEL)
+    expect(level in (None, *facts.LEVELS), f"a level ({listed(facts.LEVELS)})", level)
+    if data := facts.get(module, facts.SIGNATURE):
+        for parameter in data["parameters"] + data["outputs"]:
+            element = parameter["element"]
+            expect(element in Element.__members__, f"an element type ({listed(Element.__members__)})", element)
+        signature = facts.signature(module)
+        _check_signature(signature)
+        if level in IMAGE_LEVELS:
+            _check_entry(module, signature)
+
+
+def _check_form(data: Any, form: Any, path: str) -> None:
+    """A form is a type, a list of the form of every item, or a dictionary of the forms of required entries."""
+    kind: type = form if isinstance(form, type) else type(form)
+    if type(data) is not kind:
+        fail(f"{_NOUNS[kind]} as `{path}`", facts.to_attribute(data))
+    if isinstance(form, list):
+        for position, item in enumerate(data):
+            _check_form(item, form[0], f"{path}[{position}]")
+    elif isinstance(form, dict):
+        for key, entry in cast(dict[str, Any], form).items():
+            expect(key in data, f"`{key}` in `{path}`", "none")
+            _check_form(data[key], entry, f"{path}.{key}")
+
+
+def _check_signature(signature: Signature) -> None:
+    names = [*(parameter.name for parameter in signature.parameters), *signature.sizes]
+    expect(len(set(names)) == len(names), "distinct names for the parameters and sizes", ", ".join(names))
+    numbers = {*signature.sizes, *(parameter.name for parameter in signature.parameters if not parameter.extents)}
+    for parameter in (*signature.parameters, *signature.outputs):
+        expect(len(parameter.extents) <= MAX_RANK, f"at most {MAX_RANK} axes", len(parameter.extents))
+        expect(isinstance(parameter.default, int | float | None), "a number as a default", parameter.default)
+        for extent in parameter.extents:
+            _check_extent(extent, numbers)
+    for size in signature.sizes:
+        bound = any(size in parameter.extents for parameter in signature.parameters)
+        expect(bound, f"an input with the size `{size}` as an extent", "none")
+
+
+def _check_extent(extent: Extent, numbers: Collection[str]) -> None:
+    match extent:
+        case int() | float():
+            pass
+        case str():
+            expect(extent in numbers, "a size or a scalar parameter in an extent", f"`{extent}`")
+        case [str(name), *operands] if name in OPERATIONS and len(operands) == OPERATIONS[name].arity:
+            for operand in operands:
+                _check_extent(operand, numbers)
+        case _:
+            fail("a number, a name or [operation, operands...] as an extent", extent)
+
+
+def _check_entry(module: ModuleOp, signature: Signature) -> None:
+    functions = (op for op in module.ops if isinstance(op, FuncOp) and not op.is_declaration)
+    if not (entry := next((op for op in functions if op.sym_name.data == signature.name), None)):
+        fail(f"the signature's function, @{signature.name}", "none")
+
+    def array(parameter: Parameter) -> ArrayType:
+        return ArrayType.of(parameter.element, len(parameter.extents))
+
+    inputs = [array(p) if p.extents else ELEMENT_TYPES[p.element.reads_as] for p in signature.parameters]
+    sizes = [ELEMENT_TYPES[Element.i64]] * len(signature.sizes)
+    expect_types(entry.args, [*inputs, *sizes], "the signature's parameters and sizes")
+    returned = entry.get_return_op()
+    expect_types(returned.operands if returned else (), [*map(array, signature.outputs)], "the signature's outputs")

@@ -1,0 +1,118 @@
+"""The rules of the `image` and `hpvm` levels that involve more than one op."""
+
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import ConstantLike
+from xdsl.utils.hints import isa
+
+from lamina.dialects import facts
+from lamina.dialects.checks import expect, expect_count, expect_parent, fail
+from lamina.dialects.hpvm import NextOp, NodeOp, RepeatOp, across_port
+from lamina.dialects.image import (
+    ArrayType,
+    RangeOp,
+    ReadOp,
+    ReduceOp,
+    Reduction,
+    ScalarOp,
+    ShapedOp,
+    StageOp,
+    TableOp,
+    UpdateOp,
+    array_type,
+)
+from lamina.dialects.image.types import expect_value_type
+from lamina.dialects.verify.invalid import blaming
+from lamina.dialects.verify.module_facts import IMAGE_LEVELS
+
+_DIALECTS = ("image", "hpvm")
+_BORROWED = ("func.func", "func.call", "func.return", "arith.constant")
+
+
+def check_pipelines(module: ModuleOp) -> None:
+    _, *ops = module.walk()
+    level = facts.get(module, facts.LEVEL)
+    if level not in IMAGE_LEVELS and not any(op.dialect_name() in _DIALECTS for op in ops):
+        return
+    errors = facts.get(module, facts.ERRORS, None if level is None else [])
+    constants: set[SSAValue] = set()
+    for op in ops:
+        with blaming(op):
+            _check_place(op, level)
+            _check_arrays(op)
+            _check_median(op, constants)
+            if errors is not None and isa(error := op.properties.get("error"), IntegerAttr):
+                index = error.value.data
+                expect(0 <= index < len(errors), f"an index into the {len(errors)} `{facts.ERRORS}`", index)
+
+
+def _check_place(op: Operation, level: str | None) -> None:
+    if op.dialect_name() in _DIALECTS:
+        expect(level in (None, *IMAGE_LEVELS), "a module at level `image` or `hpvm`", f"level `{level}`")
+    else:
+        expect(op.name in _BORROWED, "an `image` or `hpvm` op, a function, a call or a constant", op.name)
+    if isinstance(op.parent_op(), ModuleOp):
+        expect(isinstance(op, FuncOp), "a function", op.name)
+    values: tuple[SSAValue, ...] = op.results
+    if isinstance(op, FuncOp):
+        expect_parent(op, ModuleOp.name)
+        expect_count(op.body.blocks, 1, "block")
+        values = op.args
+    elif isinstance(op, CallOp):
+        expect_parent(op, FuncOp.name, RepeatOp.name)
+        expect(level != "hpvm", "a node at level `hpvm`", "a call")
+    elif isinstance(op, NodeOp):
+        expect(level != "image", "a module at level `hpvm`", "level `image`")
+        if any(isinstance(child, NodeOp) for child in op.body.ops):
+            loose = [child.name for child in op.body.ops if isinstance(child, StageOp | UpdateOp | ReduceOp)]
+            expect(not loose, "either a leaf or a graph", f"nodes beside {loose and loose[0]}")
+    for value in values:
+        if not isinstance(value.type, ArrayType):
+            expect_value_type(value.type, "an array, or a value")
+
+
+def _origin(array: SSAValue) -> Operation | Block:
+    while passed := across_port(array):
+        array = passed
+    return array.owner
+
+
+def _is_unbounded(array: SSAValue) -> bool:
+    return isinstance(stage := _origin(array), StageOp) and len(stage.extents) < array_type(array).rank
+
+
+def _check_arrays(op: Operation) -> None:
+    if isinstance(op, ReadOp):
+        origin = _origin(op.array)
+        definer = origin.parent_op() if isinstance(origin, Block) else origin
+        stated = not op.indices or isinstance(definer, ShapedOp | TableOp | StageOp | UpdateOp)
+        expect(stated, "an array whose extents `image.shaped` has stated", "one from outside")
+        expect(not (op.border and _is_unbounded(op.array)), "an array with extents to have a border", "one with none")
+    elif isinstance(op, ShapedOp | UpdateOp | CallOp | ReturnOp | RepeatOp | NextOp):
+        arrays = (operand for operand in op.operands if isinstance(operand.type, ArrayType))
+        expect(not any(map(_is_unbounded, arrays)), "an array with extents", "a stage with none")
+    if isinstance(op, UpdateOp):
+        _check_ownership(op)
+
+
+def _check_ownership(update: UpdateOp) -> None:
+    """An update works in place, so nothing else may see its source, and no later round of a `repeat` either."""
+    if not isinstance(origin := _origin(update.source), StageOp | UpdateOp):
+        fail("a stage or an update as the source", origin.name if isinstance(origin, Operation) else "an argument")
+    array: SSAValue | None = update.source
+    while array:
+        if not (user := array.get_user_of_unique_use()):
+            fail("a source with no other use", f"{array.uses.get_length()} uses")
+        block = array.owner if isinstance(array.owner, Block) else array.owner.parent
+        expect(user.parent is block, "a source in the same `hpvm.repeat`", "one outside it")
+        array = across_port(array)
+
+
+def _check_median(op: Operation, constants: set[SSAValue]) -> None:
+    """`constants` gathers the values that unrolling makes known."""
+    known = constants.issuperset(op.operands)
+    if op.has_trait(ConstantLike) or (known and isinstance(op, ScalarOp | RangeOp | ReadOp)) or isinstance(op, TableOp):
+        constants.update(op.results)
+    if isinstance(op, RangeOp) and isinstance(parent := op.parent_op(), ReduceOp):
+        expect(known or parent.reduction is not Reduction.median, "constant bounds in a median", "run-time ones")

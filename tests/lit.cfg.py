@@ -1,0 +1,16 @@
+"""Configures lit: `lit tests` runs the RUN lines of every .mlir file, as test_lit.py does for pytest."""
+
+import os
+import sysconfig
+import tempfile
+
+import lit.formats
+
+config = globals()["config"]
+config.name = "lamina"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir"]
+config.test_source_root = os.path.dirname(__file__)
+config.test_exec_root = os.environ.get("LAMINA_LIT_OUTPUT") or tempfile.mkdtemp(prefix="lamina-lit-")
+config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+config.environment["LAMINA_CACHE_DIR"] = os.path.join(config.test_exec_root, "cache")

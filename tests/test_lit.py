@@ -1,0 +1,23 @@
+"""Runs each .mlir file through lit, as a test of its own."""
+
+import os
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).parent
+LIT = Path(sysconfig.get_path("scripts")) / "lit"
+
+
+def case(path):
+    marks = [pytest.mark.mlir_opt] if "mlir-opt-22" in path.read_text(encoding="utf-8") else []
+    return pytest.param(path, id=path.relative_to(TESTS).as_posix(), marks=marks)
+
+
+@pytest.mark.parametrize("path", [case(path) for path in sorted(TESTS.rglob("*.mlir"))])
+def test_file(path, tmp_path):
+    environment = {**os.environ, "LAMINA_LIT_OUTPUT": str(tmp_path)}
+    done = subprocess.run([LIT, "--verbose", "--workers=1", path], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
