@@ -9,32 +9,18 @@ from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.values import Constant, Scalar
 from lamina.scalars import BOOL, F32, F64, I64, MATH_FUNCTIONS, OPERATIONS, VALUES, Element
 
-_OPERATORS = {
-    "+": "add",
-    "-": "sub",
-    "*": "mul",
-    "/": "div",
-    "//": "floordiv",
-    "%": "mod",
-    "&": "and",
-    "|": "or",
-    "^": "xor",
-    "<<": "shl",
-    ">>": "shr",
-    "<": "lt",
-    "<=": "le",
-    "==": "eq",
-    "!=": "ne",
-}
+_ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floordiv", "%": "mod"}
+_BITWISE = {"&": "and", "|": "or", "^": "xor", "<<": "shl", ">>": "shr"}
+_OPERATORS = _ARITHMETIC | _BITWISE | {"<": "lt", "<=": "le", "==": "eq", "!=": "ne"}
 SYMBOLS = {name: symbol for symbol, name in _OPERATORS.items()}
 _MIRRORED = {">": "<", ">=": "<="}
 _ROUNDINGS = ("floor", "ceil", "round")
 _MAX_FLOAT_PRODUCT = 4  # More factors than this could stray past the 4 ulp that `**` is allowed.
 
 FUNCTIONS: dict[str, int | None] = {
-    **{name: OPERATIONS[name].arity for name in ("abs", "sqrt", "popcount", *_ROUNDINGS, *MATH_FUNCTIONS)},
+    **dict.fromkeys(("abs", "sqrt", "popcount", "isnan", *_ROUNDINGS), 1),
+    **{name: OPERATIONS[name].arity for name in MATH_FUNCTIONS if name != "pow"},
     **{name: 1 for name in OPERATIONS if name.startswith("wrap_")},
-    "isnan": 1,
     "clamp": 3,
     "min": None,
     "max": None,
@@ -107,9 +93,10 @@ def binary(emit: Emitter, operator: str, left: Scalar, right: Scalar, span: Span
 
 
 def _power(emit: Emitter, base: Scalar, exponent: Scalar, span: Span) -> Scalar:
-    whole = isinstance(exponent, Constant) and exponent.literal and not exponent.type.is_float
-    count = int(exponent.number) if whole and isinstance(exponent, Constant) else -1
-    if count < 0 or (base.type.is_float and (count > _MAX_FLOAT_PRODUCT or isinstance(base, Constant))):
+    count = exponent.number if isinstance(exponent, Constant) and exponent.literal else None
+    if not isinstance(count, int) or count < 0:
+        return apply(emit, "pow", [base, exponent], span)
+    if base.type.is_float and (count > _MAX_FLOAT_PRODUCT or isinstance(base, Constant)):
         return apply(emit, "pow", [base, exponent], span)
     if count > MAX_EXPONENT:
         raise span.error(
@@ -144,7 +131,7 @@ def check_storable(value: Scalar, element: Element, label: str, span: Span) -> N
         name = element.name
         raise span.error(
             f"`{label}` holds `{name}`, but this value is a float",
-            f"convert it with `{name}(round(v))`, or `{name}(v)` to truncate; or declare `{label}` as `{F32.name}`",
+            f"convert it with `{name}(round(v))`, or `{name}(v)` to truncate; or declare `{label}` as `f32`",
         )
 
 

@@ -28,7 +28,7 @@ def outside_stages(evaluate: Evaluator, label: str, node: syntax.Expression, sco
     if isinstance(value, Scalar) and value.origin is Origin.data:
         value = Array(label, emit.stage(label, stored_type(value), (), body, value), None)
     else:
-        body.block.erase(safe_erase=False)
+        body.discard()
     return evaluate.as_scalar(value, node.span)
 
 
@@ -89,8 +89,9 @@ def _arguments(evaluate: Evaluator, callee: Pipeline, node: syntax.Call, scope: 
     for key, parameter in parameters.items():
         if parameter.type.extents:
             span, rank = given[key].span, len(parameter.type.extents)
-            with emit.inside(emit.stage_frame()):
+            with emit.inside(unused := emit.stage_frame()):
                 value = evaluate.value(given[key], scope)
+            unused.discard()
             array, found[key] = bounded(evaluate, value, Element.__members__.get(parameter.type.element.text), span)
             if len(found[key].extents) != rank:
                 cause = f"`{key}` of `{name}` must have {counted(rank, 'axis', 'axes')}"

@@ -43,7 +43,7 @@ def finish_definition(evaluate: Evaluator, stage: Stage, body: Frame, value: Sca
     if body.block.args or value.origin is Origin.data:
         stage.draft = emit.stage(stage.label, working, stage.shape.extents if stage.shape else (), body, value)
     else:
-        body.block.erase(safe_erase=False)
+        body.discard()
         stage.draft = value
 
 
@@ -97,7 +97,7 @@ def _updatable(stage: Stage, span: Span) -> Shape:
     if stage.first_use:
         raise span.error(
             f"`{label}` is updated after its use on line {stage.first_use.line}",
-            "other statements see only its final value: move them below its last update, or use a new name",
+            "a use sees only the final value: move it below the last update, or use a new name or a family, `t(j)`",
         )
     return stage.shape
 
@@ -110,9 +110,10 @@ def _whole_axes(statement: syntax.Assignment, scope: Scope) -> dict[int, syntax.
         if not isinstance(node, syntax.Name) or node.text in bound:
             continue
         owner = next((outer for outer in scope.outwards() if outer.own(node.text) is not None), None)
-        if isinstance(owner, LoopScope):
+        kind = kind_of(owner.lookup(node)) if owner else None
+        if isinstance(owner, LoopScope) or kind in ("an array", "a table"):
             continue
-        if owner and kind_of(owner.lookup(node)) == "a scalar":
+        if kind == "a scalar":
             raise node.span.error(
                 f"`{node.text}` is a scalar, but alone here it looks like a new name that covers the whole axis",
                 f"write `{node.text} + 0` for that one element, or choose another name for the whole axis",

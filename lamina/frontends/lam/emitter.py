@@ -7,7 +7,17 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import BoolAttr, DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, TensorType, f32, f64, i64
+from xdsl.dialects.builtin import (
+    BoolAttr,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    IntegerAttr,
+    TensorType,
+    f32,
+    f64,
+    i64,
+)
 from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.dialects import image
@@ -25,6 +35,10 @@ class Frame:
     known: ChainMap[Hashable, Any]
     level: "Frame | None" = None  # the body of the function or `repeat` around it, unless it is one
     loops: int = 0  # how many ranges are open, here and in the blocks around
+
+    def discard(self) -> None:
+        """Drops a body that turned out not to be needed, and with it its uses of other values."""
+        self.block.erase(safe_erase=False)
 
 
 def named(value: SSAValue, name: str) -> SSAValue:
@@ -128,20 +142,21 @@ class Emitter:
         """An element. `failure` words the error, and is left out where the indices are known to be inside."""
         values = self.values(indices)
         shape = array.shape if failure and indices else None
-        border, fill = (shape.border, shape.fill and self.value(shape.fill)) if shape else (None, None)
+        border, element = shape.border if shape else None, image.array_type(array.value).element
+        fill = self.value(self.convert(shape.fill, element.reads_as)) if shape and shape.fill else None
 
         def make() -> SSAValue:
             error = self.error(failure()) if failure and shape and fill is None else None
             return self.result(image.ReadOp(array.value, values, error, border, fill))
 
         value = self.once((array.value, values, border, fill), make)
-        return Computed(value, Origin.data, image.array_type(array.value).element)
+        return Computed(value, Origin.data, element)
 
     def table(self, table: Table, element: Element) -> Array:
         def make() -> Array:
             numbers = OPERATIONS[f"to_{element.name}"](table.numbers)
-            type = TensorType(i64 if element is I64 else f32 if element is F32 else f64, numbers.shape)
-            values = DenseIntOrFPElementsAttr.from_list(type, numbers.ravel().tolist())
+            type: TensorType[Any] = TensorType(image.ELEMENT_TYPES[element], numbers.shape)
+            values = DenseIntOrFPElementsAttr(type, BytesAttr(numbers.tobytes()))
             value = self.result(image.TableOp(table.label, values), table.label)
             return Array(table.label, value, Shape(element, tuple(Constant.of(n) for n in numbers.shape)))
 

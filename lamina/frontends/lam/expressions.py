@@ -5,6 +5,7 @@ from functools import reduce
 
 from lamina.dialects import image
 from lamina.dialects.image import Reduction
+from lamina.errors import Error
 from lamina.frontends.lam import arithmetic, syntax
 from lamina.frontends.lam.arguments import match_arguments, positional
 from lamina.frontends.lam.emitter import Emitter
@@ -106,7 +107,7 @@ class Evaluator:
             number = self.integer(node, scope, "the number of a family's member")
             if not isinstance(number, Constant):
                 raise node.span.error(
-                    f"`{reference.callee.text}(...)` names one of a family of stages, so this must be a compile-time integer",
+                    f"the number of a member of `{reference.callee.text}` must be known at compile time",
                     f"a stage's indices go in square brackets: `{reference.callee.text}[...]`",
                 )
             numbers.append(str(number.number))
@@ -230,7 +231,7 @@ class Evaluator:
         for axis, (name, index) in array.whole_axes.items():
             if indices[axis] != index:
                 raise node.indices[axis].span.error(
-                    f"this update covers the whole `{name}` axis of `{array.label}` at once, so it can only read `{name}` there",
+                    f"this update covers a whole axis of `{array.label}` at once, so it must read `{name}` there",
                     f"give the order with `for {name} in range(...)`",
                 )
         return self.read(array, indices, node.span)
@@ -290,7 +291,10 @@ class Evaluator:
             inner.names[name] = self.value(argument, scope)
         # `repr` tells 0.0 from -0.0, which are equal.
         given: list[Hashable] = [repr(v) if isinstance(v := inner.names[name], Constant) else v for name in names]
-        return self.emit.once((function, *given), lambda: self.value(function.definition.body, inner))
+        try:
+            return self.emit.once((function, *given), lambda: self.value(function.definition.body, inner))
+        except Error as error:
+            raise node.span.as_caller_of(error, node.callee.text) from None
 
 
 def check_rank(label: str, rank: int, found: int, span: Span) -> None:

@@ -13,7 +13,7 @@ from lamina.frontends.lam.emitter import Emitter
 from lamina.frontends.lam.expressions import Evaluator, example_indices
 from lamina.frontends.lam.limits import Budget
 from lamina.frontends.lam.scopes import Pipeline, Scope
-from lamina.frontends.lam.spans import Span, did_you_mean
+from lamina.frontends.lam.spans import Span, closest
 from lamina.frontends.lam.stages import Stage
 from lamina.frontends.lam.statements import Body
 from lamina.frontends.lam.values import Computed, Constant, Origin, Shape
@@ -137,9 +137,9 @@ class _Function:
     def _defined(self, output: Stage) -> Stage:
         if output.is_defined:
             return output
-        others = (name for name, stage in self._scope.names.items() if isinstance(stage, Stage) and not stage.first_use)
+        unused = (name for name, stage in self._scope.names.items() if isinstance(stage, Stage) and not stage.first_use)
         target = f"{output.label}[{example_indices(output.rank)}]" if output.rank else output.label
         help = f"write `{target} = ...`, outside any `repeat`"
-        if did_you_mean(output.label, (name for name in others if name not in self._stages)):
-            help = f"a stage that nothing uses has a similar name; {help}"
+        if similar := closest(output.label, (name for name in unused if name not in self._stages)):
+            help = f"nothing uses `{similar}`: did you mean `{output.label}` there?"
         raise output.span.error(f"the output `{output.label}` is never defined", help)

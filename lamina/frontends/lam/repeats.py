@@ -23,26 +23,24 @@ def repeat(
     start, stop, step = _bounds(evaluate, statement, scope)
     counts_rounds = (start, step) == (_ZERO, _ONE)
 
-    def scope_of(round: Scalar) -> Scope:
-        if statement.counter is None:
-            return Scope(scope)
-        counter = round if counts_rounds else emit.operation("add", start, emit.operation("mul", round, step))
-        return Scope(scope, [(statement.counter.text, counter)])
+    def scope_with(counter: Scalar) -> Scope:
+        return Scope(scope, [(statement.counter.text, counter)] if statement.counter else [])
 
-    def may_run(round: Callable[[], Scalar]) -> SSAValue:
-        if statement.condition is None:
-            return emit.value(Constant.of(True))
-        return emit.value(calls.condition(evaluate, statement.condition, scope_of(round())))
+    def may_run(counter: Scalar) -> SSAValue:
+        condition = statement.condition or syntax.Number(span, True)
+        return emit.value(calls.condition(evaluate, condition, scope_with(counter)))
 
     count = emit.value(stop if counts_rounds else _length(emit, start, stop, step))
-    first, stages = may_run(lambda: _ZERO), _carried(statement.body, scope)
+    first, stages = may_run(start), _carried(statement.body, scope)
+    evaluate.budget.spend(span, len(stages))
     initial = [stage.use_as_array(emit, span).value for stage in stages]
     with emit.inside(emit.inner_frame()) as block:
-        round = Computed(emit.argument("round", I64), Origin.round)
+        number = Computed(emit.argument("round", I64), Origin.round)
         arguments = [emit.argument(s.label, image.array_type(v)) for s, v in zip(stages, initial, strict=True)]
         _continue_from(emit, stages, arguments)
-        run_round(scope_of(round), set(stages))
-        again = may_run(lambda: emit.operation("add", round, _ONE))
+        counter = number if counts_rounds else emit.operation("add", start, emit.operation("mul", number, step))
+        run_round(scope_with(counter), set(stages))
+        again = may_run(emit.operation("add", counter, step) if statement.counter and statement.condition else counter)
         emit.add(hpvm.NextOp(again, [stage.use_as_array(emit, span).value for stage in stages]))
     emit.add(op := hpvm.RepeatOp(count, first, initial, block))
     _continue_from(emit, stages, op.results)

@@ -54,11 +54,12 @@ Binding = Value | Stage | Ambiguous
 _HINTS = {
     "true": "write `True`",
     "false": "write `False`",
-    "len": "use the size that the array's type names",
     "int": "write `i64`",
     "float": "write `f32` or `f64`",
     "clip": "write `clamp`",
-    "mean": "divide a `sum`",
+    "pow": "write `a ** b`",
+    "mean": "divide a `sum` by its number of terms",
+    "len": "use the size that the array's type names",
     **{element.value: f"write `{element.name}`" for element in Element},
 }
 

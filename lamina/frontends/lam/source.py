@@ -44,10 +44,11 @@ class Source:
         self.imports: dict[str, str] = {}
         self._path = path
         self._budget = Budget()
+        self._characters = 0
         self._scheduled: set[Pipeline] = set()
         self._loaded: dict[str, dict[str, Binding]] = {}
         self._loading = {os.path.realpath(path): path}
-        own, imported = self._load(File(path, text))
+        own, imported = self._load(text, path)
         self._own = [binding for binding in own.values() if isinstance(binding, Pipeline)]
         self._pipelines = {name: found for name, found in (imported | own).items() if isinstance(found, Pipeline)}
 
@@ -83,15 +84,21 @@ class Source:
             raise Error(diagnostic(f"{self._path} defines no pipeline", help=help))
         return self._own[-1]
 
-    def _load(self, file: File) -> tuple[dict[str, Binding], dict[str, Binding]]:
+    def _load(self, text: str, path: str) -> tuple[dict[str, Binding], dict[str, Binding]]:
         """The file's own definitions, and those that it imports."""
-        own, imported, plans = _Names(), _Names(), list[syntax.Schedule]()
+        self._characters += len(text)
+        if self._characters > MAX_CHARACTERS:
+            cause = f"{path}: a program has at most {MAX_CHARACTERS:,} characters, with its imports"
+            raise Error(diagnostic(cause, help="pass large tables as array arguments"))
+        file, own, imported, plans = File(path, text), _Names(), _Names(), list[syntax.Schedule]()
         for item in parse_file(file):
             scope = own.so_far(imported.so_far(BUILTINS))
             if isinstance(item, syntax.Schedule):
                 plans.append(item)
             elif isinstance(item, syntax.Import):
-                _merge(imported, self._import(item, file), item)
+                bindings = self._import(item, file)
+                self._budget.spend(item.span, len(bindings))
+                _merge(imported, bindings, item)
             elif earlier := own.places.get(item.name.text):
                 cause = f"`{item.name.text}` is already defined, on line {earlier.span.line}"
                 raise item.span.error(cause, "choose another name")
@@ -130,7 +137,7 @@ class Source:
                 raise item.span.error(f"a program imports at most {MAX_FILES} files, at most {MAX_IMPORT_DEPTH} deep")
             text = self.imports[os.path.abspath(path)] = _read(Path(path), item)
             self._loading[absolute] = path
-            own, imported = self._load(File(path, text))
+            own, imported = self._load(text, path)
             self._loaded[absolute] = imported | own
             del self._loading[absolute]
         return self._loaded[absolute]

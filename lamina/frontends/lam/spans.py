@@ -44,6 +44,11 @@ class Span(NamedTuple):
     def error(self, cause: str, help: str | None = None) -> Error:
         return Error(self.diagnostic(cause, help))
 
+    def as_caller_of(self, error: Error, callee: str) -> Error:
+        """The error with a note of this call, in place of any call further in."""
+        note = "\n  = note: reached through the call of "
+        return Error(f"{str(error).partition(note)[0]}{note}`{callee}` at {self.file.path}:{self.line}")
+
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"1 {noun}" if count == 1 else f"{count} {plural or noun + 's'}"
@@ -54,10 +59,14 @@ def either(choices: Iterable[str]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
+def closest(word: str, choices: Iterable[str]) -> str | None:
     choices = list(choices)
     close = [choice for choice in choices if choice.lower() == word.lower()] or get_close_matches(word, choices, 1)
-    return f"did you mean `{close[0]}`?" if close else None
+    return close[0] if close else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
+    return f"did you mean `{close}`?" if (close := closest(word, choices)) else None
 
 
 def one_of(word: str, choices: Iterable[str]) -> str | None:

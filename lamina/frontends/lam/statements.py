@@ -12,7 +12,7 @@ from lamina.frontends.lam.limits import MAX_ITERATIONS
 from lamina.frontends.lam.scopes import Family, Pipeline, Scope, kind_of
 from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.stages import Stage
-from lamina.frontends.lam.values import Array, Constant, Table
+from lamina.frontends.lam.values import Array, Constant, Shape, Table
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Body:
         return found if found.is_defined or found.home is level else replace(found, home=level)
 
     def _publish(self, target: syntax.Reference, stage: Stage, scope: Scope) -> None:
-        name = syntax.name_of(target)
+        name, stage.span = syntax.name_of(target), target.span
         if isinstance(target, syntax.Name):
             self.names.names[name.text] = stage
             return
@@ -71,8 +71,9 @@ class Body:
     def _declare(self, statement: syntax.Declaration, scope: Scope) -> None:
         emit, stage = self.evaluate.emit, self._stage(statement.target, scope)
         if stage.is_defined or stage.shape:
+            state = "defined" if stage.is_defined else "declared"
             raise statement.span.error(
-                f"`{stage.label}` is already {'defined' if stage.is_defined else 'declared'}, on line {stage.span.line}",
+                f"`{stage.label}` is already {state}, on line {stage.span.line}",
                 "a stage is declared once, before its definition; the signature declares the outputs",
             )
         stage.shape = shapes.shape_of(self.evaluate, stage.label, statement.type, scope)
@@ -104,7 +105,7 @@ class Body:
         if stage in self.carried or stage.home is not self.evaluate.emit.level:
             raise statement.span.error(
                 f"`{stage.label}` comes from outside this `repeat`, so it can only be bound again as a whole",
-                f"declare `{stage.label}` and a new stage alike, define the new one here, and write `{stage.label} = new`",
+                f"declare it and a new stage alike, define the new one here, and write `{stage.label} = new`",
             )
         if stage.rank and not statement.indices and statement.operator == "=":
             raise _already_defined(stage, statement.span)
@@ -116,11 +117,11 @@ class Body:
             value = evaluate.value(node, scope)
             if not isinstance(value, Array | Table) or kind_of(value) == "a scalar":
                 value = evaluate.as_scalar(value, node.span)
-        if isinstance(value, Array) and not stage.shape:
+        if isinstance(value, Array | Table):
+            body.discard()
+            if stage.shape or isinstance(value, Table):
+                value, _ = calls.bounded(evaluate, value, stage.shape and stage.shape.element, node.span)
             self._bind(stage, value, node.span)
-        elif isinstance(value, Array | Table):
-            wanted = stage.shape.element if stage.shape else None
-            self._bind(stage, calls.bounded(evaluate, value, wanted, node.span)[0], node.span)
         elif stage.rank:
             help = f"name its axes, as in `{stage.label}[{example_indices(stage.rank)}] = ...`"
             raise node.span.error(f"`{stage.label}` is an array, but this value is a scalar", help)
@@ -131,20 +132,19 @@ class Body:
         value = statement.value
         if statement.operator != "=":
             value = syntax.Binary(statement.span.to(value.span), statement.operator[0], statement.target, value)
-        fresh = Stage(stage.label, statement.span, stage.home, stage.shape)
+        fresh = Stage(stage.label, statement.span, self.evaluate.emit.level, stage.shape)
         self._assign_whole(fresh, value, scope)
         stage.final = fresh.use_as_array(self.evaluate.emit, statement.span)
 
     def _bind(self, stage: Stage, array: Array, span: Span) -> None:
         """Makes the stage a name for a whole array. A declaration is checked, and decides the border."""
-        emit, value = self.evaluate.emit, array.value
-        if stage.shape and array.shape:
-            if not stage.rank and not array.shape.extents and array.shape.element.reads_as is stage.shape.element:
-                if array.shape.element is not stage.shape.element:
-                    value = emit.copy(stage.label, array, stage.shape.element)
+        emit, value, found = self.evaluate.emit, array.value, array.shape
+        if stage.shape and found and stage.shape != found:
+            if stage.shape == Shape(found.element.reads_as, ()) and not found.extents:
+                value = emit.copy(stage.label, array, stage.shape.element)  # as any use of the scalar would widen it
             else:
-                shapes.require_same(emit, stage.shape, array.shape, f"`{stage.label}`", span)
-        stage.shape = stage.shape or array.shape
+                shapes.require_same(emit, stage.shape, found, f"`{stage.label}`", span)
+        stage.shape = stage.shape or found
         stage.final = Array(stage.label, value, stage.shape)
 
     def _call(self, targets: Sequence[syntax.Reference], node: syntax.Expression, scope: Scope) -> None:
