@@ -114,7 +114,8 @@ def scalar_reader(parameter: Parameter) -> Callable[[Any], int | float]:
 
 def _unwrap(value: Any) -> Any:
     """The Python number in a NumPy scalar or in an array with no axes."""
-    return value.item() if isinstance(value, np.generic) or (type(value) is np.ndarray and not value.ndim) else value
+    has_no_axes = isinstance(value, np.generic | np.ndarray) and cast(Values, value).ndim == 0
+    return cast(Any, value).item() if has_no_axes else cast(Any, value)
 
 
 def describe_type(parameter: Parameter) -> str:

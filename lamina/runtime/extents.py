@@ -41,7 +41,7 @@ def resolve(signature: Signature, values: Sequence[Any], outs: Sequence[Values |
         if array is not None:
             check_type(output, array)
             _check_shape(output, array, known)
-    return Extents([known[size].item() for size in signature.sizes], [_shape(o, known) for o in signature.outputs])
+    return Extents([known[size].item() for size in signature.sizes], [shape_of(o, known) for o in signature.outputs])
 
 
 def names_in(extents: Sequence[Extent]) -> Iterator[str]:
@@ -61,7 +61,7 @@ def _evaluate(extent: Extent, known: Mapping[str, np.generic]) -> Values | np.ge
     return np.int64(extent) if isinstance(extent, int) else np.float64(extent)
 
 
-def _shape(parameter: Parameter, known: Mapping[str, np.generic]) -> Shape:
+def shape_of(parameter: Parameter, known: Mapping[str, np.generic]) -> Shape:
     shape = tuple(int(_evaluate(extent, known).item()) for extent in parameter.extents)
     if not all(0 <= extent <= MAX_EXTENT for extent in shape):
         cause = f"`{parameter.name}` would have the extents {list(shape)}{_given(parameter, known)}"
@@ -70,7 +70,7 @@ def _shape(parameter: Parameter, known: Mapping[str, np.generic]) -> Shape:
 
 
 def _check_shape(parameter: Parameter, array: Values, known: Mapping[str, np.generic]) -> None:
-    if array.shape != (shape := _shape(parameter, known)):
+    if array.shape != (shape := shape_of(parameter, known)):
         raise wrong_array(parameter, array, f"its extents must be {list(shape)}{_given(parameter, known)}")
 
 

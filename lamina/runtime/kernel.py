@@ -38,6 +38,7 @@ class Kernel:
         """This is every warm call's path, so whatever depends only on the arrays' layouts is left to the plan."""
         if named or len(positional) != self._inputs:
             positional = arguments.in_order(self.signature, positional, named)
+        operands: list[Any]
         if out is None:
             operands, arrays = [*positional, *self._no_outs], self._arrays
         elif self._gives_one_array and type(out) is np.ndarray:

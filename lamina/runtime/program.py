@@ -13,15 +13,18 @@ from lamina.scalars import Element
 
 
 class Program:
-    """A compiled pipeline. Any number of threads may call it at once. `arrays` names its array parameters."""
+    """A compiled pipeline. Any number of threads may call it at once.
+
+    `arrays` names its array parameters. `signature` describes it in full, or is None if it has type variables.
+    """
 
     def __init__(self, first: Kernel | Template, specialize: Callable[[dict[str, Element]], Kernel]) -> None:
         self._specialize = specialize
         self._kernels: dict[tuple[Element, ...], Kernel] = {}
         if isinstance(first, Template):
-            self._only, self._variables, self.arrays = None, first.variables, first.arrays
+            self._only, self._variables, self.signature, self.arrays = None, first.variables, None, first.arrays
         else:
-            self._only, self._variables = first, {}
+            self._only, self._variables, self.signature = first, {}, first.signature
             self.arrays = [parameter.name for parameter in first.signature.parameters if parameter.extents]
 
     def __call__(self, /, *positional: Any, out: Any = None, **named: Any) -> Any:

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Which tests `make test` runs. These two kinds need more than pip installs by default; MARKERS= runs every test.
+MARKERS ?= not mlir_opt and not peers
+
+.PHONY: demo test lint bench
+
+demo: .venv/has-lamina
+	$(BIN)/lamina run examples/quickstart/sketch.lam examples/quickstart/coffee.jpg -o sketch.png
+	@echo "Wrote sketch.png"
+
+test: .venv/has-test
+	$(BIN)/python -m pytest -q -n auto -m "$(MARKERS)"
+
+lint: .venv/has-all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+
+bench: .venv/has-benchmarks
+	$(BIN)/python benchmarks/run.py --quick
+	$(BIN)/python benchmarks/overheads.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-lamina: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q --disable-pip-version-check -e .
+	@touch $@
+
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q --disable-pip-version-check -e '.[$*]'
+	@touch $@

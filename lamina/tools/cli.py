@@ -1,0 +1,52 @@
+"""Lamina compiles image pipelines to fast CPU code, and runs them."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from lamina.errors import Error, diagnostic
+from lamina.tools import bench, devices, emit, run
+from lamina.tools.reporting import exit_status
+
+_COMMANDS = {"run": run, "compile": emit, "bench": bench, "devices": devices}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Error(diagnostic(message, help=f"see `{self.prog} --help`"))
+
+
+class _Version(argparse.Action):
+    """Looks the version up only when asked, since that is slow."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"lamina {version('lamina')}")
+        parser.exit()
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="lamina", description=__doc__)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        text = module.__doc__ or ""
+        command = commands.add_parser(
+            name, help=text.partition("\n")[0], description=text, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+        command.set_defaults(main=module.main)
+        module.configure(command)
+    # Only a parser with no subcommands lets options stand between its files.
+    if words and words[0] in _COMMANDS:
+        return commands.choices[words[0]].parse_intermixed_args(words[1:])
+    return parser.parse_args(words)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    def command() -> None:
+        given = _parse(sys.argv[1:] if words is None else words)
+        given.main(given)
+
+    return exit_status(command)

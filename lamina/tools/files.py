@@ -1,0 +1,94 @@
+"""Reads and writes arrays, in the format that a file's suffix names."""
+
+import importlib
+from collections.abc import Callable
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from lamina.errors import Error, diagnostic
+from lamina.scalars import Element, Values
+from lamina.tools import images
+
+FORMATS = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "tif": "tiff", "tiff": "tiff", "npy": "npy", "zarr": "zarr"}
+"""The format for each suffix."""
+
+
+def format_of(path: str) -> str | None:
+    return FORMATS.get(Path(path).suffix[1:].lower())
+
+
+def is_image(path: str) -> bool:
+    """An input that is not named as an array is tried as an image, whose format is found from its content."""
+    return format_of(path) not in ("npy", "zarr")
+
+
+def read(path: str, element: Element | None) -> Values:
+    """The array in a file. `element` is the type wanted, which settles only what a one-bit image becomes."""
+    try:
+        if is_image(path):
+            return images.decode(Path(path).read_bytes(), path, element)
+        return _read_npy(path) if format_of(path) == "npy" else _read_zarr(path)
+    except OSError as problem:
+        way_out = f"to run on its files, give them all: {Path(path, '*.png')}" if Path(path).is_dir() else None
+        raise Error(diagnostic(f"cannot read {path}: {problem.strerror or problem}", help=way_out)) from None
+    except MemoryError:
+        raise Error(f"cannot read {path}: its array does not fit in memory") from None
+
+
+def _read_npy(path: str) -> Values:
+    with open(path, "rb") as file:
+        try:
+            return np.lib.format.read_array(file, allow_pickle=False)
+        except (ValueError, SyntaxError, OverflowError, TokenError) as problem:
+            raise Error(f"cannot read {path} as a .npy file of numbers: {str(problem).splitlines()[0]}") from None
+
+
+def _read_zarr(path: str) -> Values:
+    zarr = _zarr()
+    Path(path).stat()
+    try:
+        return np.asarray(zarr.open_array(Path(path), mode="r")[...])
+    except Exception as problem:  # each codec has exceptions of its own
+        raise Error(f"cannot read {path} as a Zarr array: {str(problem).splitlines()[0]}") from None
+
+
+def check_writable(path: str) -> None:
+    """Refuses a destination that no array could be written to, before any work is done."""
+    if not (format := format_of(path)):
+        way_out = f"end its name with one of {', '.join(f'.{suffix}' for suffix in FORMATS)}"
+        raise Error(diagnostic(f"cannot tell which format to write {path} in", help=way_out))
+    if format == "zarr" and Path(path).is_dir() and any(Path(path).iterdir()):
+        zarr = _zarr()
+        try:
+            zarr.open_array(Path(path), mode="r")
+        except (OSError, ValueError):
+            cause = f"cannot write {path}: it would replace a folder that is not a Zarr array"
+            raise Error(diagnostic(cause, help="remove it, or choose another name")) from None
+
+
+def writer(array: Values, path: str) -> Callable[[Path], object]:
+    """A function that writes the array, in the format that `path` names, to wherever it is told."""
+    format = FORMATS[Path(path).suffix[1:].lower()]
+
+    def write(draft: Path) -> None:
+        if format == "zarr":
+            _zarr().create_array(draft, data=array)
+            return
+        with draft.open("wb") as file:
+            if format == "npy":
+                np.save(file, array, allow_pickle=False)
+            else:
+                file.write(images.encode(array, path, format))
+
+    return write
+
+
+def _zarr() -> Any:
+    try:
+        return importlib.import_module("zarr")
+    except ImportError:
+        way_out = "install Lamina's `zarr` extra: `pip install '.[zarr]'` in its source folder"
+        raise Error(diagnostic("Zarr arrays need the `zarr` package", help=way_out)) from None

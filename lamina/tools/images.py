@@ -1,0 +1,106 @@
+"""PNG, JPEG and TIFF, through libvips: it keeps 16 bits, expands palettes and applies EXIF rotations."""
+
+from typing import Any
+
+import numpy as np
+import pyvips  # pyright: ignore[reportMissingTypeStubs]
+
+from lamina.errors import Error, diagnostic
+from lamina.scalars import Element, Values
+from lamina.signature import Parameter
+
+_vips: Any = pyvips
+_vips.block_untrusted_set(True)
+_vips.cache_set_max(0)
+
+_MAX_CHANNELS = 4
+_ELEMENTS = {
+    "png": ("bool", "u8", "u16"),
+    "jpeg": ("u8",),
+    "tiff": ("bool", "u8", "i8", "u16", "i16", "u32", "i32", "f32", "f64"),
+}
+_OPTIONS: dict[str, dict[str, Any]] = {"png": {}, "jpeg": {"Q": 95}, "tiff": {}}
+_CHANNELS = {1: "is gray", 2: "is gray with an alpha channel", 3: "is in colour", 4: "has an alpha channel"}
+
+
+def decode(data: bytes, path: str, element: Element | None) -> Values:
+    """The upright picture as `[H, W]` or `[H, W, C]`, after an axis of pages if it has several.
+
+    A picture of one bit a pixel is `bool` if that is the `element` wanted, and otherwise 0 and 255.
+    """
+    try:
+        image = _vips.Image.new_from_buffer(data, "", fail_on="error")
+        if image.interpretation in ("cmyk", "lab", "labq", "labs"):
+            cause = f"cannot read {path}: its colours are {image.interpretation.upper()}"
+            raise Error(diagnostic(cause, help="save it as RGB or gray"))
+        pages = [image]
+        pages += [_vips.Image.new_from_buffer(data, "", fail_on="error", page=n) for n in range(1, image.get_n_pages())]
+        arrays = [_pixels(page.autorot()) for page in pages]
+    except _vips.Error as problem:
+        reason = (problem.detail.strip().splitlines() or [problem.message])[0].rpartition(": ")[2]
+        raise Error(f"cannot read {path} as a PNG, JPEG or TIFF image: {reason}") from None
+    if len({(array.shape, array.dtype) for array in arrays}) > 1:
+        raise Error(diagnostic(f"cannot read {path}: its pages differ in size or type", help="save one page of it"))
+    array = arrays[0] if len(arrays) == 1 else np.stack(arrays)
+    is_bilevel = "bits-per-sample" in image.get_fields() and image.get("bits-per-sample") == 1
+    return array != 0 if is_bilevel and element is Element.bool else array
+
+
+def _pixels(image: Any) -> Values:
+    channels = () if image.bands == 1 else (image.bands,)
+    return image.numpy().reshape(image.height, image.width, *channels)
+
+
+def fit(array: Values, path: str, parameter: Parameter) -> Values:
+    """The picture with the parameter's axes, or an error that says what is wrong with its channels."""
+    if array.ndim not in (2, 3) or len(parameter.extents) not in (2, 3):
+        return array
+    found = array.shape[2] if array.ndim == 3 else 1
+    wanted = parameter.extents[2] if len(parameter.extents) == 3 else 1
+    if isinstance(wanted, int) and wanted != found and wanted in _CHANNELS and found in _CHANNELS:
+        name, declared = parameter.name, f"{parameter.element.name}[H, W{f', {found}' if found > 1 else ''}]"
+        change = (
+            "without its alpha channel" if found in (2, 4) and wanted in (1, 3) else f"so that it {_CHANNELS[wanted]}"
+        )
+        cause = f"{path} {_CHANNELS[found]}: it has {found} values a pixel, and `{name}` takes {wanted}"
+        raise Error(diagnostic(cause, help=f"save the image {change}, or declare `{name}: {declared}`"))
+    return array[..., np.newaxis] if array.ndim < len(parameter.extents) else array
+
+
+def encode(array: Values, path: str, format: str) -> bytes:
+    """Refuses an array that the format would change in any way but JPEG's usual loss."""
+    element = Element(array.dtype.name)
+    is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= _MAX_CHANNELS)
+    pages = array[np.newaxis] if is_picture else array
+    channels = pages.shape[3] if pages.ndim == 4 else 1
+    if reason := _obstacle(format, element, pages, is_picture, channels):
+        cause = f"cannot write {element.name}{list(array.shape)} to {path}: {format.upper()} {reason}"
+        raise Error(diagnostic(cause, help="write a .npy file, which holds any array, or change the pipeline's output"))
+
+    options = _OPTIONS[format] | ({"bitdepth": 1} if element is Element.bool else {})
+    if not is_picture:
+        options["page_height"] = pages.shape[1]
+    rows = pages.reshape(-1, pages.shape[2], channels)
+    # Left to itself, libvips takes a picture's colour space from its element type, and converts on saving.
+    spaces = ("grey16", "rgb16") if element is Element.u16 else ("b-w", "srgb")
+    space = spaces[channels > 2] if element.name in _ELEMENTS["png"] else "multiband"
+    try:
+        return getattr(_vips.Image.new_from_array(rows, interpretation=space), f"{format}save_buffer")(
+            keep="none", **options
+        )
+    except _vips.Error as problem:
+        raise Error(f"cannot write {path}: {' '.join(problem.detail.split())}") from None
+
+
+def _obstacle(format: str, element: Element, pages: Values, is_picture: bool, channels: int) -> str | None:
+    if element.name not in _ELEMENTS[format]:
+        return f"holds only {', '.join(_ELEMENTS[format])}"
+    if not is_picture and (format != "tiff" or pages.ndim not in (3, 4) or channels > _MAX_CHANNELS):
+        return f"holds {'pages of ' * (format == 'tiff')}[H, W], or [H, W, C] with at most {_MAX_CHANNELS} channels"
+    if not pages.size:
+        return "cannot hold an empty image"
+    if format == "jpeg" and channels in (2, 4):
+        return "has no alpha channel"
+    if element is Element.bool and channels > 1:
+        return "holds bool only with one channel"
+    return None

@@ -1,0 +1,78 @@
+"""The options that several commands share, and the program and arguments that they describe."""
+
+import contextlib
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from lamina import api
+from lamina.errors import Error, diagnostic
+from lamina.runtime.arguments import count
+from lamina.runtime.program import Program
+from lamina.tools import files, images
+
+
+def add_compile_options(parser: ArgumentParser, targets: str) -> None:
+    parser.add_argument("program", help="a .lam file, or an .mlir file that `lamina compile --emit` printed")
+    parser.add_argument("--entry", metavar="NAME", help="the pipeline to use (default: the file's last)")
+    parser.add_argument("--target", default="cpu", help=f"cpu (the default), cpu:scalar, cpu:NAME or {targets}")
+    parser.add_argument("--strict-fp", action="store_true", help="never reorder or fuse float arithmetic")
+    add_assignments(parser, "--size", "fixes a size at compile time, as in H=1080")
+
+
+def add_call_options(parser: ArgumentParser) -> None:
+    add_compile_options(parser, "reference")
+    add_assignments(parser, "--set", "sets a scalar parameter, as in gamma=1.8")
+    parser.add_argument("--threads", type=int, metavar="N", help="(default: one for each usable processor)")
+
+
+def add_assignments(parser: ArgumentParser, flag: str, help: str) -> None:
+    parser.add_argument(flag, type=_assignment, action="append", default=[], metavar="NAME=VALUE", help=help)
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    """The value is a number or a truth value where it reads as one, and otherwise text."""
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (name and equals):
+        raise ArgumentTypeError(f"expected NAME=VALUE, found {text!r}")
+    for read in (int, float):
+        with contextlib.suppress(ValueError):
+            return name, read(value)
+    return name, {"true": True, "false": False}.get(value.lower(), value)
+
+
+def load(options: Namespace) -> Program:
+    return api.load(
+        options.program,
+        entry=options.entry,
+        target=options.target,
+        threads=options.threads,
+        strict_fp=options.strict_fp,
+        sizes=dict(options.size),
+    )
+
+
+def read_arguments(program: Program, paths: Sequence[str], scalars: dict[str, Any]) -> dict[str, Any]:
+    """A call's arguments by name: the scalars, and a file's array for each array parameter."""
+    if len(paths) != len(program.arrays):
+        wanted = f"{count(len(program.arrays), 'input file')} ({', '.join(program.arrays) or 'it has no arrays'})"
+        raise Error(f"the program takes {wanted}, but got {len(paths)}")
+    if misplaced := [name for name in program.arrays if name in scalars]:
+        raise Error(diagnostic(f"`{misplaced[0]}` is an array, so it cannot be set", help="it is read from a file"))
+    declared = {p.name: p.element for p in program.signature.parameters} if program.signature else {}
+    sources = dict(zip(program.arrays, paths, strict=True))
+    named = {name: files.read(path, declared.get(name)) for name, path in sources.items()} | scalars
+    for parameter in program.kernel_for((), named).signature.parameters:
+        if (path := sources.get(parameter.name)) and files.is_image(path):
+            named[parameter.name] = images.fit(named[parameter.name], path, parameter)
+    return named
+
+
+def call(program: Program, named: dict[str, Any]) -> tuple[Any, ...]:
+    """The outputs. Python sees Ctrl-C only between its own steps, so machine code runs on another thread."""
+    worker = ThreadPoolExecutor(1)
+    pending = worker.submit(program.kernel_for((), named).call, (), named, None)
+    worker.shutdown(wait=False)
+    results: Any = pending.result()
+    return results if isinstance(results, tuple) else (results,)  # pyright: ignore[reportUnknownVariableType]
