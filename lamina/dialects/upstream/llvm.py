@@ -226,11 +226,10 @@ def ordering_name(ordering: IntegerAttr) -> str | None:
 class _CallOp(IRDLOperation):
     arguments = var_operand_def()
     result = opt_result_def()
-    fastmath = opt_prop_def(llvm.FastMathAttr, prop_name="fastmathFlags")
-    irdl_options = (ParsePropInAttrDict(),)
 
     def __post_init__(self) -> None:
-        for unused in ("operandSegmentSizes", "op_bundle_sizes", "CConv", "TailCallKind"):  # in upstream's generic form
+        # Upstream's generic form spells out these defaults.
+        for unused in ("operandSegmentSizes", "op_bundle_sizes", "CConv", "TailCallKind", "fastmathFlags"):
             self.properties.pop(unused, None)
         super().__post_init__()
 

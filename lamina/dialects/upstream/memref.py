@@ -84,7 +84,9 @@ class GlobalOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        properties: dict[str, Attribute] = {"sym_visibility": StringAttr(parser.parse_optional_str_literal() or "public")}
+        properties: dict[str, Attribute] = {
+            "sym_visibility": StringAttr(parser.parse_optional_str_literal() or "public")
+        }
         if parser.parse_optional_keyword("constant"):
             properties["constant"] = UnitAttr()
         properties["sym_name"] = parser.parse_symbol_name()

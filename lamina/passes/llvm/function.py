@@ -1,0 +1,143 @@
+"""The state of one function's conversion to the `llvm` dialect, and the convention by which functions are called.
+
+A converted function takes its own arguments, an address for each of its results, and the number of threads (which the
+entry function has already). It returns a status: 0, or one plus the index of an error message.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, cast
+
+from xdsl.dialects import func, llvm
+from xdsl.dialects.builtin import (
+    Float16Type,
+    Float32Type,
+    Float64Type,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    NoneAttr,
+    VectorType,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from lamina.dialects.upstream.llvm import POINTER
+from lamina.errors import Error, diagnostic
+from lamina.passes.llvm.builder import FunctionBuilder, ModuleBuilder
+from lamina.passes.llvm.outline_parallel import NOALIAS
+
+STATUS = i32
+
+Rule = Callable[..., SSAValue | Sequence[SSAValue] | None]
+"""`rule(function, op, *operands)` is given the converted operands, and gives the converted results."""
+
+
+def symbol(name: str) -> str:
+    """No C name has a dot, so a user's `gamma` or `malloc` clashes with nothing."""
+    return f"lamina.{name}"
+
+
+def unsupported(what: str) -> Error:
+    way_out = "keep to the ops and types that `lamina compile --emit vector` prints"
+    return Error(diagnostic(f"{what} cannot be converted to the `llvm` level", help=way_out))
+
+
+@cache
+def converted(type: Attribute) -> Attribute:
+    """An index is an `i64`, and a memref a bare pointer."""
+    match type:
+        case IndexType():
+            return i64
+        case IntegerType() | Float16Type() | Float32Type() | Float64Type():
+            return cast(Attribute, type)
+        case VectorType() if type.get_num_dims() == 1 and not type.get_num_scalable_dims():
+            return VectorType(converted(cast(VectorType, type).element_type), type.shape)
+        case MemRefType() if type.get_num_dims() == 1 and isinstance(type.layout, NoneAttr):
+            return POINTER
+        case _:
+            raise unsupported(f"the type {type}")
+
+
+@dataclass
+class Program:
+    """What the conversions of a module's functions share."""
+
+    rules: Mapping[str, Rule]
+    module: ModuleBuilder = field(default_factory=ModuleBuilder)
+    errors: dict[str, int] = field(default_factory=dict[str, int])
+
+
+class Function(FunctionBuilder):
+    def __init__(self, program: Program, source: func.FuncOp, is_entry: bool) -> None:
+        name, type = source.sym_name.data, source.function_type
+        if len(source.body.blocks) != 1:
+            raise unsupported(f"@{name}, whose body is not one block,")
+        if any(isinstance(output, MemRefType) for output in type.outputs):
+            raise unsupported(f"@{name}, which returns a memref,")
+        inputs = [converted(input) for input in type.inputs]
+        if is_entry:
+            unaliased = [k for k, input in enumerate(inputs) if input == POINTER]
+        else:
+            unaliased = [k for k, marks in enumerate(source.arg_attrs or ()) if NOALIAS in marks.data]
+        extra = [] if is_entry else [*(POINTER for _ in type.outputs), i64]
+        # Inlining would have LLVM optimize the body twice, with a weaker form of `noalias`.
+        super().__init__(program.module, symbol(name), [*inputs, *extra], STATUS, unaliased=unaliased, inlinable=False)
+
+        self.program, self.source = program, source
+        self.threads = self.arguments[-1]
+        self.stack_bytes = 0
+        self._allocations: SSAValue | None = None
+        self._values: dict[SSAValue, SSAValue] = {}
+        self._exit = Block(arg_types=[STATUS])
+
+    def convert_body(self) -> None:
+        count = len(self.source.args)
+        results = self.convert(self.source.body.block, self.arguments[:count])
+        for result, address in zip(results, self.arguments[count:], strict=False):
+            self.store(result, address)
+        self.jump(self._exit, [self.constant(0, STATUS)])
+        (status,) = self.start(self._exit)
+        if self._allocations is not None:
+            self.call_void("lamina_free_all", self._allocations)
+        self.give(status)
+
+    def convert(self, block: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
+        """Appends the block's ops, and gives the operands of its terminator."""
+        values, rules, terminator = self._values, self.program.rules, block.last_op
+        values.update(zip(block.args, arguments, strict=True))
+        for op in block.ops:
+            operands = self.operands(op.operands)
+            if op is terminator:
+                return operands
+            if (rule := rules.get(op.name)) is None:
+                raise unsupported(f"`{op.name}`")
+            results: Any = rule(self, op, *operands)
+            if isinstance(results, SSAValue):
+                values[op.results[0]] = results
+            elif results:
+                values.update(zip(op.results, results, strict=True))
+        return []
+
+    def operands(self, values: Sequence[SSAValue]) -> list[SSAValue]:
+        return [self._values[value] for value in values]
+
+    def live_allocations(self) -> SSAValue:
+        """The address of the list of heap blocks that this call of the function has yet to free."""
+        if self._allocations is None:
+            self._allocations = self.stack_slot(POINTER)
+            self._prologue.insert_op_before(llvm.StoreOp(self.null(), self._allocations), self._start)
+        return self._allocations
+
+    def fail_unless(self, condition: SSAValue, message: str) -> None:
+        code = 1 + self.program.errors.setdefault(message, len(self.program.errors))
+        self.leave_unless(condition, self._exit, [self.constant(code, STATUS)])
+
+    def propagate(self, status: SSAValue) -> None:
+        self.leave_unless(self.compare("eq", status, 0), self._exit, [status])
+
+
+def result_type(op: Operation) -> Attribute:
+    return converted(op.results[0].type)

@@ -1,0 +1,110 @@
+"""Converts allocations, and the `memref` and `vector` ops that touch memory."""
+
+from typing import cast
+
+from xdsl.dialects import llvm, memref
+from xdsl.dialects.builtin import MemRefType, i64
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+
+from lamina.dialects.upstream.defining import bits_of
+from lamina.errors import diagnostic
+from lamina.passes.llvm.builder import CACHE_LINE_BYTES
+from lamina.passes.llvm.function import Function, Rule, converted, result_type, symbol, unsupported
+from lamina.passes.llvm.outline_parallel import constant_of
+
+OUT_OF_MEMORY = diagnostic(
+    "out of memory for the program's intermediate arrays", help="use smaller inputs, or smaller extents"
+)
+_LARGEST_ON_STACK = 16 << 10
+_STACK_BYTES = 64 << 10  # in one function
+# The ops through which a buffer gets a second name, so that it is no longer plain what a `memref.dealloc` frees.
+_RENAMING = ("scf.for", "scf.while", "scf.yield", "scf.condition", "arith.select")
+
+
+def _element(buffer: SSAValue) -> Attribute:
+    return converted(cast(MemRefType, buffer.type).element_type)
+
+
+def _alloc(function: Function, op: Operation, *size: SSAValue) -> SSAValue:
+    buffer, type = op.results[0], result_type(op)
+    element = _element(buffer)
+    element_bytes = max(bits_of(element) // 8, 1)
+    count = constant_of(op.operands[0]) if size else cast(MemRefType, buffer.type).get_shape()[0]
+
+    room = min(_LARGEST_ON_STACK, _STACK_BYTES - function.stack_bytes)
+    fits = count is not None and 0 <= count * element_bytes <= room
+    if fits and not any(use.operation.name in _RENAMING for use in buffer.uses):
+        assert count is not None
+        function.stack_bytes += max(count * element_bytes, CACHE_LINE_BYTES)
+        return function.stack_slot(element, count, CACHE_LINE_BYTES)
+
+    arguments = [function.live_allocations(), size[0] if size else count or 0, element_bytes]
+    address = function.call("lamina_allocate", arguments, type, allocates=True)
+    function.fail_unless(function.compare("ne", address, function.null()), OUT_OF_MEMORY)
+    return address
+
+
+def _dealloc(function: Function, op: Operation, address: SSAValue) -> None:
+    origin = address.op if isinstance(address, OpResult) else None
+    if address in function.arguments or isinstance(origin, llvm.AddressOfOp):
+        raise unsupported("a `memref.dealloc` of an argument or a global")
+    if not isinstance(origin, llvm.AllocaOp):
+        function.call_void("lamina_free", address)
+
+
+def _get_global(function: Function, op: memref.GetGlobalOp) -> SSAValue:
+    return function.address_of(symbol(op.name_.string_value()))
+
+
+def _as_index(function: Function, op: Operation, address: SSAValue) -> SSAValue:
+    return function.cast("ptrtoint", address, i64)
+
+
+def _load(function: Function, op: Operation, base: SSAValue, index: SSAValue) -> SSAValue:
+    return function.load(function.offset(base, index, _element(op.operands[0])), result_type(op))
+
+
+def _store(function: Function, op: Operation, value: SSAValue, base: SSAValue, index: SSAValue) -> None:
+    function.store(value, function.offset(base, index, _element(op.operands[1])))
+
+
+def _masked_load(
+    function: Function, op: Operation, base: SSAValue, index: SSAValue, mask: SSAValue, others: SSAValue
+) -> SSAValue:
+    address = function.offset(base, index, _element(op.operands[0]))
+    return function.call("llvm.masked.load", [address, mask, others], others.type)
+
+
+def _masked_store(
+    function: Function, op: Operation, base: SSAValue, index: SSAValue, mask: SSAValue, value: SSAValue
+) -> None:
+    function.call_void("llvm.masked.store", value, function.offset(base, index, _element(op.operands[0])), mask)
+
+
+def _gather(
+    function: Function,
+    op: Operation,
+    base: SSAValue,
+    start: SSAValue,
+    lanes: SSAValue,
+    mask: SSAValue,
+    others: SSAValue,
+) -> SSAValue:
+    element = _element(op.operands[0])
+    addresses = function.offset(function.offset(base, start, element), lanes, element)
+    return function.call("llvm.masked.gather", [addresses, mask, others], others.type)
+
+
+RULES: dict[str, Rule] = {
+    "memref.alloc": _alloc,
+    "memref.dealloc": _dealloc,
+    "memref.get_global": _get_global,
+    "memref.extract_aligned_pointer_as_index": _as_index,
+    "memref.load": _load,
+    "memref.store": _store,
+    "vector.load": _load,
+    "vector.store": _store,
+    "vector.maskedload": _masked_load,
+    "vector.maskedstore": _masked_store,
+    "vector.gather": _gather,
+}
