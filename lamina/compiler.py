@@ -14,7 +14,7 @@ from lamina.dialects import facts, registry
 from lamina.errors import Error, diagnostic
 from lamina.frontends import lam
 from lamina.passes.pipelines import lowering
-from lamina.runtime import cache, native
+from lamina.runtime import cache, memory, native
 from lamina.runtime.artifact import Artifact, Binary, Request, Template
 from lamina.runtime.extents import Extents
 from lamina.runtime.kernel import Kernel, Plan
@@ -144,21 +144,23 @@ def _lower(module: ModuleOp, goal: str, target: Target) -> None:
                 raise
 
 
-def _reference_plan(module: ModuleOp, _: Sequence[Any], extents: Extents) -> Plan:
+def _reference_plan(module: ModuleOp, layouts: Sequence[Any], extents: Extents) -> Plan:
     from lamina.backends import reference
 
-    parameters = facts.signature(module).parameters
+    _, parameters, outputs, _ = facts.signature(module)
 
     def run(operands: list[Any]) -> None:
+        for index, (output, shape) in enumerate(zip(outputs, extents.outputs, strict=True), len(parameters)):
+            if operands[index] is None:
+                operands[index] = memory.allocator(shape, output.element.dtype)()
+        # The inputs are copied, since a result may be a view of one that an earlier output overwrites.
         values = [
-            np.asarray(value, p.element.dtype) if p.extents else p.element.reads_as.dtype.type(value)
+            np.array(value, p.element.dtype) if p.extents else p.element.reads_as.dtype.type(value)
             for p, value in zip(parameters, operands, strict=False)
         ]
-        results = [np.array(result, order="C") for result in reference.evaluate(module, values, extents.sizes)]
-        for index, result in enumerate(results, len(parameters)):
-            if operands[index] is None:
-                operands[index] = result
-            else:
-                np.copyto(operands[index], result)
+        for out, result in zip(
+            operands[len(parameters) :], reference.evaluate(module, values, extents.sizes), strict=True
+        ):
+            np.copyto(out, result)
 
     return run

@@ -38,7 +38,6 @@ class Executable:
 
     def plan(self, operands: Sequence[Any], extents: Extents) -> Plan:
         """The quick way where the layouts allow it. Only overlaps, which depend on addresses, are left to each call."""
-        # The plan holds the code but not the kernel, so a dropped program is freed at once, with no cycle to collect.
         given = [i for i in self._arrays if operands[i] is not None]
         if any(0 in shape for shape in extents.outputs) or not all(self._is_usable(i, operands[i]) for i in given):
             return lambda operands: self._run_on_copies(operands, extents)

@@ -64,8 +64,8 @@ class Kernel:
             raise Error(f"`{self.signature.name}` ran out of memory: {problem}") from None
         if self._gives_one_array:
             return operands[-1]
-        results = tuple([array if array.ndim else array[()] for array in operands[self._inputs :]])
-        return results if len(results) > 1 else results[0]
+        results = [array if array.ndim else array[()] for array in operands[self._inputs :]]
+        return tuple(results) if len(results) > 1 else results[0]
 
     def _one_for_each_output(self, out: Any) -> Sequence[Any]:
         outs = cast(Sequence[Any], out) if isinstance(out, tuple | list) else [out]

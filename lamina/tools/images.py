@@ -38,7 +38,8 @@ def decode(data: bytes, path: str, element: Element | None) -> Values:
         arrays = [_pixels(page.autorot()) for page in pages]
     except _vips.Error as problem:
         reason = (problem.detail.strip().splitlines() or [problem.message])[0].rpartition(": ")[2]
-        raise Error(f"cannot read {path} as a PNG, JPEG or TIFF image: {reason}") from None
+        way_out = "check that it is a whole PNG, JPEG or TIFF file, with at most 32 bits a sample; or use .npy"
+        raise Error(diagnostic(f"cannot read {path}: {reason}", help=way_out)) from None
     if len({(array.shape, array.dtype) for array in arrays}) > 1:
         raise Error(diagnostic(f"cannot read {path}: its pages differ in size or type", help="save one page of it"))
     array = arrays[0] if len(arrays) == 1 else np.stack(arrays)

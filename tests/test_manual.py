@@ -1,0 +1,53 @@
+"""Runs the examples in the README and in the pages on the Python API and the commands."""
+
+import doctest
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from lamina.tools.cli import main
+
+ROOT = Path(__file__).parent.parent
+
+
+def blocks(page, language):
+    found = re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+    assert found
+    return found
+
+
+@pytest.fixture(autouse=True)
+def _beside_the_examples(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_python_examples_hold(page):
+    exec("\n".join(blocks(page, "python")), {})
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/commands.md"])
+def test_commands_print_what_is_shown(page, capsys):
+    for example in re.split(r"^\$ lamina ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
+        command, _, shown = example.partition("\n")
+        assert main(shlex.split(command)) == shown.startswith("error:"), capsys.readouterr().err
+        printed = "".join(capsys.readouterr())
+        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+
+
+def test_readme_shows_the_demo_and_its_result():
+    assert Path("examples/quickstart/sketch.lam").read_text() in (ROOT / "README.md").read_text()
+    assert main(["run", "examples/quickstart/sketch.lam", "examples/quickstart/coffee.jpg", "-o", "sketch.png"]) == 0
+    made, shown = (np.asarray(Image.open(path), int) for path in ("sketch.png", ROOT / "docs/sketch.png"))
+    assert np.abs(made - shown).mean() < 1  # JPEG decoders may differ in the last bit
+
+
+def test_readme_links_lead_somewhere():
+    links = re.findall(r"\]\(([^)]+)\)", (ROOT / "README.md").read_text())
+    assert [link for link in links if not (ROOT / link).exists()] == []
