@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
 
 from lamina.dialects import image
+from lamina.errors import Error
 from lamina.frontends.lam import arithmetic, interface, shapes, syntax
 from lamina.frontends.lam.arguments import match_arguments
 from lamina.frontends.lam.expressions import Evaluator
@@ -67,16 +68,24 @@ def call(
     arguments = _arguments(evaluate, callee, node, scope, inner)
     types = {key: element for key, element in inner.names.items() if isinstance(element, Element)}
     symbol = instantiate(callee, types, node.span)
-    results = [
-        shapes.shape_of(evaluate, label, replace(output.type, border=None), inner)
-        for label, output in zip(labels, definition.outputs, strict=True)
-    ]
+    outputs = zip(labels, definition.outputs, strict=True)
+    results = [_shape_at_call(evaluate, label, output, inner, node) for label, output in outputs]
     for label, shape in zip(labels, results, strict=True):
         shapes.require_valid_extents(emit, label, shape, node.span)
     op = func.CallOp(symbol, arguments, [image.ArrayType.of(shape.element, len(shape.extents)) for shape in results])
     op.attributes["lamina.node"] = StringAttr(labels[0])
     emit.add(op)
     return [emit.shaped(*result) for result in zip(labels, op.results, results, strict=True)]
+
+
+def _shape_at_call(
+    evaluate: Evaluator, label: str, parameter: syntax.Parameter, inner: Scope, node: syntax.Call
+) -> Shape:
+    """One of the callee's types, in terms of the caller's values."""
+    try:
+        return shapes.shape_of(evaluate, label, replace(parameter.type, border=None), inner)
+    except Error as error:
+        raise node.span.as_caller_of(error, node.callee.text) from None
 
 
 def _arguments(evaluate: Evaluator, callee: Pipeline, node: syntax.Call, scope: Scope, inner: Scope) -> list[SSAValue]:
@@ -114,6 +123,6 @@ def _arguments(evaluate: Evaluator, callee: Pipeline, node: syntax.Call, scope: 
             fitted = shapes.fit(emit, value, element, f"`{key}` of `{name}`", given.get(key, node).span)
             inner.names[key], operands[key] = as_run_time(fitted), emit.value(fitted)
     for key, shape in found.items():
-        expected = shapes.shape_of(evaluate, key, replace(parameters[key].type, border=None), inner)
+        expected = _shape_at_call(evaluate, key, parameters[key], inner, node)
         shapes.require_same(emit, expected, shape, f"`{key}` of `{name}`", given[key].span)
     return [*(operands[key] for key in parameters), *emit.values(list(sizes.values()))]

@@ -9,7 +9,7 @@ from lamina.errors import Error
 from lamina.frontends.lam import arithmetic, syntax
 from lamina.frontends.lam.emitter import Emitter
 from lamina.frontends.lam.expressions import Evaluator, length, no_terms
-from lamina.frontends.lam.limits import MAX_AXES, MAX_LOOP_NESTING, Budget
+from lamina.frontends.lam.limits import MAX_AXES, Budget
 from lamina.frontends.lam.scopes import Scope
 from lamina.frontends.lam.values import Constant, Scalar, Table
 from lamina.scalars import F64, I64
@@ -46,8 +46,6 @@ class ConstantEvaluator(Evaluator):
         return Table(const.name.text, np.array([entry.number for entry in entries], element.dtype).reshape(extents))
 
     def reduce(self, kind: Reduction, node: syntax.Reduce, scope: Scope) -> Scalar:
-        if len(node.clauses) > MAX_LOOP_NESTING:
-            raise node.span.error(f"loops nest more than {MAX_LOOP_NESTING} deep")
         points: list[tuple[Constant, Scope]] = []
         for point in self._points(node.clauses, scope):
             points.append((self.constant(node.term, point), point))
@@ -76,7 +74,7 @@ class ConstantEvaluator(Evaluator):
 
     def _iterations(self, loop: syntax.Loop, point: Scope) -> Iterator[Scope]:
         values = self.unrolled(loop, point)
-        self.budget.spend(loop.span, length(values))
+        self.budget.spend(loop.span, length(values) * (1 + len(point.names)))
         return (Scope(point.parent, [*point.names.items(), (loop.name.text, Constant.of(value))]) for value in values)
 
 

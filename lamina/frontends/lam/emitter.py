@@ -21,6 +21,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.dialects import image
+from lamina.frontends.lam.limits import MAX_LOOP_NESTING
+from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.values import Array, Computed, Constant, Origin, Scalar, Shape, Table, TableEntry
 from lamina.scalars import BOOL, F32, F64, I64, OPERATIONS, Element
 
@@ -34,7 +36,13 @@ class Frame:
     block: Block
     known: ChainMap[Hashable, Any]
     level: "Frame | None" = None  # the body of the function or `repeat` around it, unless it is one
-    loops: int = 0  # how many ranges are open, here and in the blocks around
+    loops: int = 0  # how many are open, here and in the blocks around
+
+    def open_loop(self, span: Span) -> None:
+        self.loops += 1
+        if self.loops > MAX_LOOP_NESTING:
+            cause = f"`repeat` blocks and `for` clauses nest more than {MAX_LOOP_NESTING} deep"
+            raise span.error(cause, "merge some of them, or give an inner reduction a stage of its own")
 
     def discard(self) -> None:
         """Drops a body that turned out not to be needed, and with it its uses of other values."""
@@ -69,7 +77,7 @@ class Emitter:
 
     def stage_frame(self) -> Frame:
         """For the body of a stage or update, which shares no reads with the code around it."""
-        return Frame(Block(), ChainMap(), self.level)
+        return Frame(Block(), ChainMap(), self.level, self.level.loops)
 
     def inner_frame(self) -> Frame:
         """For the body of a reduction or a `repeat`."""

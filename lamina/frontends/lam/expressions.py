@@ -9,7 +9,7 @@ from lamina.errors import Error
 from lamina.frontends.lam import arithmetic, syntax
 from lamina.frontends.lam.arguments import match_arguments, positional
 from lamina.frontends.lam.emitter import Emitter
-from lamina.frontends.lam.limits import MAX_LOOP_NESTING, MAX_MEDIAN_TERMS, Budget
+from lamina.frontends.lam.limits import MAX_MEDIAN_TERMS, Budget
 from lamina.frontends.lam.scopes import Builtin, Family, Function, Pipeline, Scope, Value, kind_of
 from lamina.frontends.lam.spans import Span, counted, one_of
 from lamina.frontends.lam.stages import Stage
@@ -132,11 +132,7 @@ class Evaluator:
     def open_range(self, name: syntax.Name, start: Scalar, stop: Scalar, step: Scalar) -> Computed:
         """Runs the rest of the current block for each value, which this gives."""
         emit = self.emit
-        emit.frame.loops += 1
-        if emit.frame.loops > MAX_LOOP_NESTING:
-            raise name.span.error(
-                f"loops nest more than {MAX_LOOP_NESTING} deep", "give an inner reduction its own stage"
-            )
+        emit.frame.open_loop(name.span)
         error = None if isinstance(step, Constant) else emit.error(name.span.diagnostic("the step of a `range` is 0"))
         op = image.RangeOp(emit.value(start), emit.value(stop), emit.value(step), error)
         return Computed(emit.result(op, name.text), Origin.data)

@@ -3,16 +3,24 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from lark import Token, Transformer, v_args  # pyright: ignore[reportUnknownVariableType]
+import lark
+from lark import Token, Transformer
 
 from lamina.frontends.lam import syntax
 from lamina.frontends.lam.syntax import Clause, Expression, Name, Reference
 
+_Class = TypeVar("_Class", bound=type)
+
 
 def _with_words(method: Callable[..., Any], _rule: str, children: list[Any], _meta: object) -> Any:
     return method(*(child.value if isinstance(child, Token) else child for child in children))
+
+
+def _given_words(transformer: _Class) -> _Class:
+    """Has each method take the rule's children as its arguments, with a `Name` for each token."""
+    return cast(Any, lark).v_args(wrapper=_with_words)(transformer)
 
 
 def _string(word: Name) -> str:
@@ -34,7 +42,7 @@ def _number(word: Name) -> bool | int | float:
         raise word.span.error(f"`{text}` is not a number", "numbers look like 42, 0xff, 0.5 and 1e-3") from None
 
 
-@v_args(wrapper=_with_words)
+@_given_words
 class Nodes(Transformer[Token, list[syntax.Item]]):
     """A method for each rule of the grammar, run as the parser reduces it, so that depth costs no recursion."""
 

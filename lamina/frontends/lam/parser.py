@@ -78,7 +78,7 @@ def parse_file(file: File) -> list[syntax.Item]:
         for token in tokens.prepare(parser.lexer_thread.lex(parser.parser_state), file, opened):
             parser.feed_token(token)
     except UnexpectedCharacters as error:
-        character = file.text[start := error.pos_in_stream or 0]
+        character = file.text[start := cast(int, error.pos_in_stream)]
         help = _HINTS.get(character) if character.isascii() else "only comments and quoted text may go beyond ASCII"
         raise Span(file, start, start + 1).error(f"unexpected character {character!r}", help) from None
     except UnexpectedToken as error:

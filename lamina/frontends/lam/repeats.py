@@ -35,6 +35,7 @@ def repeat(
     evaluate.budget.spend(span, len(stages))
     initial = [stage.use_as_array(emit, span).value for stage in stages]
     with emit.inside(emit.inner_frame()) as block:
+        emit.frame.open_loop(span)
         number = Computed(emit.argument("round", I64), Origin.round)
         arguments = [emit.argument(s.label, image.array_type(v)) for s, v in zip(stages, initial, strict=True)]
         _continue_from(emit, stages, arguments)
