@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from lamina.frontends.lam.spans import Span
 
 MAX_CHARACTERS = 1_000_000  # in a file and its imports together
+MAX_TOKENS = 200_000  # in one file
 MAX_FILES = 256
 MAX_IMPORT_DEPTH = 32
 MAX_NAME_LENGTH = 200
 MAX_NESTING = 100  # of brackets; and of expressions, blocks and calls together
 MAX_LOOP_NESTING = 32  # of `repeat` blocks and `for` clauses
 MAX_ITERATIONS = 10_000  # of a `for` block, times those of the blocks around it
-MAX_TERMS = 200_000  # names, numbers, operators and statements, once loops, functions and calls are expanded
+MAX_TERMS = 100_000  # names, numbers, operators and statements, once loops, functions and calls are expanded
 MAX_AXES = 8
 MAX_EXPONENT = 64  # of an integer power
 MAX_MEDIAN_TERMS = 1024

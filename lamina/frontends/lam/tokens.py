@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from lark import Token
 
-from lamina.frontends.lam.limits import MAX_NAME_LENGTH, MAX_NESTING
+from lamina.errors import Error
+from lamina.frontends.lam.limits import MAX_NAME_LENGTH, MAX_NESTING, MAX_TOKENS
 from lamina.frontends.lam.spans import File, Span
 from lamina.frontends.lam.syntax import Name
 
@@ -30,7 +31,7 @@ def _follow_brackets(opened: list[Name], word: Name) -> None:
             raise _unclosed(opener)
 
 
-def _unclosed(opener: Name) -> Exception:
+def _unclosed(opener: Name) -> Error:
     return opener.span.error(f"this `{opener.text}` is never closed", f"add the missing `{_CLOSERS[opener.text]}`")
 
 
@@ -47,9 +48,11 @@ def prepare(lexed: Iterable[Token], file: File, opened: list[Name]) -> Iterator[
     """
     previous = "_END"
     end: Name | None = None  # held back, since a line that starts with `{` or `->` continues the one before
-    for token in lexed:
+    for count, token in enumerate(lexed):
         start = token.start_pos or 0
         word, type = Name(Span(file, start, start + len(token)), str(token)), token.type
+        if count == MAX_TOKENS:
+            raise word.span.error(f"a file has at most {MAX_TOKENS:,} tokens", "pass large tables as array arguments")
         if type == "_END":
             end = end or (word if not opened or opened[-1].text == "{" else None)
             continue

@@ -29,6 +29,7 @@ def op_count(module):
 
 REFUSED = {
     "characters": ("#" * 1_000_001, "1,000,000 characters"),
+    "tokens": ("\n" * 200_001, "200,000 tokens"),
     "name": (point("a" * 201), "200 characters"),
     "digits": (point("1" * 5000), "200 characters"),
     "brackets": (point("(" * 10_000 + "x" + ")" * 10_000), "nest more than 100"),
@@ -40,11 +41,11 @@ REFUSED = {
     "functions": (point("f500(x)", chain("def f0(v) = v", "def f{i}(v) = f{h}(v)", 500)), "nest more than 100"),
     "self-application": (point("f(f)", "def f(g) = g(g)"), "nest more than 100"),
     "pipelines": (calls(" {{ out = p{h}(a) }}", 200), "nest more than 100"),
-    "inlining": (calls(" {{ b = p{h}(a)\n out = p{h}(b) }}", 40), "200,000 terms"),
+    "inlining": (calls(" {{ b = p{h}(a)\n out = p{h}(b) }}", 40), "100,000 terms"),
     "clauses": (point("sum(x " + "".join(f"for i{i} in range(2) " for i in range(33)) + ")"), "more than 32"),
     "unrolling": (pipeline("for i in range(-2**62, 2**62 + 2**61) { }"), "at most 10,000 times"),
     "nested unrolling": (pipeline("for i in range(1000) { for j in range(1000) { } }"), "at most 10,000 times"),
-    "folding": ("const S = sum(i for i in range(10**18))", "200,000 terms"),
+    "folding": ("const S = sum(i for i in range(10**18))", "100,000 terms"),
     "exponent": (point("2**2**99"), "exponent is at most 64"),
     "axes": (pipeline("f[b, c, d, e, g, h, i, j, k] = 0"), "at most 8 axes"),
     "table axes": ("const T = " + "[" * 9 + "1" + "]" * 9, "at most 8 axes"),
