@@ -53,32 +53,30 @@ class NativeCode:
         with _lock:
             if not _support:
                 _load_support(support_object)
-        # A linker never forgets a library's name, so each program has its own, which goes with it.
-        self._linker, self._library = _link(object_code, _support, [ENTRY])
+        self._library = _link(object_code, _support, [ENTRY])
         self.address: int = self._library[ENTRY]
 
 
 def _load_support(support_object: bytes) -> None:
     _llvm.initialize_native_target()
     _llvm.initialize_native_asmprinter()
-    linker, library = _link(support_object, {}, [*SUPPORT_SYMBOLS, AFTER_FORK])
-    linker.detach()  # never unloaded, since the pool's threads run this code until the process ends
+    library = _link(support_object, {}, [*SUPPORT_SYMBOLS, AFTER_FORK])
+    library.detach()  # never unloaded, since the pool's threads run this code until the process ends
     os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(library[AFTER_FORK]))
     _support.update({name: library[name] for name in SUPPORT_SYMBOLS})
 
 
-def _link(object_code: bytes, imports: dict[str, int], exports: list[str]) -> tuple[Any, Any]:
-    """A new linker that owns the code, and the addresses of `exports` by name."""
+def _link(object_code: bytes, imports: dict[str, int], exports: list[str]) -> Any:
+    """What owns the code, and gives the addresses of `exports` by name."""
     builder = _llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
     for name, address in imports.items():
         builder.import_symbol(name, address)
     for name in exports:
         builder.export_symbol(name)
+    # A linker never forgets a library, so each has a linker of its own, which goes with it.
     linker = _llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
     try:
-        library = builder.link(linker, "lamina")
+        return builder.link(linker, "lamina")
     except RuntimeError as error:
         cause = f"the compiled code cannot be linked: {error}"
         raise Error(diagnostic(cause, help="it may call only Lamina's support code and the C library")) from None
-    library.detach()
-    return linker, library

@@ -19,8 +19,8 @@ _llvm: Any = binding
 _llvm.initialize_all_targets()
 _llvm.initialize_all_asmprinters()
 
-# The code is already vectorized and unrolled. Level 1 still has LICM, CSE and instruction combining, and code generation
-# has strength reduction.
+# The code is already vectorized and unrolled. Level 1 still has LICM, CSE and instruction combining, and code
+# generation has strength reduction.
 _OPTIMIZATION_LEVEL = 1
 _CODE_GENERATION_LEVEL = 2
 
@@ -83,7 +83,9 @@ def _optimized(module: ModuleOp) -> tuple[Any, Any]:
     tuning = _llvm.create_pipeline_tuning_options(speed_level=_OPTIMIZATION_LEVEL)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = False
     passes = _llvm.create_pass_builder(machine, tuning)
-    passes.getModulePassManager().run(parsed, passes)
+    manager = passes.getModulePassManager()
+    manager.run(parsed, passes)
+    _llvm.NewPassManager._dispose(manager)  # llvmlite's `close` misses this, and leaks the pipeline
     return machine, parsed
 
 

@@ -1,6 +1,7 @@
 """`affine`: loops, loads and stores, in upstream's syntax."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Self, cast
 
 from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, MemRefType
@@ -157,16 +158,17 @@ def _print_bound(printer: Printer, map: AffineMapAttr, operands: Sequence[SSAVal
                 printer.print_list(operands[dims:], printer.print_ssa_value)
 
 
-def _parse_bound(parser: Parser, combiner: str) -> tuple[AffineMapAttr, list[SSAValue]]:
+def _parse_bound(parser: Parser, combiner: str) -> tuple[AffineMapAttr, Sequence[SSAValue]]:
     parser.parse_optional_keyword(combiner)
-    if (operand := parser.parse_optional_operand()) is not None:
+    if (operand := parser.parse_optional_operand(_INDEX)) is not None:
         return AffineMapAttr(_IDENTITY), [operand]
     if (constant := parser.parse_optional_integer(allow_boolean=False)) is not None:
         return AffineMapAttr(AffineMap(0, 0, (AffineConstantExpr(constant),))), []
     if not isinstance(map := parser.parse_attribute(), AffineMapAttr):
         parser.raise_error(f"expected a number, a value or an affine map as a bound, found {map}")
-    dims = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_operand)
-    symbols = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_operand) or []
+    parse_index = partial(parser.parse_operand, type=_INDEX)
+    dims = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_index)
+    symbols = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parse_index) or []
     if (len(dims), len(symbols)) != (map.data.num_dims, map.data.num_symbols):
         parser.raise_error(f"expected an operand for each dim and symbol of {map}")
     return map, dims + symbols
@@ -219,8 +221,8 @@ def _parse_access(parser: Parser) -> tuple[list[SSAValue], AffineMapAttr, dict[s
     def parse_optional_name() -> AffineExpr | None:
         if parser.parse_optional_keyword("symbol"):
             with parser.in_parens():
-                return AffineSymExpr(symbols.setdefault(parser.parse_operand(), len(symbols)))
-        operand = parser.parse_optional_operand()
+                return AffineSymExpr(symbols.setdefault(parser.parse_operand(type=_INDEX), len(symbols)))
+        operand = parser.parse_optional_operand(_INDEX)
         return None if operand is None else AffineDimExpr(dims.setdefault(operand, len(dims)))
 
     memref = parser.parse_unresolved_operand()
@@ -283,10 +285,11 @@ class StoreOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_operand()
+        value = parser.parse_unresolved_operand()
         parser.parse_punctuation(",")
-        operands, map, attributes, _ = _parse_access(parser)
-        return cls.create(operands=[value, *operands], properties={"map": map}, attributes=attributes)
+        operands, map, attributes, element = _parse_access(parser)
+        operands = [parser.resolve_operand(value, element), *operands]
+        return cls.create(operands=operands, properties={"map": map}, attributes=attributes)
 
 
 Affine = Dialect("affine", [ForOp, LoadOp, StoreOp, YieldOp])

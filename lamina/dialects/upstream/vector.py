@@ -1,6 +1,6 @@
 """`vector`: xDSL's, with `step` and `gather`."""
 
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from xdsl.dialects import vector
 from xdsl.dialects.builtin import IndexType, MemRefType, VectorType, i1
@@ -55,8 +55,7 @@ class GatherOp(IRDLOperation):
     )
 
     def verify_(self) -> None:
-        type, source = self.result.type, self.memref.type
-        assert isinstance(source, MemRefType)
+        type, source = self.result.type, cast(MemRefType, self.memref.type)
         require(element_of(type) == source.element_type, f"lanes of the elements of {source}", type)
         require(len(self.offsets) == source.get_num_dims(), "an offset for each axis", len(self.offsets))
         require(self.mask.type == with_element(type, i1), "a mask with an `i1` for each lane", self.mask.type)

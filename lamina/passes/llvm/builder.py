@@ -66,7 +66,8 @@ class ModuleBuilder:
             self._declarations[name] = llvm.FuncOp(name, type, linkage, other_props={"res_attrs": fresh})
 
     def ops(self) -> list[Operation]:
-        return list(({**self._declarations, **self._definitions}).values())
+        elsewhere = [op for name, op in self._declarations.items() if name not in self._definitions]
+        return [*elsewhere, *self._definitions.values()]
 
 
 class FunctionBuilder:

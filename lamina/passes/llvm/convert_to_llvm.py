@@ -23,7 +23,7 @@ class ConvertToLlvmPass(ModulePass):
     """Turns `func`, `scf`, `memref`, `vector`, `arith` and `math` ops into the `llvm` dialect.
 
     The one exported function is `int32 lamina_entry(const int64 *slots)`. It returns 0, or one plus an index into a new
-    `lamina.errors`, and frees what it allocated either way. Loops that `outline-parallel` has left go to the thread pool.
+    `lamina.errors`, and frees what it allocated either way. Outlined parallel loops go to the thread pool.
     """
 
     name = "convert-to-llvm"

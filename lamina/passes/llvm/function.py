@@ -54,7 +54,7 @@ def converted(type: Attribute) -> Attribute:
         case IntegerType() | Float16Type() | Float32Type() | Float64Type():
             return cast(Attribute, type)
         case VectorType() if type.get_num_dims() == 1 and not type.get_num_scalable_dims():
-            return VectorType(converted(cast(VectorType, type).element_type), type.shape)
+            return VectorType(converted(type.element_type), type.shape)
         case MemRefType() if type.get_num_dims() == 1 and isinstance(type.layout, NoneAttr):
             return POINTER
         case _:

@@ -13,7 +13,10 @@ _UNUSED_LANE = -1
 _REDUCTIONS = {
     "integer": {
         **{name: name for name in ("add", "mul", "and", "or", "xor")},
-        "minsi": "smin", "maxsi": "smax", "minui": "umin", "maxui": "umax",
+        "minsi": "smin",
+        "maxsi": "smax",
+        "minui": "umin",
+        "maxui": "umax",
     },
     "float": {"add": "fadd", "mul": "fmul"},
 }
@@ -84,7 +87,7 @@ def _reduction(function: Function, op: vector.ReductionOp, value: SSAValue, *ini
     if kind == "integer":
         total = function.call(f"llvm.vector.reduce.{name}", [value], result_type(op))
     else:
-        # Halving, with the odd lanes last, is one order on every CPU; LLVM's own reductions have either none or a slow one.
+        # Halving, with the odd lanes last, is one order on every CPU; LLVM's own have no order, or a slow one.
         while (length := _length(value)) > 1:
             half = length // 2
             if length % 2:

@@ -1,4 +1,4 @@
-"""A counting event with one waiter, which spins for a moment before it sleeps. Without a sleeper it needs no system call."""
+"""A counting event with one waiter, which spins for a moment before it sleeps. Only sleep needs a system call."""
 
 from enum import IntEnum
 

@@ -1,4 +1,4 @@
-"""The `f16` conversions that LLVM calls where the CPU has no instruction, and that a C compiler's library would bring."""
+"""The `f16` conversions that LLVM calls where the CPU has no instruction; C programs get them from libgcc."""
 
 from xdsl.dialects.builtin import f16, f32, f64, i16, i32, i64
 from xdsl.ir import SSAValue

@@ -1,4 +1,4 @@
-"""The thread pool: `int32 lamina_parallel_for(task, context, count, threads)` calls `task(context, index)` for each index.
+"""The thread pool: `lamina_parallel_for(task, context, count, threads)` calls `task(context, index)` for each index.
 
 The caller sits in seat 0 and each worker in a seat of its own. Every seat gets the same stretch of the indices on each
 call, so that it finds its data in its cache; when that runs out it takes from the other seats. The caller only offers
