@@ -17,3 +17,7 @@ class Target(NamedTuple):
     @property
     def vector_bytes(self) -> int:
         return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
+
+    @property
+    def has_fma(self) -> bool:
+        return self.has("fma") or self.triple.startswith(("aarch64", "arm64"))

@@ -11,6 +11,7 @@ from lamina.analysis.expr import (
     TRUE,
     ZERO,
     Expr,
+    assume,
     const,
     from_bits,
     index,
@@ -21,7 +22,6 @@ from lamina.analysis.expr import (
     operation,
     postorder,
     terms_of,
-    truncate,
 )
 from lamina.analysis.proofs import at_most
 from lamina.analysis.ranges import FULL, Range
@@ -114,8 +114,8 @@ def rebuilt(expr: Expr, args: Sequence[Expr]) -> Expr:
             return load(expr.data, args)
         case "reduce":
             return reduction(expr.data, args[0], args[2:], args[1])
-        case "truncate":
-            return apply("to_i64", *args) if args[0].is_constant else truncate(args[0], expr.data)
+        case "assume":
+            return assume(args[0], expr.data)
         case "from_bits":
             return from_bits(args[0], expr.data)
         case _:

@@ -15,7 +15,8 @@ Besides the operations of `lamina.scalars`, an expression's `op` is one of:
 | `sum`       | terms                      | coefficients, constant   | a linear combination of integers                |
 | `load`      | indices                    | an `Array`               | an element, which is safe to read               |
 | `reduce`    | term, condition, *indices  | the kind                 | see `lamina.analysis.reductions`                |
-| `truncate`  | a float                    | the result's `Range`     | the integer part of a float known to fit        |
+| `assume`    | an integer                 | a `Range`                | the same, known to lie in that range            |
+| `truncate`  | a float                    |                          | the integer part of a float known to fit        |
 | `fma`       | a, b, c                    |                          | `a * b + c`, rounded once                       |
 | `to_bits`   | a float                    |                          | its bits, as a signed integer                   |
 | `from_bits` | an integer                 | the float type           | the float with its low bits                     |
@@ -54,6 +55,10 @@ class Array(Name):
 
     element: Element
     range: Range
+
+    def element_at(self, indices: tuple[int, ...]) -> float | None:
+        """The element, if it is known at compile time."""
+        return None
 
 
 class Expr:
@@ -179,11 +184,14 @@ def index(name: str | Name, lo: Expr, hi: Expr) -> Expr:
 
 
 def load(array: Array, indices: Iterable[Expr]) -> Expr:
-    return node("load", array.element.reads_as, tuple(indices), array, lambda: array.range)
+    indices, type = tuple(indices), array.element.reads_as
+    if all(i.is_constant for i in indices) and (known := array.element_at(tuple(i.data for i in indices))) is not None:
+        return const(known, type)
+    return node("load", type, indices, array, lambda: array.range)
 
 
-def truncate(value: Expr, values: Range) -> Expr:
-    return node("truncate", I64, (value,), values, lambda: values)
+def assume(value: Expr, values: Range) -> Expr:
+    return value if value.range.within(values) else node("assume", I64, (value,), values, lambda: values)
 
 
 def from_bits(bits: Expr, type: Element) -> Expr:
@@ -193,7 +201,7 @@ def from_bits(bits: Expr, type: Element) -> Expr:
 def operation(name: str, *args: Expr) -> Expr:
     """The operation as it stands, or its value if every operand is constant."""
     known, operand_type = OPERATIONS.get(name), args[-1].type
-    type = I64 if name == "to_bits" else (known and known.gives) or operand_type
+    type = I64 if name in ("to_bits", "truncate") else (known and known.gives) or operand_type
     if known and all(arg.is_constant for arg in args):
         return const(known(*(arg.type.dtype.type(arg.data) for arg in args)).item(), type)
 
@@ -205,10 +213,23 @@ def operation(name: str, *args: Expr) -> Expr:
     return node(name, type, args, None, values)
 
 
+def kept_whole(value: Expr) -> Expr:
+    """The same integer, which no sum will take apart."""
+    return node("assume", I64, (value,), value.range, lambda: value.range) if value.op == "sum" else value
+
+
+def with_args(expr: Expr, args: Sequence[Expr]) -> Expr:
+    """The same expression from other operands of equal value. Its range stands, and nothing is simplified."""
+    return node(expr.op, expr.type, tuple(args), expr.data, lambda: expr.range)
+
+
 def terms_of(expr: Expr) -> tuple[dict[Expr, int], int]:
     """An integer as coefficients of terms, and a constant."""
     if expr.op == "sum":
-        return dict(zip(expr.args, expr.data[0], strict=True)), expr.data[1]
+        terms = dict.fromkeys(expr.args, 0)
+        for term, coefficient in zip(expr.args, expr.data[0], strict=True):
+            terms[term] += coefficient
+        return terms, expr.data[1]
     return ({}, expr.data) if expr.is_constant else ({expr: 1}, 0)
 
 

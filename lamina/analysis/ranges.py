@@ -56,8 +56,8 @@ def of_operation(name: str, type: Element, operand_type: Element, operands: Sequ
         return hull(operands[1:])
     if type is BOOL:
         return FULL[BOOL]
-    if name == "to_bits":
-        return FULL[Element.i32 if operand_type is F32 else I64]
+    if name in ("to_bits", "truncate", "divide"):
+        return FULL[Element.i32 if name == "to_bits" and operand_type is F32 else I64]
     if name.startswith("to_"):
         return _converted(name, operand_type, operands[0])
     return _floating(name, type, *operands) if type.is_float else _integer(name, *operands)

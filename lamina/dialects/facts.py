@@ -32,9 +32,16 @@ ERRORS = "lamina.errors"  # whole diagnostics: `image` ops give an index, and co
 
 # On a loop.
 PARALLEL = "lamina.parallel"  # true: its iterations are independent tasks for the thread pool
-VECTORIZE = "lamina.vectorize"  # true: its iterations, a constant number, are independent and become lanes
+VECTORIZE = "lamina.vectorize"  # a number of lanes: its iterations are independent, and come in whole vectors
+OVERLAP = "lamina.overlap"  # true: instead, there are none or at least one vector's, and any may be repeated
+REDUCTION = (
+    "lamina.reduction"  # with VECTORIZE: the `vector.reduction` kind of its one carried value, which starts neutral
+)
 
-# On an op with one integer result.
+# On a math function.
+DOMAIN = "lamina.domain"  # [least, greatest, may be NaN] for each operand
+
+# On an integer argument, or an op with one integer result.
 RANGE = "lamina.range"  # [least, greatest]: the result's bits are those of a number in this range
 
 

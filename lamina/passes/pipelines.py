@@ -1,12 +1,73 @@
 """The standard order of passes, level by level."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from lamina.dialects.facts import LEVELS
+from lamina.dialects import facts
+from lamina.passes.affine.expand_math import ExpandMathPass
+from lamina.passes.affine.lower import LowerAffinePass
+from lamina.passes.hpvm.from_image import ImageToHpvmPass
+from lamina.passes.hpvm.merge_nodes import MergeNodesPass
+from lamina.passes.image.check_reads import CheckReadsPass
+from lamina.passes.image.choose_lanes import ChooseLanesPass
+from lamina.passes.image.fuse import FusePass
+from lamina.passes.image.inline import InlinePass
+from lamina.passes.image.lowering.to_affine import ImageToAffinePass
+from lamina.passes.image.parallelize import ParallelizePass
+from lamina.passes.image.separate_windows import SeparateWindowsPass
+from lamina.passes.image.split_reductions import SplitReductionsPass
+from lamina.passes.image.split_scatters import SplitScattersPass
+from lamina.passes.image.tabulate import TabulatePass
+from lamina.passes.image.tile import TilePass
+from lamina.passes.image.unroll_reductions import UnrollReductionsPass
+from lamina.passes.llvm.convert_to_llvm import ConvertToLlvmPass
+from lamina.passes.llvm.outline_parallel import OutlineParallelPass
+from lamina.passes.vector.narrow import NarrowLanesPass
+from lamina.passes.vector.vectorize import VectorizePass
 from lamina.target import Target
+
+
+@dataclass(frozen=True)
+class SetTargetPass(ModulePass):
+    """Records the processor that the passes after it generate code for. `features` are LLVM's, apart by spaces."""
+
+    name = "set-target"
+    triple: str
+    cpu: str
+    features: str = ""
+    scalar: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        facts.set_target(op, Target(self.triple, self.cpu, tuple(self.features.split()), self.scalar))
+
+
+_REWRITES = [
+    SeparateWindowsPass,
+    UnrollReductionsPass,
+    InlinePass,
+    TabulatePass,
+    InlinePass,  # what is now only a lookup may no longer be worth storing
+    SplitReductionsPass,
+    SplitScattersPass,
+]
+_SCHEDULING = [ChooseLanesPass, ParallelizePass, FusePass, TilePass]
+_TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
+    "hpvm": [ImageToHpvmPass],
+    "affine": [MergeNodesPass, CheckReadsPass, *_REWRITES, *_SCHEDULING, ImageToAffinePass],
+    "vector": [ExpandMathPass, LowerAffinePass, VectorizePass, NarrowLanesPass],
+    "llvm": [OutlineParallelPass, ConvertToLlvmPass],
+}
 
 
 def lowering(source: str, goal: str, target: Target) -> list[ModulePass]:
     """The passes that take a module at level `source` to level `goal`."""
-    steps: dict[str, list[ModulePass]] = {"hpvm": [], "affine": [], "vector": [], "llvm": []}
-    return [step for level in LEVELS[LEVELS.index(source) + 1 : LEVELS.index(goal) + 1] for step in steps[level]]
+    steps: list[ModulePass] = []
+    for level in facts.LEVELS[facts.LEVELS.index(source) + 1 : facts.LEVELS.index(goal) + 1]:
+        if level == "affine":
+            steps.append(SetTargetPass(target.triple, target.cpu, " ".join(target.features), target.scalar))
+        steps += (make() for make in _TO_LEVEL[level])
+    return steps

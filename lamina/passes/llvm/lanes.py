@@ -1,5 +1,6 @@
 """Converts the `vector` ops that move and combine lanes."""
 
+from functools import reduce
 from typing import Any, cast
 
 from xdsl.dialects import vector
@@ -18,7 +19,7 @@ _REDUCTIONS = {
         "minui": "umin",
         "maxui": "umax",
     },
-    "float": {"add": "fadd", "mul": "fmul"},
+    "float": {"add": "fadd", "mul": "fmul", "minnumf": "minnum", "maxnumf": "maxnum"},
 }
 
 
@@ -83,6 +84,11 @@ def _reduction(function: Function, op: vector.ReductionOp, value: SSAValue, *ini
     kind, combiner = kind_of(value.type), op.kind.data.value
     if (name := _REDUCTIONS[kind].get(combiner)) is None:
         raise unsupported(f"a `{combiner}` reduction of {value.type}")
+
+    def combined(a: SSAValue, b: SSAValue) -> SSAValue:
+        is_intrinsic = combiner.startswith(("min", "max"))
+        return function.call(f"llvm.{name}", [a, b], a.type) if is_intrinsic else function.binary(name, a, b)
+
     rest = list(initial)
     if kind == "integer":
         total = function.call(f"llvm.vector.reduce.{name}", [value], result_type(op))
@@ -92,17 +98,9 @@ def _reduction(function: Function, op: vector.ReductionOp, value: SSAValue, *ini
             half = length // 2
             if length % 2:
                 rest.append(_lane(function, value, function.constant(length - 1)))
-            halves = _lanes(function, value, range(half)), _lanes(function, value, range(half, 2 * half))
-            value = function.binary(name, *halves)
+            value = combined(_lanes(function, value, range(half)), _lanes(function, value, range(half, 2 * half)))
         total = _lane(function, value, function.constant(0))
-    for term in rest:
-        is_extreme = name.endswith(("min", "max"))
-        total = (
-            function.call(f"llvm.{name}", [total, term], term.type)
-            if is_extreme
-            else function.binary(name, total, term)
-        )
-    return total
+    return reduce(combined, rest, total)
 
 
 RULES: dict[str, Rule] = {

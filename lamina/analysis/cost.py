@@ -1,0 +1,104 @@
+"""Estimates of size and work, at typical sizes. They steer choices, and never decide a result."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from lamina.analysis.algebra import most_points, replace, rewrite
+from lamina.analysis.bounds import Box, Footprints, Interval, restricted, whole
+from lamina.analysis.expr import ONE, Expr, const, index, loads_in, postorder
+from lamina.analysis.stages import Definition, Pipeline, Stage, control_of, walk
+from lamina.scalars import I64, MATH_FUNCTIONS
+
+TYPICAL_SIZE = 1024
+SHORT_LOOP = 4  # a loop of at most this many rounds, such as one over channels, is unrolled rather than vectorized
+_ROUNDS_FROM_DATA = 8  # the guess for a loop whose bounds are loaded
+
+_FREE = ("const", "symbol", "index", "variable", "assume")
+_COSTS = {**dict.fromkeys(MATH_FUNCTIONS, 30), "pow": 80, "div": 6, "sqrt": 6}
+
+
+def rounds(loop: Expr) -> int:
+    """About how often a loop runs, once its bounds are typical."""
+    return min(most_points([loop]), _ROUNDS_FROM_DATA) if loop.arrays else most_points([loop])
+
+
+def constant_extent(loop: Expr) -> int | None:
+    extent = Interval(*loop.args).extent
+    return extent.data if extent.is_constant else None
+
+
+def volume(box: Box) -> int:
+    return math.prod(max(bounds.hi.range.hi - bounds.lo.range.lo + 1, 0) for bounds in box)
+
+
+def arithmetic(roots: Iterable[Expr], varying: frozenset[Expr] | None = None) -> float:
+    """About how many vector instructions the values take. What no `varying` index changes is hoisted, and so free."""
+
+    def operands(expr: Expr) -> Sequence[Expr]:
+        if not varies(expr) or expr.op in ("index", "reduce"):
+            return ()
+        return [i for i in expr.args if i.arrays] if expr.op == "load" else expr.args
+
+    def varies(expr: Expr) -> bool:
+        return varying is None or not expr.free.isdisjoint(varying)
+
+    def own(expr: Expr) -> float:
+        if expr.op == "reduce":
+            return math.prod(map(rounds, expr.args[2:])) * (1 + arithmetic(expr.args[:2]))
+        if expr.op == "load":
+            return 12 if any(i.arrays and varies(i) for i in expr.args) else 1
+        if expr.op == "sum":
+            return len(expr.args) - 1 + sum(abs(c) != 1 for c in set(expr.data[0])) + bool(expr.data[1])
+        if expr.op in ("floordiv", "mod"):
+            return 2 if expr.type is I64 and expr.args[1].is_constant else 20
+        return 0 if expr.op in _FREE else _COSTS.get(expr.op, 1)
+
+    def is_border_test(expr: Expr) -> bool:
+        test = expr.args[0] if expr.op == "select" else expr
+        return test.op in ("lt", "le", "and") and not test.arrays
+
+    return sum(own(expr) for expr in postorder(roots, operands) if varies(expr) and not is_border_test(expr))
+
+
+class Typical:
+    """Puts typical values in the place of sizes, and of the parameters that bound loops.
+
+    A parameter elsewhere in an index keeps its whole range: a box that it shifts could be of any size.
+    """
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.sizes = dict.fromkeys(pipeline.sizes, const(TYPICAL_SIZE))
+        self.all = self.sizes | pipeline.typical
+
+    def __call__(self, exprs: Sequence[Expr]) -> list[Expr]:
+        def rule(expr: Expr) -> Expr:
+            return index(expr.data, *self.values(expr.args)) if expr.op == "index" else self.sizes.get(expr, expr)
+
+        return rewrite(exprs, rule)
+
+    def values(self, exprs: Sequence[Expr]) -> list[Expr]:
+        return replace(exprs, self.all)
+
+    def box(self, stage: Stage, footprints: Footprints) -> Box | None:
+        """The stage's box, in numbers, from typical loads."""
+        if (box := footprints.box(stage)) is None:
+            return None
+        box = tuple(Interval(const(bounds.lo.range.lo), const(bounds.hi.range.hi)) for bounds in box)
+        return (
+            box if stage.extents is None else tuple(map(Interval.intersection, box, whole(self.values(stage.extents))))
+        )
+
+
+def typical_definitions(pipeline: Pipeline) -> dict[Definition, Definition]:
+    """Each definition, as it is at typical sizes."""
+    typical, footprints, found = Typical(pipeline), Footprints(), dict[Definition, Definition]()
+    for step, _ in reversed(list(walk(pipeline.steps))):
+        if not isinstance(step, Stage):
+            footprints.add(typical(loads_in(control_of(step))))
+            continue
+        box = typical.box(step, footprints) or whole([ONE] * len(step.axes))
+        for definition in step.definitions:
+            exprs = typical(restricted([*definition.exprs, *definition.loads], step.axes, box))
+            found[definition] = definition.with_exprs(exprs[: len(definition.exprs)])
+            footprints.add(exprs[len(definition.exprs) :])
+    return found

@@ -1,0 +1,307 @@
+"""Reads the entry function of an `image`-level module, whose calls have been dissolved, as a `Pipeline`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import cast
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from lamina.analysis.algebra import all_of, apply, clamp, floordiv, maximum, reduction, select
+from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, const, index, load, symbol
+from lamina.analysis.ranges import FULL, Range
+from lamina.analysis.reductions import neutral
+from lamina.analysis.stages import (
+    Carried,
+    Check,
+    Definition,
+    Grid,
+    Input,
+    Pipeline,
+    Repeat,
+    Stage,
+    Step,
+    Table,
+    new_axes,
+    new_stage,
+    safe_load,
+)
+from lamina.dialects import facts, hpvm, image
+from lamina.dialects.image import Border, Reduction
+from lamina.errors import Error
+from lamina.scalars import BOOL, MAX_EXTENT, Element
+
+_TYPICAL_SCALAR = 8
+
+
+def entry_function(module: ModuleOp) -> func.FuncOp:
+    name = facts.signature(module).name
+    for op in module.ops:
+        if isinstance(op, func.FuncOp) and op.sym_name.data == name:
+            return op
+    raise Error(f"the module has no function `{name}`, which its signature names")
+
+
+def read_pipeline(module: ModuleOp) -> Pipeline:
+    reader = Reader(module)
+    if reader.fallible:
+        raise Error("this pass needs reads that are known to be safe: run `image-check-reads` first")
+    return reader.pipeline
+
+
+def constant_of(op: Operation) -> float:
+    """The value of a scalar `arith.constant`."""
+    return cast(IntegerAttr | FloatAttr, op.properties["value"]).value.data
+
+
+def inside(indices: Sequence[Expr], extents: Sequence[Expr]) -> Expr:
+    return all_of(
+        test for i, extent in zip(indices, extents, strict=True) for test in (apply("le", 0, i), apply("lt", i, extent))
+    )
+
+
+def _folded_back(i: Expr, extent: Expr, border: Border) -> Expr:
+    """Where a mirrored, reflected or wrapped border finds index `i`. Borders are partitioned away by its `select`."""
+    if border is Border.wrap:
+        far = apply("mod", i, extent)
+    else:
+        turn = 2 * extent - (2 if border is Border.mirror else 1)
+        phase = apply("mod", i, turn if border is Border.mirror else 2 * extent)
+        far = apply("min", phase, turn - phase)
+    return select(inside([i], [extent]), i, far)
+
+
+@dataclass
+class Generator:
+    """The loops of a reduction or update so far, and the condition under which the rest of its block runs."""
+
+    loops: list[Expr] = field(default_factory=list[Expr])
+    condition: Expr = TRUE
+
+
+class Reader:
+    """Every load that it makes is safe: borders are applied, and a read that can fail is clamped."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.strict: bool = facts.get(module, facts.STRICT_FP, False)
+        self.function = entry_function(module)
+        self.values: dict[SSAValue, Expr] = {}
+        self.arrays: dict[SSAValue, Grid] = {}
+        self.counters: dict[Operation, Expr] = {}  # of each `image.range`, counting in steps of one
+        self.made: dict[Operation, Step] = {}
+        self.fallible = False
+        self._labels: set[str] = set()
+        self.pipeline = Pipeline([None] * len(self.function.args))
+        self._read_arguments(module)
+        self._read_steps(self.function.body.block, self.pipeline.steps)
+        end = self.function.body.block.last_op
+        assert end
+        self.pipeline.outputs = [self._export(result, self.pipeline.steps) for result in end.operands]
+
+    def _read_arguments(self, module: ModuleOp) -> None:
+        signature, pipeline = facts.signature(module), self.pipeline
+        arguments = self.function.args
+        for argument, parameter in zip(arguments, signature.parameters, strict=False):
+            if not isinstance(argument.type, image.ArrayType):
+                value = symbol(parameter.name, parameter.element.reads_as, FULL[parameter.element])
+                pipeline.arguments[argument.index] = self.values[argument] = value
+                likely = parameter.default
+                pipeline.typical[value] = value.like(
+                    (1 if value.type is BOOL else _TYPICAL_SCALAR) if likely is None else likely
+                )
+        for argument, name in zip(arguments[len(signature.parameters) :], signature.sizes, strict=True):
+            value = symbol(name, Element.i64, Range(0, MAX_EXTENT))
+            pipeline.arguments[argument.index] = self.values[argument] = value
+            pipeline.sizes.append(value)
+
+    def _read_steps(self, block: Block, steps: list[Step]) -> None:
+        for op in list(block.ops)[:-1]:
+            match op:
+                case image.ShapedOp():
+                    self._read_shaped(op)
+                case image.TableOp():
+                    self._read_table(op)
+                case image.StageOp():
+                    steps.append(self._read_stage(op))
+                case image.UpdateOp():
+                    stage = self._read_update(op)
+                    steps.remove(stage)
+                    steps.append(stage)
+                case image.AssertOp():
+                    steps.append(Check(self.values[op.condition], op.error.value.data))
+                case hpvm.RepeatOp():
+                    steps.append(self._read_repeat(op, steps))
+                case _:
+                    self._read_value(op)
+            if isinstance(op, image.StageOp | image.UpdateOp | image.AssertOp | hpvm.RepeatOp):
+                self.made[op] = steps[-1]
+
+    def _extents(self, values: Sequence[SSAValue]) -> tuple[Expr, ...]:
+        """An extent has been checked by the time that it is used as one, so later uses may rely on its range too."""
+        for value in values:
+            self.values[value] = clamp(self.values[value], 0, MAX_EXTENT)
+        return tuple(self.values[value] for value in values)
+
+    def _unique(self, label: str) -> str:
+        base, number = label, 1
+        while label in self._labels:
+            number += 1
+            label = f"{base}.{number}"
+        self._labels.add(label)
+        return label
+
+    def _read_shaped(self, op: image.ShapedOp) -> None:
+        if op.source not in self.arrays:
+            element, position = image.array_type(op.source).element, self.function.args.index(op.source)
+            array = Input(self._unique(op.label.data), element, FULL[element], self._extents(op.extents), position)
+            self.arrays[op.source] = self.pipeline.arguments[position] = array
+        self.arrays[op.result] = self.arrays[op.source]
+
+    def _read_table(self, op: image.TableOp) -> None:
+        element, shape = image.array_type(op.result).element, op.values.get_shape()
+        values = np.frombuffer(op.values.data.data, element.dtype).reshape(shape)
+        known = Range(values.min().item(), values.max().item()) if np.isfinite(values).all() else FULL[element]
+        table = Table(self._unique(op.label.data), element, known, tuple(map(const, shape)), op.values)
+        self.arrays[op.result] = table
+
+    def _read_stage(self, op: image.StageOp) -> Stage:
+        block, extents = op.body.block, self._extents(op.extents) or None
+        axes = new_axes([argument.name_hint or "i" for argument in block.args], extents)
+        self.values.update(zip(block.args, axes, strict=True))
+        _, end = self._read_body(block)
+        element = image.array_type(op.result).element
+        stage = new_stage(self._unique(op.label.data), axes, self.values[end.operands[0]], extents, element)
+        stage.definitions[0].op, self.arrays[op.result] = op, stage
+        return stage
+
+    def _read_update(self, op: image.UpdateOp) -> Stage:
+        stage = self.arrays[op.result] = self.arrays[op.body.block.args[0]] = self.arrays[op.source]
+        assert isinstance(stage, Stage)
+        stage.range = FULL[stage.element]
+        generator, end = self._read_body(op.body.block)
+        value, *indices = (self.values[operand] for operand in end.operands)
+        old = (safe_load if "error" in end.properties else load)(stage, indices)
+        value = select(generator.condition, value, old)
+        stage.definitions.append(Definition(tuple(generator.loops), old.args, value, op))
+        return stage
+
+    def _read_repeat(self, op: hpvm.RepeatOp, steps: list[Step]) -> Repeat:
+        block = op.body.block
+        round = self.values[block.args[0]] = index("round", ZERO, maximum(self.values[op.count], 0) - 1)
+        initial = [self._export(array, steps, overwritten=True) for array in op.initial]
+        for stage, *arrays in zip(initial, block.args[1:], op.final, strict=True):
+            for array in arrays:
+                self.arrays[array] = Grid(self._unique(stage.label), stage.element, FULL[stage.element], stage.extents)
+        body: list[Step] = []
+        self._read_steps(block, body)
+        end = block.last_op
+        assert isinstance(end, hpvm.NextOp)
+        carried = [
+            Carried(first, self.arrays[current], self._export(next, body), self.arrays[final])
+            for first, current, next, final in zip(initial, block.args[1:], end.carried, op.final, strict=True)
+        ]
+        return Repeat(round, self.values[op.condition], carried, body, self.values[end.condition])
+
+    def _export(self, value: SSAValue, steps: list[Step], overwritten: bool = False) -> Stage:
+        """A stage among the steps that can be computed straight into other storage: this array, or else a copy."""
+        array = self.arrays[value]
+        shared = overwritten and not (value.has_one_use() and not isinstance(value.owner, image.ShapedOp))
+        if not isinstance(array, Stage) or array.exported or shared or array not in steps:
+            assert array.extents is not None
+            axes = new_axes(["i"] * len(array.extents), array.extents)
+            array = new_stage(self._unique(array.label), axes, load(array, axes), array.extents, array.element)
+            steps.append(array)
+        array.exported = True
+        return array
+
+    def _read_body(self, block: Block) -> tuple[Generator, Operation]:
+        generator, (*ops, end) = Generator(), block.ops
+        for op in ops:
+            if isinstance(op, image.RangeOp):
+                generator.loops.append(self._read_range(op, generator.condition))
+            elif isinstance(op, image.FilterOp):
+                generator.condition = apply("and", generator.condition, self.values[op.condition])
+            else:
+                self._read_value(op)
+        self.fallible |= "error" in end.properties
+        return generator, end
+
+    def _read_range(self, op: image.RangeOp, condition: Expr) -> Expr:
+        start, stop, step = (self.values[operand] for operand in op.operands)
+        if stop.arrays or start.arrays:  # a filter may be what keeps such a loop short
+            stop = select(condition, stop, start)
+        label = op.result.name_hint or "i"
+        if step is ONE:
+            counter = self.values[op.result] = index(label, start, stop - 1)
+        else:
+            distance = select(apply("lt", step, 0), start - stop, stop - start)
+            counter = index(label, ZERO, select(apply("eq", step, 0), -1, floordiv(distance - 1, apply("abs", step))))
+            self.values[op.result] = start + step * counter
+        self.counters[op] = counter
+        self.fallible |= op.error is not None
+        return counter
+
+    def _read_value(self, op: Operation) -> None:
+        match op:
+            case image.ScalarOp():
+                value = apply(op.OPERATION.name, *(self.values[operand] for operand in op.operands))
+            case image.ReadOp():
+                value = self._read_element(op)
+            case image.ReduceOp():
+                value = self._read_reduction(op)
+            case _ if op.name == "arith.constant":
+                element = image.ELEMENTS[op.results[0].type]
+                value = const(bool(constant_of(op)) if element is BOOL else constant_of(op), element)
+            case _:
+                raise Error(f"expected `image` ops alone, found `{op.name}`: run `hpvm-merge-nodes` first")
+        self.values[op.results[0]] = value
+        self.fallible |= "error" in op.properties
+
+    def locate(self, op: image.ReadOp) -> tuple[Expr, ...]:
+        """The safe indices at which a read finds its element."""
+        array, indices = self.arrays[op.array], [self.values[i] for i in op.indices]
+        if array.extents is None or (op.border is None and op.error is None):
+            return tuple(indices)
+        if op.border in (Border.mirror, Border.reflect, Border.wrap):
+            indices = [_folded_back(i, extent, op.border) for i, extent in zip(indices, array.extents, strict=True)]
+        return tuple(clamp(i, 0, maximum(extent - 1, 0)) for i, extent in zip(indices, array.extents, strict=True))
+
+    def _read_element(self, op: image.ReadOp) -> Expr:
+        array = self.arrays[op.array]
+        value = load(array, self.locate(op))
+        if op.fill is None or array.extents is None:
+            return value
+        return select(inside([self.values[i] for i in op.indices], array.extents), value, self.values[op.fill])
+
+    def _read_reduction(self, op: image.ReduceOp) -> Expr:
+        generator, end = self._read_body(op.body.block)
+        kind, term = op.reduction.value, self.values[end.operands[0]]
+        if op.reduction in (Reduction.argmin, Reduction.argmax):
+            found = reduction(kind, term, generator.loops, generator.condition)
+            loop = next(inner for inner in op.body.ops if isinstance(inner, image.RangeOp))
+            step = self.values[loop.step]
+            return found if step is ONE else self.values[loop.start] + step * found
+        if op.reduction is Reduction.median:
+            return reduction(kind, term, generator.loops, generator.condition)
+        if op.reduction in (Reduction.any, Reduction.all):
+            wanted = apply("and", generator.condition, term if op.reduction is Reduction.any else apply("not", term))
+            return apply("ne" if op.reduction is Reduction.any else "eq", exists(wanted, generator.loops), 0)
+        if self.strict and term.type.is_float and op.reduction in (Reduction.sum, Reduction.prod):
+            kind = f"ordered_{kind}"
+        return reduction(kind, select(generator.condition, term, neutral(kind, term)), generator.loops)
+
+
+def exists(condition: Expr, loops: Sequence[Expr]) -> Expr:
+    """One if the condition holds at some point of the loops, or else zero."""
+    return greatest_code(apply("to_i64", condition), loops)
+
+
+def greatest_code(code: Expr, loops: Sequence[Expr]) -> Expr:
+    """The greatest of a non-negative integer over the loops, or zero if they are empty."""
+    if loops and all(loop in code.free and not loop.args[0].free | loop.args[1].free for loop in loops):
+        return select(all_of(apply("le", *loop.args) for loop in loops), reduction("max", code, loops), 0)
+    for loop in reversed(loops):
+        code = select(apply("le", *loop.args), reduction("max", code, [loop]) if loop in code.free else code, 0)
+    return code

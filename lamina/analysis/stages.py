@@ -1,0 +1,210 @@
+"""An `image`-level function as the analyses see it: stages whose definitions are expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+from xdsl.ir import Operation
+
+from lamina.analysis.algebra import apply, clamp, maximum, replace, rewrite
+from lamina.analysis.expr import ZERO, Array, Expr, Name, const, index, load, loads_in, terms_of
+from lamina.analysis.ranges import FULL, narrowest
+from lamina.scalars import I64, Element
+
+
+@dataclass(eq=False)
+class Grid(Array):
+    """An array of the `image` level. An empty axis still has an element 0, so that a clamped read is always safe."""
+
+    extents: tuple[Expr, ...] | None  # None: it exists at every integer point
+
+
+@dataclass(eq=False)
+class Input(Grid):
+    position: int
+
+
+@dataclass(eq=False)
+class Table(Grid):
+    values: DenseIntOrFPElementsAttr
+
+    def element_at(self, indices: tuple[int, ...]) -> float | None:
+        values = np.frombuffer(self.values.data.data, self.element.dtype).reshape(self.values.get_shape())
+        return values[indices].item() if all(0 <= i < n for i, n in zip(indices, values.shape, strict=True)) else None
+
+
+@dataclass(eq=False)
+class Definition:
+    """For each point of the loops, outermost first, stores the value at the indices."""
+
+    loops: tuple[Expr, ...]
+    indices: tuple[Expr, ...]
+    value: Expr
+    op: Operation | None = None  # the one that it was read from
+
+    @property
+    def exprs(self) -> list[Expr]:
+        return [*self.loops, *self.indices, self.value]
+
+    @property
+    def loads(self) -> list[Expr]:
+        return loads_in(self.exprs)
+
+    def with_exprs(self, exprs: Sequence[Expr]) -> Definition:
+        depth = len(self.loops)
+        return Definition(tuple(exprs[:depth]), tuple(exprs[depth:-1]), exprs[-1], self.op)
+
+    def over(self, loop: int, lo: Expr, hi: Expr) -> Definition:
+        """The same definition with one loop running over `lo..hi`, simplified for that."""
+        old = self.loops[loop]
+        return self.with_exprs(replace(self.exprs, {old: index(Name(old.data.label), lo, hi)}))
+
+
+@dataclass(eq=False)
+class Stage(Grid):
+    """A first definition, whose loops are its axes, and then any updates."""
+
+    definitions: list[Definition]
+    exported: bool = False  # an output or a carried array, which is computed whole into storage that is not its own
+
+    @property
+    def axes(self) -> tuple[Expr, ...]:
+        return self.definitions[0].loops
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is computed over all its extents, whatever is read of it."""
+        return self.exported or len(self.definitions) > 1
+
+    @property
+    def stored_as(self) -> Element:
+        return narrowest(self.range) if self.element.is_integer and not self.exported else self.element
+
+
+@dataclass(eq=False)
+class Check:
+    condition: Expr
+    error: int
+
+
+@dataclass(eq=False)
+class Carried:
+    """An array that a `repeat` carries: as it enters, as a round sees it, as a round leaves it, and at the end."""
+
+    initial: Stage
+    current: Grid
+    next: Stage
+    final: Grid
+
+
+@dataclass(eq=False)
+class Repeat:
+    round: Expr
+    condition: Expr
+    carried: list[Carried]
+    steps: list[Step]
+    next_condition: Expr
+
+
+Step = Stage | Check | Repeat
+
+
+@dataclass(eq=False)
+class Pipeline:
+    arguments: list[Input | Expr | None]  # None: an array that nothing reads
+    steps: list[Step] = field(default_factory=list[Step])
+    outputs: list[Stage] = field(default_factory=list[Stage])
+    typical: dict[Expr, Expr] = field(default_factory=dict[Expr, Expr])  # a likely value for each scalar parameter
+    sizes: list[Expr] = field(default_factory=list[Expr])
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [step for step, _ in walk(self.steps) if isinstance(step, Stage)]
+
+
+def walk(steps: list[Step]) -> Iterator[tuple[Step, list[Step]]]:
+    """Each step in order, with the list that holds it. A `repeat` comes after its own steps."""
+    for step in list(steps):
+        if isinstance(step, Repeat):
+            yield from walk(step.steps)
+        yield step, steps
+
+
+def control_of(step: Check | Repeat) -> list[Expr]:
+    """The scalars that a step other than a stage evaluates."""
+    return [step.condition] if isinstance(step, Check) else [step.condition, step.next_condition, step.round]
+
+
+def last(extent: Expr) -> Expr:
+    return maximum(extent - 1, 0)
+
+
+def new_axes(labels: Sequence[str], extents: Sequence[Expr] | None) -> tuple[Expr, ...]:
+    if extents is None:
+        return tuple(index(label, const(FULL[I64].lo), const(FULL[I64].hi)) for label in labels)
+    return tuple(index(label, ZERO, last(extent)) for label, extent in zip(labels, extents, strict=True))
+
+
+def new_stage(
+    label: str, axes: Sequence[Expr], value: Expr, extents: Sequence[Expr] | None = None, element: Element | None = None
+) -> Stage:
+    definition = Definition(tuple(axes), tuple(axes), value)
+    bounds = None if extents is None and axes else tuple(extents or ())
+    return Stage(label, element or value.type, value.range, bounds, [definition])
+
+
+def safe_load(array: Array, indices: Sequence[Expr]) -> Expr:
+    """The element at the nearest point inside the extents."""
+    if isinstance(array, Grid) and array.extents is not None:
+        indices = [clamp(i, 0, last(extent)) for i, extent in zip(indices, array.extents, strict=True)]
+    return load(array, indices)
+
+
+def reclamped(value: Expr) -> Expr:
+    """The value with every load made safe again, for use beyond the points at which it was known to be."""
+    return rewrite([value], lambda expr: safe_load(expr.data, expr.args) if expr.op == "load" else expr)[0]
+
+
+def accumulation(stage: Stage, update: Definition) -> tuple[str, Expr] | None:
+    """The reduction and the term, if the update only combines each integer element with terms, in any order."""
+    old, value = load(stage, update.indices), update.value
+    if value.type is not I64 or any(stage in expr.arrays for expr in (*update.loops, *update.indices)):
+        return None
+    if value.op == "select" and value.args[2] is old and stage not in value.args[0].arrays:
+        condition = value.args[0]
+        found = accumulation(stage, Definition(update.loops, update.indices, value.args[1]))
+        return found and (found[0], apply("select", condition, found[1], NEUTRAL[found[0]]))
+    if value.op in ("min", "max") and old in value.args:
+        kind, term = value.op, value.args[value.args[0] is old]
+    elif (terms := terms_of(value)[0]).get(old) == 1:
+        kind, term = "sum", sum((t * c for t, c in terms.items() if t is not old), const(terms_of(value)[1]))
+    else:
+        return None
+    return None if stage in term.arrays else (kind, term)
+
+
+NEUTRAL = {"sum": 0, "min": FULL[I64].hi, "max": FULL[I64].lo}
+
+
+def independent_loops(stage: Stage, definition: Definition) -> list[int]:
+    """The loops whose iterations touch different elements: each stands bare on one axis wherever the stage appears."""
+    places = [definition.indices, *(read.args for read in definition.loads if read.data is stage)]
+    return [
+        number
+        for number, loop in enumerate(definition.loops)
+        if any(all(place[axis] is loop for place in places) for axis in range(len(definition.indices)))
+    ]
+
+
+def is_rectangular(definition: Definition, loop: int) -> bool:
+    """Whether the loop's bounds and the other loops' do not depend on each other, so that it can be moved past them."""
+    own = definition.loops[loop]
+    return not any(own in other.free or other in own.free for other in definition.loops if other is not own)
+
+
+def row_counter() -> Expr:
+    """The counter of a fused loop over rows, which starts before the first row by a distance that is not yet known."""
+    return index("row", const(-(2**40)), const(2**40))

@@ -1,0 +1,57 @@
+"""Border partitioning: the part of a loop in which every clamp and every test of its counter goes the usual way."""
+
+from collections.abc import Callable, Sequence
+
+from lamina.analysis.algebra import floordiv, rewrite
+from lamina.analysis.bounds import Fixed, Interval, interval
+from lamina.analysis.expr import FALSE, TRUE, Expr, may_overflow, terms_of
+from lamina.scalars import I64
+
+Position = Callable[[Expr], float | None]
+"""How far along the loop a value typically lies, from 0 to 1, or None if that varies."""
+
+_EDGE = 0.3  # a test that changes further in than this is no border
+
+
+def interior(exprs: Sequence[Expr], x: Expr, fixed: Fixed, position: Position) -> tuple[Interval, list[Expr]]:
+    """A part of the loop over `x`, which may be empty, and the expressions as they are there."""
+    bounds = Interval(*x.args)
+
+    def crossing(a: Expr, b: Expr) -> tuple[bool, Interval] | None:
+        """Whether `a - b` rises with x, and the last x before it passes from at most zero to above, or back."""
+        gap = a - b
+        slope = terms_of(gap)[0].get(x, 0)
+        rest = gap - slope * x
+        if not slope or x in rest.free or rest.arrays or any(map(may_overflow, (a, b, gap, rest))):
+            return None
+        return slope > 0, interval(floordiv(-rest, slope) if slope > 0 else floordiv(rest - 1, -slope), fixed)
+
+    def assume_side(found: tuple[bool, Interval] | None, margin: int = 0) -> bool | None:
+        """Whether `a <= b` in the interior, which shrinks to make that so."""
+        nonlocal bounds
+        place = found and position(found[1].lo)
+        if not found or place is None or _EDGE < place < 1 - _EDGE:
+            return None
+        rising, last = found
+        after = place <= _EDGE
+        bounds = bounds.intersection(
+            Interval(last.hi + 1 + margin, bounds.hi) if after else Interval(bounds.lo, last.lo - margin)
+        )
+        return rising != after
+
+    def rule(expr: Expr) -> Expr:
+        if expr.op not in ("min", "max", "lt", "le", "eq", "ne") or x not in expr.free or expr.args[0].type is not I64:
+            return expr
+        a, b = expr.args
+        if expr.op in ("min", "max"):
+            # Where the two are equal either serves, so ask about the side that does not move being passed.
+            a, b = (a, b) if x in a.free else (b, a)
+            usual = assume_side(crossing(a, b) if expr.op == "min" else crossing(b, a))
+            return expr if usual is None else a if usual else b
+        if expr.op in ("eq", "ne"):
+            return expr if assume_side(crossing(a, b), margin=1) is None else FALSE if expr.op == "eq" else TRUE
+        usual = assume_side(crossing(a + 1 if expr.op == "lt" and not may_overflow(a) else a, b))
+        return expr if usual is None else TRUE if usual else FALSE
+
+    simplified = rewrite(exprs, rule)
+    return bounds, simplified

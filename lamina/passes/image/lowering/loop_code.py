@@ -1,0 +1,201 @@
+"""Writes loops, loads, stores and reductions: as `affine` ops where those are legal, and as `scf` and `memref` elsewhere."""
+
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, i64
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
+
+from lamina.analysis.algebra import apply, floordiv, maximum, most_points
+from lamina.analysis.bounds import Interval
+from lamina.analysis.expr import ONE, Array, Expr, node, postorder, terms_of, variable
+from lamina.analysis.ranges import FULL, Range, narrowest
+from lamina.analysis.reductions import COMBINERS, Fold, fold, renamed
+from lamina.dialects import facts
+from lamina.passes import ops
+from lamina.passes.affine.scalar_code import ScalarCode
+from lamina.passes.image.lowering.buffers import Buffer, Layout
+from lamina.scalars import I64, Element
+
+
+@dataclass
+class _OpenLoop:
+    carried: Sequence[SSAValue]
+    yields: list[SSAValue] = field(default_factory=list[SSAValue])
+    results: Sequence[SSAValue] = ()
+
+
+class LoopCode(ScalarCode):
+    def __init__(self, block: Block, strict_fp: bool) -> None:
+        super().__init__(block, strict_fp)
+        self.buffers: dict[Array, Buffer] = {}
+        self.counters: list[Expr] = []  # of the open loops
+        self.reduction_lanes = 1
+        self._dimensions: dict[Expr, SSAValue] = {}  # the counters of the open `affine.for` loops
+
+    def as_index(self, expr: Expr) -> SSAValue:
+        return self.value(node("as_index", I64, (expr,), None, lambda: FULL[I64]))
+
+    def operands(self, expr: Expr) -> Sequence[Expr]:
+        if expr.op == "as_index" and expr.args[0].is_constant:
+            return ()
+        return [i for i in expr.args if i.arrays] if expr.op == "load" else super().operands(expr)
+
+    def emit(self, expr: Expr) -> SSAValue:
+        if expr.op == "as_index":
+            if expr.args[0].is_constant:
+                return self.add(ops.constant(expr.args[0].data, ops.INDEX)).results[0]
+            return self.make("arith.index_cast", self.values(expr.args), ops.INDEX)
+        if expr.op == "load":
+            layout = self.buffers[expr.data].layout
+            stored = self._access("load", [], expr.data, expr.args).results[0]
+            return self.widen(stored, layout.element, expr.range)
+        return self._reduce(expr) if expr.op == "reduce" else super().emit(expr)
+
+    def store(self, array: Array, indices: Sequence[Expr], value: Expr) -> None:
+        self._access("store", [self.narrow(self.value(value), self.buffers[array].layout.element)], array, indices)
+
+    def allocate(self, layout: Layout) -> Buffer:
+        assert layout.size
+        sizes = [] if layout.type.has_static_shape() else [self.as_index(layout.size)]
+        return Buffer(self.add(ops.create("memref.alloc", sizes, layout.type)).results[0], layout)
+
+    def free(self, buffer: Buffer) -> None:
+        self.add(ops.create("memref.dealloc", [buffer.memref]))
+
+    def _access(self, verb: str, stored: list[SSAValue], array: Array, indices: Sequence[Expr]) -> Operation:
+        buffer = self.buffers[array]
+        address = buffer.layout.address(indices)
+        results = [] if stored else [ops.stored_type(buffer.layout.element)]
+        if found := self._affine_map([address]):
+            return self.add(ops.create(f"affine.{verb}", [*stored, buffer.memref, *found[1]], *results, map=found[0]))
+        return self.add(ops.create(f"memref.{verb}", [*stored, buffer.memref, self.as_index(address)], *results))
+
+    def _affine_map(self, exprs: Sequence[Expr]) -> tuple[AffineMapAttr, list[SSAValue]] | None:
+        """A map and its operands, if each expression is linear in the counters of `affine` loops."""
+        dimensions: dict[Expr, int] = {}
+        symbols: dict[Expr, int] = {}
+
+        def convert(expr: Expr) -> AffineExpr | None:
+            if expr.is_constant:
+                return AffineExpr.constant(expr.data)
+            if expr in self._dimensions:
+                return AffineExpr.dimension(dimensions.setdefault(expr, len(dimensions)))
+            if expr.op == "sum" and max(abs(c) for c in (*expr.data[0], expr.data[1])) < 2**31:
+                terms, offset = terms_of(expr)
+                parts = [(part, c) for term, c in terms.items() if (part := convert(term)) is not None]
+                scaled = [
+                    part if c == 1 else _joined(AffineBinaryOpKind.Mul, part, AffineExpr.constant(c))
+                    for part, c in parts
+                ]
+                scaled += [AffineExpr.constant(offset)] if offset else []
+                return (
+                    reduce(lambda a, b: _joined(AffineBinaryOpKind.Add, a, b), scaled)
+                    if len(parts) == len(terms)
+                    else None
+                )
+            if self.depth(expr) == 0:
+                return AffineExpr.symbol(symbols.setdefault(expr, len(symbols)))
+            if expr.op == "mul" and min(map(self.depth, expr.args)) == 0:
+                varying, factor = (convert(arg) for arg in sorted(expr.args, key=self.depth, reverse=True))
+                return None if varying is None or factor is None else _joined(AffineBinaryOpKind.Mul, varying, factor)
+            return None
+
+        results = [result for expr in exprs if (result := convert(expr)) is not None]
+        if len(results) < len(exprs):
+            return None
+        operands = [*(self._dimensions[counter] for counter in dimensions), *map(self.as_index, symbols)]
+        return AffineMapAttr(AffineMap(len(dimensions), len(symbols), tuple(results))), operands
+
+    @contextmanager
+    def loop(
+        self,
+        counter: Expr,
+        bounds: Interval | None = None,
+        marks: Mapping[str, Any] = {},
+        initial: Sequence[SSAValue] = (),
+    ) -> Generator[_OpenLoop]:
+        """Runs the counter over its own bounds, or over others within them. `marks` become the loop's attributes."""
+        lo, hi = bounds or counter.args
+        lower = self._affine_map(lo.args if lo.op == "max" and self.depth(lo) else [lo])
+        upper = lower and self._affine_map(
+            [end + 1 for end in (hi.args if hi.op == "min" and self.depth(hi) else [hi])]
+        )
+        limits = [*lower[1], *upper[1]] if lower and upper else [self.as_index(end) for end in (lo, hi + 1, ONE)]
+        types = [value.type for value in initial]
+        block = Block(arg_types=[ops.INDEX, *types])
+        ops.name_after(block.args[0], counter.data.label)
+        opened = _OpenLoop(block.args[1:])
+        with self.inside(block), self.counting(counter, self.make("arith.index_cast", block.args[:1], i64)):
+            if upper:
+                self._dimensions[counter] = block.args[0]
+            yield opened
+            self._dimensions.pop(counter, None)
+            self.add(ops.create("affine.yield" if upper else "scf.yield", opened.yields))
+        if lower and upper:
+            maps = {"lowerBoundMap": lower[0], "upperBoundMap": upper[0], "step": IntegerAttr(1, ops.INDEX)}
+            op = ops.with_blocks("affine.for", [*limits, *initial], types, block, **maps)
+        else:
+            op = ops.with_blocks("scf.for", [*limits, *initial], types, block)
+        for name, data in marks.items():
+            facts.put(op, name, data)
+        opened.results = self.add(op).results
+
+    @contextmanager
+    def counting(self, counter: Expr, value: SSAValue) -> Generator[None]:
+        """Gives a counter its value in the innermost block."""
+        self.bind(counter, value)
+        self.counters.append(counter)
+        yield
+        self.counters.pop()
+
+    def _reduce(self, expr: Expr) -> SSAValue:
+        term, condition, loops = renamed(expr)
+        steps = fold(expr)
+        return self.value(steps.result(self._fold(expr.data, steps, steps.initial, term, condition, loops)))
+
+    def _fold(
+        self, kind: str, steps: Fold, state: list[Expr], term: Expr, condition: Expr, loops: Sequence[Expr]
+    ) -> list[Expr]:
+        """The accumulators after the loops."""
+        counter, (lo, hi) = loops[0], loops[0].args
+        elements = [narrowest(known) if e.type is I64 else e.type for e, known in zip(state, steps.ranges, strict=True)]
+
+        def run(state: list[Expr], bounds: Interval, marks: Mapping[str, Any]) -> list[Expr]:
+            initial = [self.narrow(self.value(e), element) for e, element in zip(state, elements, strict=True)]
+            with self.loop(counter, bounds, marks, initial) as opened:
+                state = list(map(self._accumulator, opened.carried, elements, steps.ranges))
+                if len(loops) > 1:
+                    state = self._fold(kind, steps, state, term, condition, loops[1:])
+                else:
+                    state = steps.step(state, term, condition, counter)
+                opened.yields += map(self.narrow, self.values(state), elements)
+            return list(map(self._accumulator, opened.results, elements, steps.ranges))
+
+        lanes = min(self.reduction_lanes, 1 << max(most_points([counter]).bit_length() - 1, 0))
+        is_innermost = len(loops) == 1 and not any(e.op == "reduce" and counter in e.free for e in postorder([term]))
+        if lanes > 1 and is_innermost and kind in COMBINERS and len(state) == 1:
+            rest = lo + floordiv(maximum(hi - lo + 1, 0), lanes) * lanes
+            marks = {facts.VECTORIZE: lanes, facts.REDUCTION: _combining_kind(kind, elements[0])}
+            (most,) = run(steps.initial, Interval(lo, rest - 1), marks)
+            state, lo = [apply(COMBINERS[kind], most, state[0])], rest
+        return run(state, Interval(lo, hi), {})
+
+    def _accumulator(self, stored: SSAValue, element: Element, known: Range) -> Expr:
+        accumulator = variable("accumulator", element.reads_as, known)
+        self.bind(accumulator, self.widen(stored, element, known))
+        return accumulator
+
+
+def _joined(kind: AffineBinaryOpKind, a: AffineExpr, b: AffineExpr) -> AffineExpr:
+    return AffineBinaryOpExpr(kind, a, b)
+
+
+def _combining_kind(kind: str, element: Element) -> str:
+    if kind in ("sum", "prod"):
+        return COMBINERS[kind]
+    return kind + ("numf" if element.is_float else "ui" if element.dtype.kind == "u" else "si")

@@ -1,0 +1,212 @@
+"""The pass that leaves the `image` level."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    DictionaryAttr,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    TensorType,
+    UnitAttr,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from lamina.analysis.algebra import apply
+from lamina.analysis.bounds import Box, Fixed, Footprints, whole
+from lamina.analysis.cost import Typical, typical_definitions
+from lamina.analysis.expr import ZERO, Array, Expr, loads_in, symbol, variable
+from lamina.analysis.ranges import FULL, Range
+from lamina.analysis.reader import entry_function, read_pipeline
+from lamina.analysis.schedule import schedule_of
+from lamina.analysis.stages import Check, Pipeline, Repeat, Stage, Step, Table, control_of, walk
+from lamina.dialects import facts
+from lamina.passes import ops
+from lamina.passes.image.lowering.buffers import Buffer, borrowed, packed
+from lamina.passes.image.lowering.loop_code import LoopCode
+from lamina.passes.image.lowering.nests import Nests, layout_of
+from lamina.scalars import BOOL, I64
+from lamina.signature import Parameter
+
+
+class ImageToAffinePass(ModulePass):
+    """Takes checked stages with their schedules, and leaves scalar loops over buffers.
+
+    It infers each stage's box, applies the schedule and partitions borders. Loops whose rounds are independent are
+    marked for vectors and threads. The function takes the arguments that `lamina.signature` describes.
+    """
+
+    name = "image-to-affine"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        old = entry_function(op)
+        op.body.block.add_op(_Lowering(op, read_pipeline(op)).function())
+        op.body.block.erase_op(old)
+        op.attributes.pop(facts.ERRORS, None)
+        facts.put(op, facts.LEVEL, "affine")
+
+
+def _infer_boxes(steps: Sequence[Step], footprints: Footprints, rounds: Fixed, boxes: dict[Stage, Box]) -> None:
+    for step in reversed(steps):
+        if not isinstance(step, Stage):
+            footprints.add(loads_in(control_of(step)))
+            if isinstance(step, Repeat):
+                _infer_boxes(step.steps, footprints, rounds | {step.round}, boxes)
+        elif (box := footprints.box(step, rounds)) is not None:
+            boxes[step] = box
+            footprints.add_stage(step, box)
+
+
+class _Lowering:
+    def __init__(self, module: ModuleOp, pipeline: Pipeline) -> None:
+        self.module, self.pipeline, self.block = module, pipeline, Block()
+        self.code = LoopCode(self.block, facts.get(module, facts.STRICT_FP, False))
+        self.messages: list[str] = facts.get(module, facts.ERRORS, [])
+        self.argument_facts: list[DictionaryAttr] = []
+        self.boxes: dict[Stage, Box] = {}
+        self.footprints = Footprints()
+        _infer_boxes(pipeline.steps, self.footprints, frozenset(), self.boxes)
+        self.members: dict[tuple[str | None, int | None], list[Stage]] = defaultdict(list)
+        for stage in (stage for stage in pipeline.stages if stage in self.boxes):
+            schedule = schedule_of(stage.definitions[0])
+            self.members[schedule.host, schedule.host_definition].append(stage)
+        threads = symbol("threads", I64)
+        self.nests = Nests(self.code, threads, self.boxes, Typical(pipeline), typical_definitions(pipeline))
+
+    def function(self) -> func.FuncOp:
+        signature, arguments = facts.signature(self.module), self.pipeline.arguments
+        for parameter, argument in zip(signature.parameters, arguments, strict=False):
+            if isinstance(argument, Expr):
+                self.scalar_argument(argument)
+            else:
+                self.array_argument(parameter, argument)
+        for parameter, output in zip(signature.outputs, self.pipeline.outputs, strict=True):
+            self.array_argument(parameter, output)
+        for scalar in (*self.pipeline.sizes, self.nests.threads):
+            self.scalar_argument(scalar)
+        for table in (array for array in self.footprints.loads if isinstance(array, Table)):
+            self.table(table)
+        self.write_steps(self.pipeline.steps)
+        self.code.add(func.ReturnOp())
+        types = (self.block.arg_types, ())
+        function = func.FuncOp(signature.name, types, Region(self.block), arg_attrs=ArrayAttr(self.argument_facts))
+        ops.erase_unused(function)
+        return function
+
+    def argument(self, label: str, type: Attribute, known: Range | None = None) -> SSAValue:
+        value = self.block.insert_arg(type, len(self.block.args))
+        ops.name_after(value, label)
+        self.argument_facts.append(DictionaryAttr({facts.RANGE: facts.to_attribute(known[:2])} if known else {}))
+        return value
+
+    def scalar_argument(self, scalar: Expr) -> None:
+        known = scalar.range if scalar.type is I64 and scalar.range != FULL[I64] else None
+        value = self.argument(scalar.data.label, i64 if scalar.type is BOOL else ops.TYPES[scalar.type], known)
+        self.code.bind(scalar, self.code.widen(value, BOOL, scalar.range) if scalar.type is BOOL else value)
+
+    def array_argument(self, parameter: Parameter, array: Array | None) -> None:
+        strides = [symbol(f"{parameter.name}.stride", I64) for _ in range(parameter.strided_axes)]
+        extents = [extent if isinstance(extent, int) else None for extent in parameter.extents]
+        layout = borrowed(parameter.element, extents, strides)
+        buffer = Buffer(self.argument(parameter.name, layout.type), layout)
+        for stride in strides:
+            self.scalar_argument(stride)
+        if array:
+            self.code.buffers[array] = buffer
+
+    def table(self, table: Table) -> None:
+        layout = packed(table.element, whole(table.extents or ()))
+        name = f"table.{len(self.module.body.block.ops)}"
+        tensor = TensorType(layout.type.element_type, layout.type.get_shape())
+        values = DenseIntOrFPElementsAttr(tensor, BytesAttr(table.values.data.data))
+        properties = {"sym_name": StringAttr(name), "sym_visibility": StringAttr("private"), "constant": UnitAttr()}
+        self.module.body.block.add_op(
+            ops.create("memref.global", [], type=layout.type, initial_value=values, **properties)
+        )
+        memref = self.code.add(ops.create("memref.get_global", [], layout.type, name=SymbolRefAttr(name))).results[0]
+        self.code.buffers[table] = Buffer(memref, layout)
+
+    def write_steps(self, steps: Sequence[Step], still_needed: Sequence[Expr] = ()) -> None:
+        """Each buffer is freed after the last step that reads it."""
+        code = self.code
+        running = [s for s in steps if not isinstance(s, Stage) or s in self.members[None, None]]
+        last_reader = {array: step for step in running for array in self.read_by(step)}
+        last_reader.update((array, None) for expr in still_needed for array in expr.arrays)
+        owned: list[Array] = []
+        for step in running:
+            if isinstance(step, Check):
+                code.add(
+                    ops.create("cf.assert", [code.value(step.condition)], msg=StringAttr(self.messages[step.error]))
+                )
+            elif isinstance(step, Repeat):
+                self.write_repeat(step)
+                owned = [a for a in owned if all(a is not c.initial for c in step.carried)] + [
+                    c.final for c in step.carried
+                ]
+            else:
+                if step not in code.buffers:
+                    box = self.boxes[step]
+                    code.buffers[step] = code.allocate(
+                        packed(step.element, box) if step.exported else layout_of(step, box)
+                    )
+                    ops.name_after(code.buffers[step].memref, step.label)
+                    owned.append(step)
+                for number in range(len(step.definitions)):
+                    self.nests.write(step, number, self.boxes[step], self.members[step.label, number])
+            for array in [array for array in owned if last_reader.get(array) is step]:
+                code.free(code.buffers[array])
+                owned.remove(array)
+        code.values(still_needed)
+        for array in owned:
+            code.free(code.buffers[array])
+
+    def read_by(self, step: Step) -> set[Array]:
+        exprs: list[Expr] = []
+        for inner, _ in walk([step]):
+            if isinstance(inner, Stage):
+                for number, definition in enumerate(inner.definitions):
+                    exprs += definition.exprs + [m.definitions[0].value for m in self.members[inner.label, number]]
+            else:
+                exprs += control_of(inner)
+        return set[Array]().union(*(expr.arrays for expr in exprs))
+
+    def write_repeat(self, repeat: Repeat) -> None:
+        """Each carried array has two buffers, which change places after every round."""
+        code, count = self.code, len(repeat.carried)
+        entering = [code.buffers[carried.initial] for carried in repeat.carried]
+        spare = [code.allocate(buffer.layout) for buffer in entering]
+        initial = [*code.values([ZERO, repeat.condition]), *(buffer.memref for buffer in entering + spare)]
+        types = [i64, i1, *(value.type for value in initial[2:])]
+        with code.inside(before := Block(arg_types=types)):
+            done, wanted = variable("round", I64), variable("wanted", BOOL)
+            code.bind(done, before.args[0])
+            code.bind(wanted, before.args[1])
+            goes_on = apply("and", wanted, apply("le", done, repeat.round.args[1]))
+            code.add(ops.create("scf.condition", [code.value(goes_on), *before.args]))
+        with code.inside(body := Block(arg_types=types)), code.counting(repeat.round, body.args[0]):
+            current, following = body.args[2 : 2 + count], body.args[2 + count :]
+            for carried, buffer, old, new in zip(repeat.carried, entering, current, following, strict=True):
+                code.buffers[carried.current], code.buffers[carried.next] = (
+                    Buffer(m, buffer.layout) for m in (old, new)
+                )
+                code.written(carried.current)
+            self.write_steps(repeat.steps, [repeat.next_condition])
+            code.add(
+                ops.create("scf.yield", [*code.values([repeat.round + 1, repeat.next_condition]), *following, *current])
+            )
+        results = code.add(ops.with_blocks("scf.while", initial, types, before, body)).results
+        for carried, buffer, final, unused in zip(
+            repeat.carried, entering, results[2:], results[2 + count :], strict=False
+        ):
+            code.buffers[carried.final] = Buffer(final, buffer.layout)
+            code.written(carried.final)
+            code.free(Buffer(unused, buffer.layout))

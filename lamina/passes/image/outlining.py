@@ -1,0 +1,84 @@
+"""What the passes that make new stages share: a walk over all expressions, and a way to store one as a stage."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from lamina.analysis.algebra import replace, rewrite
+from lamina.analysis.expr import Expr, load
+from lamina.analysis.stages import (
+    Check,
+    Definition,
+    Pipeline,
+    Repeat,
+    Stage,
+    Step,
+    new_axes,
+    new_stage,
+    reclamped,
+    walk,
+)
+
+
+@dataclass
+class Site:
+    """A place where expressions are evaluated: one definition of a stage, or the scalars of another step."""
+
+    step: Step
+    steps: list[Step]
+    rounds: frozenset[Expr]  # the counters of `repeat`s, which a stage may use without an axis
+    number: int = 0
+
+    @property
+    def label(self) -> str:
+        return self.step.label if isinstance(self.step, Stage) else "scalar"
+
+    @property
+    def definition(self) -> Definition | None:
+        return self.step.definitions[self.number] if isinstance(self.step, Stage) else None
+
+    @property
+    def loops(self) -> tuple[Expr, ...]:
+        return self.definition.loops if self.definition else ()
+
+    def transform(self, function: Callable[[Sequence[Expr]], Sequence[Expr]]) -> None:
+        step = self.step
+        if isinstance(step, Stage):
+            old = step.definitions[self.number]
+            step.definitions[self.number] = old.with_exprs(function(old.exprs))
+        elif isinstance(step, Check):
+            (step.condition,) = function([step.condition])
+        else:
+            step.condition, step.next_condition = function([step.condition, step.next_condition])
+
+    def rewrite(self, rule: Callable[[Expr], Expr]) -> None:
+        self.transform(lambda exprs: rewrite(exprs, rule))
+
+    def can_outline(self, expr: Expr) -> bool:
+        return self.step not in expr.arrays and not isinstance(self.step, Repeat)
+
+    def insert(self, stage: Stage) -> "Site":
+        self.steps.insert(self.steps.index(self.step), stage)
+        return Site(stage, self.steps, self.rounds)
+
+    def indices_of(self, expr: Expr) -> list[Expr]:
+        """The indices that it depends on: those of the site's own loops in their order, then those of reductions."""
+        inner = sorted(expr.free - self.rounds - set(self.loops), key=lambda counter: (counter.height, counter.key))
+        return [loop for loop in self.loops if loop in expr.free] + inner
+
+    def outline(self, expr: Expr, suffix: str) -> Expr:
+        """A load from a new stage that holds the expression, with an axis for each index that it depends on."""
+        indices = self.indices_of(expr)
+        axes = new_axes([counter.data.label for counter in indices], None)
+        value = reclamped(replace([expr], dict(zip(indices, axes, strict=True)))[0])
+        stage = new_stage(f"{self.label}.{suffix}", axes, value)
+        self.insert(stage)
+        return load(stage, indices)
+
+
+def sites(pipeline: Pipeline) -> Iterator[Site]:
+    """Those that exist when the walk starts, in order."""
+    steps = list(walk(pipeline.steps))
+    rounds = frozenset(step.round for step, _ in steps if isinstance(step, Repeat))
+    for step, holder in steps:
+        for number in range(len(step.definitions) if isinstance(step, Stage) else 1):
+            yield Site(step, holder, rounds, number)

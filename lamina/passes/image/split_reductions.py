@@ -1,0 +1,65 @@
+"""Reshapes long reductions, for threads and for accuracy."""
+
+import math
+from collections.abc import Sequence
+
+from lamina.analysis.algebra import apply, floordiv, minimum, most_points, reduction, replace
+from lamina.analysis.cost import Typical, rounds, typical_definitions
+from lamina.analysis.expr import ZERO, Expr, index, loads_in, postorder
+from lamina.analysis.reductions import COMBINERS
+from lamina.analysis.stages import Pipeline
+from lamina.passes.image.outlining import Site, sites
+from lamina.passes.image.writer import PipelinePass
+
+_FEW_POINTS = 32  # a stage of no more has too few to share among threads
+_MANY_TERMS = 1 << 14
+_BLOCK = 32  # the terms that one accumulator takes in its own precision
+_LANES = 8  # about how many accumulators share a block of neighbouring terms
+
+
+class SplitReductionsPass(PipelinePass):
+    """Gives a large reduction to few results a stage of partial results, one for each round of its outer loop.
+
+    A long float sum is taken in blocks, whose totals are added in `f64`. Neither split depends on the thread count.
+    """
+
+    name = "image-split-reductions"
+
+    def rewrite(self, pipeline: Pipeline) -> None:
+        typical, definitions = Typical(pipeline), typical_definitions(pipeline)
+        for site in sites(pipeline):
+            likely = definitions[site.definition].loops if site.definition else ()
+            counts = dict(zip(site.loops, map(rounds, likely), strict=True))
+            site.transform(lambda exprs, site=site, counts=counts: _with_partials(exprs, site, counts, typical))
+        for site in sites(pipeline):
+            site.rewrite(lambda expr, site=site: _in_blocks(expr, site))
+
+
+def _with_partials(roots: Sequence[Expr], site: Site, counts: dict[Expr, int], typical: Typical) -> list[Expr]:
+    split: dict[Expr, Expr] = {}
+    for expr in postorder(roots, lambda e: () if e.op == "reduce" else e.args):
+        if expr.op != "reduce" or expr.data not in COMBINERS or not site.can_outline(expr):
+            continue
+        term, _, outer, *inner = expr.args
+        terms = math.prod(rounds(loop) for e in postorder(typical([expr])) if e.op == "reduce" for loop in e.args[2:])
+        few = math.prod(count for loop, count in counts.items() if loop in expr.free) <= _FEW_POINTS
+        if few and terms >= _MANY_TERMS and not outer.arrays and most_points([outer]) > _FEW_POINTS:
+            partial = site.outline(reduction(expr.data, term, inner) if inner else term, "partial")
+            split[expr] = reduction(expr.data, partial, [outer])
+    return replace(roots, split)
+
+
+def _in_blocks(expr: Expr, site: Site) -> Expr:
+    if expr.op != "reduce" or expr.data != "sum" or not expr.type.is_float or most_points(expr.args[2:]) <= 4 * _BLOCK:
+        return expr
+    term, _, *outer, inner = expr.args
+    ends = [read.args[-1].free for read in loads_in([term]) if read.args]
+    across_lanes = any(site.loops and site.loops[-1] in end for end in ends)
+    size = _BLOCK if across_lanes else _BLOCK * _LANES
+    if most_points([inner]) > size:
+        lo, hi = inner.args
+        outer.append(block := index("block", ZERO, floordiv(hi - lo, size)))
+        part = index(inner.data.label, lo + size * block, minimum(lo + size * block + (size - 1), hi))
+        term, inner = replace([term], {inner: part})[0], part
+    total = reduction("sum", apply("to_f64", reduction("sum", term, [inner])), outer) if outer else expr
+    return apply(f"to_{expr.type.name}", total)

@@ -1,0 +1,96 @@
+"""Prepares scatters, such as histograms, for threads and vectors."""
+
+import math
+
+from lamina.analysis.algebra import apply, ceildiv, clamp, floordiv, maximum, minimum, reduction, replace
+from lamina.analysis.bounds import interval
+from lamina.analysis.cost import SHORT_LOOP, Typical, arithmetic, rounds, typical_definitions
+from lamina.analysis.expr import ONE, ZERO, Expr, const, index, load, postorder
+from lamina.analysis.ranges import FULL
+from lamina.analysis.reductions import COMBINERS
+from lamina.analysis.stages import (
+    NEUTRAL,
+    Definition,
+    Pipeline,
+    Stage,
+    accumulation,
+    independent_loops,
+    new_axes,
+    new_stage,
+)
+from lamina.passes.image.outlining import Site, sites
+from lamina.passes.image.writer import PipelinePass
+from lamina.scalars import I64
+
+_WORTH_VECTORS = 6  # in instructions: a costlier operand is computed a row at a time, ahead of the scatter
+_MAX_TASKS = 16
+_ROUNDS_PER_TASK = 1 << 15
+_ROUNDS_PER_ELEMENT = 16  # a private array must be used this much, to pay for clearing and merging it
+_CACHED_ELEMENTS = 3072  # the copies together should stay in the first-level cache
+_MAX_COPIES = 4
+
+
+class SplitScattersPass(PipelinePass):
+    """Moves a scatter's costly operands into stages, and gives integer accumulations private arrays.
+
+    Each task has its own, in a few copies that neighbouring points take in turn so that no store waits for the last.
+    """
+
+    name = "image-split-scatters"
+
+    def rewrite(self, pipeline: Pipeline) -> None:
+        typical, definitions = Typical(pipeline), typical_definitions(pipeline)
+        for site in sites(pipeline):
+            stage, update = site.step, site.definition
+            if not isinstance(stage, Stage) or not update or not site.number:
+                continue
+            counts = [rounds(loop) for loop in definitions[update].loops]
+            if math.prod(counts) < _ROUNDS_PER_TASK or any(
+                counts[i] > SHORT_LOOP for i in independent_loops(stage, update)
+            ):
+                continue
+            update = stage.definitions[site.number] = _with_stored_operands(site, stage, update)
+            elements = math.prod(extent.range.hi for extent in typical.values(stage.extents or ()))
+            outer = next(
+                position for position, count in enumerate(counts) if count == max(counts) or count > SHORT_LOOP
+            )
+            if (found := accumulation(stage, update)) and 2 * _ROUNDS_PER_ELEMENT * elements <= math.prod(counts):
+                if update.loops[outer].free - site.rounds == {update.loops[outer]}:
+                    stage.definitions[site.number] = _privatized(site, stage, update, outer, *found)
+
+
+def _with_stored_operands(site: Site, stage: Stage, update: Definition) -> Definition:
+    if found := accumulation(stage, update):
+        kind, term = found
+        update = Definition(update.loops, update.indices, apply(COMBINERS[kind], load(stage, update.indices), term))
+    operands = postorder([*update.indices, update.value], lambda e: e.args if stage in e.arrays else ())
+    varying = frozenset(update.loops[-1:])
+    costly = [e for e in operands if e.arrays and site.can_outline(e) and arithmetic([e], varying) >= _WORTH_VECTORS]
+    if any(loop.arrays for loop in update.loops):  # the box of such a loop is all that its type allows
+        return update
+    return update.with_exprs(replace(update.exprs, {expr: site.outline(expr, "operand") for expr in costly}))
+
+
+def _privatized(site: Site, stage: Stage, update: Definition, outer: int, kind: str, term: Expr) -> Definition:
+    """Adds the private arrays' stage, and gives the update that merges them."""
+    extents = stage.extents or ()
+    elements = math.prod(extents, start=ONE)
+    copies = 1 << max(min(_CACHED_ELEMENTS // max(elements.range.hi, 1), _MAX_COPIES).bit_length() - 1, 0)
+    work = math.prod((maximum(interval(loop, site.rounds).extent, 0) for loop in update.loops), start=ONE)
+    tasks = clamp(floordiv(work, maximum(elements * (_ROUNDS_PER_ELEMENT * copies), _ROUNDS_PER_TASK)), 1, _MAX_TASKS)
+
+    shape = (tasks, const(copies), *extents)
+    labels = ["task", "copy", *(axis.data.label for axis in stage.axes)]
+    private = new_stage(f"{stage.label}.private", new_axes(labels, shape), const(NEUTRAL[kind]), shape)
+    private.range = FULL[I64]
+    site.insert(private)
+
+    task, (lo, hi) = index("task", ZERO, tasks - 1), update.loops[outer].args
+    share = ceildiv(maximum(hi - lo + 1, 0), tasks)
+    indices = (task, apply("mod", update.loops[-1], copies), *update.indices)
+    scatter = Definition((task, *update.loops), indices, apply(COMBINERS[kind], load(private, indices), term))
+    private.definitions.append(scatter.over(outer + 1, lo + task * share, minimum(lo + task * share + share - 1, hi)))
+
+    task, copy, *axes = new_axes(labels, shape)
+    merged = reduction(kind, load(private, (task, copy, *axes)), [task, copy])
+    return Definition(tuple(axes), tuple(axes), apply(COMBINERS[kind], load(stage, axes), merged))

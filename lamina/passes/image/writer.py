@@ -1,0 +1,151 @@
+"""Writes a `Pipeline` back as `image` ops, leaving out the stages that nothing needs."""
+
+from collections.abc import Sequence
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, i64
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from lamina.analysis.expr import ONE, TRUE, Array, Expr, const, terms_of
+from lamina.analysis.reader import entry_function, read_pipeline
+from lamina.analysis.reductions import renamed
+from lamina.analysis.stages import Check, Grid, Input, Pipeline, Repeat, Stage, Step, Table, control_of, walk
+from lamina.dialects import hpvm, image
+from lamina.passes import ops
+from lamina.passes.placement import Placer
+
+
+class PipelinePass(ModulePass):
+    """A pass that rewrites the stages of the entry function, whose reads have been checked."""
+
+    def rewrite(self, pipeline: Pipeline) -> None:
+        raise NotImplementedError
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        pipeline = read_pipeline(op)
+        self.rewrite(pipeline)
+        write_pipeline(op, pipeline)
+
+
+def write_pipeline(module: ModuleOp, pipeline: Pipeline) -> None:
+    function = entry_function(module)
+    block = Block(arg_types=function.function_type.inputs.data)
+    for new, old in zip(block.args, function.args, strict=True):
+        new.name_hint = old.name_hint
+    _Writer(pipeline, block).write()
+    function.detach_region(0)
+    function.add_region(Region(block))
+
+
+def _needed(pipeline: Pipeline) -> set[Array]:
+    needed: set[Array] = set()
+    for step, _ in reversed(list(walk(pipeline.steps))):
+        if not isinstance(step, Stage):
+            needed.update(*(expr.arrays for expr in control_of(step)))
+        elif step.exported or step in needed:
+            exprs = [*(step.extents or ()), *(expr for definition in step.definitions for expr in definition.exprs)]
+            needed.update([step], *(expr.arrays for expr in exprs))
+    return needed
+
+
+class _Writer(Placer):
+    def __init__(self, pipeline: Pipeline, block: Block) -> None:
+        super().__init__(block)
+        self.pipeline, self.block, self.needed = pipeline, block, _needed(pipeline)
+        self.arrays: dict[Array, SSAValue] = {}
+
+    def write(self) -> None:
+        for argument, value in zip(self.pipeline.arguments, self.block.args, strict=True):
+            if isinstance(argument, Expr):
+                self.bind(argument, value)
+        self.write_steps(self.pipeline.steps)
+        self.add(func.ReturnOp(*(self.arrays[output] for output in self.pipeline.outputs)))
+
+    def write_steps(self, steps: list[Step]) -> None:
+        for step in steps:
+            if isinstance(step, Check):
+                if step.condition is not TRUE:
+                    self.add(image.AssertOp(self.value(step.condition), step.error))
+            elif isinstance(step, Repeat):
+                self.write_repeat(step)
+            elif step in self.needed:
+                self.write_stage(step)
+
+    def define(self, array: Array, value: SSAValue) -> None:
+        self.arrays[array] = value
+        ops.name_after(value, array.label)
+        self.written(array)
+
+    def shaped(self, array: Grid, source: SSAValue) -> SSAValue:
+        return self.add(image.ShapedOp(array.label, source, self.values(array.extents or ()))).results[0]
+
+    def write_stage(self, stage: Stage) -> None:
+        first, *updates = stage.definitions
+        extents, block = self.values(stage.extents or ()), Block(arg_types=[i64] * len(stage.axes))
+        with self.inside(block):
+            for axis, argument in zip(stage.axes, block.args, strict=True):
+                self.bind(axis, argument)
+                ops.name_after(argument, axis.data.label)
+            self.add(image.YieldOp(self.value(first.value)))
+        self.define(stage, self.add(image.StageOp(stage.label, stage.element, extents, block)).results[0])
+        for update in updates:
+            source = self.arrays[stage]
+            block = Block(arg_types=[source.type])
+            with self.inside(block):
+                self.define(stage, block.args[0])
+                self.write_ranges(update.loops)
+                self.add(image.StoreOp(self.value(update.value), self.values(update.indices)))
+            self.define(stage, self.add(image.UpdateOp(source, block)).results[0])
+
+    def write_ranges(self, loops: Sequence[Expr]) -> None:
+        for loop in loops:
+            counter = self.add(image.RangeOp(*self.values([loop.args[0], loop.args[1] + 1, ONE]))).results[0]
+            ops.name_after(counter, loop.data.label)
+            self.bind(loop, counter)
+
+    def write_repeat(self, repeat: Repeat) -> None:
+        count, condition = self.values([repeat.round.args[1] + 1, repeat.condition])
+        initial = [self.arrays[carried.initial] for carried in repeat.carried]
+        block = Block(arg_types=[i64, *(array.type for array in initial)])
+        with self.inside(block):
+            self.bind(repeat.round, block.args[0])
+            for carried, argument in zip(repeat.carried, block.args[1:], strict=True):
+                self.define(carried.current, self.shaped(carried.current, argument))
+            self.write_steps(repeat.steps)
+            self.add(hpvm.NextOp(self.value(repeat.next_condition), [self.arrays[c.next] for c in repeat.carried]))
+        loop = self.add(hpvm.RepeatOp(count, condition, initial, block))
+        for carried, result in zip(repeat.carried, loop.results, strict=True):
+            self.define(carried.final, self.shaped(carried.final, result))
+
+    def array(self, array: Array) -> SSAValue:
+        if array not in self.arrays:
+            with self.at_depth(0):
+                if isinstance(array, Input):
+                    self.define(array, self.shaped(array, self.block.args[array.position]))
+                elif isinstance(array, Table):
+                    self.define(array, self.add(image.TableOp(array.label, array.values)).results[0])
+        return self.arrays[array]
+
+    def scalar(self, name: str, *operands: SSAValue) -> SSAValue:
+        return self.add(image.scalar(name, *operands)).results[0]
+
+    def emit(self, expr: Expr) -> SSAValue:
+        match expr.op:
+            case "const":
+                return self.add(ops.constant(expr.data, ops.TYPES[expr.type])).results[0]
+            case "load":
+                return self.add(image.ReadOp(self.array(expr.data), self.values(expr.args))).results[0]
+            case "sum":
+                return ops.sum_of(*terms_of(expr), self.value, lambda n: self.value(const(n)), self.scalar)
+            case "reduce":
+                term, condition, loops = renamed(expr)
+                with self.inside(block := Block()):
+                    self.write_ranges(loops)
+                    if condition is not TRUE:
+                        self.add(image.FilterOp(self.value(condition)))
+                    self.add(image.YieldOp(self.value(term)))
+                return self.add(image.ReduceOp(image.Reduction(expr.data.removeprefix("ordered_")), block)).results[0]
+            case _:
+                return self.scalar(expr.op, *self.values(expr.args))

@@ -1,0 +1,197 @@
+"""Runs integer vector arithmetic in the narrowest lanes that give the same result."""
+
+from collections import ChainMap
+from collections.abc import Iterable
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, i1, i64
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from lamina.analysis.expr import Expr, const, linear, postorder, terms_of, with_args
+from lamina.analysis.ranges import FULL, Range, hull, narrowest
+from lamina.passes import ops
+from lamina.passes.affine.scalar_code import INTEGER_OPS, INTEGER_TESTS
+from lamina.passes.lifting import Lifter, is_seen_through
+from lamina.passes.vector.cursor import Cursor
+from lamina.passes.vector.division import without_division
+from lamina.scalars import BOOL, I64, Element
+
+_MODULAR = ("sum", "mul", "and", "or", "xor", "select", "assume")  # low bits depend on the operands' low bits alone
+_FLOAT_OPS = {"add": "arith.addf", "mul": "arith.mulf", "div": "arith.divf", "floor": "math.floor"}
+
+
+class NarrowLanesPass(ModulePass):
+    """Takes vectors of `i64`, and leaves each operation as wide as its range, or as the bits that its users need."""
+
+    name = "narrow-lanes"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _Narrowing(op).rewrite_block(op.body.block)
+        ops.erase_unused(op)
+
+
+def _bits(*values: Range) -> int:
+    return 8 * narrowest(hull(values)).dtype.itemsize
+
+
+def _is_signed(*values: Range) -> bool:
+    return narrowest(hull(values)).dtype.kind == "i"
+
+
+def _is_rewritten(value: SSAValue) -> bool:
+    return ops.lanes_of(value) is not None and isinstance(value.owner, Operation) and is_seen_through(value.owner)
+
+
+def _exact_ranges(expr: Expr) -> list[Range]:
+    """Of the integers that an operation must see whole."""
+    return [part.range for part in (expr, *expr.args) if part.type is I64]
+
+
+class _Narrowing:
+    def __init__(self, module: ModuleOp) -> None:
+        self.lift, self.at = Lifter(shared_sums=True), Cursor(module)
+        self.values: ChainMap[tuple[Expr, int, int | None], SSAValue] = ChainMap()
+        uses = [
+            (op, position)
+            for op in module.walk()
+            if not (op.results and _is_rewritten(op.results[0]))
+            for position, operand in enumerate(op.operands)
+            if _is_rewritten(operand)
+        ]
+        reduced: dict[Expr, Expr] = {}
+        for expr in postorder(self.lift(op.operands[position]) for op, position in uses):
+            reduced[expr] = without_division(with_args(expr, [reduced[arg] for arg in expr.args]))
+        self.roots: dict[Operation, dict[int, Expr]] = {}
+        self.demands: dict[Expr, int] = {}
+        for op, position in uses:
+            root = reduced[self.lift(op.operands[position])]
+            if op.name == "vector.gather" and position == 2:
+                root = self.without_uniform_terms(op, root)
+            self.roots.setdefault(op, {})[position] = root
+            self.demand([root], self.root_bits(op, position, root))
+        self.widths: dict[Expr, int] = {}
+        for expr in reversed(list(postorder(self.demands))):
+            self.choose_width(expr)
+
+    def without_uniform_terms(self, gather: Operation, index: Expr) -> Expr:
+        """Moves what all lanes of a gather's index share into its scalar offset."""
+        (terms, offset), at = terms_of(index), Cursor(gather)
+        base = at.offset(gather.operands[1], offset)
+        for term, coefficient in list(terms.items()):
+            source = self.lift.sources.get(term)
+            if source and isinstance(source.owner, Operation) and source.owner.name == "vector.broadcast":
+                scaled = at.make("arith.muli", [source.owner.operands[0], at.constant(coefficient, i64)])
+                base = at.make("arith.addi", [base, at.make("arith.index_cast", [scaled], ops.INDEX)])
+                del terms[term]
+        gather.operands[1] = base
+        return linear(terms.items())
+
+    def root_bits(self, op: Operation, position: int, root: Expr) -> int:
+        if op.name == "arith.sitofp" or (op.name == "vector.gather" and position == 2):
+            return 32 if root.range.within(FULL[Element.i32]) else 64
+        return ops.bits_of(op.operands[position])
+
+    def demand(self, exprs: Iterable[Expr], bits: int) -> None:
+        for expr in exprs:
+            self.demands[expr] = max(self.demands.get(expr, 0), bits)
+
+    def choose_width(self, expr: Expr) -> None:
+        bits = min(self.demands[expr], _bits(expr.range)) if expr.type is I64 else 1
+        if expr.op.startswith("wrap_"):
+            bits = min(bits, 8 * Element[expr.op[5:]].dtype.itemsize)
+        elif expr.op == "mul" or (expr.op == "sum" and any(abs(c) > 2 for c in expr.data[0])):
+            bits = max(bits, 16)  # few machines multiply bytes
+        elif expr.op in ("to_f32", "to_f64", "truncate"):
+            bits = 32 if all(r.within(FULL[Element.i32]) for r in _exact_ranges(expr)) else 64
+        elif expr.op not in (*_MODULAR, "to_i64") and expr.args and expr.args[0].type is I64:
+            bits = _bits(*_exact_ranges(expr))
+            if expr.op in ("shl", "shr"):
+                bits = max(bits, 8 << max(expr.args[1].range.hi.bit_length() - 3, 0))
+            elif expr.op == "popcount" and expr.args[0].range.lo < 0:
+                bits = 64
+        elif expr.op == "assume" and expr.args[0].op == "truncate":
+            bits = 32 if expr.range.within(FULL[Element.i32]) else 64
+        self.widths[expr] = bits
+        self.demand(expr.args, bits)
+
+    def rewrite_block(self, block: Block) -> None:
+        outer, self.values = self.values, self.values.new_child()
+        for op in list(block.ops):
+            self.at = Cursor(op)
+            for position, root in self.roots.get(op, {}).items():
+                lanes = ops.lanes_of(op.operands[position])
+                for expr in postorder(
+                    [root], lambda e, lanes=lanes: () if (e, self.widths[e], lanes) in self.values else self.operands(e)
+                ):
+                    if not expr.is_constant and (expr, self.widths[expr], lanes) not in self.values:
+                        self.values[expr, self.widths[expr], lanes] = self.compute(expr, lanes)
+                op.operands[position] = self.value(root, self.root_bits(op, position, root), lanes)
+            for region in op.regions:
+                self.rewrite_block(region.block)
+        self.values = outer
+
+    def operands(self, expr: Expr) -> tuple[Expr, ...]:
+        """A truncation's range is stated by the `assume` around it, so they are computed as one."""
+        return expr.args[0].args if expr.op == "assume" and expr.args[0].op == "truncate" else expr.args
+
+    def value(self, expr: Expr, bits: int, lanes: int | None) -> SSAValue:
+        """The expression's low bits. They are all there if it was computed narrower, for then its range fits."""
+        bits = bits if expr.type is I64 else self.widths.get(expr, 1)
+        if (expr, bits, lanes) not in self.values:
+            if expr.is_constant:
+                made = self.at.constant(
+                    expr.data, ops.integer(bits) if expr.type is I64 else ops.TYPES[expr.type], lanes
+                )
+            else:
+                made = self.at.resize(self.values[expr, self.widths[expr], lanes], bits, expr.range.lo < 0)
+            self.values[expr, bits, lanes] = made
+        return self.values[expr, bits, lanes]
+
+    def compute(self, expr: Expr, lanes: int | None) -> SSAValue:
+        at, name, bits = self.at, expr.op, self.widths[expr]
+        if name == "variable":
+            return self.leaf(expr, bits)
+        if name == "sum":
+            return ops.sum_of(
+                *terms_of(expr),
+                lambda term: self.value(term, bits, lanes),
+                lambda number: self.value(const(number), bits, lanes),
+                lambda op, a, b: at.make(INTEGER_OPS[op], [a, b]),
+            )
+        args = [self.value(arg, bits, lanes) for arg in self.operands(expr)]
+        if expr.type.is_float:
+            return (
+                at.make(_FLOAT_OPS[name], args)
+                if name in _FLOAT_OPS
+                else at.cast("arith.sitofp", args[0], ops.TYPES[expr.type])
+            )
+        if not ops.is_integer(args[0]):
+            return at.cast("arith.fptosi", args[0], ops.integer(bits))
+        if name == "assume" or name.startswith("wrap_"):
+            return args[0]
+        if name == "to_i64":
+            return at.resize(args[0], bits)
+        if name in (*_MODULAR, "shl", "abs", "popcount"):
+            return at.make("arith.select" if name == "select" else INTEGER_OPS[name], args)
+        signed = _is_signed(*_exact_ranges(expr))
+        if expr.type is BOOL:
+            return at.compare(INTEGER_TESTS[name] if signed else INTEGER_TESTS[name].replace("s", "u"), *args)
+        if name == "floordiv":
+            divisor = expr.args[1]
+            if not (divisor.is_constant and divisor.data > 0 and divisor.data.bit_count() == 1):
+                return at.make(
+                    "arith.floordivsi" if min(r.lo for r in _exact_ranges(expr)) < 0 else "arith.divui", args
+                )
+            name, args[1] = "shr", self.value(const(divisor.data.bit_length() - 1), bits, lanes)
+        return at.make(f"arith.{name}{'s' if signed else 'u'}i", args)
+
+    def leaf(self, expr: Expr, bits: int) -> SSAValue:
+        source = self.lift.sources[expr]
+        op = source.owner
+        if isinstance(op, Operation) and op.name == "vector.broadcast" and ops.element_of(source) != i1:
+            scalar = self.at.resize(op.operands[0], bits)
+            return self.at.make("vector.broadcast", [scalar], ops.shaped(scalar.type, ops.lanes_of(source)))
+        if isinstance(op, Operation) and op.name == "arith.fptosi" and expr.range.within(FULL[Element.i32]):
+            source = self.at.cast("arith.fptosi", op.operands[0], ops.integer(32))
+        return self.at.resize(source, bits, expr.range.lo < 0)
