@@ -7,8 +7,10 @@ from io import StringIO
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, AttributeInvT, Operation, Region, SSAValue
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRLexer
 
 from lamina.dialects.registry import context
 from lamina.dialects.upstream import ExactParser, ExactPrinter
@@ -74,11 +76,17 @@ class Document:
         return TextError(" ".join(cause.split()), place)
 
 
+class _Lexer(MLIRLexer):
+    # xDSL's pattern takes exponential time on a string that is never closed. This one cannot backtrack.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
+
 class _Parser(ExactParser):
     """Notes where ops start, bounds nesting, and names the place of an undefined value."""
 
     def __init__(self, text: str, path: str, starts: dict[Operation, int]) -> None:
-        super().__init__(context(), text, path)
+        super().__init__(context(), "", path)
+        self._parser_state = ParserState(_Lexer(Input(text, path)))
         self.op_start = 0
         self._starts = starts
         self._depth = 0
@@ -92,7 +100,7 @@ class _Parser(ExactParser):
                 name = next(iter(self.forward_ssa_references))
                 self.raise_error(f"%{name} is not defined", self._early_uses[name].span)
             if error.msg.startswith("Could not parse entire input"):
-                self.raise_error("expected an operation", error.span)
+                self.raise_error("expected an operation", error.span.start)
             raise
 
     def parse_operation(self) -> Operation:

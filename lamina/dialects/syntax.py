@@ -1,6 +1,7 @@
 """The pieces of custom syntax that the `image` and `hpvm` ops share."""
 
 from collections.abc import Mapping, Sequence
+from enum import StrEnum
 from typing import TypeVar
 
 from xdsl.dialects.builtin import i64
@@ -8,9 +9,10 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from lamina.dialects.checks import expect_count
+from lamina.dialects.checks import expect_count, listed
 
 _Op = TypeVar("_Op", bound=Operation)
+_Choice = TypeVar("_Choice", bound=StrEnum)
 Attributes = Mapping[str, Attribute]
 
 
@@ -52,6 +54,12 @@ def parse_type(parser: Parser) -> Attribute:
     """Reads `: type`."""
     parser.parse_punctuation(":")
     return parser.parse_type()
+
+
+def parse_choice(parser: Parser, choices: type[_Choice]) -> _Choice:
+    if (word := parser.parse_optional_keyword_in(list(choices))) is None:
+        parser.raise_error(f"expected {listed(choices)}")
+    return choices(word)
 
 
 def parse_argument(parser: Parser, type: Attribute) -> Parser.Argument:

@@ -6,7 +6,7 @@ import importlib
 import inspect
 import pkgutil
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 
 from xdsl.dialects.builtin import ModuleOp
@@ -68,37 +68,27 @@ def parse(text: str) -> list[ArgSpec]:
     return specs
 
 
-def expand(spec: ArgSpec, module: ModuleOp, resolve: Callable[[str], Target]) -> Iterator[ModulePass]:
+def expand(spec: ArgSpec, module: ModuleOp, resolve: Callable[[str], Target]) -> list[ModulePass]:
     """The passes that `spec` stands for on the module as it now is. `resolve` looks up a target's name."""
     options = spec.normalize_parameter_names().parameters
-
-    def take_target() -> Target:
-        match options.pop("target", None):
-            case None:
-                return facts.target(module) if facts.TARGET in module.attributes else resolve("cpu")
-            case [name]:
-                return resolve(str(name))
-            case _:
-                raise Error(f"`{spec.name}` expected one name for `target`")
-
     if spec.name in LOWERINGS:
-        target = take_target()
+        names = options.pop("target", None)
         if options:
             raise Error(f"`{spec.name}` has no option `{next(iter(options))}`; its one option is `target`")
-        yield from _lowering(module, LOWERINGS[spec.name], target)
-        return
+        if names is None:
+            target = facts.target(module) if facts.TARGET in module.attributes else resolve("cpu")
+        elif len(names) == 1:
+            target = resolve(str(names[0]))
+        else:
+            raise Error(f"`{spec.name}` expected one name for `target`")
+        return _lowering(module, LOWERINGS[spec.name], target)
     kind = passes()[spec.name]
     fields = [field.name for field in dataclasses.fields(kind)]
     if unknown := [name for name in options if name not in fields]:
         help = f"its options are {', '.join(fields)}" if fields else "it has no options"
         raise Error(diagnostic(f"`{spec.name}` has no option `{unknown[0]}`", help=help))
-    if any(field.name == "target" and field.type in (Target, "Target") for field in dataclasses.fields(kind)):
-        # No command-line value is a `Target`, so the other options are read with a stand-in for it.
-        target = take_target()
-        yield kind(**{name: values[0] for name, values in options.items()}, target=target)
-        return
     try:
-        yield kind.from_spec(spec)
+        return [kind.from_spec(spec)]
     except ValueError as error:
         raise Error(f"bad options for `{spec.name}`: {error}") from None
 

@@ -1,7 +1,6 @@
 """`lamina-opt`: runs passes on IR text."""
 
 import argparse
-import os
 import re
 import sys
 from collections.abc import Sequence
@@ -16,17 +15,14 @@ from lamina.passes import registry
 from lamina.target import Target
 from lamina.text import Document, TextError, print_module
 from lamina.tools.expected_errors import check_expectations
+from lamina.tools.reporting import exit_status
+from lamina.tools.staging import staged_outputs
 
 _SEPARATOR = "// -----"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    try:
-        _run(arguments)
-    except Error as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    return 0
+    return exit_status(lambda: _run(sys.argv[1:] if arguments is None else arguments))
 
 
 def _options(arguments: Sequence[str]) -> argparse.Namespace:
@@ -58,8 +54,8 @@ def _as_pass_list(argument: str, own_flags: set[str]) -> str:
     return f"--passes={flag[2:]}{{{options}}}" if options else f"--passes={flag[2:]}"
 
 
-def _run(arguments: Sequence[str] | None) -> None:
-    options = _options(sys.argv[1:] if arguments is None else arguments)
+def _run(arguments: Sequence[str]) -> None:
+    options = _options(arguments)
     if options.list_passes:
         summaries = registry.summaries()
         width = max(map(len, summaries))
@@ -97,8 +93,8 @@ def _write(path: str, text: str) -> None:
     if path == "-":
         sys.stdout.write(text)
         return
-    Path(path + ".part").write_text(text)
-    os.replace(path + ".part", path)
+    with staged_outputs() as write:
+        write(path, lambda draft: draft.write_bytes(text.encode()))
 
 
 def _split(text: str) -> list[str]:

@@ -114,7 +114,7 @@ class ReduceOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        kind, error, type = parser.parse_str_enum(Reduction), _parse_error(parser), syntax.parse_type(parser)
+        kind, error, type = syntax.parse_choice(parser, Reduction), _parse_error(parser), syntax.parse_type(parser)
         attributes, body = syntax.parse_body(parser, [])
         properties = {"kind": StringAttr(kind.value), "error": error_index(error)}
         return cls.build(properties=properties, attributes=attributes, regions=[[body]], result_types=[type])
@@ -227,7 +227,7 @@ class ReadOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         array, indices = parser.parse_unresolved_operand(), syntax.parse_indices(parser)
-        border, fill = parser.parse_str_enum(Border) if parser.parse_optional_keyword("border") else None, None
+        border, fill = syntax.parse_choice(parser, Border) if parser.parse_optional_keyword("border") else None, None
         if border is Border.constant:
             with parser.in_parens():
                 fill = parser.parse_unresolved_operand()

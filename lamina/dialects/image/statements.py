@@ -150,7 +150,7 @@ class StageOp(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         label = parser.parse_str_literal()
         point = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: syntax.parse_argument(parser, i64))
-        extents = syntax.parse_indices(parser) if parser.parse_optional_keyword("in") else []
+        extents = syntax.parse_indices(parser) if parser.parse_optional_keyword("in") else ()
         element = ArrayType(syntax.parse_type(parser), IntAttr(len(point))).element
         attributes, body = syntax.parse_body(parser, point)
         return syntax.with_attributes(cls(label, element, extents, body), attributes)

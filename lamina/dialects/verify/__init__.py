@@ -1,9 +1,6 @@
 """Verifies a whole module: each op, then the rules that span several, which an op's own verifier cannot see."""
 
-from collections.abc import Iterator
-
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 
 from lamina.dialects.verify.dominance import check_dominance
 from lamina.dialects.verify.invalid import InvalidOp, blaming
@@ -16,14 +13,9 @@ __all__ = ["InvalidOp", "verify"]
 def verify(module: ModuleOp) -> None:
     """Raises `InvalidOp` for the first fault."""
     check_dominance(module)
-    for op in _innermost_first(module):
+    for op in module.walk(region_first=True):  # an op's verifier may rely on the ops inside it
         with blaming(op):
             op.verify(verify_nested_ops=False)
     with blaming(module):
         check_facts(module)
     check_pipelines(module)
-
-
-def _innermost_first(module: ModuleOp) -> Iterator[Operation]:
-    """An op's verifier may rely on the ops inside it."""
-    return module.walk(region_first=True)

@@ -1,7 +1,6 @@
 """Checks that every value is defined before it is used, which xDSL does not."""
 
 from functools import reduce
-from operator import and_
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.post_order import PostOrderIterator
@@ -64,7 +63,9 @@ def _dominator_tree(region: Region) -> dict[Block, list[Block]]:
     while dominators != before:
         before = dominators.copy()
         for position in range(1, len(order)):
-            dominators[position] = reduce(and_, (dominators[s] for s in sources[order[position]])) | 1 << position
+            dominators[position] = (
+                reduce(int.__and__, (dominators[s] for s in sources[order[position]])) | 1 << position
+            )
     children: dict[Block, list[Block]] = {block: [] for block in order}
     for position in range(1, len(order)):
         children[order[(dominators[position] ^ 1 << position).bit_length() - 1]].append(order[position])

@@ -35,6 +35,8 @@ def check_facts(module: ModuleOp) -> None:
     if data := facts.get(module, facts.SIGNATURE):
         for parameter in data["parameters"] + data["outputs"]:
             element = parameter["element"]
+            default = parameter.get("default", 0)
+            expect(isinstance(default, int | float), "a number as a default", default)
             expect(element in Element.__members__, f"an element type ({listed(Element.__members__)})", element)
         signature = facts.signature(module)
         _check_signature(signature)
@@ -62,7 +64,6 @@ def _check_signature(signature: Signature) -> None:
     numbers = {*signature.sizes, *(parameter.name for parameter in signature.parameters if not parameter.extents)}
     for parameter in (*signature.parameters, *signature.outputs):
         expect(len(parameter.extents) <= MAX_RANK, f"at most {MAX_RANK} axes", len(parameter.extents))
-        expect(isinstance(parameter.default, int | float | None), "a number as a default", parameter.default)
         for extent in parameter.extents:
             _check_extent(extent, numbers)
     for size in signature.sizes:

@@ -35,7 +35,7 @@ def check_pipelines(module: ModuleOp) -> None:
     level = facts.get(module, facts.LEVEL)
     if level not in IMAGE_LEVELS and not any(op.dialect_name() in _DIALECTS for op in ops):
         return
-    errors = facts.get(module, facts.ERRORS, None if level is None else [])
+    errors = facts.get(module, facts.ERRORS, [] if facts.SIGNATURE in module.attributes else None)
     constants: set[SSAValue] = set()
     for op in ops:
         with blaming(op):

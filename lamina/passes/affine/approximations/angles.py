@@ -4,6 +4,7 @@ If `centred`, it is `x + pi / 2` that is reduced, which turns a cosine into a si
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 from lamina.analysis.algebra import apply, clamp, floordiv, select
@@ -18,9 +19,9 @@ _WINDOW = 3  # words: 53 bits for the mantissa, 62 for the worst cancellation, a
 
 
 class Angle(NamedTuple):
-    """`count` steps, and at most half a step more or less. Only the lowest bit of `count` means anything."""
+    """`multiple` steps, and at most half a step more or less. Only the lowest bit of `multiple` means anything."""
 
-    count: Expr
+    multiple: Expr
     rest: Expr
 
 
@@ -85,5 +86,5 @@ def _window(start: Expr) -> list[Expr]:
         words = [*moved, *words[len(moved) :]][: _WINDOW + distance]
     return [
         apply("mod", apply("shl", word, offset), 2**_WORD) + apply("shr", following, _WORD - offset)
-        for word, following in zip(words[:_WINDOW], words[1:], strict=False)
+        for word, following in pairwise(words[: _WINDOW + 1])
     ]

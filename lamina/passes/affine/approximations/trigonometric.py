@@ -30,7 +30,7 @@ def _periodic(on: Arithmetic, x: Expr, steps: int, centred: bool, finish: Callab
 
 def _sine(on: Arithmetic, angle: Angle) -> Expr:
     # Rounding could take the result just past 1, and so make `sqrt(1 - sin(x)**2)` NaN.
-    return on.negate_if_odd(limited(_odd_series(on, angle.rest, SIN), 1.0), angle.count)
+    return on.negate_if_odd(limited(_odd_series(on, angle.rest, SIN), 1.0), angle.multiple)
 
 
 def sin(on: Arithmetic, x: Expr) -> Expr:
@@ -44,7 +44,7 @@ def cos(on: Arithmetic, x: Expr) -> Expr:
 def tan(on: Arithmetic, x: Expr) -> Expr:
     def finish(angle: Angle) -> Expr:
         tangent = _odd_series(on, angle.rest, TAN, sign=1)
-        return select(apply("eq", apply("and", angle.count, 1), 0), tangent, apply("div", -1.0, tangent))
+        return select(apply("eq", apply("and", angle.multiple, 1), 0), tangent, apply("div", -1.0, tangent))
 
     return _periodic(on, x, 2, False, finish)
 
