@@ -101,7 +101,7 @@ def _scalar(bits: int, type: Attribute) -> str:
 
 def _constant(value: Attribute, type: Attribute) -> str:
     if isinstance(value, IntegerAttr):
-        return str(value.value.data)
+        return str(int(value.value.data))  # parsed from text, `false` is a Python bool
     if isinstance(value, FloatAttr) and isinstance(type, AnyFloat):
         return _scalar(int.from_bytes(type.pack([value.value.data]), "little", signed=True), type)
     if not isinstance(value, DenseIntOrFPElementsAttr):
