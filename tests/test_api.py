@@ -126,11 +126,11 @@ def test_text_for_another_machine_is_refused():
 
 
 def test_eight_threads_share_one_program():
-    blur, reference = lamina.load(BLUR, threads=4), lamina.load(BLUR, target="reference")
+    blur, serial = lamina.load(BLUR, threads=4), lamina.load(BLUR, threads=1)
     images = [np.random.default_rng(n).integers(0, 65536, (300 + n % 2, 900), np.uint16) for n in range(8)]
 
     def always_right(img):
-        expected = reference(img)
+        expected = serial(img)
         return all(np.array_equal(blur(img), expected) for _ in range(30))
 
     with ThreadPoolExecutor(8) as pool:
