@@ -189,7 +189,8 @@ class Reader:
 
     def _read_repeat(self, op: hpvm.RepeatOp, steps: list[Step]) -> Repeat:
         block = op.body.block
-        round = self.values[block.args[0]] = index("round", ZERO, maximum(self.values[op.count], 0) - 1)
+        count = self.values[op.count]
+        round = self.values[block.args[0]] = index("round", ZERO, const(max(count.range.hi - 1, 0)))
         initial = [self._export(array, steps, overwritten=True) for array in op.initial]
         for stage, *arrays in zip(initial, block.args[1:], op.final, strict=True):
             for array in arrays:
@@ -202,7 +203,7 @@ class Reader:
             Carried(first, self.arrays[current], self._export(next, body), self.arrays[final])
             for first, current, next, final in zip(initial, block.args[1:], end.carried, op.final, strict=True)
         ]
-        return Repeat(round, self.values[op.condition], carried, body, self.values[end.condition])
+        return Repeat(round, count, self.values[op.condition], carried, body, self.values[end.condition])
 
     def _export(self, value: SSAValue, steps: list[Step], overwritten: bool = False) -> Stage:
         """A stage among the steps that can be computed straight into other storage: this array, or else a copy."""

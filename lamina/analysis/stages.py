@@ -103,6 +103,7 @@ class Carried:
 @dataclass(eq=False)
 class Repeat:
     round: Expr
+    count: Expr
     condition: Expr
     carried: list[Carried]
     steps: list[Step]
@@ -135,7 +136,7 @@ def walk(steps: list[Step]) -> Iterator[tuple[Step, list[Step]]]:
 
 def control_of(step: Check | Repeat) -> list[Expr]:
     """The scalars that a step other than a stage evaluates."""
-    return [step.condition] if isinstance(step, Check) else [step.condition, step.next_condition, step.round]
+    return [step.condition] if isinstance(step, Check) else [step.condition, step.next_condition, step.count]
 
 
 def last(extent: Expr) -> Expr:

@@ -88,7 +88,7 @@ def constant_of(value: SSAValue) -> float | None:
     return held.value.data
 
 
-def create(name: str, operands: Sequence[SSAValue], *results: Attribute, **properties: Attribute) -> Operation:
+def create(name: str, operands: Sequence[SSAValue], /, *results: Attribute, **properties: Attribute) -> Operation:
     return OPS[name].create(operands=operands, result_types=results, properties=properties)
 
 

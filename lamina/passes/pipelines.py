@@ -26,6 +26,7 @@ from lamina.passes.image.tile import TilePass
 from lamina.passes.image.unroll_reductions import UnrollReductionsPass
 from lamina.passes.llvm.convert_to_llvm import ConvertToLlvmPass
 from lamina.passes.llvm.outline_parallel import OutlineParallelPass
+from lamina.passes.llvm.select_instructions import SelectInstructionsPass
 from lamina.passes.vector.narrow import NarrowLanesPass
 from lamina.passes.vector.vectorize import VectorizePass
 from lamina.target import Target
@@ -59,7 +60,7 @@ _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
     "hpvm": [ImageToHpvmPass],
     "affine": [MergeNodesPass, CheckReadsPass, *_REWRITES, *_SCHEDULING, ImageToAffinePass],
     "vector": [ExpandMathPass, LowerAffinePass, VectorizePass, NarrowLanesPass],
-    "llvm": [OutlineParallelPass, ConvertToLlvmPass],
+    "llvm": [SelectInstructionsPass, OutlineParallelPass, ConvertToLlvmPass],
 }
 
 

@@ -12,6 +12,7 @@ from lamina.analysis.stages import (
     Repeat,
     Stage,
     Step,
+    control_of,
     new_axes,
     new_stage,
     reclamped,
@@ -48,7 +49,7 @@ class Site:
         elif isinstance(step, Check):
             (step.condition,) = function([step.condition])
         else:
-            step.condition, step.next_condition = function([step.condition, step.next_condition])
+            step.condition, step.next_condition, step.count = function(control_of(step))
 
     def rewrite(self, rule: Callable[[Expr], Expr]) -> None:
         self.transform(lambda exprs: rewrite(exprs, rule))

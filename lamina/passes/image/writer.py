@@ -106,7 +106,7 @@ class _Writer(Placer):
             self.bind(loop, counter)
 
     def write_repeat(self, repeat: Repeat) -> None:
-        count, condition = self.values([repeat.round.args[1] + 1, repeat.condition])
+        count, condition = self.values([repeat.count, repeat.condition])
         initial = [self.arrays[carried.initial] for carried in repeat.carried]
         block = Block(arg_types=[i64, *(array.type for array in initial)])
         with self.inside(block):

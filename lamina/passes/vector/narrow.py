@@ -112,6 +112,8 @@ class _Narrowing:
                 bits = 64
         elif expr.op == "assume" and expr.args[0].op == "truncate":
             bits = 32 if expr.range.within(FULL[Element.i32]) else 64
+        elif expr.op == "assume":
+            bits = max(bits, min(self.demands[expr], 16))  # a trip through bytes would only add conversions
         self.widths[expr] = bits
         self.demand(expr.args, bits)
 

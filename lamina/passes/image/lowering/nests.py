@@ -33,9 +33,9 @@ def layout_of(stage: Stage, box: Box, fold: tuple[int, int] | None = None) -> La
     if stage.is_whole or not schedule.lanes:
         return packed(stage.stored_as, box, None, fold)
     *outer, inner = schedule.order
-    channel = stage.axes[-1]
-    reads = [read for read in definition.loads if stage.axes[inner] in read.free]
-    alike = all(read.args[-1] is channel for read in reads) and schedule.unroll == [len(box) - 1]
+    boxed = definition.with_exprs(restricted(definition.exprs, stage.axes, box))
+    reads = [read for read in boxed.loads if boxed.loops[inner] in read.free]
+    alike = all(read.args[-1] is boxed.loops[-1] for read in reads) and schedule.unroll == [len(box) - 1]
     order = [*outer, inner, *schedule.unroll] if alike else [*outer, *schedule.unroll, inner]
     return packed(stage.stored_as, box, order, fold)
 

@@ -140,6 +140,7 @@ class _Lowering:
         code = self.code
         running = [s for s in steps if not isinstance(s, Stage) or s in self.members[None, None]]
         last_reader = {array: step for step in running for array in self.read_by(step)}
+        last_reader.update((step, None) for step in running if isinstance(step, Stage) and step.exported)
         last_reader.update((array, None) for expr in still_needed for array in expr.arrays)
         owned: list[Array] = []
         for step in running:
@@ -190,7 +191,7 @@ class _Lowering:
             done, wanted = variable("round", I64), variable("wanted", BOOL)
             code.bind(done, before.args[0])
             code.bind(wanted, before.args[1])
-            goes_on = apply("and", wanted, apply("le", done, repeat.round.args[1]))
+            goes_on = apply("and", wanted, apply("lt", done, repeat.count))
             code.add(ops.create("scf.condition", [code.value(goes_on), *before.args]))
         with code.inside(body := Block(arg_types=types)), code.counting(repeat.round, body.args[0]):
             current, following = body.args[2 : 2 + count], body.args[2 + count :]

@@ -1,0 +1,1 @@
+"""Instruction selection rules for AVX2 and AVX-512."""

@@ -1,0 +1,34 @@
+"""Applies an instruction to vectors of any length, a register at a time."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Attribute, SSAValue
+
+from lamina.passes import ops
+from lamina.passes.vector.cursor import Cursor
+from lamina.target import Target
+
+LANE_BYTES = 16  # most byte instructions work within pieces of this size
+
+# The intrinsic for each register size in bytes.
+PSHUFB = {16: "ssse3.pshuf.b.128", 32: "avx2.pshuf.b", 64: "avx512.pshuf.b.512"}
+PMADDUBSW = {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"}
+PMADDWD = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
+
+
+def bytes_of(vector: SSAValue) -> int:
+    return (ops.lanes_of(vector) or 0) * ops.bits_of(vector) // 8
+
+
+def fills_registers(vector: SSAValue) -> bool:
+    return bytes_of(vector) >= LANE_BYTES and bytes_of(vector).bit_count() == 1
+
+
+def by_register(
+    at: Cursor, target: Target, names: dict[int, str], operands: Sequence[SSAValue], element: Attribute
+) -> SSAValue:
+    """The operands, all of one size, give a vector of that size with the given element type."""
+    size = min(bytes_of(operands[0]), target.vector_bytes)
+    pieces = zip(*(at.split(operand, 8 * size // ops.bits_of(operand)) for operand in operands), strict=True)
+    type = ops.shaped(element, 8 * size // ops.width(element))
+    return at.concatenate([at.intrinsic(f"llvm.x86.{names[size]}", piece, type) for piece in pieces])
