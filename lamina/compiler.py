@@ -11,6 +11,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from lamina.dialects import facts, registry
+from lamina.dialects.verify import verify
 from lamina.errors import Error, diagnostic
 from lamina.frontends import lam
 from lamina.passes.pipelines import lowering
@@ -133,12 +134,12 @@ def _target(module: ModuleOp, name: str) -> Target:
 
 
 def _lower(module: ModuleOp, goal: str, target: Target) -> None:
-    context, verify = registry.context(), os.environ.get("LAMINA_VERIFY") == "1"
+    context, verifies = registry.context(), os.environ.get("LAMINA_VERIFY") == "1"
     for step in lowering(_level(module), goal, target):
         step.apply(context, module)
-        if verify:
+        if verifies:
             try:
-                module.verify()
+                verify(module)
             except Exception as fault:
                 fault.add_note(f"after the pass {step.name}")
                 raise

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from lamina.analysis.algebra import apply, floordiv, maximum, minimum, replace
 from lamina.analysis.expr import ZERO, Array, Expr, Name, const, index, linear, may_overflow, postorder
 from lamina.analysis.stages import Stage, last
-from lamina.scalars import I64
 
 
 class Interval(NamedTuple):
@@ -48,12 +47,12 @@ def interval(expr: Expr, fixed: Fixed = NOTHING_FIXED, given: Mapping[Expr, Inte
         return e in fixed or (e.free <= fixed and not e.arrays and e.op != "reduce")
 
     def operands(e: Expr) -> Sequence[Expr]:
-        if is_fixed(e) or e in given or (may_overflow(e) and e.op in ("sum", "mul")):
+        if is_fixed(e) or e in given or (may_overflow(e) and e.op in ("sum", "mul", "abs")):
             return ()
-        if e.op in ("sum", "index", "min", "max", "select"):
+        if e.op in ("sum", "index", "min", "max", "select", "abs"):
             return e.args[1:] if e.op == "select" else e.args
-        scaled = e.op == "floordiv" or (e.op == "mul" and e.type is I64)
-        return e.args if scaled and any(is_fixed(a) and a.range.lo >= 0 for a in e.args[e.op == "floordiv" :]) else ()
+        scaled = e.op in ("floordiv", "mod", "mul")
+        return e.args if scaled and any(is_fixed(a) and a.range.lo >= 0 for a in e.args[e.op != "mul" :]) else ()
 
     found: dict[Expr, Interval] = {}
     for e in postorder([expr], operands):
@@ -75,6 +74,10 @@ def _combined(expr: Expr, parts: Sequence[Interval]) -> Interval:
             return Interval(parts[0].lo, parts[1].hi)
         case "select":
             return union(parts)
+        case "abs":
+            return Interval(ZERO, maximum(-parts[0].lo, parts[0].hi))
+        case "mod":
+            return Interval(ZERO, minimum(last(parts[1].hi), expr.range.hi))
         case "floordiv":
             return Interval(*map(floordiv, *parts))
         case _:

@@ -11,6 +11,9 @@ from lamina.scalars import I64, MATH_FUNCTIONS
 
 TYPICAL_SIZE = 1024
 SHORT_LOOP = 4  # a loop of at most this many rounds, such as one over channels, is unrolled rather than vectorized
+LONG_LOOP = 16  # a loop of more rounds than this is taken for one over rows or columns
+JAMMED_ROWS = 4
+STORING = 3  # what a store and its loop cost, in vector instructions
 _ROUNDS_FROM_DATA = 8  # the guess for a loop whose bounds are loaded
 
 _FREE = ("const", "symbol", "index", "variable", "assume")
@@ -60,6 +63,21 @@ def arithmetic(roots: Iterable[Expr], varying: frozenset[Expr] | None = None) ->
     return sum(own(expr) for expr in postorder(roots, operands) if varies(expr) and not is_border_test(expr))
 
 
+def long_loops(typical: Definition) -> list[int]:
+    return [position for position, loop in enumerate(typical.loops) if rounds(loop) > LONG_LOOP]
+
+
+def jammed(exprs: Sequence[Expr], row: Expr) -> tuple[Expr, list[Expr]]:
+    """A counter for the first of several rows, and the expressions for each of those rows in turn."""
+    top = index(row.data.label, row.args[0], row.args[1] - (JAMMED_ROWS - 1))
+    return top, [expr for below in range(JAMMED_ROWS) for expr in replace(exprs, {row: top + below})]
+
+
+def jammed_arithmetic(definition: Definition, row: int, column: int) -> float:
+    """The cost of one point in each of several rows, which compute what they share once."""
+    return arithmetic(jammed([definition.value], definition.loops[row])[1], frozenset([definition.loops[column]]))
+
+
 class Typical:
     """Puts typical values in the place of sizes, and of the parameters that bound loops.
 
@@ -68,22 +86,23 @@ class Typical:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self.sizes = dict.fromkeys(pipeline.sizes, const(TYPICAL_SIZE))
-        self.all = self.sizes | pipeline.typical
+        self.parameters = pipeline.typical
 
     def __call__(self, exprs: Sequence[Expr]) -> list[Expr]:
-        def rule(expr: Expr) -> Expr:
-            return index(expr.data, *self.values(expr.args)) if expr.op == "index" else self.sizes.get(expr, expr)
+        return replace(self.in_loops(exprs), self.sizes)
 
-        return rewrite(exprs, rule)
+    def in_loops(self, exprs: Sequence[Expr]) -> list[Expr]:
+        """With typical parameters in the bounds of loops, and the sizes left as they are."""
+        if not self.parameters:
+            return list(exprs)
+        return rewrite(exprs, lambda e: index(e.data, *replace(e.args, self.parameters)) if e.op == "index" else e)
 
     def values(self, exprs: Sequence[Expr]) -> list[Expr]:
-        return replace(exprs, self.all)
+        return replace(exprs, self.sizes | self.parameters)
 
-    def box(self, stage: Stage, footprints: Footprints) -> Box | None:
-        """The stage's box, in numbers, from typical loads."""
-        if (box := footprints.box(stage)) is None:
-            return None
-        box = tuple(Interval(const(bounds.lo.range.lo), const(bounds.hi.range.hi)) for bounds in box)
+    def box(self, stage: Stage, box: Box) -> Box:
+        ends = (replace(bounds, self.sizes) for bounds in box)
+        box = tuple(Interval(const(lo.range.lo), const(hi.range.hi)) for lo, hi in ends)
         return (
             box if stage.extents is None else tuple(map(Interval.intersection, box, whole(self.values(stage.extents))))
         )
@@ -96,7 +115,7 @@ def typical_definitions(pipeline: Pipeline) -> dict[Definition, Definition]:
         if not isinstance(step, Stage):
             footprints.add(typical(loads_in(control_of(step))))
             continue
-        box = typical.box(step, footprints) or whole([ONE] * len(step.axes))
+        box = typical.box(step, footprints.box(step) or whole([ONE] * len(step.axes)))
         for definition in step.definitions:
             exprs = typical(restricted([*definition.exprs, *definition.loads], step.axes, box))
             found[definition] = definition.with_exprs(exprs[: len(definition.exprs)])

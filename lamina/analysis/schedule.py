@@ -16,6 +16,7 @@ class Schedule:
     unroll: list[int] = field(default_factory=list[int])  # inside all the others
     lanes: int | None = None  # of the last in `order`, whose rounds may then run in any order; 1 is scalar
     reduction_lanes: int | None = None  # of the innermost loops of the reductions in the value
+    jam: bool | None = None  # a few rounds of the last but one in `order` run together, inside the last
     parallel: int | None = None  # the loop that is split into tasks
     tile: int | None = None  # the last in `order` is split into pieces of about this size, outside the other loops
     rows: int | None = None  # the loop in which other stages are computed

@@ -16,6 +16,7 @@ from lamina.passes.image.check_reads import CheckReadsPass
 from lamina.passes.image.choose_lanes import ChooseLanesPass
 from lamina.passes.image.fuse import FusePass
 from lamina.passes.image.inline import InlinePass
+from lamina.passes.image.inline_rows import InlineRowsPass
 from lamina.passes.image.lowering.to_affine import ImageToAffinePass
 from lamina.passes.image.parallelize import ParallelizePass
 from lamina.passes.image.separate_windows import SeparateWindowsPass
@@ -52,6 +53,7 @@ _REWRITES = [
     InlinePass,
     TabulatePass,
     InlinePass,  # what is now only a lookup may no longer be worth storing
+    InlineRowsPass,
     SplitReductionsPass,
     SplitScattersPass,
 ]

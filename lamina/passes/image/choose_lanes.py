@@ -7,7 +7,16 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from lamina.analysis.cost import SHORT_LOOP, constant_extent, rounds, typical_definitions
+from lamina.analysis.cost import (
+    JAMMED_ROWS,
+    LONG_LOOP,
+    SHORT_LOOP,
+    arithmetic,
+    constant_extent,
+    jammed_arithmetic,
+    rounds,
+    typical_definitions,
+)
 from lamina.analysis.expr import Expr, loads_in, postorder
 from lamina.analysis.ranges import narrowest
 from lamina.analysis.reader import read_pipeline
@@ -19,7 +28,8 @@ from lamina.target import Target
 
 _MAX_UNROLLED = 12
 _MIN_VECTOR_ROUNDS = 8
-_LONG_LOOP = 16
+_JAM_GAIN = 0.8  # running rows together must leave no more than this share of the instructions
+_MAX_JAMMED_COST = 200
 _INTERLEAVED_SCANS = 8  # a scan along rows waits on itself, so this many rows take turns
 
 
@@ -56,13 +66,17 @@ def _schedule(stage: Stage, definition: Definition, typical: Definition, target:
         lanes = 1 if any_order and order else None
         terms, counters = [r.args[0] for r in reductions], [r.args[-1] for r in reductions]
         return Schedule(order, unroll, lanes, _lanes(terms, counters, target) if reductions else None)
-    outer = [i for i in long if i != inner and counts[i] > _LONG_LOOP][:1]
+    outer = [i for i in long if i != inner and counts[i] > LONG_LOOP][:1]
     order = [*outer, *(i for i in order if i != inner and i not in outer), inner]
     after = definition.indices[definition.indices.index(loops[inner]) + 1 :]
-    if any(loops[i] in index.free for index in after for i in order if counts[i] > _LONG_LOOP):
+    if any(loops[i] in index.free for index in after for i in order if counts[i] > LONG_LOOP):
         return Schedule(order, unroll, tile=_INTERLEAVED_SCANS)
     lanes = _lanes([definition.value], [loops[inner]], target)
-    return Schedule(order, unroll, min(lanes, 1 << (counts[inner].bit_length() - 1)))
+    schedule = Schedule(order, unroll, min(lanes, 1 << (counts[inner].bit_length() - 1)))
+    if lanes > 1 and len(order) == 2 and outer and definition is stage.definitions[0] and not reductions:
+        alone = JAMMED_ROWS * arithmetic([definition.value], frozenset([loops[inner]]))
+        schedule.jam = jammed_arithmetic(definition, *order) < min(_JAM_GAIN * alone, _MAX_JAMMED_COST) or None
+    return schedule
 
 
 def _prefers_own_lanes(reductions: Sequence[Expr], loop: Expr) -> bool:

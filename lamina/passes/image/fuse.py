@@ -75,8 +75,9 @@ def _slides(reads: list[tuple[Expr, Expr]], axis: int, typical: Typical) -> bool
 def _join(stage: Stage, axis: int, host: _Host) -> None:
     consumer = host[0].definitions[host[1]]
     schedule = schedule_of(consumer)
-    schedule.rows = _row_loop(host[0], consumer)
+    schedule.rows, schedule.jam = _row_loop(host[0], consumer), None
     set_schedule(consumer, schedule)
     schedule = schedule_of(stage.definitions[0])
-    schedule.host, schedule.host_definition, schedule.row_axis, schedule.parallel = host[0].label, host[1], axis, None
+    schedule.host, schedule.host_definition, schedule.row_axis = host[0].label, host[1], axis
+    schedule.parallel = schedule.jam = None
     set_schedule(stage.definitions[0], schedule)

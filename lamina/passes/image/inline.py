@@ -1,19 +1,19 @@
 """Decides which stages are stored, and puts the others' expressions in the place of their loads."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 from lamina.analysis.algebra import rebuilt, replace
 from lamina.analysis.bounds import Footprints, restricted
-from lamina.analysis.cost import SHORT_LOOP, Typical, arithmetic, rounds, volume
+from lamina.analysis.cost import SHORT_LOOP, STORING, Typical, arithmetic, rounds, volume
 from lamina.analysis.expr import Array, Expr, loads_in, postorder
 from lamina.analysis.stages import Pipeline, Stage, control_of, walk
 from lamina.passes.image.outlining import sites
 from lamina.passes.image.writer import PipelinePass
 
-_STORING = 3  # what a store and its loop cost, in vector instructions
-_MAX_WASTE = 4  # a stage with loops of its own is stored unless that computes this many times what is read
+_MAX_WASTE = 4  # no stage is stored if its box is this many times what is read of it
+_MAX_GROWTH = 1000  # in instructions: what the copies of an inlined stage may add to the code
 
 
 class InlinePass(PipelinePass):
@@ -28,7 +28,7 @@ class InlinePass(PipelinePass):
         inlined = _choose(pipeline)
         for site in sites(pipeline):
             if site.step not in inlined:
-                site.transform(lambda exprs: _expanded(exprs, inlined))
+                site.transform(lambda exprs: expanded(exprs, inlined))
 
 
 def _at(stage: Stage, exprs: Sequence[Expr], read: Expr) -> list[Expr]:
@@ -36,52 +36,57 @@ def _at(stage: Stage, exprs: Sequence[Expr], read: Expr) -> list[Expr]:
 
 
 def _choose(pipeline: Pipeline) -> set[Array]:
-    """Goes from consumers to producers, following each read through the stages that are already to be inlined."""
+    """Goes from consumers to producers, following each read through the stages that are already to be inlined.
+
+    Boxes are inferred as the lowering will infer them, and only then given typical sizes: what it cannot bound is huge.
+    """
     typical, footprints, inlined = Typical(pipeline), Footprints(), set[Array]()
-    hosts: dict[Expr, Sequence[Expr]] = defaultdict(
-        tuple
-    )  # for each read, the loops of the definition that it ends up in
+    hosts: dict[Expr, Sequence[Expr]] = {}  # for each read, the loops of the definition that it ends up in
 
     def note(reads: Sequence[Expr], loops: Sequence[Expr]) -> None:
-        footprints.add(reads)
-        hosts.update(dict.fromkeys(reads, loops))
+        footprints.add(reads := typical.in_loops(reads))
+        hosts.update(dict.fromkeys(reads, typical.in_loops(loops)))
+
+    @cache
+    def count(loop: Expr) -> int:
+        return rounds(typical([loop])[0])
+
+    def evaluations(read: Expr) -> int:
+        """A read leaves the inner loops that it does not depend on, and unrolled ones share it."""
+        long = [loop for loop in hosts[read] if count(loop) > SHORT_LOOP]
+        depth = max((position + 1 for position, loop in enumerate(long) if loop in read.free), default=0)
+        return math.prod(map(count, read.free | set(long[:depth])))
 
     for stage, _ in reversed(list(walk(pipeline.steps))):
         if not isinstance(stage, Stage):
-            note(typical(loads_in(control_of(stage))), ())
-        elif (box := typical.box(stage, footprints)) is None:
-            # Only typical sizes may have folded its reads away, and nothing is known of its box.
-            inlined.add(stage)
-        elif _is_cheaper_inline(stage, volume(box), sum(_evaluations(r, hosts[r]) for r in footprints.loads[stage])):
+            note(loads_in(control_of(stage)), ())
+            continue
+        box, reads = footprints.box(stage), footprints.loads[stage]
+        if box is None or _is_cheaper_inline(stage, volume(typical.box(stage, box)), list(map(evaluations, reads))):
             inlined.add(stage)
             inner = stage.definitions[0].loads
-            for read in footprints.loads[stage]:
-                note(typical(_at(stage, inner, read)), hosts[read])
+            for read in reads:
+                note(_at(stage, inner, read), hosts[read])
         else:
             for definition in stage.definitions:
-                exprs = typical(restricted([*definition.loops, *definition.loads], stage.axes, box))
+                exprs = restricted([*definition.loops, *definition.loads], stage.axes, box)
                 note(exprs[len(definition.loops) :], exprs[: len(definition.loops)])
     return inlined
 
 
-def _evaluations(read: Expr, loops: Sequence[Expr]) -> int:
-    """How often a read runs: it leaves the inner loops that it does not depend on, and unrolled ones share it."""
-    long = [loop for loop in loops if rounds(loop) > SHORT_LOOP]
-    depth = max((position + 1 for position, loop in enumerate(long) if loop in read.free), default=0)
-    return math.prod(map(rounds, read.free | set(long[:depth])))
-
-
-def _is_cheaper_inline(stage: Stage, points: int, evaluations: int) -> bool:
+def _is_cheaper_inline(stage: Stage, points: int, evaluations: Sequence[int]) -> bool:
     if stage.is_whole:
         return False
-    value = stage.definitions[0].value
-    if any(expr.op == "reduce" for expr in postorder([value])):
-        return points > _MAX_WASTE * evaluations
+    value, total = stage.definitions[0].value, sum(evaluations)
+    if points > _MAX_WASTE * total:
+        return True
     cost = arithmetic([value], frozenset(stage.axes))
-    return evaluations * (cost - 1) <= points * (cost + _STORING) or points > 64 * evaluations
+    if (len(evaluations) - 1) * cost > _MAX_GROWTH or any(expr.op == "reduce" for expr in postorder([value])):
+        return False
+    return total * (cost - 1) <= points * (cost + STORING)
 
 
-def _expanded(roots: Sequence[Expr], inlined: set[Array]) -> list[Expr]:
+def expanded(roots: Sequence[Expr], inlined: set[Array]) -> list[Expr]:
     """Each distinct read is expanded once, on a worklist, so a long chain of stages takes linear time."""
     done: dict[Expr, Expr] = {}
     bodies: dict[Expr, Expr] = {}

@@ -55,7 +55,10 @@ class Site:
         self.transform(lambda exprs: rewrite(exprs, rule))
 
     def can_outline(self, expr: Expr) -> bool:
-        return self.step not in expr.arrays and not isinstance(self.step, Repeat)
+        """It must not read the site's own stage, and its indices must span a box that is no larger than they are."""
+        ends = [end for counter in expr.free for end in counter.args]
+        is_box = all(end.free <= self.rounds and not end.arrays for end in ends)
+        return is_box and self.step not in expr.arrays and not isinstance(self.step, Repeat)
 
     def insert(self, stage: Stage) -> "Site":
         self.steps.insert(self.steps.index(self.step), stage)

@@ -43,9 +43,9 @@ def _with_partials(roots: Sequence[Expr], site: Site, counts: dict[Expr, int], t
         term, _, outer, *inner = expr.args
         terms = math.prod(rounds(loop) for e in postorder(typical([expr])) if e.op == "reduce" for loop in e.args[2:])
         few = math.prod(count for loop, count in counts.items() if loop in expr.free) <= _FEW_POINTS
-        if few and terms >= _MANY_TERMS and not outer.arrays and most_points([outer]) > _FEW_POINTS:
-            partial = site.outline(reduction(expr.data, term, inner) if inner else term, "partial")
-            split[expr] = reduction(expr.data, partial, [outer])
+        rest = reduction(expr.data, term, inner) if inner else term
+        if few and terms >= _MANY_TERMS and site.can_outline(rest) and most_points([outer]) > _FEW_POINTS:
+            split[expr] = reduction(expr.data, site.outline(rest, "partial"), [outer])
     return replace(roots, split)
 
 

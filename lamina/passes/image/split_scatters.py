@@ -26,7 +26,7 @@ _WORTH_VECTORS = 6  # in instructions: a costlier operand is computed a row at a
 _MAX_TASKS = 16
 _ROUNDS_PER_TASK = 1 << 15
 _ROUNDS_PER_ELEMENT = 16  # a private array must be used this much, to pay for clearing and merging it
-_CACHED_ELEMENTS = 3072  # the copies together should stay in the first-level cache
+_CACHED_ELEMENTS = 2048  # the copies together should stay in the first-level cache
 _MAX_COPIES = 4
 
 
@@ -45,18 +45,16 @@ class SplitScattersPass(PipelinePass):
             if not isinstance(stage, Stage) or not update or not site.number:
                 continue
             counts = [rounds(loop) for loop in definitions[update].loops]
-            if math.prod(counts) < _ROUNDS_PER_TASK or any(
-                counts[i] > SHORT_LOOP for i in independent_loops(stage, update)
-            ):
+            has_lanes = any(counts[i] > SHORT_LOOP for i in independent_loops(stage, update))
+            if has_lanes or math.prod(counts) < _ROUNDS_PER_TASK:
                 continue
             update = stage.definitions[site.number] = _with_stored_operands(site, stage, update)
             elements = math.prod(extent.range.hi for extent in typical.values(stage.extents or ()))
-            outer = next(
-                position for position, count in enumerate(counts) if count == max(counts) or count > SHORT_LOOP
-            )
-            if (found := accumulation(stage, update)) and 2 * _ROUNDS_PER_ELEMENT * elements <= math.prod(counts):
-                if update.loops[outer].free - site.rounds == {update.loops[outer]}:
-                    stage.definitions[site.number] = _privatized(site, stage, update, outer, *found)
+            outer = next(i for i, count in enumerate(counts) if count == max(counts) or count > SHORT_LOOP)
+            is_splittable = update.loops[outer].free - site.rounds == {update.loops[outer]}
+            is_small = 2 * _ROUNDS_PER_ELEMENT * elements <= math.prod(counts)
+            if is_splittable and is_small and (found := accumulation(stage, update)):
+                stage.definitions[site.number] = _privatized(site, stage, update, outer, *found)
 
 
 def _with_stored_operands(site: Site, stage: Stage, update: Definition) -> Definition:
@@ -66,8 +64,6 @@ def _with_stored_operands(site: Site, stage: Stage, update: Definition) -> Defin
     operands = postorder([*update.indices, update.value], lambda e: e.args if stage in e.arrays else ())
     varying = frozenset(update.loops[-1:])
     costly = [e for e in operands if e.arrays and site.can_outline(e) and arithmetic([e], varying) >= _WORTH_VECTORS]
-    if any(loop.arrays for loop in update.loops):  # the box of such a loop is all that its type allows
-        return update
     return update.with_exprs(replace(update.exprs, {expr: site.outline(expr, "operand") for expr in costly}))
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from lamina.analysis.algebra import replace
+from lamina.analysis.algebra import rebuilt, replace
 from lamina.analysis.cost import arithmetic
 from lamina.analysis.expr import Expr, const, load, postorder
 from lamina.analysis.ranges import narrowest
-from lamina.analysis.stages import Pipeline, new_axes, new_stage, reclamped
+from lamina.analysis.stages import Pipeline, Stage, new_axes, new_stage, reclamped
 from lamina.passes.image.outlining import Site, sites
 from lamina.passes.image.writer import PipelinePass
 from lamina.scalars import I64
@@ -41,21 +41,27 @@ def _tabulated(roots: Sequence[Expr], site: Site) -> list[Expr]:
             if expr.type is I64 and expr.arrays and _entries(expr) <= _MAX_ENTRIES:
                 keys[expr] |= {expr}
 
-    tables: dict[Expr, Expr] = {}
+    tables: dict[Expr, tuple[Stage, Expr]] = {}
 
     def operands(expr: Expr) -> Sequence[Expr]:
         if candidates := keys.get(expr, frozenset[Expr]()) - {expr}:
             key = min(candidates, key=lambda k: (max(_entries(k), 256), k.height, k.key))
             if table := _table(expr, key, site):
-                tables[expr] = table
-                return ()
-        return expr.args if expr in keys else ()
+                tables[expr] = table, key
+                return [key]
+        return expr.args
 
-    list(postorder(roots, operands))
-    return replace(roots, tables)
+    new: dict[Expr, Expr] = {}
+    for expr in postorder(roots, operands):
+        if expr in tables:
+            table, key = tables[expr]
+            new[expr] = load(table, [new[key] - key.range.lo])
+        else:
+            new[expr] = rebuilt(expr, [new[arg] for arg in expr.args])
+    return [new[root] for root in roots]
 
 
-def _table(expr: Expr, key: Expr, site: Site) -> Expr | None:
+def _table(expr: Expr, key: Expr, site: Site) -> Stage | None:
     extents = [const(_entries(key))]
     (axis,) = new_axes(["key"], extents)
     value = reclamped(replace([expr], {key: axis + key.range.lo})[0])
@@ -64,4 +70,4 @@ def _table(expr: Expr, key: Expr, site: Site) -> Expr | None:
         return None
     table = new_stage(f"{site.label}.table", [axis], value, extents)
     site.insert(table)
-    return load(table, [key - key.range.lo])
+    return table

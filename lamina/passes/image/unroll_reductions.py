@@ -10,7 +10,8 @@ from lamina.analysis.stages import Pipeline
 from lamina.passes.image.outlining import sites
 from lamina.passes.image.writer import PipelinePass
 
-_MAX_TERMS = 81
+_MAX_TERMS = 49
+_MAX_SORTED_TERMS = 121
 _MAX_NODES = 1500
 
 
@@ -47,7 +48,7 @@ def _is_short(reduce: Expr) -> bool:
     loops = frozenset(reduce.args[2:])
     repeated = sum(not e.free.isdisjoint(loops) for e in postorder(reduce.args[:2], lambda e: e.args if e.free else ()))
     points = most_points(loops)
-    return points <= _MAX_TERMS and points * repeated <= _MAX_NODES
+    return points <= (_MAX_SORTED_TERMS if reduce.data == "median" else _MAX_TERMS) and points * repeated <= _MAX_NODES
 
 
 def _terms(term: Expr, condition: Expr, loops: Sequence[Expr]) -> list[tuple[Expr, Expr, Expr]] | None:

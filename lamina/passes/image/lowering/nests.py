@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from lamina.analysis.algebra import ceildiv, clamp, floordiv, maximum, minimum
 from lamina.analysis.bounds import Box, Interval, interval, restricted
-from lamina.analysis.cost import Typical, arithmetic, constant_extent
+from lamina.analysis.cost import JAMMED_ROWS, Typical, arithmetic, constant_extent
 from lamina.analysis.expr import ONE, ZERO, Expr, const, index
 from lamina.analysis.schedule import Schedule, schedule_of
 from lamina.analysis.stages import Definition, Stage
@@ -64,7 +64,8 @@ class Nests:
                 definition = loops.enter_context(self._split(definition, schedule.order[-1], width, "tile"))
             unrolled = [i for i in schedule.unroll if constant_extent(definition.loops[i]) is not None]
             order = [*schedule.order[:-1], *(i for i in schedule.unroll if i not in unrolled), *schedule.order[-1:]]
-            for position in order[:-1] if schedule.lanes else order:
+            jams = bool(schedule.jam) and len(order) == 2
+            for position in [] if jams else order[:-1] if schedule.lanes else order:
                 if number:
                     self.code.written(stage)
                 bounds = (
@@ -76,7 +77,11 @@ class Nests:
             row = Row(self.code, stage, definition, [definition.loops[i] for i in unrolled], number > 0)
             self.code.reduction_lanes = schedule.reduction_lanes or 1
             if schedule.lanes:
-                row.write(definition.loops[order[-1]], schedule.lanes, self._position(original, order[-1]))
+                x, position = definition.loops[order[-1]], self._position(original, order[-1])
+                if jams:
+                    row.write_jammed(definition.loops[order[0]], x, schedule.lanes, position)
+                else:
+                    row.write(x, schedule.lanes, position)
             else:
                 row.write_point()
             self.code.reduction_lanes = 1
@@ -113,7 +118,8 @@ class Nests:
             return ceildiv(ceildiv(extent, clamp(worth, 1, _MAX_THREADS)), _MIN_COLUMNS) * _MIN_COLUMNS
         threads = clamp(self.threads, 1, _MAX_THREADS)
         each = clamp(floordiv(extent, threads * (_ROWS_PER_FUSED_STAGE * len(members) + 1)), 1, _TASKS_PER_THREAD)
-        return ceildiv(extent, clamp(worth, 1, threads * each))
+        rows = JAMMED_ROWS if schedule.jam else 1  # for the same reason, tasks keep jammed rows together
+        return ceildiv(ceildiv(extent, clamp(worth, 1, threads * each)), rows) * rows
 
     @contextmanager
     def _split(self, definition: Definition, loop: int, size: Expr, label: str) -> Generator[Definition]:

@@ -1,20 +1,34 @@
 """The innermost loop of a definition: vectors over its interior, and one scalar loop for whatever is left."""
 
+import dataclasses
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from lamina.analysis.algebra import apply, ceildiv, floordiv, maximum, rebuilt, replace, rewrite, select
+from lamina.analysis.algebra import apply, ceildiv, floordiv, maximum, minimum, rebuilt, replace, rewrite, select
 from lamina.analysis.bounds import Interval
-from lamina.analysis.cost import constant_extent
-from lamina.analysis.expr import ZERO, Expr, index, loads_in, postorder, terms_of
+from lamina.analysis.cost import JAMMED_ROWS, constant_extent, jammed
+from lamina.analysis.expr import TRUE, ZERO, Expr, index, loads_in, postorder, terms_of
 from lamina.analysis.stages import Definition, Stage
 from lamina.dialects import facts
 from lamina.passes.image.lowering.borders import Position, interior
 from lamina.passes.image.lowering.loop_code import LoopCode
 
 _MAX_PERIOD = 4
+
+
+@dataclass(frozen=True)
+class _Interior:
+    """The fast loop. A step covers a whole period of x, so that `x // 2` and `x % 2` are simple in it."""
+
+    step: Expr
+    first: Expr
+    count: Expr
+    period: int
+    channels: int  # more than 1 if they run with x as one flat loop
+    marks: Mapping[str, int]
+    exprs: list[Expr]  # the indices and the value, for each x of a period in turn
 
 
 @dataclass
@@ -40,47 +54,65 @@ class Row:
                 self.code.written(self.stage)
             self.code.store(self.stage, indices, value)
 
+    @property
+    def exprs(self) -> list[Expr]:
+        return [*self.definition.indices, self.definition.value]
+
     def write_point(self) -> None:
-        self.write_stores(self.stores([*self.definition.indices, self.definition.value], self.unrolled))
+        self.write_stores(self.stores(self.exprs, self.unrolled))
 
     def write(self, x: Expr, lanes: int, position: Position) -> None:
-        code, (lo, hi) = self.code, x.args
-        exprs = [*self.definition.indices, self.definition.value]
-        fixed, period = frozenset(code.counters), _period(exprs, x)
+        fast = self._plan(x, lanes, position)
+        self._write_interior(fast, fast.exprs)
+        self._write_rest(fast, x)
 
-        # A step of the fast loop covers a whole period of x, so that `x // 2` and `x % 2` are simple in it.
+    def write_jammed(self, y: Expr, x: Expr, lanes: int, position: Position) -> None:
+        """Opens the loop over rows too. The interior of each full block of rows is one loop."""
+        code, fast, (lo, hi) = self.code, self._plan(x, lanes, position), y.args
+        top, exprs = jammed(fast.exprs, y)
+        with code.loop(block := index("block", ZERO, floordiv(hi - lo, JAMMED_ROWS))):
+            start = lo + JAMMED_ROWS * block
+            with code.loop(top, Interval(start, minimum(start, top.args[1]))):
+                self._write_interior(fast, exprs)
+            with code.loop(y, Interval(start, minimum(start + JAMMED_ROWS - 1, hi))):
+                left = select(apply("le", start, top.args[1]), 0, fast.count)
+                self._write_interior(dataclasses.replace(fast, count=left), fast.exprs)
+                self._write_rest(fast, x)
+
+    def _plan(self, x: Expr, lanes: int, position: Position) -> _Interior:
+        (lo, hi), period = x.args, _period(self.exprs, x)
         step = x if period == 1 else index(x.data.label, ceildiv(lo, period), floordiv(hi + 1, period) - 1)
-        phases = [expr for phase in range(period) for expr in replace(exprs, {x: period * step + phase})]
-        (first, last), phases = interior(phases, step, fixed, lambda value: position(value * period))
-        phases = rewrite(phases, lambda expr: _from_zero(expr, step))
-        if any(step in loop.free for e in postorder(phases) if e.op == "reduce" for loop in e.args[2:]):
+        exprs = [expr for phase in range(period) for expr in replace(self.exprs, {x: period * step + phase})]
+        (first, last), exprs = interior(exprs, step, frozenset(self.code.counters), lambda at: position(at * period))
+        exprs = rewrite(exprs, lambda expr: _from_zero(expr, step))
+        if any(step in loop.free for e in postorder(exprs) if e.op == "reduce" for loop in e.args[2:]):
             lanes = 1
-        channels = self._channels(phases, step) if period == 1 and lanes > 1 else 1
-
-        count = maximum(last - first + 1, 0)
-        overlaps = lanes > 1 and not self.is_update
-        if overlaps:
-            count = select(apply("lt", count * channels, lanes), 0, count)
+        channels = self._channels(exprs, step) if period == 1 and lanes > 1 else 1
+        count, marks = maximum(last - first + 1, 0), {facts.VECTORIZE: lanes} if lanes > 1 else {}
+        if lanes > 1 and not self.is_update:
+            count, marks[facts.OVERLAP] = select(apply("lt", count * channels, lanes), 0, count), True
         else:
             count = floordiv(count, lanes) * lanes
-        marks = {facts.VECTORIZE: lanes, **({facts.OVERLAP: True} if overlaps else {})} if lanes > 1 else {}
+        return _Interior(step, first, count, period, channels, marks, exprs)
 
-        if channels > 1:
-            flat = index("i", channels * step.args[0], channels * (step.args[1] + 1) - 1)
-            with code.loop(flat, Interval(channels * first, channels * (first + count) - 1), marks):
-                self.write_stores([replace(phases, {step: ZERO, self.unrolled[-1]: flat})])
-        elif count is not ZERO:
-            with code.loop(step, Interval(first, first + count - 1), marks):
-                for phase in range(period):
-                    self.write_stores(self.stores(phases[phase * len(exprs) : (phase + 1) * len(exprs)], self.unrolled))
+    def _write_interior(self, fast: _Interior, exprs: Sequence[Expr]) -> None:
+        counter, k, unrolled, size = fast.step, fast.channels, self.unrolled, len(self.exprs)
+        if k > 1:
+            counter, unrolled = index("i", k * counter.args[0], k * (counter.args[1] + 1) - 1), ()
+            exprs = replace(exprs, {fast.step: ZERO, self.unrolled[0]: counter})
+        if fast.count is not ZERO:
+            with self.code.loop(counter, Interval(k * fast.first, k * (fast.first + fast.count) - 1), fast.marks):
+                for start in range(0, len(exprs), size):
+                    self.write_stores(self.stores(exprs[start : start + size], unrolled))
 
-        rest = index(x.data.label, lo, hi - period * count)
-        if apply("lt", rest.args[1], lo).data != 1:
-            with (
-                code.loop(rest),
-                code.counting(x, code.value(select(apply("lt", rest, period * first), rest, rest + period * count))),
-            ):
-                self.write_point()
+    def _write_rest(self, fast: _Interior, x: Expr) -> None:
+        """The points on both sides of the interior."""
+        code, (lo, hi), skipped = self.code, x.args, fast.period * fast.count
+        if apply("lt", hi - skipped, lo) is not TRUE:
+            with code.loop(rest := index(x.data.label, lo, hi - skipped)):
+                at = select(apply("lt", rest, fast.period * fast.first), rest, rest + skipped)
+                with code.counting(x, code.value(at)):
+                    self.write_point()
 
     def _channels(self, exprs: Sequence[Expr], x: Expr) -> int:
         """The number of channels, if the row can run as one flat loop because each does the same, or else 1."""

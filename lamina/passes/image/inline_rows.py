@@ -1,0 +1,43 @@
+"""Trades the line buffers of a short stencil for registers."""
+
+from collections import Counter
+
+from lamina.analysis.cost import JAMMED_ROWS, STORING, arithmetic, jammed_arithmetic, long_loops, typical_definitions
+from lamina.analysis.expr import Array
+from lamina.analysis.stages import Pipeline, Stage, control_of
+from lamina.passes.image.inline import expanded
+from lamina.passes.image.outlining import sites
+from lamina.passes.image.writer import PipelinePass
+
+_MAX_COST = 40  # of one point: a larger body would not fit the registers several times over
+_STREAMING_GAIN = 1.25  # one loop reads and writes memory at once, where two take turns
+
+
+class InlineRowsPass(PipelinePass):
+    """Inlines an output's only producers where the rows that `image-choose-lanes` runs together will share them."""
+
+    name = "image-inline-rows"
+
+    def rewrite(self, pipeline: Pipeline) -> None:
+        typical, readers = typical_definitions(pipeline), Counter[Array]()
+        for site in sites(pipeline):
+            exprs = (
+                control_of(site.step) if not isinstance(site.step, Stage) else site.step.definitions[site.number].exprs
+            )
+            readers.update(set[Array]().union(*(expr.arrays for expr in exprs)))
+        for stage in (stage for stage in pipeline.stages if stage.exported and len(stage.definitions) == 1):
+            definition, producers = stage.definitions[0], _partial_stages(stage)
+            long = long_loops(typical[definition])
+            if len(long) != 2 or not producers or any(readers[p] > 1 or _partial_stages(p) for p in producers):
+                continue
+            merged = definition.with_exprs(expanded(definition.exprs, set(producers)))
+            apart = sum(arithmetic([s.definitions[0].value], frozenset(s.axes)) + STORING for s in (stage, *producers))
+            together = jammed_arithmetic(merged, *long) / JAMMED_ROWS + STORING
+            if together <= min(_STREAMING_GAIN * apart, _MAX_COST):
+                stage.definitions[0] = merged
+
+
+def _partial_stages(stage: Stage) -> list[Stage]:
+    """The stages that it reads and that could be fused into it."""
+    arrays = stage.definitions[0].value.arrays
+    return [array for array in arrays if isinstance(array, Stage) and not array.is_whole and len(array.axes) > 1]
