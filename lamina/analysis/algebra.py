@@ -230,6 +230,10 @@ def _bitwise(name: str, a: Expr, b: Expr) -> Expr:
     return _commuted(name, a, b)
 
 
+def _neg(_: str, a: Expr) -> Expr:
+    return -a
+
+
 def _not(_: str, a: Expr) -> Expr | None:
     if a.type is I64:
         return -1 - a
@@ -282,7 +286,7 @@ _RULES: dict[str, Callable[..., Expr | None]] = {
     **dict.fromkeys(("shl", "shr"), _shift),
     **dict.fromkeys(("and", "or", "xor"), _bitwise),
     **dict.fromkeys(("select", "rarely"), _select),
-    "neg": lambda _, a: -a,
+    "neg": _neg,
     "not": _not,
     "abs": _abs,
 }

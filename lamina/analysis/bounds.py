@@ -69,7 +69,9 @@ def _combined(expr: Expr, parts: Sequence[Interval]) -> Interval:
     match expr.op:
         case "sum":
             scaled = list(zip(parts, expr.data[0], strict=True))
-            return Interval(*(linear([(p[(c > 0) == top], c) for p, c in scaled], expr.data[1]) for top in (0, 1)))
+            lows = [(part.lo if c > 0 else part.hi, c) for part, c in scaled]
+            highs = [(part.hi if c > 0 else part.lo, c) for part, c in scaled]
+            return Interval(linear(lows, expr.data[1]), linear(highs, expr.data[1]))
         case "index":
             return Interval(parts[0].lo, parts[1].hi)
         case "select":

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 
 from xdsl.ir import Block, Operation
 
-from lamina.analysis.algebra import any_of, apply, replace
+from lamina.analysis.algebra import any_of, apply, replace, rewrite
 from lamina.analysis.bounds import Box, Interval, interval, restricted, union
-from lamina.analysis.expr import FALSE, TRUE, ZERO, Expr, postorder
+from lamina.analysis.expr import FALSE, TRUE, ZERO, Expr, postorder, symbol
+from lamina.analysis.ranges import Range
 from lamina.analysis.reader import Reader
 from lamina.analysis.stages import Grid, Stage
 from lamina.dialects import hpvm, image
+from lamina.scalars import BOOL
 
 _Access = image.ReadOp | image.StoreOp
 
@@ -23,6 +25,7 @@ class Doubts:
         self._at: dict[Operation, Expr] = {}
         self._by_error: dict[int, list[Expr]] = defaultdict(list)
         self._needs: dict[Grid, list[tuple[Box, frozenset[Expr]]]] = defaultdict(list)
+        self.positive: dict[Stage, frozenset[Expr]] = {}  # extents that are not zero wherever the stage is needed
         self._visit_steps(reader.function.body.block)
 
     def at(self, access: _Access) -> Expr:
@@ -63,7 +66,8 @@ class Doubts:
         if needs := self._needs[stage]:
             boxes, positives = zip(*needs, strict=True)
             box = tuple(union(bounds) for bounds in zip(*boxes, strict=True))
-            self._visit(op, stage.axes, box, frozenset[Expr].intersection(*positives) | frozenset(stage.extents or ()))
+            self.positive[stage] = frozenset[Expr].intersection(*positives) | frozenset(stage.extents or ())
+            self._visit(op, stage.axes, box, self.positive[stage])
 
     def _visit(self, op: Operation, axes: Sequence[Expr], box: Box, positive: frozenset[Expr]) -> None:
         """`positive` holds extents that are not zero wherever the op is needed."""
@@ -97,3 +101,27 @@ def _counts(indices: Sequence[Expr]) -> frozenset[Expr]:
 def _is_positive(extent: Expr, positive: frozenset[Expr]) -> bool:
     """It is if, were it zero, one of those known to be positive would not be."""
     return extent in positive or any(n.range.hi <= 0 for n in replace(list(positive), {extent: ZERO}))
+
+
+def positive_stand_ins(extents: Iterable[Expr]) -> dict[Expr, Expr]:
+    """For each that is just a size, a symbol that cannot be zero."""
+    return {
+        n: symbol(n.data.label, n.type, Range(1, n.range.hi)) for n in extents if n.op == "symbol" and n.range.hi > 1
+    }
+
+
+def given_positive(exprs: Sequence[Expr], extents: Iterable[Expr]) -> list[Expr]:
+    """The expressions, less their tests of whether those extents are zero."""
+    stand_ins = positive_stand_ins(extents)
+
+    def rule(expr: Expr) -> Expr:
+        if (
+            expr.type is BOOL
+            and not expr.free
+            and not expr.arrays
+            and (known := replace([expr], stand_ins)[0]).is_constant
+        ):
+            return known
+        return expr
+
+    return rewrite(exprs, rule)

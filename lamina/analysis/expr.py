@@ -6,21 +6,21 @@ Python numbers; every other operation is built, and simplified, by `lamina.analy
 
 Besides the operations of `lamina.scalars`, an expression's `op` is one of:
 
-| `op`        | `args`                     | `data`                   | Meaning                                         |
-| ----------- | -------------------------- | ------------------------ | ----------------------------------------------- |
-| `const`     |                            | the number               |                                                 |
-| `symbol`    |                            | a `Name`                 | a value that is fixed in the code at hand       |
-| `variable`  |                            | a `Name`                 | a value that a loop carries                     |
-| `index`     | least, greatest            | a `Name`                 | a loop's counter                                |
-| `sum`       | terms                      | coefficients, constant   | a linear combination of integers                |
-| `load`      | indices                    | an `Array`               | an element, which is safe to read               |
-| `reduce`    | term, condition, *indices  | the kind                 | see `lamina.analysis.reductions`                |
-| `assume`    | an integer                 | a `Range`                | the same, known to lie in that range            |
-| `truncate`  | a float                    |                          | the integer part of a float known to fit        |
-| `fma`       | a, b, c                    |                          | `a * b + c`, rounded once                       |
-| `to_bits`   | a float                    |                          | its bits, as a signed integer                   |
-| `from_bits` | an integer                 | the float type           | the float with its low bits                     |
-| `rarely`    | condition, slow, usual     |                          | a `select` that computes `slow` only when asked |
+| `op`        | `args`                    | `data`                  | Meaning                                         |
+| ----------- | ------------------------- | ----------------------- | ----------------------------------------------- |
+| `const`     |                           | the number              |                                                 |
+| `symbol`    |                           | a `Name`                | a value that is fixed in the code at hand       |
+| `variable`  |                           | a `Name`                | a value that a loop carries                     |
+| `index`     | least, greatest           | a `Name`                | a loop's counter                                |
+| `sum`       | terms                     | coefficients, constant  | a linear combination of integers                |
+| `load`      | indices                   | an `Array`              | an element, which is safe to read               |
+| `reduce`    | term, condition, *indices | the kind                | see `lamina.analysis.reductions`                |
+| `assume`    | an integer                | a `Range`               | the same, known to lie in that range            |
+| `truncate`  | a float                   |                         | the integer part of a float known to fit        |
+| `fma`       | a, b, c                   |                         | `a * b + c`, rounded once                       |
+| `to_bits`   | a float                   |                         | its bits, as a signed integer                   |
+| `from_bits` | an integer                | the float type          | the float with its low bits                     |
+| `rarely`    | condition, slow, usual    |                         | a `select` that computes `slow` only when asked |
 """
 
 from __future__ import annotations
@@ -147,7 +147,7 @@ def node(op: str, type: Element, args: tuple[Expr, ...], data: Any, values: Call
     elif op == "reduce":
         made.free -= frozenset(args[2:])
     elif op == "load":
-        made.arrays |= {data}
+        made.arrays |= frozenset[Array]([data])
     made.height = 1 + max((arg.height for arg in args), default=0)
     detail = zlib.crc32((data.label if isinstance(data, Name) else repr(data)).encode())
     made.key = hash((_text_key(op), detail, *(arg.key for arg in args)))

@@ -265,8 +265,8 @@ class Reader:
         array, indices = self.arrays[op.array], [self.values[i] for i in op.indices]
         if array.extents is None or (op.border is None and op.error is None):
             return tuple(indices)
-        if op.border in (Border.mirror, Border.reflect, Border.wrap):
-            indices = [_folded_back(i, extent, op.border) for i, extent in zip(indices, array.extents, strict=True)]
+        if (border := op.border) and border not in (Border.clamp, Border.constant):
+            indices = [_folded_back(i, extent, border) for i, extent in zip(indices, array.extents, strict=True)]
         return tuple(clamp(i, 0, maximum(extent - 1, 0)) for i, extent in zip(indices, array.extents, strict=True))
 
     def _read_element(self, op: image.ReadOp) -> Expr:

@@ -45,7 +45,9 @@ def fold(reduce: Expr) -> Fold:
     if kind == "sum" and term.type is F64 and most_points(indices) > PLAIN_SUM_TERMS:
         return Fold([term.like(0)] * 2, [FULL[F64]] * 2, _compensated_step, _compensated_result)
     combiner = COMBINERS[kind.removeprefix("ordered_")]
-    return Fold([neutral(kind, term)], [reduce.range], lambda old, term, *_: [apply(combiner, term, old[0])])
+    return Fold(
+        [neutral(kind, term)], [reduce.range], lambda old, term, _condition, _index: [apply(combiner, term, old[0])]
+    )
 
 
 def _first_best(kind: str, term: Expr, counter: Expr) -> Fold:

@@ -3,7 +3,6 @@
 from typing import cast
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import DictionaryAttr
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from lamina.analysis.algebra import apply
@@ -95,7 +94,7 @@ def _stated_range(value: SSAValue) -> Range | None:
     if isinstance(value.owner, Operation):
         holder = value.owner.attributes
     elif isinstance(function := value.owner.parent_op(), func.FuncOp) and function.arg_attrs:
-        holder = cast(DictionaryAttr, function.arg_attrs.data[cast(BlockArgument, value).index]).data
+        holder = function.arg_attrs.data[cast(BlockArgument, value).index].data
     return Range(*facts.to_data(holder[facts.RANGE])) if holder and facts.RANGE in holder else None
 
 

@@ -47,7 +47,7 @@ def stored_type(element: Element) -> Attribute:
 
 
 def lanes_of(value: SSAValue) -> int | None:
-    return cast(VectorType, value.type).get_shape()[0] if type(value.type) is VectorType else None
+    return cast(VectorType, value.type).get_shape()[0] if isinstance(value.type, VectorType) else None
 
 
 def element_of(value: SSAValue) -> Attribute:

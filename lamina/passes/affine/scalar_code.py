@@ -74,11 +74,7 @@ class ScalarCode(Placer):
         if name == "const":
             return self.add(ops.constant(expr.data, type)).results[0]
         if name == "sum":
-            number, combine = (
-                (lambda n: self.value(const(n))),
-                (lambda op, a, b: self.make(INTEGER_OPS[op], [a, b], i64)),
-            )
-            return ops.sum_of(*terms_of(expr), self.value, number, combine)
+            return ops.sum_of(*terms_of(expr), self.value, lambda n: self.value(const(n)), self._integer_op)
         if name == "assume":
             return self._assumed(expr, args[0])
         if name == "select":
@@ -96,6 +92,9 @@ class ScalarCode(Placer):
                 facts.put(ops.owner(result), facts.DOMAIN, [arg.range for arg in expr.args])
             return result
         return self.make(INTEGER_OPS[name], args, type) if name in INTEGER_OPS else self._convert(expr, args[0])
+
+    def _integer_op(self, name: str, a: SSAValue, b: SSAValue) -> SSAValue:
+        return self.make(INTEGER_OPS[name], [a, b], i64)
 
     def _assumed(self, expr: Expr, value: SSAValue) -> SSAValue:
         if isinstance(value.owner, Block) or facts.RANGE in value.owner.attributes:

@@ -1,7 +1,6 @@
 """Separates the question of whether a call fails from the values that it computes."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -9,14 +8,15 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from lamina.analysis.algebra import all_of, any_of, apply, maximum, reduction, replace, rewrite, select
-from lamina.analysis.doubts import Doubts
-from lamina.analysis.expr import FALSE, TRUE, ZERO, Array, Expr, const, index, load, symbol
-from lamina.analysis.ranges import FULL, Range
+from lamina.analysis.doubts import Doubts, given_positive, positive_stand_ins
+from lamina.analysis.expr import FALSE, TRUE, ZERO, Array, Expr, const, index, load
+from lamina.analysis.ranges import Range
 from lamina.analysis.reader import Reader, exists, greatest_code, inside
-from lamina.analysis.stages import Check, Definition, Grid, Repeat, Stage, Step, new_axes, new_stage
+from lamina.analysis.stages import Check, Grid, Repeat, Stage, Step, new_stage
 from lamina.dialects import facts, hpvm, image
 from lamina.dialects.image import Reduction
 from lamina.errors import Error
+from lamina.passes.image.faults import NO_FAULT, Fault, detach, guarded, raised, twin_of
 from lamina.passes.image.writer import write_pipeline
 from lamina.scalars import BOOL, I64
 
@@ -37,52 +37,40 @@ class CheckReadsPass(ModulePass):
         write_pipeline(op, reader.pipeline)
 
 
-@dataclass(frozen=True)
-class _Fault:
-    code: Expr = ZERO
-    errors: frozenset[int] = frozenset()  # those that the code may stand for
-
-    def __or__(self, other: "_Fault") -> "_Fault":
-        return _Fault(maximum(self.code, other.code), self.errors | other.errors) if self.errors else other
-
-    def map(self, function: Callable[[Expr], Expr]) -> "_Fault":
-        code = function(self.code) if self.errors else ZERO
-        return _NONE if code is ZERO else _Fault(code, self.errors)
-
-    def where(self, condition: Expr) -> "_Fault":
-        return self.map(lambda code: select(condition, code, 0))
-
-
-_NONE = _Fault()
-
-
-def _raised(error: int, condition: Expr) -> _Fault:
-    return _Fault(const(error + 1), frozenset([error])).where(condition)
-
-
 class _Checker:
     def __init__(self, reader: Reader, messages: Sequence[str]) -> None:
         self.reader, self.values, self.messages = reader, reader.values, messages
         self.doubts = Doubts(reader)
-        self.faults: dict[SSAValue, _Fault] = {}
-        self.shadows: dict[Array, tuple[Sequence[Expr], _Fault]] = {}  # an array's axes, and its fault there
-        self.updates: dict[Stage, list[tuple[_Fault, _Fault]]] = {}  # each one's faults of control and of value
+        self.faults: dict[SSAValue, Fault] = {}
+        self.shadows: dict[Array, tuple[Sequence[Expr], Fault]] = {}  # an array's axes, and its fault there
+        self.updates: dict[Stage, list[tuple[Fault, Fault]]] = {}  # each one's faults of control and of value
         self.steps: list[Step] = []
         self.place = 0  # in `steps`, where the next new one goes
+        self.made: set[Stage] = set()
+        self.seldom_runs = True  # every check over many points is behind a test of the sizes
 
     def check(self) -> None:
         pipeline = self.reader.pipeline
         self.check_block(self.reader.function.body.block, pipeline.steps)
+        if self.made and self.seldom_runs:
+            detach(pipeline, self.made)
 
-    def of(self, values: Iterable[SSAValue]) -> _Fault:
-        fault = _NONE
+    def doubt(self, errors: Iterable[int]) -> Expr:
+        doubt = self.doubts.about(errors)
+        self.seldom_runs &= doubt is not TRUE
+        return doubt
+
+    def of(self, values: Iterable[SSAValue]) -> Fault:
+        fault = NO_FAULT
         for value in values:
-            fault |= self.faults.get(value, _NONE)
+            fault |= self.faults.get(value, NO_FAULT)
         return fault
 
     def insert(self, step: Step) -> None:
         self.steps.insert(self.place, step)
         self.place += 1
+        if isinstance(step, Stage):
+            self.made.add(step)
 
     def check_block(self, block: Block, steps: list[Step]) -> None:
         for op in block.ops:
@@ -101,7 +89,7 @@ class _Checker:
             else:
                 self.check_value(op)
 
-    def require(self, fault: _Fault) -> None:
+    def require(self, fault: Fault) -> None:
         """Fails the call, at the current place, if the fault is not zero."""
         if fault.errors:
             status = new_stage("status", (), fault.code)
@@ -114,23 +102,21 @@ class _Checker:
             loops = [index("i", ZERO, extent - 1) for extent in array.extents]
             self.require_over(self.shadow(array, loops), loops)
 
-    def require_over(self, fault: _Fault, loops: Sequence[Expr]) -> None:
+    def require_over(self, fault: Fault, loops: Sequence[Expr]) -> None:
         """Requires a fault to be zero at every point of the loops, which run only at sizes that leave a doubt."""
         if not fault.errors:
             return
         self.refuse_if_certain(fault, loops)
         if loops and loops[0] in fault.code.free:
-            lo, hi = loops[0].args
-            guarded = index(loops[0].data.label, lo, select(self.doubts.about(fault.errors), hi, lo - 1))
-            code, *loops = replace([fault.code, *loops], {loops[0]: guarded})
-            fault = _Fault(code, fault.errors)
+            code, *loops = guarded([fault.code, *loops], loops[0], self.doubt(fault.errors))
+            fault = Fault(code, fault.errors)
         self.require(fault.map(lambda code: greatest_code(code, loops)))
 
-    def refuse_if_certain(self, fault: _Fault, loops: Sequence[Expr]) -> None:
+    def refuse_if_certain(self, fault: Fault, loops: Sequence[Expr]) -> None:
         """A fault at the first or the last point, whatever the data and at every size but 0, is a compile error."""
         if self.steps is not self.reader.pipeline.steps:
             return
-        nonempty = {size: symbol("n", I64, Range(1, size.range.hi)) for size in self.reader.pipeline.sizes}
+        nonempty = positive_stand_ins(self.reader.pipeline.sizes)
         for end in (0, 1):
             code, *rest = replace([self.unfolded(fault.code), *loops], nonempty)
             while rest and apply("le", *rest[0].args) is TRUE:
@@ -143,15 +129,15 @@ class _Checker:
 
         def rule(expr: Expr) -> Expr:
             stage = expr.data
-            if expr.op == "load" and isinstance(stage, Stage) and stage.label.endswith(".fault") and not stage.is_whole:
+            if expr.op == "load" and isinstance(stage, Stage) and stage in self.made and not stage.is_whole:
                 value = self.unfolded(stage.definitions[0].value, depth - 1)
                 return replace([value], dict(zip(stage.axes, expr.args, strict=True)))[0]
             return expr
 
         return rewrite([code], rule)[0] if depth else code
 
-    def shadow(self, array: Array, indices: Sequence[Expr]) -> _Fault:
-        axes, fault = self.shadows.get(array, ((), _NONE))
+    def shadow(self, array: Array, indices: Sequence[Expr]) -> Fault:
+        axes, fault = self.shadows.get(array, ((), NO_FAULT))
         return fault.map(lambda code: replace([code], dict(zip(axes, indices, strict=True)))[0])
 
     def check_definition(self, stage: Stage, op: Operation) -> None:
@@ -162,11 +148,12 @@ class _Checker:
             return
         for inner in list(block.ops)[:-1]:
             self.check_value(inner)
-        fault = self.of(block.last_op.operands)
+        positive = self.doubts.positive.get(stage, frozenset())
+        fault = self.of(block.last_op.operands).map(lambda code: given_positive([code], positive)[0])
         if fault.errors and len(stage.definitions) == 1 and not fault.code.free.isdisjoint(stage.axes):
             shadow = new_stage(f"{stage.label}.fault", stage.axes, fault.code, stage.extents)
             self.insert(shadow)
-            fault = _Fault(load(shadow, stage.axes), fault.errors)
+            fault = Fault(load(shadow, stage.axes), fault.errors)
         self.shadows[stage] = stage.axes, fault
 
     def check_update(self, stage: Stage, op: image.UpdateOp) -> None:
@@ -175,10 +162,10 @@ class _Checker:
             self.updates[stage] = []
             pending = Array("pending", I64, Range(0, len(self.messages)))
             self.shadows[pending] = self.shadows[stage]
-            self.shadows[stage] = stage.axes, _Fault(load(pending, stage.axes), frozenset([-1]))
+            self.shadows[stage] = stage.axes, Fault(load(pending, stage.axes), frozenset([-1]))
         store = op.body.block.last_op
         assert isinstance(store, image.StoreOp) and stage.extents is not None
-        condition, loops, control = TRUE, list[Expr](), _NONE
+        condition, loops, control = TRUE, list[Expr](), NO_FAULT
         for inner in op.body.ops:
             here = self.of(inner.operands[1:] if inner is store else inner.operands) | self.own_fault(inner)
             if not isinstance(inner, image.RangeOp | image.FilterOp | image.StoreOp):
@@ -205,28 +192,28 @@ class _Checker:
         faults = [initial, *(fault for pair in self.updates[stage] for fault in pair)]
         codes = rewrite([f.code for f in faults], lambda e: ZERO if e.op == "load" and e.data is pending else e)
         if errors := frozenset(e for f, code in zip(faults, codes, strict=True) if code is not ZERO for e in f.errors):
-            twin = _twin(stage, pending, initial, self.updates[stage])
+            twin = twin_of(stage, pending, initial, self.updates[stage], self.doubt(errors - {-1}))
             self.insert(twin)
             status, faults = (
                 apply("to_i64", load(twin, (const(k), *at)))
                 for k, at in enumerate(([ZERO] * len(stage.axes), stage.axes))
             )
-            self.require(_Fault(status, errors - {-1}))
-            self.shadows[stage] = stage.axes, _Fault(maximum(faults, 0), errors - {-1})
+            self.require(Fault(status, errors - {-1}))
+            self.shadows[stage] = stage.axes, Fault(maximum(faults, 0), errors - {-1})
 
-    def own_fault(self, op: Operation) -> _Fault:
+    def own_fault(self, op: Operation) -> Fault:
         """What an op itself can fail by, but for an empty reduction."""
         if not isinstance(op, image.ReadOp | image.StoreOp | image.RangeOp) or op.error is None:
-            return _NONE
+            return NO_FAULT
         error = op.error.value.data
         if isinstance(op, image.RangeOp):
-            return _raised(error, apply("eq", self.values[op.step], 0))
+            return raised(error, apply("eq", self.values[op.step], 0))
         if self.doubts.at(op) is FALSE:
-            return _NONE
+            return NO_FAULT
         extents = self.doubts.array_of(op).extents or ()
         if isinstance(op, image.ReadOp) and op.border:
-            return _raised(error, any_of(apply("eq", extent, 0) for extent in extents))
-        return _raised(error, apply("not", inside([self.values[i] for i in op.indices], extents)))
+            return raised(error, any_of(apply("eq", extent, 0) for extent in extents))
+        return raised(error, apply("not", inside([self.values[i] for i in op.indices], extents)))
 
     def check_value(self, op: Operation) -> None:
         if isinstance(op, image.ScalarOp) and op.OPERATION.name == "select":
@@ -246,7 +233,7 @@ class _Checker:
         if fault.errors:
             self.faults[op.results[0]] = fault
 
-    def check_reduction(self, op: image.ReduceOp) -> _Fault:
+    def check_reduction(self, op: image.ReduceOp) -> Fault:
         *body, end = op.body.ops
         control = [inner for inner in body if isinstance(inner, image.RangeOp | image.FilterOp)]
         for inner in body:
@@ -266,36 +253,4 @@ class _Checker:
                 fault = fault.map(lambda code, loop=loop: greatest_code(code, [loop]))
                 has_term, decided = (apply("ne", exists(test, [loop]), 0) for test in (has_term, decided))
             fault |= self.of(inner.operands) | self.own_fault(inner)
-        return fault | _raised(op.error.value.data, apply("not", has_term)) if op.error else fault
-
-
-def _twin(stage: Stage, pending: Array, initial: _Fault, updates: Sequence[tuple[_Fault, _Fault]]) -> Stage:
-    """A stage that repeats another's updates and tracks their faults in step with them.
-
-    Plane 0 holds, in its first element, the worst fault of control; plane 1 the elements' faults; plane 2 their values.
-    Each update runs over the planes innermost, so the value changes last.
-    """
-    type = I64 if stage.element is BOOL else stage.element
-    extents = (const(3), *(stage.extents or ()))
-
-    def by_plane(plane: Expr, *values: Expr) -> Expr:
-        status, fault, value = (apply(f"to_{type.name}", value) for value in values)
-        return select(apply("eq", plane, 0), status, select(apply("eq", plane, 1), fault, value))
-
-    def redirect(expr: Expr) -> Expr:
-        if expr.op != "load" or expr.data not in (stage, pending):
-            return expr
-        return apply(f"to_{expr.type.name}", load(twin, (const(1 if expr.data is pending else 2), *expr.args)))
-
-    (plane,) = new_axes(["plane"], extents[:1])
-    first = by_plane(plane, ZERO, initial.code, stage.definitions[0].value)
-    twin = new_stage(f"{stage.label}.twin", (plane, *stage.axes), first, extents)
-    twin.range = FULL[type]
-    for definition, (control, fault) in zip(stage.definitions[1:], updates, strict=True):
-        worst = maximum(apply("to_i64", load(twin, [ZERO] * len(extents))), control.code)
-        indices = [select(apply("eq", plane, 0), 0, i) for i in definition.indices]
-        update = Definition(
-            (*definition.loops, plane), (plane, *indices), by_plane(plane, worst, fault.code, definition.value)
-        )
-        twin.definitions.append(update.with_exprs(rewrite(update.exprs, redirect)))
-    return twin
+        return fault | raised(op.error.value.data, apply("not", has_term)) if op.error else fault

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from lamina.analysis.algebra import replace
-from lamina.analysis.bounds import Interval, interval, rises_with, union
+from lamina.analysis.bounds import Interval, interval, restricted, rises_with, union
 from lamina.analysis.cost import TYPICAL_SIZE, Typical
 from lamina.analysis.expr import Array, Expr, const, loads_in
 from lamina.analysis.reader import read_pipeline
@@ -37,21 +37,27 @@ class FusePass(ModulePass):
                 continue
             hosts = {host for _, host, _ in readers[stage]}
             host = hosts.pop() if len(hosts) == 1 and not stage.is_whole else None
-            first = stage.definitions[0]
-            axis = _row_loop(stage, first)
-            if host and axis is not None and sizes[host] < _MAX_GROUP and holders[host[0]] is holders[stage]:
-                if _slides([(read, row) for read, _, row in readers[stage] if row], axis, typical):
-                    sizes[host] += 1
-                    _join(stage, axis, host)
-                else:
-                    host = None
+            axis, reads = _row_loop(stage, stage.definitions[0]), [(r, row) for r, _, row in readers[stage] if row]
+            has_room = host and sizes[host] < _MAX_GROUP and holders[host[0]] is holders[stage]
+            if host and has_room and axis is not None and _slides(reads, axis, typical):
+                sizes[host] += 1
+                _join(stage, axis, host)
             else:
                 host = None
             for number, definition in enumerate(stage.definitions):
                 row = _row_loop(stage, definition)
-                for read in definition.loads:
-                    place = (None, None) if row is None else (host or (stage, number), definition.loops[row])
-                    readers[read.data].append((read, *place))
+                group = None if row is None else host or (stage, number)
+                loops, loads = _without_overflow(stage, definition)
+                for read in loads:
+                    readers[read.data].append((read, group, None if row is None else loops[row]))
+
+
+def _without_overflow(stage: Stage, definition: Definition) -> tuple[list[Expr], list[Expr]]:
+    """Its loops and loads. An unbounded axis is cut down as a stored stage's is, so that `y + 1` is above `y`."""
+    exprs = [*definition.loops, *definition.loads]
+    if stage.extents is None:
+        exprs = restricted(exprs, stage.axes, (Interval(*row_counter().args),) * len(stage.axes))
+    return exprs[: len(definition.loops)], [e for e in exprs[len(definition.loops) :] if e.op == "load"]
 
 
 def _row_loop(stage: Stage, definition: Definition) -> int | None:

@@ -13,6 +13,7 @@ from lamina.passes.image.outlining import sites
 from lamina.passes.image.writer import PipelinePass
 
 _MAX_WASTE = 4  # no stage is stored if its box is this many times what is read of it
+_SMALL_BOX = 1024
 _MAX_GROWTH = 1000  # in instructions: what the copies of an inlined stage may add to the code
 
 
@@ -78,7 +79,7 @@ def _is_cheaper_inline(stage: Stage, points: int, evaluations: Sequence[int]) ->
     if stage.is_whole:
         return False
     value, total = stage.definitions[0].value, sum(evaluations)
-    if points > _MAX_WASTE * total:
+    if points > _MAX_WASTE * max(total, _SMALL_BOX):
         return True
     cost = arithmetic([value], frozenset(stage.axes))
     if (len(evaluations) - 1) * cost > _MAX_GROWTH or any(expr.op == "reduce" for expr in postorder([value])):

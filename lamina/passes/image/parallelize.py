@@ -10,7 +10,7 @@ from lamina.analysis.stages import independent_loops, is_rectangular
 
 
 class ParallelizePass(ModulePass):
-    """Takes the outermost loop with independent rounds. How many tasks it makes, if any, depends on each call's sizes."""
+    """Takes the outermost loop with independent rounds. How many tasks it makes depends on each call's sizes."""
 
     name = "image-parallelize"
 

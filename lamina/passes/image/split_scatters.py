@@ -51,7 +51,7 @@ class SplitScattersPass(PipelinePass):
             update = stage.definitions[site.number] = _with_stored_operands(site, stage, update)
             elements = math.prod(extent.range.hi for extent in typical.values(stage.extents or ()))
             outer = next(i for i, count in enumerate(counts) if count == max(counts) or count > SHORT_LOOP)
-            is_splittable = update.loops[outer].free - site.rounds == {update.loops[outer]}
+            is_splittable = all(end.free <= site.rounds for end in update.loops[outer].args)
             is_small = 2 * _ROUNDS_PER_ELEMENT * elements <= math.prod(counts)
             if is_splittable and is_small and (found := accumulation(stage, update)):
                 stage.definitions[site.number] = _privatized(site, stage, update, outer, *found)

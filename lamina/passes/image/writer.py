@@ -101,7 +101,8 @@ class _Writer(Placer):
 
     def write_ranges(self, loops: Sequence[Expr]) -> None:
         for loop in loops:
-            counter = self.add(image.RangeOp(*self.values([loop.args[0], loop.args[1] + 1, ONE]))).results[0]
+            start, stop, step = self.values([loop.args[0], loop.args[1] + 1, ONE])
+            counter = self.add(image.RangeOp(start, stop, step)).results[0]
             ops.name_after(counter, loop.data.label)
             self.bind(loop, counter)
 

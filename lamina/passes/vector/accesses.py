@@ -51,9 +51,12 @@ def find_runs(
             alike[key][op], strides[key] = offset, stride
     runs: dict[Operation, Run] = {}
     for key, offsets in alike.items():
-        while offsets:
-            end = min(offsets.values()) + abs(strides[key])
-            run = Run(strides[key], {op: offset for op, offset in offsets.items() if offset < end})
-            offsets = {op: offset for op, offset in offsets.items() if offset >= end}
-            runs.update((op, run) for op in run.offsets if op.name == "memref.load" or run.is_dense)
+        starts: dict[int, int] = {}
+        start = min(offsets.values())
+        for offset in sorted(offsets.values()):
+            start = starts[offset] = offset if offset >= start + abs(strides[key]) else start
+        found = {start: Run(strides[key], {}) for start in starts.values()}
+        for op, offset in offsets.items():
+            found[starts[offset]].offsets[op] = offset
+        runs.update((op, run) for run in found.values() for op in run.offsets if op.results or run.is_dense)
     return runs

@@ -113,7 +113,7 @@ class _Vectorizer:
         if store is None or self.runs[store].stride != 1:
             return start
         _, memref, index = store.operands
-        first = {self.body.args[0]: start}
+        first: dict[SSAValue, SSAValue] = {self.body.args[0]: start}
         for op in self.body.ops:
             if not self.in_lane_zero.isdisjoint(op.results):
                 if not op.name.startswith("arith."):

@@ -1,4 +1,4 @@
-"""Writes loops, loads, stores and reductions: as `affine` ops where those are legal, and as `scf` and `memref` elsewhere."""
+"""Writes loops, accesses and reductions: as `affine` ops where those are legal, or else as `scf` and `memref`."""
 
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager

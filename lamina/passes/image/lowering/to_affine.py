@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
+    AnyDenseElement,
     ArrayAttr,
     BytesAttr,
     DenseIntOrFPElementsAttr,
@@ -126,7 +128,7 @@ class _Lowering:
     def table(self, table: Table) -> None:
         layout = packed(table.element, whole(table.extents or ()))
         name = f"table.{len(self.module.body.block.ops)}"
-        tensor = TensorType(layout.type.element_type, layout.type.get_shape())
+        tensor = TensorType(cast(AnyDenseElement, layout.type.element_type), layout.type.get_shape())
         values = DenseIntOrFPElementsAttr(tensor, BytesAttr(table.values.data.data))
         properties = {"sym_name": StringAttr(name), "sym_visibility": StringAttr("private"), "constant": UnitAttr()}
         self.module.body.block.add_op(
@@ -139,7 +141,7 @@ class _Lowering:
         """Each buffer is freed after the last step that reads it."""
         code = self.code
         running = [s for s in steps if not isinstance(s, Stage) or s in self.members[None, None]]
-        last_reader = {array: step for step in running for array in self.read_by(step)}
+        last_reader: dict[Array, Step | None] = {array: step for step in running for array in self.read_by(step)}
         last_reader.update((step, None) for step in running if isinstance(step, Stage) and step.exported)
         last_reader.update((array, None) for expr in still_needed for array in expr.arrays)
         owned: list[Array] = []

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from lamina.analysis.algebra import apply, maximum, minimum, replace, select
-from lamina.analysis.bounds import Box, Fixed, Footprints, Interval, interval, union
+from lamina.analysis.bounds import Box, Fixed, Footprints, Interval, interval, restricted, union
 from lamina.analysis.expr import Array, Expr
 from lamina.analysis.proofs import at_most
 from lamina.analysis.schedule import schedule_of
@@ -50,8 +50,9 @@ def slide(host: Definition, row: Expr, members: Sequence[Stage], boxes: Mapping[
         if needs[stage] and (box := footprints.box(stage, fixed)) is not None:
             # What feeds the group was computed for the stage's whole box, and for nothing beyond it.
             box, need = tuple(map(Interval.intersection, box, boxes[stage])), union(needs[stage])
-            footprints.add_stage(stage, box)
-            demand(stage.definitions[0].loads, stage.axes[axes[stage]], Interval(at(need.hi, y - 1) + 1, need.hi))
+            counter, *loads = restricted([stage.axes[axes[stage]], *stage.definitions[0].loads], stage.axes, box)
+            footprints.add(loads)
+            demand(loads, counter, Interval(at(need.hi, y - 1) + 1, need.hi))
             found.insert(0, (stage, box, need))
 
     def is_early_enough(lead: int) -> bool:

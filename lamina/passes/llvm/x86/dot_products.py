@@ -59,7 +59,7 @@ def _is_inner(value: SSAValue) -> bool:
 
 
 def _terms(root: Operation) -> Iterator[_Term]:
-    pending = [(root.results[0], 1)]
+    pending: list[_Term] = [(root.results[0], 1)]
     while pending:
         value, weight = pending.pop()
         if value.owner is not root and not _is_inner(value):
@@ -71,7 +71,7 @@ def _terms(root: Operation) -> Iterator[_Term]:
 
 
 def _channel_of(value: SSAValue, bits: int) -> Operation | None:
-    """The strided load, if the value extends lanes of it that the instruction takes: unsigned bytes or signed shorts."""
+    """The strided load, if the value extends lanes of it that are unsigned bytes or signed shorts."""
     op = value.owner
     if isinstance(op, Operation) and op.name in ("arith.extui", "arith.extsi"):
         source = (op.name, ops.bits_of(op.operands[0]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import cast
 
 from xdsl.dialects.builtin import MemRefType, i8
@@ -63,7 +64,7 @@ def _by_permutes(at: Cursor, name: str, pieces: Sequence[SSAValue], index: SSAVa
     low, bit = at.resize(index, ops.bits_of(pieces[0])), 2 * (ops.lanes_of(index) or 0)
     found = [at.intrinsic(name, [pieces[i], low, pieces[i : i + 2][-1]]) for i in range(0, len(pieces), 2)]
     while len(found) > 1:
-        pairs = [found[i : i + 2] for i in range(0, len(found), 2)]
+        pairs: list[list[SSAValue]] = [found[i : i + 2] for i in range(0, len(found), 2)]
         found, bit = [_by_bit(at, index, bit, *pair) if pair[1:] else pair[0] for pair in pairs], 2 * bit
     return found[0]
 
@@ -81,7 +82,7 @@ def _by_byte_shuffles(
         steps.append(at.make("arith.subi", [steps[-1], at.splat(LANE_BYTES, index)]))
     halves: list[SSAValue] = []
     for half in (pieces[start : start + per_half] for start in range(0, len(pieces), per_half)):
-        differences = [half[0], *(before.make("arith.xori", pair) for pair in zip(half, half[1:], strict=False))]
+        differences = [half[0], *(before.make("arith.xori", pair) for pair in pairwise(half))]
         tables = [before.pick(piece, (lane % LANE_BYTES for lane in range(lanes))) for piece in differences]
         answers = [by_register(at, target, PSHUFB, pair, i8) for pair in zip(tables, steps, strict=False)]
         halves.append(reduce(lambda a, b: at.make("arith.xori", [a, b]), answers))
