@@ -115,6 +115,7 @@ class Expr:
 
 
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
+_NEVER_PRODUCTS = ("const", "to_f32", "to_f64", "floor", "ceil", "round")
 _NOTHING: frozenset[Any] = frozenset()
 
 
@@ -206,8 +207,9 @@ def operation(name: str, *args: Expr) -> Expr:
         return const(known(*(arg.type.dtype.type(arg.data) for arg in args)).item(), type)
 
     def values() -> Range:
-        may_fuse = name in ("add", "sub")
-        operands = [ranges.unrounded(a.range, type) if may_fuse and a.op in ("mul", "neg") else a.range for a in args]
+        # Inlining may yet put a product in the place of any summand, and the two may then be fused.
+        fuses = [name in ("add", "sub") and arg.op not in _NEVER_PRODUCTS for arg in args]
+        operands = [ranges.unrounded(a.range, type) if f else a.range for a, f in zip(args, fuses, strict=True)]
         return ranges.of_operation(name, type, operand_type, operands)
 
     return node(name, type, args, None, values)

@@ -103,9 +103,9 @@ def _floating(name: str, type: Element, a: Range, b: Range | None = None, *_: Ra
 def unrounded(product: Range, type: Element) -> Range:
     """A product's range as a fused multiply-add sees it, before it is rounded."""
     info = np.finfo(type.dtype)
-    if not product.finite:
-        return product
     slack = 2 * float(info.eps)
+    if not product.finite or product.magnitude * (1 + slack) >= float(info.max):
+        return FULL[type]
     return Range(product.lo - slack * abs(product.lo), product.hi + slack * abs(product.hi))
 
 

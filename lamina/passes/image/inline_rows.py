@@ -39,5 +39,5 @@ class InlineRowsPass(PipelinePass):
 
 def _partial_stages(stage: Stage) -> list[Stage]:
     """The stages that it reads and that could be fused into it."""
-    arrays = stage.definitions[0].value.arrays
+    arrays = sorted(stage.definitions[0].value.arrays, key=lambda array: array.label)
     return [array for array in arrays if isinstance(array, Stage) and not array.is_whole and len(array.axes) > 1]

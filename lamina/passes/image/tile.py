@@ -1,5 +1,6 @@
-"""Cuts fused groups into columns, so that their line buffers stay in the cache."""
+"""Cuts stages into columns, so that what they read again stays in the cache."""
 
+import itertools
 import math
 from collections import Counter
 
@@ -9,15 +10,20 @@ from xdsl.passes import ModulePass
 
 from lamina.analysis.cost import rounds, typical_definitions
 from lamina.analysis.reader import read_pipeline
-from lamina.analysis.schedule import schedule_of, set_schedule
+from lamina.analysis.schedule import Schedule, schedule_of, set_schedule
+from lamina.analysis.stages import Definition
 
 _CACHE_BYTES = 256 << 10  # half of the smallest second-level cache in common use
 _TYPICAL_WINDOW = 4
 _MIN_TILE = 512
+_TRANSPOSED_TILE = 64
 
 
 class TilePass(ModulePass):
-    """Sets the widest tile whose line buffers fit. An image that is narrower is not cut."""
+    """Sets the widest tile whose line buffers fit. An image that is narrower is not cut.
+
+    A stage that walks down the columns of another, as a transpose does, gets tiles a few cache lines wide.
+    """
 
     name = "image-tile"
 
@@ -33,3 +39,16 @@ class TilePass(ModulePass):
                 elif schedule.lanes and not number and (held := window_bytes[stage.label, number]):
                     schedule.tile = max(_CACHE_BYTES * counts[schedule.order[-1]] // held, _MIN_TILE)
                     set_schedule(definition, schedule)
+                elif schedule.lanes and not number and _walks_down_columns(definition, schedule):
+                    schedule.tile = max(_TRANSPOSED_TILE, 2 * schedule.lanes)
+                    set_schedule(definition, schedule)
+
+
+def _walks_down_columns(definition: Definition, schedule: Schedule) -> bool:
+    """Whether some load moves to another row with each column, and along a row with each row."""
+    row, column = definition.loops[schedule.order[0]], definition.loops[schedule.order[-1]]
+    return any(
+        column in outer.free and row not in outer.free and row in inner.free and column not in inner.free
+        for read in definition.loads
+        for outer, inner in itertools.pairwise(read.args)
+    )
