@@ -1,4 +1,4 @@
-"""Configures lit: `lit tests` runs the RUN lines of every .mlir file, as test_lit.py does for pytest."""
+"""Configures lit: `lit tests` runs the RUN lines of every .mlir and .lam file, as test_lit.py does."""
 
 import os
 import sysconfig
@@ -9,7 +9,8 @@ import lit.formats
 config = globals()["config"]
 config.name = "lamina"
 config.test_format = lit.formats.ShTest()
-config.suffixes = [".mlir"]
+config.suffixes = [".mlir", ".lam"]
+config.substitutions.append(("%avx2", """'set-target{triple="x86_64-linux-gnu" cpu="haswell" features="avx2"}'"""))
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.environ.get("LAMINA_LIT_OUTPUT") or tempfile.mkdtemp(prefix="lamina-lit-")
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])

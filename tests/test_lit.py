@@ -1,4 +1,4 @@
-"""Runs each .mlir file through lit, as a test of its own."""
+"""Runs each .mlir and .lam file through lit, as a test of its own."""
 
 import os
 import subprocess
@@ -16,7 +16,7 @@ def case(path):
     return pytest.param(path, id=path.relative_to(TESTS).as_posix(), marks=marks)
 
 
-@pytest.mark.parametrize("path", [case(path) for path in sorted(TESTS.rglob("*.mlir"))])
+@pytest.mark.parametrize("path", [case(path) for path in sorted([*TESTS.rglob("*.mlir"), *TESTS.rglob("*.lam")])])
 def test_file(path, tmp_path):
     environment = {**os.environ, "LAMINA_LIT_OUTPUT": str(tmp_path)}
     done = subprocess.run([LIT, "--verbose", "--workers=1", path], env=environment, capture_output=True, text=True)

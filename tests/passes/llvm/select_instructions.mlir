@@ -1,0 +1,83 @@
+// RUN: lamina-opt %s -p 'set-target{triple="x86_64-linux-gnu" cpu="haswell" features="avx2"},select-instructions' | filecheck %s --check-prefixes=CHECK,AVX2
+// RUN: lamina-opt %s -p 'set-target{triple="x86_64-linux-gnu" cpu="znver4" features="avx2 avx512bw avx512vbmi"},select-instructions' | filecheck %s --check-prefixes=CHECK,AVX512
+// RUN: lamina-opt %s -p 'set-target{triple="aarch64-linux-gnu" cpu="generic" features="neon"},select-instructions' | filecheck %s --check-prefix=OTHER
+
+// OTHER-NOT: llvm.call_intrinsic
+// OTHER: vector.gather %table
+// OTHER-NOT: llvm.call_intrinsic
+
+// The table is loaded before the loop.
+// CHECK-LABEL: @small_table
+// CHECK: vector.load %table
+// CHECK: scf.for
+// CHECK-NOT: vector.{{gather|load}}
+// AVX2: llvm.x86.avx2.pshuf.b
+// AVX512: llvm.x86.avx512.vpermi2var.qi.256
+// CHECK-NOT: vector.gather
+func.func @small_table(%table: memref<64xi8>, %keys: vector<32xi32>, %out: memref<?xi8>, %n: index) {
+  %zero = arith.constant 0 : index
+  %every = arith.constant dense<true> : vector<32xi1>
+  %nothing = arith.constant dense<0> : vector<32xi8>
+  scf.for %i = %zero to %n step %n {
+    %v = vector.gather %table[%zero] [%keys], %every, %nothing : memref<64xi8>, vector<32xi32>, vector<32xi1>, vector<32xi8> into vector<32xi8>
+    vector.store %v, %out[%i] : memref<?xi8>, vector<32xi8>
+  }
+  func.return
+}
+
+// CHECK-LABEL: @table_that_the_loop_changes
+// CHECK: scf.for
+// CHECK-NEXT: vector.gather
+func.func @table_that_the_loop_changes(%table: memref<64xi8>, %keys: vector<32xi32>, %n: index) {
+  %zero = arith.constant 0 : index
+  %every = arith.constant dense<true> : vector<32xi1>
+  %nothing = arith.constant dense<0> : vector<32xi8>
+  scf.for %i = %zero to %n step %n {
+    %v = vector.gather %table[%zero] [%keys], %every, %nothing : memref<64xi8>, vector<32xi32>, vector<32xi1>, vector<32xi8> into vector<32xi8>
+    vector.store %v, %table[%i] : memref<64xi8>, vector<32xi8>
+  }
+  func.return
+}
+
+// The second of the short loads starts early, so as to end where the long one did.
+// CHECK-LABEL: @strided_load
+// CHECK: vector.load %a[%i] : memref<?xi16>, vector<8xi16>
+// CHECK: arith.constant 7 : index
+// CHECK: vector.load {{.*}} vector<8xi16>
+// AVX2: llvm.x86.ssse3.pshuf.b.128
+// AVX512-NEXT: [0, 2, 4, 6, 9, 11, 13, 15]
+func.func @strided_load(%a: memref<?xi16>, %i: index) -> vector<8xi16> {
+  %all = vector.load %a[%i] : memref<?xi16>, vector<15xi16>
+  %even = vector.shuffle %all, %all [0, 2, 4, 6, 8, 10, 12, 14] : vector<15xi16>, vector<15xi16>
+  func.return %even : vector<8xi16>
+}
+
+// CHECK-LABEL: @weighted_channels
+// CHECK-NOT: arith.muli
+// CHECK: llvm.x86.ssse3.pmadd.ub.sw.128
+// CHECK-NEXT: func.return
+func.func @weighted_channels(%a: memref<?xi8>, %i: index) -> vector<8xi16> {
+  %weight = arith.constant dense<100> : vector<8xi16>
+  %all = vector.load %a[%i] : memref<?xi8>, vector<16xi8>
+  %even = vector.shuffle %all, %all [0, 2, 4, 6, 8, 10, 12, 14] : vector<16xi8>, vector<16xi8>
+  %odd = vector.shuffle %all, %all [1, 3, 5, 7, 9, 11, 13, 15] : vector<16xi8>, vector<16xi8>
+  %p = arith.extui %even : vector<8xi8> to vector<8xi16>
+  %q = arith.extui %odd : vector<8xi8> to vector<8xi16>
+  %scaled = arith.muli %p, %weight : vector<8xi16>
+  %sum = arith.subi %scaled, %q : vector<8xi16>
+  func.return %sum : vector<8xi16>
+}
+
+// The instruction takes unsigned bytes only.
+// CHECK-LABEL: @signed_channels
+// CHECK-NOT: pmadd
+// CHECK: arith.addi
+func.func @signed_channels(%a: memref<?xi8>, %i: index) -> vector<8xi16> {
+  %all = vector.load %a[%i] : memref<?xi8>, vector<16xi8>
+  %even = vector.shuffle %all, %all [0, 2, 4, 6, 8, 10, 12, 14] : vector<16xi8>, vector<16xi8>
+  %odd = vector.shuffle %all, %all [1, 3, 5, 7, 9, 11, 13, 15] : vector<16xi8>, vector<16xi8>
+  %p = arith.extsi %even : vector<8xi8> to vector<8xi16>
+  %q = arith.extsi %odd : vector<8xi8> to vector<8xi16>
+  %sum = arith.addi %p, %q : vector<8xi16>
+  func.return %sum : vector<8xi16>
+}

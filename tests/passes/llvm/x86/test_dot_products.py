@@ -1,0 +1,34 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from lamina.scalars import Element
+
+# `pmaddubsw` takes signed bytes as weights and saturates its sums; `pmaddwd` takes signed shorts.
+BYTES = [
+    (77, 150, 29),
+    (127, 127, 0),
+    (64, 65, 0),
+    (128, 1, 128),
+    (254, 2, 1),
+    (255, 1, 1),
+    (-127, -127, 3),
+    (-128, 127, 1),
+]
+SHORTS = [(19595, 38470, 7471), (32767, 32767, -32767), (-32768, -32768, 1), (65534, -65534, 65535)]
+
+
+@pytest.mark.parametrize("element", ["u8", "i8", "u16", "i16"])
+def test_weighted_sums_of_channels_are_exact(check, element):
+    dtype = Element[element].dtype
+    lo, hi = Element[element].limits
+    corners = list(itertools.product([lo, 1, hi], repeat=3))
+    pixels = np.concatenate([corners, np.random.default_rng(0).integers(lo, hi + 1, (150, 3))])
+    stages = []
+    for weights in BYTES + SHORTS if element == "u8" else BYTES[:2] + SHORTS:
+        total = " + ".join(f"{weight} * a[x, {c}]" for c, weight in enumerate(weights))
+        stages.append(("i32[N]", f"wrap_i32({total})", (pixels @ weights).astype(np.int32)))
+        if weights in BYTES:
+            stages.append(("u16[N]", f"wrap_u16({total} + 128)", (pixels @ weights + 128).astype(np.uint16)))
+    check(f"a: {element}[N, 3]", {"a": pixels.astype(dtype)}, stages)
