@@ -134,3 +134,8 @@ class Footprints:
         axes = (dict.fromkeys(read.args[axis] for read in loads) for axis in range(len(stage.axes)))
         box = tuple(union(interval(i, fixed) for i in indices) for indices in axes)
         return box if stage.extents is None else tuple(map(Interval.intersection, box, whole(stage.extents)))
+
+
+def is_modest(counter: Expr) -> bool:
+    """Whether it can be cut into pieces, and bound a box, with no fear of overflow."""
+    return all(end.range.magnitude < 2**40 for end in counter.args)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from lamina.analysis.algebra import most_points, replace, rewrite
 from lamina.analysis.bounds import Box, Footprints, Interval, restricted, whole
-from lamina.analysis.expr import ONE, Expr, const, index, loads_in, postorder
+from lamina.analysis.expr import ONE, Expr, const, index, loads_in, postorder, symbol
 from lamina.analysis.stages import Definition, Pipeline, Stage, control_of, walk
 from lamina.scalars import I64, MATH_FUNCTIONS
 
@@ -85,23 +85,26 @@ class Typical:
     """
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self.sizes = dict.fromkeys(pipeline.sizes, const(TYPICAL_SIZE))
-        self.parameters = pipeline.typical
+        # A twin has its parameter's range, so that bounds inferred with it overflow where the real ones would.
+        self.twins = {p: symbol(p.data.label, p.type, p.range) for p in pipeline.typical if p.op == "symbol"}
+        self.bounding = dict.fromkeys(pipeline.sizes, const(TYPICAL_SIZE))
+        self.bounding |= {twin: pipeline.typical[parameter] for parameter, twin in self.twins.items()}
+        self.all = self.bounding | pipeline.typical
 
     def __call__(self, exprs: Sequence[Expr]) -> list[Expr]:
-        return replace(self.in_loops(exprs), self.sizes)
+        return replace(self.in_loops(exprs), self.bounding)
 
     def in_loops(self, exprs: Sequence[Expr]) -> list[Expr]:
-        """With typical parameters in the bounds of loops, and the sizes left as they are."""
-        if not self.parameters:
+        """With twins for the parameters in the bounds of loops, which later get typical values as the sizes do."""
+        if not self.twins:
             return list(exprs)
-        return rewrite(exprs, lambda e: index(e.data, *replace(e.args, self.parameters)) if e.op == "index" else e)
+        return rewrite(exprs, lambda e: index(e.data, *replace(e.args, self.twins)) if e.op == "index" else e)
 
     def values(self, exprs: Sequence[Expr]) -> list[Expr]:
-        return replace(exprs, self.sizes | self.parameters)
+        return replace(exprs, self.all)
 
     def box(self, stage: Stage, box: Box) -> Box:
-        ends = (replace(bounds, self.sizes) for bounds in box)
+        ends = (replace(bounds, self.bounding) for bounds in box)
         box = tuple(Interval(const(lo.range.lo), const(hi.range.hi)) for lo, hi in ends)
         return (
             box if stage.extents is None else tuple(map(Interval.intersection, box, whole(self.values(stage.extents))))

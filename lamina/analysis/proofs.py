@@ -40,7 +40,7 @@ class _Search:
         self.steps += 1
         if hi <= 0 or lo > 0 or self.steps > _STEPS:
             return hi <= 0
-        known = [term for term in terms if term.op == "index" or (term.args and not term.arrays)]
+        known = [term for term in terms if term.args and not term.arrays]  # an update may change what was loaded
         if not known:
             return False
         term = max(known, key=lambda t: (_needs_every_case(t, terms[t]), t.height))

@@ -34,6 +34,7 @@ from lamina.errors import Error
 from lamina.scalars import BOOL, MAX_EXTENT, Element
 
 _TYPICAL_SCALAR = 8
+_ENDLESS = 2**56  # no loop of this many rounds ever finishes
 
 
 def entry_function(module: ModuleOp) -> func.FuncOp:
@@ -180,7 +181,7 @@ class Reader:
         stage = self.arrays[op.result] = self.arrays[op.body.block.args[0]] = self.arrays[op.source]
         assert isinstance(stage, Stage)
         stage.range = FULL[stage.element]
-        generator, end = self._read_body(op.body.block)
+        generator, end = self._read_body(op.body.block, stage)
         value, *indices = (self.values[operand] for operand in end.operands)
         old = (safe_load if "error" in end.properties else load)(stage, indices)
         value = select(generator.condition, value, old)
@@ -217,11 +218,11 @@ class Reader:
         array.exported = True
         return array
 
-    def _read_body(self, block: Block) -> tuple[Generator, Operation]:
+    def _read_body(self, block: Block, updated: Stage | None = None) -> tuple[Generator, Operation]:
         generator, (*ops, end) = Generator(), block.ops
         for op in ops:
             if isinstance(op, image.RangeOp):
-                generator.loops.append(self._read_range(op, generator.condition))
+                self._read_range(op, generator, updated)
             elif isinstance(op, image.FilterOp):
                 generator.condition = apply("and", generator.condition, self.values[op.condition])
             else:
@@ -229,20 +230,31 @@ class Reader:
         self.fallible |= "error" in end.properties
         return generator, end
 
-    def _read_range(self, op: image.RangeOp, condition: Expr) -> Expr:
+    def _read_range(self, op: image.RangeOp, generator: Generator, updated: Stage | None) -> None:
+        def captured(value: Expr) -> Expr:
+            """What is read of the stage before the loop changes it, held as the counter of a loop of one round."""
+            if updated not in value.arrays:
+                return value
+            generator.loops.append(index("held", value, value))
+            return generator.loops[-1]
+
         start, stop, step = (self.values[operand] for operand in op.operands)
-        if stop.arrays or start.arrays:  # a filter may be what keeps such a loop short
-            stop = select(condition, stop, start)
+        if stop.arrays or start.arrays or updated in generator.condition.arrays:
+            # The filter may be what keeps the loop short, or may no longer hold once the loop has begun.
+            stop, generator.condition = select(generator.condition, stop, start), TRUE
         label = op.result.name_hint or "i"
         if step is ONE:
+            if start.range.magnitude < _ENDLESS and stop.range.magnitude > 2 * _ENDLESS:
+                stop = clamp(stop, -_ENDLESS, 2 * _ENDLESS)  # which keeps arithmetic on the counter from overflowing
             counter = self.values[op.result] = index(label, start, stop - 1)
         else:
+            start, step = captured(start), captured(step)
             distance = select(apply("lt", step, 0), start - stop, stop - start)
             counter = index(label, ZERO, select(apply("eq", step, 0), -1, floordiv(distance - 1, apply("abs", step))))
             self.values[op.result] = start + step * counter
         self.counters[op] = counter
+        generator.loops.append(counter)
         self.fallible |= op.error is not None
-        return counter
 
     def _read_value(self, op: Operation) -> None:
         match op:

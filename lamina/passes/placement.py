@@ -13,7 +13,7 @@ from lamina.analysis.expr import Array, Expr, postorder
 class _Scope:
     block: Block
     floor: int  # nothing made inside goes further out than this depth
-    held: list[Expr] = field(default_factory=list[Expr])
+    values: dict[Expr, SSAValue] = field(default_factory=dict[Expr, SSAValue])
 
 
 class Placer:
@@ -21,7 +21,6 @@ class Placer:
 
     def __init__(self, block: Block) -> None:
         self._scopes = [_Scope(block, 0)]
-        self._values: dict[Expr, SSAValue] = {}
         self._depths: dict[Expr | Array, int] = {}
 
     def emit(self, expr: Expr) -> SSAValue:
@@ -37,26 +36,29 @@ class Placer:
 
     def bind(self, expr: Expr, value: SSAValue) -> None:
         """Gives a leaf its value, in the innermost block."""
-        self._values[expr], self._depths[expr] = value, len(self._scopes) - 1
-        self._scopes[-1].held.append(expr)
+        self._scopes[-1].values[expr], self._depths[expr] = value, self.innermost
 
     def written(self, array: Array) -> None:
         """Notes that the array changes here: later loads from it are made anew, and no further out."""
-        self._depths[array] = len(self._scopes) - 1
-        for expr in [expr for expr in self._values if array in expr.arrays and expr.op != "index"]:
-            del self._values[expr]
+        self._depths[array] = self.innermost
+        for scope in self._scopes:
+            for expr in [expr for expr in scope.values if array in expr.arrays and expr not in expr.free]:
+                del scope.values[expr]
+
+    @property
+    def innermost(self) -> int:
+        return len(self._scopes) - 1
 
     def depth(self, expr: Expr) -> int:
         deepest = max((self._depths.get(leaf, 0) for leaves in (expr.free, expr.arrays) for leaf in leaves), default=0)
-        return min(max(deepest, self._scopes[-1].floor), len(self._scopes) - 1)
+        return min(max(deepest, self._scopes[-1].floor), self.innermost)
 
     @contextmanager
     def inside(self, block: Block, sealed: bool = False) -> Generator[None]:
         """Opens a block. Nothing is hoisted out of a sealed one."""
         self._scopes.append(_Scope(block, len(self._scopes) if sealed else self._scopes[-1].floor))
         yield
-        for expr in self._scopes.pop().held:
-            self._values.pop(expr, None)
+        self._scopes.pop()
 
     @contextmanager
     def at_depth(self, depth: int) -> Generator[None]:
@@ -65,14 +67,20 @@ class Placer:
         yield
         self._scopes = scopes
 
+    def _find(self, expr: Expr) -> SSAValue | None:
+        for scope in reversed(self._scopes):
+            if expr in scope.values:
+                return scope.values[expr]
+        return None
+
     def value(self, root: Expr) -> SSAValue:
-        if root not in self._values:
-            for expr in postorder([root], lambda e: () if e in self._values else self.operands(e)):
-                if expr not in self._values:
-                    with self.at_depth(self.depth(expr)):
-                        self._values[expr] = self.emit(expr)
-                        self._scopes[-1].held.append(expr)
-        return self._values[root]
+        value = self._find(root)
+        for expr in () if value else postorder([root], lambda e: () if self._find(e) else self.operands(e)):
+            if not (value := self._find(expr)):
+                with self.at_depth(self.depth(expr)):
+                    value = self._scopes[-1].values[expr] = self.emit(expr)
+        assert value
+        return value
 
     def values(self, exprs: Sequence[Expr]) -> list[SSAValue]:
         return [self.value(expr) for expr in exprs]

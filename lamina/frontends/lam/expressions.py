@@ -135,6 +135,7 @@ class Evaluator:
         emit.frame.open_loop(name.span)
         error = None if isinstance(step, Constant) else emit.error(name.span.diagnostic("the step of a `range` is 0"))
         op = image.RangeOp(emit.value(start), emit.value(stop), emit.value(step), error)
+        emit.frame.known.clear()  # each round of an update reads its stage afresh
         return Computed(emit.result(op, name.text), Origin.data)
 
     def open_clauses(self, clauses: Sequence[syntax.Clause], scope: Scope) -> list[range | None]:

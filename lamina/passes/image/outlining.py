@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from lamina.analysis.algebra import replace, rewrite
+from lamina.analysis.bounds import is_modest
 from lamina.analysis.expr import Expr, load
 from lamina.analysis.stages import (
     Check,
@@ -57,7 +58,9 @@ class Site:
     def can_outline(self, expr: Expr) -> bool:
         """It must not read the site's own stage, and its indices must span a box that is no larger than they are."""
         ends = [end for counter in expr.free for end in counter.args]
-        is_box = all(end.free <= self.rounds and not end.arrays for end in ends)
+        is_box = all(end.free <= self.rounds and not end.arrays for end in ends) and all(
+            map(is_modest, expr.free - self.rounds)
+        )
         return is_box and self.step not in expr.arrays and not isinstance(self.step, Repeat)
 
     def insert(self, stage: Stage) -> "Site":

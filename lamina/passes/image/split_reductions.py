@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from lamina.analysis.algebra import apply, floordiv, minimum, most_points, reduction, replace
+from lamina.analysis.bounds import is_modest
 from lamina.analysis.cost import Typical, rounds, typical_definitions
 from lamina.analysis.expr import ZERO, Expr, index, loads_in, postorder
 from lamina.analysis.reductions import COMBINERS
@@ -43,10 +44,23 @@ def _with_partials(roots: Sequence[Expr], site: Site, counts: dict[Expr, int], t
         term, _, outer, *inner = expr.args
         terms = math.prod(rounds(loop) for e in postorder(typical([expr])) if e.op == "reduce" for loop in e.args[2:])
         few = math.prod(count for loop, count in counts.items() if loop in expr.free) <= _FEW_POINTS
+        if not few or terms < _MANY_TERMS or most_points([outer]) <= _FEW_POINTS or not is_modest(outer):
+            continue
+        if not inner and not any(e.op == "reduce" and outer in e.free for e in postorder([term])):
+            outer, part, term = _cut(outer, _MANY_TERMS, term)
+            inner = [part]
         rest = reduction(expr.data, term, inner) if inner else term
-        if few and terms >= _MANY_TERMS and site.can_outline(rest) and most_points([outer]) > _FEW_POINTS:
+        if site.can_outline(rest):
             split[expr] = reduction(expr.data, site.outline(rest, "partial"), [outer])
     return replace(roots, split)
+
+
+def _cut(loop: Expr, size: int, term: Expr) -> tuple[Expr, Expr, Expr]:
+    """A loop over blocks, a loop within each, and the term for the latter."""
+    lo, hi = loop.args
+    block = index("block", ZERO, floordiv(hi - lo, size))
+    part = index(loop.data.label, lo + size * block, minimum(lo + size * block + (size - 1), hi))
+    return block, part, replace([term], {loop: part})[0]
 
 
 def _in_blocks(expr: Expr, site: Site) -> Expr:
@@ -56,10 +70,10 @@ def _in_blocks(expr: Expr, site: Site) -> Expr:
     ends = [read.args[-1].free for read in loads_in([term]) if read.args]
     across_lanes = any(site.loops and site.loops[-1] in end for end in ends)
     size = _BLOCK if across_lanes else _BLOCK * _LANES
+    if not is_modest(inner):
+        return apply(f"to_{expr.type.name}", reduction("sum", apply("to_f64", term), expr.args[2:]))
     if most_points([inner]) > size:
-        lo, hi = inner.args
-        outer.append(block := index("block", ZERO, floordiv(hi - lo, size)))
-        part = index(inner.data.label, lo + size * block, minimum(lo + size * block + (size - 1), hi))
-        term, inner = replace([term], {inner: part})[0], part
+        block, inner, term = _cut(inner, size, term)
+        outer.append(block)
     total = reduction("sum", apply("to_f64", reduction("sum", term, [inner])), outer) if outer else expr
     return apply(f"to_{expr.type.name}", total)

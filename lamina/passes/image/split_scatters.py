@@ -3,7 +3,7 @@
 import math
 
 from lamina.analysis.algebra import apply, ceildiv, clamp, floordiv, maximum, minimum, reduction, replace
-from lamina.analysis.bounds import interval
+from lamina.analysis.bounds import interval, is_modest
 from lamina.analysis.cost import SHORT_LOOP, Typical, arithmetic, rounds, typical_definitions
 from lamina.analysis.expr import ONE, ZERO, Expr, const, index, load, postorder
 from lamina.analysis.ranges import FULL
@@ -53,7 +53,7 @@ class SplitScattersPass(PipelinePass):
             outer = next(i for i, count in enumerate(counts) if count == max(counts) or count > SHORT_LOOP)
             is_splittable = all(end.free <= site.rounds for end in update.loops[outer].args)
             is_small = 2 * _ROUNDS_PER_ELEMENT * elements <= math.prod(counts)
-            if is_splittable and is_small and (found := accumulation(stage, update)):
+            if is_splittable and is_modest(update.loops[outer]) and is_small and (found := accumulation(stage, update)):
                 stage.definitions[site.number] = _privatized(site, stage, update, outer, *found)
 
 

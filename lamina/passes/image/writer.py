@@ -95,7 +95,9 @@ class _Writer(Placer):
             block = Block(arg_types=[source.type])
             with self.inside(block):
                 self.define(stage, block.args[0])
-                self.write_ranges(update.loops)
+                for loop in update.loops:
+                    self.write_ranges([loop])
+                    self.written(stage)
                 self.add(image.StoreOp(self.value(update.value), self.values(update.indices)))
             self.define(stage, self.add(image.UpdateOp(source, block)).results[0])
 

@@ -15,7 +15,7 @@ def without_division(expr: Expr) -> Expr:
     a, b = expr.args
     if not b.is_constant or b.data <= 0:
         return _through_floats(expr, a, b) or expr
-    return assume(_by_constant(a, b.data), expr.range) if a.range.magnitude < 2**62 else expr
+    return assume(_by_constant(a, b.data), expr.range) if a.range.magnitude + b.data < 2**62 else expr
 
 
 def _shifted(a: Expr, bits: int) -> Expr:

@@ -170,7 +170,7 @@ class _Narrowing:
             )
         if not ops.is_integer(args[0]):
             return at.cast("arith.fptosi", args[0], ops.integer(bits))
-        if name == "assume" or name.startswith("wrap_"):
+        if name == "assume" or name.startswith("wrap_") or (name == "abs" and expr.args[0].range.lo >= 0):
             return args[0]
         if name == "to_i64":
             return at.resize(args[0], bits)

@@ -49,9 +49,20 @@ def test_integer_arithmetic(target):
     a, b = (grid.ravel() for grid in np.meshgrid(values, values))
     ua, ub = a.view(np.uint16), b.view(np.uint16)
     expected = {
-        "addi": a + b, "subi": a - b, "muli": a * b, "andi": a & b, "ori": a | b, "xori": a ^ b,
-        "floordivsi": a // b, "divsi": np.trunc(a / b), "remsi": np.fmod(a, b), "divui": ua // ub, "remui": ua % ub,
-        "minsi": np.minimum(a, b), "maxsi": np.maximum(a, b), "minui": np.minimum(ua, ub),
+        "addi": a + b,
+        "subi": a - b,
+        "muli": a * b,
+        "andi": a & b,
+        "ori": a | b,
+        "xori": a ^ b,
+        "floordivsi": a // b,
+        "divsi": np.trunc(a / b),
+        "remsi": np.fmod(a, b),
+        "divui": ua // ub,
+        "remui": ua % ub,
+        "minsi": np.minimum(a, b),
+        "maxsi": np.maximum(a, b),
+        "minui": np.minimum(ua, ub),
         "maxui": np.maximum(ua, ub),
     }
     cases = {f"%r = arith.{name} %a, %b : V": value for name, value in expected.items()}
@@ -73,10 +84,18 @@ def test_float_arithmetic(type, target):
     a, b = (grid.ravel() for grid in np.meshgrid(values, values))
     with np.errstate(all="ignore"):
         cases = {
-            "arith.addf %a, %b": a + b, "arith.subf %a, %b": a - b, "arith.mulf %a, %b fastmath<contract>": a * b,
-            "arith.divf %a, %b": a / b, "arith.remf %a, %b": np.fmod(a, b), "arith.negf %a": -a,
-            "math.floor %a": np.floor(a), "math.ceil %a": np.ceil(a), "math.roundeven %a": np.rint(a),
-            "math.absf %a": abs(a), "math.sqrt %a": np.sqrt(a), "math.copysign %a, %b": np.copysign(a, b),
+            "arith.addf %a, %b": a + b,
+            "arith.subf %a, %b": a - b,
+            "arith.mulf %a, %b fastmath<contract>": a * b,
+            "arith.divf %a, %b": a / b,
+            "arith.remf %a, %b": np.fmod(a, b),
+            "arith.negf %a": -a,
+            "math.floor %a": np.floor(a),
+            "math.ceil %a": np.ceil(a),
+            "math.roundeven %a": np.rint(a),
+            "math.absf %a": abs(a),
+            "math.sqrt %a": np.sqrt(a),
+            "math.copysign %a, %b": np.copysign(a, b),
         }
     lines = [f"%r = {case} : V" for case in cases]
     for found, expected in zip(on_lanes(lines, type, type, a, b, target), cases.values(), strict=True):

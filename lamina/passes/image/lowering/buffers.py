@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import SSAValue
 
-from lamina.analysis.algebra import apply, ceildiv, floordiv, maximum, select
-from lamina.analysis.bounds import Box
+from lamina.analysis.algebra import all_of, apply, ceildiv, clamp, floordiv, maximum, select
+from lamina.analysis.bounds import Box, Interval
 from lamina.analysis.expr import ONE, ZERO, Expr, const, linear, may_overflow
 from lamina.passes import ops
 from lamina.scalars import Element
@@ -52,12 +52,21 @@ def packed(
             line = _CACHE_LINE // element.dtype.itemsize
             size, is_row_done = ceildiv(size, line) * line, True
         strides[axis] = size
-        extent = const(fold[1]) if fold and fold[0] == axis else maximum(box[axis].extent, 1)
+        extent = const(fold[1]) if fold and fold[0] == axis else _extent(box[axis])
         product = size * extent
         if may_overflow(product) or product.range.hi > 2**62:
             product = select(apply("lt", floordiv(_TOO_MANY, extent), size), _TOO_MANY, product)
         size = product
     return Layout(element, [bounds.lo for bounds in box], strides, size, fold)
+
+
+def _extent(bounds: Interval) -> Expr:
+    """At least one. An interval too long to count is too long to allocate."""
+    extent = bounds.extent
+    if not may_overflow(extent) and extent.range.hi <= _TOO_MANY:
+        return maximum(extent, 1)
+    is_countable = all_of([apply("lt", 0, extent), apply("lt", extent, _TOO_MANY)])
+    return select(apply("lt", bounds.hi, bounds.lo), 1, select(is_countable, clamp(extent, 1, _TOO_MANY), _TOO_MANY))
 
 
 def borrowed(element: Element, extents: Sequence[int | None], free_strides: Sequence[Expr]) -> Layout:

@@ -40,6 +40,10 @@ class LoopCode(ScalarCode):
     def as_index(self, expr: Expr) -> SSAValue:
         return self.value(node("as_index", I64, (expr,), None, lambda: FULL[I64]))
 
+    def depth(self, expr: Expr) -> int:
+        """A load stays in its loop: it may be safe only because the loop runs, and LLVM hoists it behind that test."""
+        return self.innermost if expr.arrays and expr.op != "reduce" else super().depth(expr)
+
     def operands(self, expr: Expr) -> Sequence[Expr]:
         if expr.op == "as_index" and expr.args[0].is_constant:
             return ()

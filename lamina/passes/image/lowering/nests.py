@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from lamina.analysis.algebra import ceildiv, clamp, floordiv, maximum, minimum
 from lamina.analysis.bounds import Box, Interval, interval, restricted
 from lamina.analysis.cost import JAMMED_ROWS, Typical, arithmetic, constant_extent
-from lamina.analysis.expr import ONE, ZERO, Expr, const, index
+from lamina.analysis.expr import ONE, ZERO, Expr, const, index, may_overflow
 from lamina.analysis.schedule import Schedule, schedule_of
 from lamina.analysis.stages import Definition, Stage
 from lamina.dialects import facts
@@ -131,7 +131,9 @@ class Nests:
         size = maximum(size, 1)
         piece = index(label, ZERO, floordiv(maximum(hi - lo, -1), size))
         with self.code.loop(piece, marks={facts.PARALLEL: True} if label == "task" else {}):
-            yield definition.over(loop, lo + piece * size, minimum(lo + piece * size + size - 1, hi))
+            start = lo + piece * size
+            start = clamp(start, lo, hi) if may_overflow(start) else start  # it does not, but its range must say so
+            yield definition.over(loop, start, minimum(start + size - 1, hi))
 
     @contextmanager
     def _fused(self, host: Definition, loop: int, members: Sequence[Stage]) -> Generator[Interval]:

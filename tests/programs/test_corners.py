@@ -1,0 +1,87 @@
+"""Programs at the edges of what the analyses assume, each against a value worked out without them."""
+
+import numpy as np
+import pytest
+
+import lamina
+from tests.programs.guard_pages import call_guarded
+
+
+def test_a_window_whose_bounds_could_overflow(build):
+    program = build("""pipeline p(a: u8[H, W] border clamp, r: i64) -> (square: i64[H, W], centred: i64[H, W]) {
+      square[y, x] = sum(a[y + j, x + i] for j in range(r) for i in range(r))
+      centred[y, x] = sum(a[y + j, x + i] for j in range(-r, r + 1) for i in range(-r, r + 1))
+    }""")
+    square, centred = program(np.ones((4, 40), np.uint8), 3)
+    assert (set(square.flat), set(centred.flat)) == ({9}, {49})
+
+
+def test_a_scatter_over_more_points_than_an_axis_may_have(build):
+    program = build("""pipeline p(a: u8[N]) -> (h: i64[256]) {
+      h[i] = 0
+      h[(a[i % N] * 7 + a[i // N] * 3 + i) % 256] += 1 for i in range(N * N)
+    }""")
+    assert program(np.ones(100, np.uint8)).tolist() == np.bincount((10 + np.arange(10_000)) % 256).tolist()
+
+
+def test_a_stage_read_at_indices_that_no_box_bounds(build):
+    program = build("""pipeline p(a: u8[H, W] border clamp) -> (out: i64[H, W]) {
+      g[y, x] = sum(a[y, i] for i in range(W)) + x
+      out[y, x] = g[y ^ 1, x ^ 1] + g[y, x]
+    }""")
+    assert program(np.ones((2, 2), np.uint8)).tolist() == [[5, 5], [5, 5]]
+
+
+def test_an_update_reads_its_loop_bounds_and_outer_filters_once(build):
+    stepped = build("""pipeline p(a: u8[2]) -> (f: i64[2]) {
+      f[x] = a[x]
+      f[0] += i for i in range(f[0], 9, 2)
+      f[1] += j < f[1] for j in range(f[1] + 2)
+    }""")
+    assert stepped(np.uint8([1, 1])).tolist() == [17, 4]
+    filtered = build("""pipeline p(a: i64[N]) -> (f: i64[N]) {
+      f[x] = a[x]
+      f[j] += 1 for i in range(3) if f[0] < 1 for j in range(N)
+    }""")
+    assert filtered(np.zeros(4, np.int64)).tolist() == [1, 1, 1, 1]
+
+
+def test_abs_of_what_fills_an_unsigned_lane(build):
+    program = build("pipeline p(a: u8[200] border clamp) -> (out: u8[200]) { out[x] = abs(x - 3) + a[x - 3] }")
+    assert program(np.zeros(200, np.uint8)).tolist() == [abs(x - 3) for x in range(200)]
+
+
+def test_division_by_the_greatest_integer(build):
+    program = build("pipeline p(a: i8[N]) -> (out: i64[N]) { out[x] = a[x] // 9223372036854775807 }")
+    assert program(np.arange(-50, 50, dtype=np.int8)).tolist() == [-1] * 50 + [0] * 50
+
+
+@pytest.mark.parametrize("flush", ["start", "end"])
+def test_a_read_that_is_fixed_in_the_interior_is_not_made_where_there_is_none(build, flush):
+    program = build("pipeline p(a: u32[W]) -> (out: u32[W]) { out[x] = a[min(x, 2)] }")
+    (out,) = call_guarded(program, {"a": np.uint32([7])}, [np.uint32([7])], flush)
+    assert out.tolist() == [7]
+
+
+def test_an_array_too_large_to_count_is_an_error():
+    program = lamina.compile("""pipeline p(n: i32) -> (out: f32) {
+      f: f32[n, n, n, n]
+      f[a, b, c, d] = 0.0
+      f[0, 0, 0, 0] = 1.0
+      out = f[0, 0, 0, 0]
+    }""")
+    assert program(2) == 1
+    with pytest.raises(lamina.Error, match="out of memory"):
+        program(2**16)
+
+
+def test_a_long_chain_of_stencils():
+    program = lamina.compile("""pipeline p(a: i32[H, W] border clamp) -> (out: i32[H, W]) {
+      s(0)[y, x] = a[y, x]
+      for j in range(30) { s(j + 1)[y, x] = max(s(j)[y - 1, x], s(j)[y + 1, x], s(j)[y, x - 1], s(j)[y, x + 1]) }
+      out[y, x] = s(30)[y, x]
+    }""")
+    a = np.zeros((201, 101), np.int32)
+    a[100, 50] = 1
+    distance = np.add.outer(abs(np.arange(201) - 100), abs(np.arange(101) - 50))
+    np.testing.assert_array_equal(program(a), (distance <= 30) & (distance % 2 == 0))
