@@ -1,5 +1,6 @@
 """Estimates of size and work, at typical sizes. They steer choices, and never decide a result."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -53,7 +54,9 @@ def arithmetic(roots: Iterable[Expr], varying: frozenset[Expr] | None = None) ->
         if expr.op == "sum":
             return len(expr.args) - 1 + sum(abs(c) != 1 for c in set(expr.data[0])) + bool(expr.data[1])
         if expr.op in ("floordiv", "mod"):
-            return 2 if expr.type is I64 and expr.args[1].is_constant else 20
+            by_constant = expr.type is I64 and expr.args[1].is_constant
+            is_cheap = by_constant and (expr.args[1].data.bit_count() == 1 or expr.args[0].range.magnitude < 2**16)
+            return 2 if is_cheap else 8 if by_constant else 20
         return 0 if expr.op in _FREE else _COSTS.get(expr.op, 1)
 
     def is_border_test(expr: Expr) -> bool:
@@ -76,6 +79,16 @@ def jammed(exprs: Sequence[Expr], row: Expr) -> tuple[Expr, list[Expr]]:
 def jammed_arithmetic(definition: Definition, row: int, column: int) -> float:
     """The cost of one point in each of several rows, which compute what they share once."""
     return arithmetic(jammed([definition.value], definition.loops[row])[1], frozenset([definition.loops[column]]))
+
+
+def walks_down_columns(definition: Definition, row: int, column: int) -> bool:
+    """Whether some load moves to another row with each column, and along a row with each row, as in a transpose."""
+    y, x = definition.loops[row], definition.loops[column]
+    return any(
+        x in outer.free and y not in outer.free and y in inner.free and x not in inner.free
+        for read in definition.loads
+        for outer, inner in itertools.pairwise(read.args)
+    )
 
 
 class Typical:

@@ -94,7 +94,8 @@ class Reader:
         self.made: dict[Operation, Step] = {}
         self.fallible = False
         self._labels: set[str] = set()
-        self.pipeline = Pipeline([None] * len(self.function.args))
+        target = facts.target(module) if facts.TARGET in module.attributes else None
+        self.pipeline = Pipeline([None] * len(self.function.args), target)
         self._read_arguments(module)
         self._read_steps(self.function.body.block, self.pipeline.steps)
         end = self.function.body.block.last_op

@@ -13,6 +13,7 @@ from lamina.analysis.algebra import apply, clamp, maximum, replace, rewrite
 from lamina.analysis.expr import ZERO, Array, Expr, Name, const, index, load, loads_in, terms_of
 from lamina.analysis.ranges import FULL, narrowest
 from lamina.scalars import I64, Element
+from lamina.target import Target
 
 
 @dataclass(eq=False)
@@ -116,6 +117,7 @@ Step = Stage | Check | Repeat
 @dataclass(eq=False)
 class Pipeline:
     arguments: list[Input | Expr | None]  # None: an array that nothing reads
+    target: Target | None
     steps: list[Step] = field(default_factory=list[Step])
     outputs: list[Stage] = field(default_factory=list[Stage])
     typical: dict[Expr, Expr] = field(default_factory=dict[Expr, Expr])  # a likely value for each scalar parameter

@@ -22,6 +22,12 @@ from lamina.target import Target
 
 LOWERINGS = {f"lower-to-{level}": level for level in facts.LEVELS[1:]}
 
+# The levels that each folder's passes take.
+_LEVELS_BY_FOLDER = {
+    **dict.fromkeys(("image", "hpvm"), ("image", "hpvm")),
+    **dict.fromkeys(("affine", "vector", "llvm"), ("affine", "vector")),
+}
+
 # xDSL's lexer wants quotes round a value such as `cpu:haswell`.
 _BARE_VALUE = re.compile(r'"[^"]*"|(?<==)([\w.-]+:[\w.:-]+)')
 _SPACE_BETWEEN_PASSES = re.compile(r"(\{[^}]*\})|\s+")
@@ -87,10 +93,19 @@ def expand(spec: ArgSpec, module: ModuleOp, resolve: Callable[[str], Target]) ->
     if unknown := [name for name in options if name not in fields]:
         help = f"its options are {', '.join(fields)}" if fields else "it has no options"
         raise Error(diagnostic(f"`{spec.name}` has no option `{unknown[0]}`", help=help))
+    _check_level(kind, module)
     try:
         return [kind.from_spec(spec)]
     except ValueError as error:
         raise Error(f"bad options for `{spec.name}`: {error}") from None
+
+
+def _check_level(kind: type[ModulePass], module: ModuleOp) -> None:
+    """A module that states no level, as a test's may not, is left to the pass."""
+    level, levels = facts.get(module, facts.LEVEL), _LEVELS_BY_FOLDER.get(kind.__module__.split(".")[2], facts.LEVELS)
+    if level is not None and level not in levels:
+        cause = f"`{kind.name}` expected a module at level `{'` or `'.join(levels)}`, found `{level}`"
+        raise Error(diagnostic(cause, help=f"start from what `lamina compile --emit {levels[0]}` prints"))
 
 
 def _lowering(module: ModuleOp, goal: str, target: Target) -> list[ModulePass]:

@@ -25,10 +25,6 @@ def test_example_matches_reference(name, target):
     alone, threaded = (lamina.load(EXAMPLES[name], target=target, threads=threads) for threads in (1, 3))
     for size in EMPTY + TINY + AROUND_VECTOR_WIDTHS + SEVERAL_STRIPS:
         arguments = example_arguments(name, *size)
-        if name == "edges" and size in EMPTY:  # It takes the largest slope, and there is none.
-            with pytest.raises(lamina.Error, match="max"):
-                threaded(**arguments)
-            continue
         expected = reference_outputs(name, *size)
         assert_matches_reference(name, size, call_guarded(alone, arguments, expected, "end"))
         assert_matches_reference(name, size, call_guarded(threaded, arguments, expected, "start"))

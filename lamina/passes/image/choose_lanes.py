@@ -16,6 +16,7 @@ from lamina.analysis.cost import (
     jammed_arithmetic,
     rounds,
     typical_definitions,
+    walks_down_columns,
 )
 from lamina.analysis.expr import Expr, loads_in, postorder
 from lamina.analysis.ranges import narrowest
@@ -27,6 +28,7 @@ from lamina.scalars import BOOL, I64
 from lamina.target import Target
 
 _MAX_UNROLLED = 12
+_ACCUMULATORS = 2  # registers for each reduction, so that a step need not wait for the last
 _MIN_VECTOR_ROUNDS = 8
 _JAM_GAIN = 0.8  # running rows together must leave no more than this share of the instructions
 _MAX_JAMMED_COST = 200
@@ -72,10 +74,14 @@ def _schedule(stage: Stage, definition: Definition, typical: Definition, target:
     if any(loops[i] in index.free for index in after for i in order if counts[i] > LONG_LOOP):
         return Schedule(order, unroll, tile=_INTERLEAVED_SCANS)
     lanes = _lanes([definition.value], [loops[inner]], target)
+    if reductions and not target.scalar:
+        lanes *= _ACCUMULATORS
     schedule = Schedule(order, unroll, min(lanes, 1 << (counts[inner].bit_length() - 1)))
     if lanes > 1 and len(order) == 2 and outer and definition is stage.definitions[0] and not reductions:
         alone = JAMMED_ROWS * arithmetic([definition.value], frozenset([loops[inner]]))
-        schedule.jam = jammed_arithmetic(definition, *order) < min(_JAM_GAIN * alone, _MAX_JAMMED_COST) or None
+        together = jammed_arithmetic(definition, *order)
+        shares = together < _JAM_GAIN * alone or walks_down_columns(definition, *order)
+        schedule.jam = (shares and together < _MAX_JAMMED_COST) or None
     return schedule
 
 

@@ -32,8 +32,9 @@ class SplitReductionsPass(PipelinePass):
             likely = definitions[site.definition].loops if site.definition else ()
             counts = dict(zip(site.loops, map(rounds, likely), strict=True))
             site.transform(lambda exprs, site=site, counts=counts: _with_partials(exprs, site, counts, typical))
+        lanes = 1 if pipeline.target and pipeline.target.scalar else _LANES
         for site in sites(pipeline):
-            site.rewrite(lambda expr, site=site: _in_blocks(expr, site))
+            site.rewrite(lambda expr, site=site: _in_blocks(expr, site, lanes))
 
 
 def _with_partials(roots: Sequence[Expr], site: Site, counts: dict[Expr, int], typical: Typical) -> list[Expr]:
@@ -63,13 +64,13 @@ def _cut(loop: Expr, size: int, term: Expr) -> tuple[Expr, Expr, Expr]:
     return block, part, replace([term], {loop: part})[0]
 
 
-def _in_blocks(expr: Expr, site: Site) -> Expr:
+def _in_blocks(expr: Expr, site: Site, lanes: int) -> Expr:
     if expr.op != "reduce" or expr.data != "sum" or not expr.type.is_float or most_points(expr.args[2:]) <= 4 * _BLOCK:
         return expr
     term, _, *outer, inner = expr.args
     ends = [read.args[-1].free for read in loads_in([term]) if read.args]
     across_lanes = any(site.loops and site.loops[-1] in end for end in ends)
-    size = _BLOCK if across_lanes else _BLOCK * _LANES
+    size = _BLOCK if across_lanes else _BLOCK * lanes
     if not is_modest(inner):
         return apply(f"to_{expr.type.name}", reduction("sum", apply("to_f64", term), expr.args[2:]))
     if most_points([inner]) > size:

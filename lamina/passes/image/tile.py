@@ -1,6 +1,5 @@
 """Cuts stages into columns, so that what they read again stays in the cache."""
 
-import itertools
 import math
 from collections import Counter
 
@@ -8,10 +7,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from lamina.analysis.cost import rounds, typical_definitions
+from lamina.analysis.cost import rounds, typical_definitions, walks_down_columns
 from lamina.analysis.reader import read_pipeline
-from lamina.analysis.schedule import Schedule, schedule_of, set_schedule
-from lamina.analysis.stages import Definition
+from lamina.analysis.schedule import schedule_of, set_schedule
 
 _CACHE_BYTES = 256 << 10  # half of the smallest second-level cache in common use
 _TYPICAL_WINDOW = 4
@@ -39,16 +37,10 @@ class TilePass(ModulePass):
                 elif schedule.lanes and not number and (held := window_bytes[stage.label, number]):
                     schedule.tile = max(_CACHE_BYTES * counts[schedule.order[-1]] // held, _MIN_TILE)
                     set_schedule(definition, schedule)
-                elif schedule.lanes and not number and _walks_down_columns(definition, schedule):
+                elif (
+                    schedule.lanes
+                    and not number
+                    and walks_down_columns(definition, schedule.order[0], schedule.order[-1])
+                ):
                     schedule.tile = max(_TRANSPOSED_TILE, 2 * schedule.lanes)
                     set_schedule(definition, schedule)
-
-
-def _walks_down_columns(definition: Definition, schedule: Schedule) -> bool:
-    """Whether some load moves to another row with each column, and along a row with each row."""
-    row, column = definition.loops[schedule.order[0]], definition.loops[schedule.order[-1]]
-    return any(
-        column in outer.free and row not in outer.free and row in inner.free and column not in inner.free
-        for read in definition.loads
-        for outer, inner in itertools.pairwise(read.args)
-    )

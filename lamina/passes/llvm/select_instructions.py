@@ -11,6 +11,7 @@ from lamina.dialects import facts
 from lamina.passes import ops
 from lamina.passes.llvm.x86.dot_products import dot_product
 from lamina.passes.llvm.x86.lookups import table_lookup
+from lamina.passes.llvm.x86.packs import pack
 from lamina.passes.llvm.x86.permutes import permuted_load
 from lamina.target import Target
 
@@ -20,7 +21,8 @@ Rule = Callable[[Operation, Target], SSAValue | None]
 _X86: Sequence[tuple[tuple[str, ...], Rule]] = [
     (("arith.addi", "arith.subi"), dot_product),
     (("vector.gather",), table_lookup),
-    (("vector.shuffle",), permuted_load),  # last, since dot products leave shuffles
+    (("vector.shuffle",), permuted_load),  # after dot products, which leave shuffles
+    (("arith.trunci",), pack),
 ]
 
 

@@ -10,6 +10,7 @@ from lamina.analysis.expr import terms_of
 from lamina.passes.lifting import Lifter
 
 _MAX_STRIDE = 8
+_MAX_NEIGHBOURS = 4
 
 
 @dataclass(eq=False)
@@ -34,29 +35,40 @@ class Run:
 
 def find_runs(
     accesses: Sequence[Operation], counter: SSAValue, varying: set[SSAValue], lift: Lifter
-) -> dict[Operation, Run]:
-    """The run of each access that has a small constant stride, but for stores that would leave gaps."""
+) -> tuple[dict[Operation, Run], dict[Operation, Run]]:
+    """The accesses with a small constant stride, but for stores that would leave gaps; and the scattered neighbours.
+
+    Those are loads that each lane makes side by side, wherever that is. Their run is laid out as if the lanes' pieces
+    had been put end to end.
+    """
     stored = {op.operands[-2] for op in accesses if op.name == "memref.store"}
-    alike: dict[object, dict[Operation, int]] = defaultdict(dict)
-    strides: dict[object, int] = {}
+    alike: dict[tuple[int, object], dict[Operation, int]] = defaultdict(dict)
     for op in accesses:
         terms, offset = terms_of(lift(op.operands[-1]))
-        stride = terms.pop(lift(counter), 0)
-        if 0 < abs(stride) <= _MAX_STRIDE and not any(
-            lift.sources[leaf] in varying for term in terms for leaf in term.free
-        ):
-            memref = op.operands[-2]
-            alone = op if op.name == "memref.load" and memref in stored else None  # a store may come between
-            key = (op.name, op.parent, memref, stride, frozenset(terms.items()), alone)
-            alike[key][op], strides[key] = offset, stride
-    runs: dict[Operation, Run] = {}
-    for key, offsets in alike.items():
-        starts: dict[int, int] = {}
-        start = min(offsets.values())
-        for offset in sorted(offsets.values()):
-            start = starts[offset] = offset if offset >= start + abs(strides[key]) else start
-        found = {start: Run(strides[key], {}) for start in starts.values()}
-        for op, offset in offsets.items():
-            found[starts[offset]].offsets[op] = offset
-        runs.update((op, run) for run in found.values() for op in run.offsets if op.results or run.is_dense)
-    return runs
+        stride, memref = terms.get(lift(counter), 0), op.operands[-2]
+        others = (leaf for term in terms if term is not lift(counter) for leaf in term.free)
+        if abs(stride) > _MAX_STRIDE or any(lift.sources[leaf] in varying for leaf in others):
+            stride = 0
+        alone = op if op.results and memref in stored else None  # a store may come between
+        alike[stride, (op.name, op.parent, memref, frozenset(terms.items()), alone)][op] = offset
+    strided: dict[Operation, Run] = {}
+    scattered: dict[Operation, Run] = {}
+    for (stride, _), offsets in alike.items():
+        for near in _windows(offsets, abs(stride) or _MAX_NEIGHBOURS):
+            run = Run(stride or max(near.values()) - min(near.values()) + 1, near)
+            if stride:
+                strided.update((op, run) for op in near if op.results or run.is_dense)
+            else:
+                scattered.update((op, run) for op in near if op.results and run.stride > 1)
+    return strided, scattered
+
+
+def _windows(offsets: dict[Operation, int], width: int) -> list[dict[Operation, int]]:
+    """Splits the accesses into groups whose offsets differ by less than the width."""
+    starts, start = dict[int, int](), min(offsets.values())
+    for offset in sorted(offsets.values()):
+        start = starts[offset] = offset if offset >= start + width else start
+    groups: dict[int, dict[Operation, int]] = defaultdict(dict)
+    for op, offset in offsets.items():
+        groups[starts[offset]][op] = offset
+    return list(groups.values())

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from lamina.analysis.expr import Expr, const, linear, postorder, terms_of, with_args
 from lamina.analysis.ranges import FULL, Range, hull, narrowest
+from lamina.dialects import facts
 from lamina.passes import ops
 from lamina.passes.affine.scalar_code import INTEGER_OPS, INTEGER_TESTS
 from lamina.passes.lifting import Lifter, is_seen_through
@@ -146,7 +147,10 @@ class _Narrowing:
                     expr.data, ops.integer(bits) if expr.type is I64 else ops.TYPES[expr.type], lanes
                 )
             else:
-                made = self.at.resize(self.values[expr, self.widths[expr], lanes], bits, expr.range.lo < 0)
+                computed = self.values[expr, self.widths[expr], lanes]
+                if bits < self.widths[expr] and _bits(expr.range) <= bits and isinstance(computed.owner, Operation):
+                    facts.put(computed.owner, facts.RANGE, expr.range[:2])  # for instruction selection
+                made = self.at.resize(computed, bits, expr.range.lo < 0)
             self.values[expr, bits, lanes] = made
         return self.values[expr, bits, lanes]
 

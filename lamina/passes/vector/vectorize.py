@@ -50,7 +50,7 @@ class _Vectorizer:
             elif not self.varying.isdisjoint(op.operands):
                 self.varying.update(op.results)
         accesses = [op for op in inner if op.name in _ACCESSES and op.operands[-1] in self.varying]
-        self.runs = find_runs(accesses, self.body.args[0], self.varying, lift)
+        self.runs, self.neighbours = find_runs(accesses, self.body.args[0], self.varying, lift)
 
         # Address arithmetic is needed only for lane 0, and most other values only as vectors.
         self.in_lane_zero: set[SSAValue] = {op.operands[-1] for op in self.runs}
@@ -202,22 +202,27 @@ class _Vectorizer:
 
     def load(self, op: Operation) -> SSAValue:
         memref, index = op.operands
-        if (run := self.runs.get(op)) is None:
+        if (run := self.runs.get(op) or self.neighbours.get(op)) is None:
             every, nothing = self.at.constant(1, i1, self.lanes), self.at.constant(0, op.results[0].type, self.lanes)
-            return self.at.make(
-                "vector.gather", [memref, self.at.constant(0, ops.INDEX), self.vector(index), every, nothing]
-            )
-        if run not in self.vectors:
+            origin = self.at.constant(0, ops.INDEX)
+            return self.at.make("vector.gather", [memref, origin, self.vector(index), every, nothing])
+        positions = run.positions(op, self.lanes)
+        if run not in self.vectors and op in self.runs:
             self.vectors[run] = self.at.load(memref, self.start_of(run, op), run.length(self.lanes))
-        return self.at.pick(self.vectors[run], run.positions(op, self.lanes))
+        elif run not in self.vectors:
+            starts = (self.at.offset(start, -positions[0]) for start in self.lane_indices(index))
+            self.vectors[run] = self.at.concatenate([self.at.load(memref, start, run.stride) for start in starts])
+        return self.at.pick(self.vectors[run], positions)
+
+    def lane_indices(self, index: SSAValue) -> list[SSAValue]:
+        lanes = (self.at.extract(self.vector(index), lane) for lane in range(self.lanes))
+        return [self.at.make("arith.index_cast", [lane], ops.INDEX) for lane in lanes]
 
     def store(self, op: Operation) -> None:
         value, memref, index = op.operands
         if (run := self.runs.get(op)) is None:
-            values, indices = self.vector(value), self.vector(index)
-            for lane in range(self.lanes):
-                at = self.at.make("arith.index_cast", [self.at.extract(indices, lane)], ops.INDEX)
-                self.at.add(ops.create("memref.store", [self.at.extract(values, lane), memref, at]))
+            for lane, at in enumerate(self.lane_indices(index)):
+                self.at.add(ops.create("memref.store", [self.at.extract(self.vector(value), lane), memref, at]))
         elif op is next(reversed(run.offsets)):
             stacked = self.at.concatenate([self.vector(store.operands[0]) for store in run.offsets])
             positions = [position for store in run.offsets for position in run.positions(store, self.lanes)]

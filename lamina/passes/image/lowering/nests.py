@@ -79,7 +79,9 @@ class Nests:
             if schedule.lanes:
                 x, position = definition.loops[order[-1]], self._position(original, order[-1])
                 if jams:
-                    row.write_jammed(definition.loops[order[0]], x, schedule.lanes, position)
+                    row.write_jammed(
+                        definition.loops[order[0]], x, schedule.lanes, self._position(original, order[0]), position
+                    )
                 else:
                     row.write(x, schedule.lanes, position)
             else:

@@ -66,16 +66,18 @@ class Row:
         self._write_interior(fast, fast.exprs)
         self._write_rest(fast, x)
 
-    def write_jammed(self, y: Expr, x: Expr, lanes: int, position: Position) -> None:
-        """Opens the loop over rows too. The interior of each full block of rows is one loop."""
-        code, fast, (lo, hi) = self.code, self._plan(x, lanes, position), y.args
+    def write_jammed(self, y: Expr, x: Expr, lanes: int, down: Position, across: Position) -> None:
+        """Opens the loop over rows too. The interior of each full block of rows, clear of the borders, is one loop."""
+        code, fast, (lo, hi) = self.code, self._plan(x, lanes, across), y.args
         top, exprs = jammed(fast.exprs, y)
+        clear, exprs = interior(exprs, top, frozenset(code.counters), down)
         with code.loop(block := index("block", ZERO, floordiv(hi - lo, JAMMED_ROWS))):
             start = lo + JAMMED_ROWS * block
-            with code.loop(top, Interval(start, minimum(start, top.args[1]))):
+            if_clear = clear.intersection(Interval(start, start))
+            with code.loop(top, if_clear):
                 self._write_interior(fast, exprs)
             with code.loop(y, Interval(start, minimum(start + JAMMED_ROWS - 1, hi))):
-                left = select(apply("le", start, top.args[1]), 0, fast.count)
+                left = select(apply("le", *if_clear), 0, fast.count)
                 self._write_interior(dataclasses.replace(fast, count=left), fast.exprs)
                 self._write_rest(fast, x)
 
