@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from lamina.errors import Error, diagnostic
-from lamina.runtime import arguments, extents
+from lamina.runtime import arguments, extents, memory
 from lamina.runtime.program import Program
 from lamina.scalars import I64, Element, Values
 from lamina.signature import Parameter
@@ -77,6 +77,9 @@ def _random(program: Program, scalars: dict[str, Any]) -> dict[str, Any]:
 
 def _noise(element: Element, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
     """Floats from 0 to 1, or any integers of the type."""
+    noise = memory.allocator(shape, element.dtype)()
     if element.is_float:
-        return generator.random(shape).astype(element.dtype)
-    return generator.integers(*element.limits, shape, element.dtype, endpoint=True)
+        noise[...] = generator.random(shape)
+    else:
+        noise[...] = generator.integers(*element.limits, shape, element.dtype, endpoint=True)
+    return noise

@@ -7,11 +7,12 @@ examples:
   lamina compile blur.lam --emit asm --target aarch64-linux-gnu -o blur.s
 """
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 
 from lamina import api
-from lamina.errors import Error
+from lamina.errors import Error, diagnostic
 from lamina.scalars import Element
 from lamina.tools import options
 from lamina.tools.staging import staged_outputs
@@ -29,6 +30,8 @@ def configure(parser: ArgumentParser) -> None:
 def main(given: Namespace) -> None:
     from lamina import compiler
 
+    if given.output and os.path.realpath(given.output) == os.path.realpath(given.program):
+        raise Error(diagnostic(f"writing {given.output} would replace the program", help="give -o another name"))
     request = api.request_for_file(given.program, given.entry, given.target, given.strict_fp, dict(given.size))
     for variable, name in given.type:
         if name not in Element.__members__:

@@ -31,6 +31,7 @@ LAMINA = [sys.executable, "-m", "lamina"]
 def _files(command):
     Path("p.lam").write_text(SOURCE)
     Path("bad.lam").write_text("pipeline p(a: i32[N]) -> (out: i32[N]) {\n  out[i] = b[i]\n}")
+    Path("cube.lam").write_text("pipeline p(a: u8[N, N, N]) -> (out: i64) { out = N }")
     Path("other").mkdir()
     for name, values in {"a": [1, 2], "b": [10, 20], "other/a": [5], "old": [7]}.items():
         np.save(name, np.array(values, np.int32))
@@ -107,11 +108,14 @@ def test_a_terminal_shows_progress():
         ("compile p.lam", "required: --emit"),
         ("compile bad.lam --emit image -o old.npy", "bad.lam:2"),
         ("compile p.lam --emit image -o other", "not a regular file"),
-        ("compile p.lam --emit image --entry mix", "variable `T`"),
+        ("compile p.lam --emit image --entry mix", "`--type T=u8`"),
+        ("compile p.lam --emit image --type T=u8", "`add` has no type variable `T`"),
+        ("compile p.lam --emit image -o ./p.lam", "would replace the program"),
         ("compile p.lam --emit image --entry mix --type T=u64", "must be one of"),
         ("compile p.lam --emit asm --target reference", "reference"),
         ("bench p.lam --entry mix", "give it input files"),
         ("bench p.lam --set N=-1", "cannot be negative"),
+        ("bench cube.lam --set N=2000000000", "out of memory"),
     ],
 )
 def test_a_failure_is_one_diagnostic_and_changes_no_file(command, line, message):

@@ -20,6 +20,7 @@ from lamina.errors import Error, diagnostic
 from lamina.scalars import Values
 
 _POINTS_AT_ONCE = 2**16
+_MOST_POINTS = 2**56  # more than any memory holds, and less than what NumPy refuses with a `ValueError`
 
 Item = Value | Bounded | Unbounded
 
@@ -110,6 +111,8 @@ class _Program:
     def _whole_stage(self, op: StageOp, scope: Scope) -> Bounded:
         shape = tuple(max(scope[extent].needed().item(), 0) for extent in op.extents)
         size = math.prod(shape)
+        if size > _MOST_POINTS:
+            raise MemoryError
         data, fault = np.empty(size, array_type(op.result).element.reads_as.dtype), np.full(size, SOUND)
         for first in range(0, size, _POINTS_AT_ONCE):
             places = np.arange(first, min(first + _POINTS_AT_ONCE, size))

@@ -42,6 +42,10 @@ _HINTS = {
 }
 
 
+def _spellings(accepted: set[str]) -> set[str]:
+    return {_lark().get_terminal(name).pattern.value for name in accepted - _DESCRIPTIONS.keys()}
+
+
 def _expectations(accepted: set[str]) -> list[str]:
     if "NUMBER" in accepted:
         return ["an expression"]
@@ -49,10 +53,10 @@ def _expectations(accepted: set[str]) -> list[str]:
         return [f"`{keyword}`" for keyword in tokens.ITEM_KEYWORDS]
     if "RBRACE" in accepted:
         return ["a statement", "`}`"]
-    spelled = {name: _lark().get_terminal(name).pattern.value for name in accepted - _DESCRIPTIONS.keys()}
+    spelled = _spellings(accepted)
     hidden = {"(", *_OPERATORS} if "PLUS" in accepted else set[str]()
     return sorted(
-        [*(f"`{text}`" for text in spelled.values() if text not in hidden), *(["an operator"] if hidden else [])]
+        [*(f"`{text}`" for text in spelled if text not in hidden), *(["an operator"] if hidden else [])]
         + [_DESCRIPTIONS[name] for name in accepted & _DESCRIPTIONS.keys()]
     )
 
@@ -62,6 +66,8 @@ def _unexpected(word: Name, accepted: set[str], opened: list[Name]) -> Error:
     help = _HINTS.get(word.text)
     if "_PIPELINE" in accepted:
         help = help or did_you_mean(word.text, tokens.ITEM_KEYWORDS)
+    elif word.text in _OPERATORS and "+=" in _spellings(accepted):
+        help = "write the update in full, as in `f[x] = f[x] // 2`"
     elif "ELSE" in accepted:
         help = "a choice is written `a if condition else b`"
     elif opened and opened[-1].text != "{" and opened[-1].span.line < word.span.line:

@@ -170,12 +170,16 @@ def _read(path: Path, item: syntax.Import) -> str:
 
 def _check_specialization(pipeline: Pipeline, types: Mapping[str, Element], sizes: Mapping[str, int]) -> None:
     definition, known = pipeline.definition, interface.sizes(pipeline)
-    for variable, (position, name) in interface.type_variables(pipeline).items():
+    variables = interface.type_variables(pipeline)
+    for variable, (position, name) in variables.items():
         if variable not in types:
             raise definition.parameters[position].type.span.error(
                 f"the type of `{name}` is the variable `{variable}`, which only a call decides",
-                "call it with an array, or from a pipeline whose types are written out",
+                f"choose it, as in `--type {variable}=u8`, or call this pipeline from one whose types are written out",
             )
+    if unknown := [variable for variable in types if variable not in variables]:
+        cause = f"`{definition.name.text}` has no type variable `{unknown[0]}`"
+        raise Error(diagnostic(cause, help=one_of(unknown[0], list(variables)) if variables else None))
     for size, extent in sizes.items():
         if size not in known:
             raise Error(diagnostic(f"`{definition.name.text}` has no size `{size}`", help=one_of(str(size), known)))

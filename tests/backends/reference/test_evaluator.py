@@ -156,3 +156,9 @@ def test_kmeans_matches_numpy():
     for _ in range(14):
         centers = np.array([img[nearest() == k].sum() // max((nearest() == k).sum(), 1) for k in range(8)], np.int64)
     assert_array_equal(out, centers[nearest()])
+
+
+def test_a_stage_beyond_the_address_space_is_an_error():
+    text = "pipeline p(n: i64) -> (out: i64) {\n f: i64[n, n, n]\n f[i, j, k] = i\n out = f[0, 0, 0] }"
+    with pytest.raises(lamina.Error, match="out of memory"):
+        run(text, 2**30)

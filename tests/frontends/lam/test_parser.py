@@ -67,6 +67,7 @@ def test_keywords_of_the_file_level_are_names_elsewhere(build, name):
         ("a[x]", "a[x\n b[x] = 1", "3:2", "the `\\[` on line 2 is still open"),
         ("}", "", "1:38", "`{` is never closed"),
         ("}", "}}", "3:2", "closes nothing"),
+        ("= a[x]", "/= 2", "2:10", "the update in full"),
         ("a[x]", "a[x];", "2:16", "needs no `;`"),
         ("a[x]", "a[x] && 1", "2:18", "write `and`"),
         ("a[x]", "a[1:]", "2:15", "no slices"),
