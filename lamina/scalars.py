@@ -143,7 +143,7 @@ MATH_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "tanh": np.tanh,
     "erf": np.vectorize(math.erf, otypes=[np.float64]),
     "atan2": np.arctan2,
-    "pow": np.power,
+    "pow": np.float_power,  # `np.power` takes a square root for 0.5, which differs at -inf and -0
 }
 """The operations that compiled code approximates, to within 4 ulp. All others are exact or correctly rounded."""
 

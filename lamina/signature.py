@@ -26,8 +26,11 @@ class Parameter(NamedTuple):
     @property
     def strided_axes(self) -> int:
         """How many leading axes have free strides. The rest are dense: a row, with any channels interleaved in it."""
+        is_short = [isinstance(extent, int) and extent <= _MAX_INTERLEAVED for extent in self.extents]
         row = max(len(self.extents) - 1, 0)
-        while row > 0 and isinstance(extent := self.extents[row], int) and extent <= _MAX_INTERLEAVED:
+        if row > 1 and not is_short[row - 2] and not isinstance(self.extents[row], int):
+            return row - 1  # as in `[H, W, C]`
+        while row > 0 and is_short[row]:
             row -= 1
         return row
 

@@ -31,6 +31,15 @@ def constant_extent(loop: Expr) -> int | None:
     return extent.data if extent.is_constant else None
 
 
+def can_unroll(loop: Expr) -> bool:
+    return (extent := constant_extent(loop)) is not None and extent <= SHORT_LOOP
+
+
+def lanes_within(lanes: int, loop: Expr) -> int:
+    """As many, or fewer if the loop could never fill them."""
+    return min(lanes, 1 << max(most_points([loop]).bit_length() - 1, 0))
+
+
 def volume(box: Box) -> int:
     return math.prod(max(bounds.hi.range.hi - bounds.lo.range.lo + 1, 0) for bounds in box)
 

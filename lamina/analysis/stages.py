@@ -211,3 +211,10 @@ def is_rectangular(definition: Definition, loop: int) -> bool:
 def row_counter() -> Expr:
     """The counter of a fused loop over rows, which starts before the first row by a distance that is not yet known."""
     return index("row", const(-(2**40)), const(2**40))
+
+
+def treats_channels_alike(definition: Definition, column: int) -> bool:
+    """Whether each load that moves with the column loop has the last loop, the channel, as its last index."""
+    x, c = definition.loops[column], definition.loops[-1]
+    reads = [read for read in definition.loads if any(x in i.free and not i.arrays for i in read.args)]
+    return all(read.args[-1] is c for read in reads)

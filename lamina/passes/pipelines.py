@@ -14,6 +14,7 @@ from lamina.passes.hpvm.from_image import ImageToHpvmPass
 from lamina.passes.hpvm.merge_nodes import MergeNodesPass
 from lamina.passes.image.check_reads import CheckReadsPass
 from lamina.passes.image.choose_lanes import ChooseLanesPass
+from lamina.passes.image.count_keys import CountKeysPass
 from lamina.passes.image.fuse import FusePass
 from lamina.passes.image.inline import InlinePass
 from lamina.passes.image.inline_rows import InlineRowsPass
@@ -53,6 +54,7 @@ _REWRITES = [
     InlinePass,
     TabulatePass,
     InlinePass,  # what is now only a lookup may no longer be worth storing
+    CountKeysPass,
     InlineRowsPass,
     SplitReductionsPass,
     SplitScattersPass,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.ndimage
 
 import lamina
 from tests.programs.guard_pages import call_guarded
@@ -85,3 +86,31 @@ def test_a_long_chain_of_stencils():
     a[100, 50] = 1
     distance = np.add.outer(abs(np.arange(201) - 100), abs(np.arange(101) - 50))
     np.testing.assert_array_equal(program(a), (distance <= 30) & (distance % 2 == 0))
+
+
+@pytest.mark.parametrize("kind", ["min", "max", "argmin", "argmax"])
+def test_an_empty_reduction_fails_where_it_is_the_only_thing_that_can(build, kind):
+    program = build(f"pipeline p(n: i64) -> (o: i64) {{ o = {kind}(i + 1 for i in range(n)) }}")
+    assert program(1) == (0 if kind.startswith("arg") else 1)
+    with pytest.raises(lamina.Error, match="no terms"):
+        program(0)
+
+
+def test_a_power_of_a_half_is_no_square_root(build):
+    program = build("pipeline p(a: f32[N]) -> (out: f32[N]) { out[x] = a[x] ** 0.5 }")
+    assert program(np.float32([-np.inf, 0.0])).tolist() == [np.inf, 0.0]
+
+
+@pytest.mark.parametrize("shape", [(5, 70, 1), (9, 50, 3), (3, 4, 70), (2, 1, 2), (4, 0, 3), (4, 30, 0)])
+def test_channels_whose_number_is_a_size(build, shape):
+    program = build("""pipeline p(a: u8[H, W, C] border clamp) -> (box: u16[H, W, C], shifted: u8[H, W, C]) {
+      box[y, x, c] = sum(a[y + i, x + j, c] for i in range(-2, 3) for j in range(-2, 3))
+      shifted[y, x, c] = a[y, W - 1 - x, c]
+    }""")
+    a = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    box = scipy.ndimage.correlate(a.astype(np.uint16), np.ones((5, 5, 1)), mode="nearest")
+    for flush in ("start", "end"):
+        found = call_guarded(program, {"a": a}, [box, a], flush)
+        np.testing.assert_array_equal(found[0], box)
+        np.testing.assert_array_equal(found[1], a[:, ::-1])
+    np.testing.assert_array_equal(program(np.repeat(a, 2, axis=1)[:, ::2])[0], box)

@@ -253,4 +253,4 @@ class _Checker:
                 fault = fault.map(lambda code, loop=loop: greatest_code(code, [loop]))
                 has_term, decided = (apply("ne", exists(test, [loop]), 0) for test in (has_term, decided))
             fault |= self.of(inner.operands) | self.own_fault(inner)
-        return fault | raised(op.error.value.data, apply("not", has_term)) if op.error else fault
+        return fault | raised(op.error.value.data, apply("not", has_term)) if op.error is not None else fault

@@ -14,6 +14,7 @@ from lamina.analysis.cost import (
     arithmetic,
     constant_extent,
     jammed_arithmetic,
+    lanes_within,
     rounds,
     typical_definitions,
     walks_down_columns,
@@ -22,7 +23,14 @@ from lamina.analysis.expr import Expr, loads_in, postorder
 from lamina.analysis.ranges import narrowest
 from lamina.analysis.reader import read_pipeline
 from lamina.analysis.schedule import Schedule, set_schedule
-from lamina.analysis.stages import Definition, Stage, accumulation, independent_loops, is_rectangular
+from lamina.analysis.stages import (
+    Definition,
+    Stage,
+    accumulation,
+    independent_loops,
+    is_rectangular,
+    treats_channels_alike,
+)
 from lamina.dialects import facts
 from lamina.scalars import BOOL, I64
 from lamina.target import Target
@@ -59,6 +67,10 @@ def _schedule(stage: Stage, definition: Definition, typical: Definition, target:
         is_fixed = constant_extent(loops[i]) is not None or definition is stage.definitions[0]
         if is_fixed and extents[0] <= SHORT_LOOP and math.prod(extents) <= _MAX_UNROLLED:
             unroll.insert(0, i)
+    column = len(loops) - 2
+    is_image = definition is stage.definitions[0] and column > 0 and counts[column - 1] > LONG_LOOP and not unroll
+    if is_image and counts[column] > LONG_LOOP and treats_channels_alike(typical, column):
+        unroll = [column + 1]  # however few or many the last axis holds, it runs flat with the one before
     order = [i for i in range(len(loops)) if i not in unroll]
     long = [i for i in order if i in free and counts[i] >= _MIN_VECTOR_ROUNDS]
     reductions = [expr for expr in postorder([definition.value]) if expr.op == "reduce"]
@@ -76,7 +88,7 @@ def _schedule(stage: Stage, definition: Definition, typical: Definition, target:
     lanes = _lanes([definition.value], [loops[inner]], target)
     if reductions and not target.scalar:
         lanes *= _ACCUMULATORS
-    schedule = Schedule(order, unroll, min(lanes, 1 << (counts[inner].bit_length() - 1)))
+    schedule = Schedule(order, unroll, lanes_within(lanes, typical.loops[inner]))
     if lanes > 1 and len(order) == 2 and outer and definition is stage.definitions[0] and not reductions:
         alone = JAMMED_ROWS * arithmetic([definition.value], frozenset([loops[inner]]))
         together = jammed_arithmetic(definition, *order)

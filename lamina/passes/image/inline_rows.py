@@ -10,7 +10,6 @@ from lamina.passes.image.outlining import sites
 from lamina.passes.image.writer import PipelinePass
 
 _MAX_COST = 40  # of one point: a larger body would not fit the registers several times over
-_STREAMING_GAIN = 1.25  # one loop reads and writes memory at once, where two take turns
 
 
 class InlineRowsPass(PipelinePass):
@@ -33,7 +32,7 @@ class InlineRowsPass(PipelinePass):
             merged = definition.with_exprs(expanded(definition.exprs, set(producers)))
             apart = sum(arithmetic([s.definitions[0].value], frozenset(s.axes)) + STORING for s in (stage, *producers))
             together = jammed_arithmetic(merged, *long) / JAMMED_ROWS + STORING
-            if together <= min(_STREAMING_GAIN * apart, _MAX_COST):
+            if together <= min(apart, _MAX_COST):
                 stage.definitions[0] = merged
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from lamina.analysis.algebra import rebuilt, replace
 from lamina.analysis.cost import arithmetic
 from lamina.analysis.expr import Expr, const, load, postorder
+from lamina.analysis.keys import deciding_keys, entries
 from lamina.analysis.ranges import narrowest
 from lamina.analysis.stages import Pipeline, Stage, new_axes, new_stage, reclamped
 from lamina.passes.image.outlining import Site, sites
 from lamina.passes.image.writer import PipelinePass
 from lamina.scalars import I64
 
-_MAX_ENTRIES = 4096
 _BYTE_LOOKUP = 14  # in vector instructions: a table of at most 256 bytes is looked up by shuffles
 _GATHER = 40
 
@@ -27,25 +27,13 @@ class TabulatePass(PipelinePass):
                 site.transform(lambda exprs, site=site: _tabulated(exprs, site))
 
 
-def _entries(key: Expr) -> int:
-    return key.range.hi - key.range.lo + 1
-
-
 def _tabulated(roots: Sequence[Expr], site: Site) -> list[Expr]:
-    keys: dict[Expr, frozenset[Expr]] = {}  # of each varying expression: the small integers that each decide its value
-    for expr in postorder(roots):
-        if not expr.free <= site.rounds or site.step in expr.arrays:
-            inner = [keys[arg] for arg in expr.args if arg in keys]
-            opaque = not inner or expr.op in ("index", "reduce") or site.step in expr.arrays
-            keys[expr] = frozenset() if opaque else frozenset[Expr].intersection(*inner)
-            if expr.type is I64 and expr.arrays and _entries(expr) <= _MAX_ENTRIES:
-                keys[expr] |= {expr}
-
+    keys = deciding_keys(roots, site.rounds, site.step)
     tables: dict[Expr, tuple[Stage, Expr]] = {}
 
     def operands(expr: Expr) -> Sequence[Expr]:
         if candidates := keys.get(expr, frozenset[Expr]()) - {expr}:
-            key = min(candidates, key=lambda k: (max(_entries(k), 256), k.height, k.key))
+            key = min(candidates, key=lambda k: (max(entries(k), 256), k.height, k.key))
             if table := _table(expr, key, site):
                 tables[expr] = table, key
                 return [key]
@@ -62,10 +50,10 @@ def _tabulated(roots: Sequence[Expr], site: Site) -> list[Expr]:
 
 
 def _table(expr: Expr, key: Expr, site: Site) -> Stage | None:
-    extents = [const(_entries(key))]
+    extents = [const(entries(key))]
     (axis,) = new_axes(["key"], extents)
     value = reclamped(replace([expr], {key: axis + key.range.lo})[0])
-    in_bytes = expr.type is I64 and narrowest(expr.range).dtype.itemsize == 1 and _entries(key) <= 256
+    in_bytes = expr.type is I64 and narrowest(expr.range).dtype.itemsize == 1 and entries(key) <= 256
     if arithmetic([value], frozenset([axis])) < (_BYTE_LOOKUP if in_bytes else _GATHER):
         return None
     table = new_stage(f"{site.label}.table", [axis], value, extents)

@@ -17,8 +17,6 @@ from lamina.passes.vector.accesses import Run, find_runs
 from lamina.passes.vector.cursor import Cursor
 
 _ACCESSES = ("memref.load", "memref.store")
-_CACHE_LINE = 64
-_VECTORS_TO_ALIGN = 8  # aligning costs one more, which a shorter loop does not win back
 
 
 class VectorizePass(ModulePass):
@@ -85,12 +83,10 @@ class _Vectorizer:
     def replace_loop(self) -> None:
         loop, outside, (start, stop, _, *initial) = self.loop, self.at, self.loop.operands
         last = outside.offset(stop, -self.lanes) if facts.get(loop, facts.OVERLAP) else None
-        aligned = self.aligned_start() if last else start
-        operands = [aligned, stop, outside.constant(self.lanes, ops.INDEX), *map(self.vector, initial)]
+        operands = [start, stop, outside.constant(self.lanes, ops.INDEX), *map(self.vector, initial)]
         block, counter = self.open_block(self.body), self.body.args[0]
         if last:
-            inside = block.args[0] if aligned is start else self.at.make("arith.maxsi", [block.args[0], start])
-            self.scalars[counter] = self.at.make("arith.minsi", [inside, last])
+            self.scalars[counter] = self.at.make("arith.minsi", [block.args[0], last])
         if counter in self.in_all_lanes:
             first = self.at.make("arith.index_cast", [self.scalars[counter]], i64)
             firsts = self.at.make("vector.broadcast", [first], self.vector_type(first))
@@ -105,26 +101,6 @@ class _Vectorizer:
             for old, lanes in zip(loop.results, new.results, strict=True)
         ]
         Rewriter.replace_op(loop, [], totals)
-
-    def aligned_start(self) -> SSAValue:
-        """A start at or before the loop's own, from which no store but the first and last straddles cache lines."""
-        at, (start, stop, _) = self.at, self.loop.operands
-        store = next((op for op in self.body.ops if op.name == "memref.store" and op in self.runs), None)
-        if store is None or self.runs[store].stride != 1:
-            return start
-        _, memref, index = store.operands
-        first: dict[SSAValue, SSAValue] = {self.body.args[0]: start}
-        for op in self.body.ops:
-            if not self.in_lane_zero.isdisjoint(op.results):
-                if not op.name.startswith("arith."):
-                    return start
-                first[op.results[0]] = self.copy(op, [first.get(v, v) for v in op.operands], op.results[0].type)
-        size = ops.bits_of(memref) // 8
-        address = at.make("memref.extract_aligned_pointer_as_index", [memref], ops.INDEX)
-        element = at.make("arith.addi", [at.make("arith.divui", [address, at.splat(size, start)]), first[index]])
-        excess = at.make("arith.andi", [element, at.splat(min(self.lanes, _CACHE_LINE // size) - 1, start)])
-        is_long = at.compare("sle", at.offset(start, _VECTORS_TO_ALIGN * self.lanes), stop)
-        return at.make("arith.select", [is_long, at.make("arith.subi", [start, excess]), start])
 
     def open_block(self, old: Block) -> Block:
         """Moves into a new block, in which a loop's counter stays a scalar and its carried values are vectors."""

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import SSAValue
 
 from lamina.analysis.algebra import all_of, apply, ceildiv, clamp, floordiv, maximum, select
-from lamina.analysis.bounds import Box, Interval
+from lamina.analysis.bounds import Box, Interval, whole
 from lamina.analysis.expr import ONE, ZERO, Expr, const, linear, may_overflow
 from lamina.passes import ops
 from lamina.scalars import Element
@@ -43,14 +43,20 @@ class Buffer:
 
 
 def packed(
-    element: Element, box: Box, order: Sequence[int] | None = None, fold: tuple[int, int] | None = None
+    element: Element,
+    box: Box,
+    order: Sequence[int] | None = None,
+    fold: tuple[int, int] | None = None,
+    row_axes: int = 1,
 ) -> Layout:
-    """A layout for the box, with its axes in the given order, outermost first. Long rows start on cache lines."""
-    strides, size, is_row_done = [ONE] * len(box), ONE, False
-    for axis in reversed(range(len(box)) if order is None else order):
-        if not size.is_constant and not is_row_done:
-            line = _CACHE_LINE // element.dtype.itemsize
-            size, is_row_done = ceildiv(size, line) * line, True
+    """A layout for the box, with its axes in the given order, outermost first.
+
+    A row is that many of the innermost axes. Rows whose length is not known start on cache lines.
+    """
+    strides, size, line = [ONE] * len(box), ONE, _CACHE_LINE // element.dtype.itemsize
+    for inner_axes, axis in enumerate(reversed(range(len(box)) if order is None else order)):
+        if inner_axes == row_axes and not size.is_constant:
+            size = ceildiv(size, line) * line
         strides[axis] = size
         extent = const(fold[1]) if fold and fold[0] == axis else _extent(box[axis])
         product = size * extent
@@ -69,10 +75,7 @@ def _extent(bounds: Interval) -> Expr:
     return select(apply("lt", bounds.hi, bounds.lo), 1, select(is_countable, clamp(extent, 1, _TOO_MANY), _TOO_MANY))
 
 
-def borrowed(element: Element, extents: Sequence[int | None], free_strides: Sequence[Expr]) -> Layout:
-    """The layout of a caller's array: free outer strides, then dense axes whose extents, but the first, are known."""
-    strides, size = list(free_strides), 1
-    for extent in reversed(extents[len(free_strides) :]):
-        strides.insert(len(free_strides), const(size))
-        size *= extent or 0
-    return Layout(element, [ZERO] * len(extents), strides, const(size) if size and not free_strides else None)
+def borrowed(element: Element, extents: Sequence[Expr], free_strides: Sequence[Expr]) -> Layout:
+    """The layout of a caller's array: free outer strides, then dense axes."""
+    row = packed(element, whole(extents[len(free_strides) :]), row_axes=len(extents))
+    return Layout(element, [ZERO] * len(extents), [*free_strides, *row.strides], None if free_strides else row.size)

@@ -10,8 +10,9 @@ from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, i64
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
 
-from lamina.analysis.algebra import apply, floordiv, maximum, most_points
+from lamina.analysis.algebra import apply, floordiv, maximum
 from lamina.analysis.bounds import Interval
+from lamina.analysis.cost import lanes_within
 from lamina.analysis.expr import ONE, Array, Expr, node, postorder, terms_of, variable
 from lamina.analysis.ranges import FULL, Range, narrowest
 from lamina.analysis.reductions import COMBINERS, Fold, fold, renamed
@@ -180,7 +181,7 @@ class LoopCode(ScalarCode):
                 opened.yields += map(self.narrow, self.values(state), elements)
             return list(map(self._accumulator, opened.results, elements, steps.ranges))
 
-        lanes = min(self.reduction_lanes, 1 << max(most_points([counter]).bit_length() - 1, 0))
+        lanes = lanes_within(self.reduction_lanes, counter)
         is_innermost = len(loops) == 1 and not any(e.op == "reduce" and counter in e.free for e in postorder([term]))
         if lanes > 1 and is_innermost and kind in COMBINERS and len(state) == 1:
             rest = lo + floordiv(maximum(hi - lo + 1, 0), lanes) * lanes

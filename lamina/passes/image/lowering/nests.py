@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from lamina.analysis.algebra import ceildiv, clamp, floordiv, maximum, minimum
 from lamina.analysis.bounds import Box, Interval, interval, restricted
-from lamina.analysis.cost import JAMMED_ROWS, Typical, arithmetic, constant_extent
+from lamina.analysis.cost import JAMMED_ROWS, Typical, arithmetic, can_unroll
 from lamina.analysis.expr import ONE, ZERO, Expr, const, index, may_overflow
 from lamina.analysis.schedule import Schedule, schedule_of
-from lamina.analysis.stages import Definition, Stage
+from lamina.analysis.stages import Definition, Stage, treats_channels_alike
 from lamina.dialects import facts
 from lamina.passes import ops
 from lamina.passes.image.lowering.borders import Position
@@ -31,13 +31,12 @@ def layout_of(stage: Stage, box: Box, fold: tuple[int, int] | None = None) -> La
     definition = stage.definitions[0]
     schedule = schedule_of(definition)
     if stage.is_whole or not schedule.lanes:
-        return packed(stage.stored_as, box, None, fold)
+        return packed(stage.stored_as, box, None, fold, row_axes=1 + (len(box) - 1 in schedule.unroll))
     *outer, inner = schedule.order
     boxed = definition.with_exprs(restricted(definition.exprs, stage.axes, box))
-    reads = [read for read in boxed.loads if boxed.loops[inner] in read.free]
-    alike = all(read.args[-1] is boxed.loops[-1] for read in reads) and schedule.unroll == [len(box) - 1]
-    order = [*outer, inner, *schedule.unroll] if alike else [*outer, *schedule.unroll, inner]
-    return packed(stage.stored_as, box, order, fold)
+    if schedule.unroll == [len(box) - 1] and treats_channels_alike(boxed, inner):
+        return packed(stage.stored_as, box, [*outer, inner, *schedule.unroll], fold, row_axes=2)
+    return packed(stage.stored_as, box, [*outer, *schedule.unroll, inner], fold)
 
 
 @dataclass
@@ -62,32 +61,35 @@ class Nests:
                 extent = maximum(Interval(*definition.loops[schedule.order[-1]].args).extent, 1)
                 width = ceildiv(extent, ceildiv(extent, schedule.tile)) if schedule.lanes else const(schedule.tile)
                 definition = loops.enter_context(self._split(definition, schedule.order[-1], width, "tile"))
-            unrolled = [i for i in schedule.unroll if constant_extent(definition.loops[i]) is not None]
-            order = [*schedule.order[:-1], *(i for i in schedule.unroll if i not in unrolled), *schedule.order[-1:]]
-            jams = bool(schedule.jam) and len(order) == 2
-            for position in [] if jams else order[:-1] if schedule.lanes else order:
-                if number:
-                    self.code.written(stage)
-                bounds = (
-                    loops.enter_context(self._fused(definition, position, members))
-                    if position == schedule.rows
-                    else None
-                )
-                loops.enter_context(self.code.loop(definition.loops[position], bounds))
-            row = Row(self.code, stage, definition, [definition.loops[i] for i in unrolled], number > 0)
-            self.code.reduction_lanes = schedule.reduction_lanes or 1
+            self._write_loops(stage, original, definition, schedule, members)
+        self.code.written(stage)
+
+    def _write_loops(
+        self, stage: Stage, original: Definition, piece: Definition, schedule: Schedule, members: Sequence[Stage]
+    ) -> None:
+        """The loops over one task's or tile's piece of a definition."""
+        code, loops, is_update = self.code, piece.loops, original is not stage.definitions[0]
+        counted = [i for i in schedule.unroll if not can_unroll(loops[i])]
+        # Channels stay innermost even if their number is unknown. Any other loop that cannot be unrolled goes outside.
+        outside = [] if schedule.lanes and schedule.unroll == [len(loops) - 1] else counted
+        order = [*schedule.order[:-1], *outside, *schedule.order[-1:]]
+        row = Row(code, stage, piece, [loops[i] for i in schedule.unroll if i not in outside], is_update)
+        if schedule.jam and schedule.lanes and not counted:
+            y, x = order
+            row.write_jammed(loops[y], loops[x], schedule.lanes, *(self._position(original, i) for i in order))
+            return
+        with ExitStack() as opened:
+            for i in order[:-1] if schedule.lanes else order:
+                if is_update:
+                    code.written(stage)
+                rows = opened.enter_context(self._fused(piece, i, members)) if i == schedule.rows else None
+                opened.enter_context(code.loop(loops[i], rows))
+            code.reduction_lanes = schedule.reduction_lanes or 1
             if schedule.lanes:
-                x, position = definition.loops[order[-1]], self._position(original, order[-1])
-                if jams:
-                    row.write_jammed(
-                        definition.loops[order[0]], x, schedule.lanes, self._position(original, order[0]), position
-                    )
-                else:
-                    row.write(x, schedule.lanes, position)
+                row.write(loops[order[-1]], schedule.lanes, self._position(original, order[-1]))
             else:
                 row.write_point()
-            self.code.reduction_lanes = 1
-        self.code.written(stage)
+            code.reduction_lanes = 1
 
     def _position(self, definition: Definition, loop: int) -> Position:
         lo, hi, _ = self.likely[definition].loops[loop].range

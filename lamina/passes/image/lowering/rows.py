@@ -1,5 +1,6 @@
 """The innermost loop of a definition: vectors over its interior, and one scalar loop for whatever is left."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -8,11 +9,12 @@ from dataclasses import dataclass
 
 from lamina.analysis.algebra import apply, ceildiv, floordiv, maximum, minimum, rebuilt, replace, rewrite, select
 from lamina.analysis.bounds import Interval
-from lamina.analysis.cost import JAMMED_ROWS, constant_extent, jammed
-from lamina.analysis.expr import TRUE, ZERO, Expr, index, loads_in, postorder, terms_of
+from lamina.analysis.cost import JAMMED_ROWS, can_unroll, constant_extent, jammed, lanes_within
+from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, index, loads_in, postorder
 from lamina.analysis.stages import Definition, Stage
 from lamina.dialects import facts
 from lamina.passes.image.lowering.borders import Position, interior
+from lamina.passes.image.lowering.channels import is_flat
 from lamina.passes.image.lowering.loop_code import LoopCode
 
 _MAX_PERIOD = 4
@@ -26,7 +28,7 @@ class _Interior:
     first: Expr
     count: Expr
     period: int
-    channels: int  # more than 1 if they run with x as one flat loop
+    channels: Expr | None  # how many, if they run with x as one flat loop
     marks: Mapping[str, int]
     exprs: list[Expr]  # the indices and the value, for each x of a period in turn
 
@@ -59,12 +61,23 @@ class Row:
         return [*self.definition.indices, self.definition.value]
 
     def write_point(self) -> None:
-        self.write_stores(self.stores(self.exprs, self.unrolled))
+        with self.code.loop(self.unrolled[0]) if self.counts_channels else contextlib.nullcontext():
+            self.write_stores(self.stores(self.exprs, () if self.counts_channels else self.unrolled))
+
+    @property
+    def counts_channels(self) -> bool:
+        """Whether the one inner loop is over channels that are too many, or of unknown number, to unroll."""
+        return not all(map(can_unroll, self.unrolled))
 
     def write(self, x: Expr, lanes: int, position: Position) -> None:
         fast = self._plan(x, lanes, position)
-        self._write_interior(fast, fast.exprs)
-        self._write_rest(fast, x)
+        if self.counts_channels and not fast.channels:
+            (c,) = self.unrolled
+            with self.code.loop(x):
+                dataclasses.replace(self, unrolled=()).write(c, lanes_within(lanes, c), lambda _: None)
+        else:
+            self._write_interior(fast, fast.exprs)
+            self._write_rest(fast, x)
 
     def write_jammed(self, y: Expr, x: Expr, lanes: int, down: Position, across: Position) -> None:
         """Opens the loop over rows too. The interior of each full block of rows, clear of the borders, is one loop."""
@@ -89,17 +102,20 @@ class Row:
         exprs = rewrite(exprs, lambda expr: _from_zero(expr, step))
         if any(step in loop.free for e in postorder(exprs) if e.op == "reduce" for loop in e.args[2:]):
             lanes = 1
-        channels = self._channels(exprs, step) if period == 1 and lanes > 1 else 1
+        channels = None
+        if period == 1 and lanes > 1 and len(self.unrolled) == 1:
+            c = self.unrolled[0]
+            channels = Interval(*c.args).extent if is_flat(self.stage, exprs, step, c, self.code.buffers) else None
         count, marks = maximum(last - first + 1, 0), {facts.VECTORIZE: lanes} if lanes > 1 else {}
         if lanes > 1 and not self.is_update:
-            count, marks[facts.OVERLAP] = select(apply("lt", count * channels, lanes), 0, count), True
+            count, marks[facts.OVERLAP] = select(apply("lt", count * (channels or 1), lanes), 0, count), True
         else:
             count = floordiv(count, lanes) * lanes
         return _Interior(step, first, count, period, channels, marks, exprs)
 
     def _write_interior(self, fast: _Interior, exprs: Sequence[Expr]) -> None:
-        counter, k, unrolled, size = fast.step, fast.channels, self.unrolled, len(self.exprs)
-        if k > 1:
+        counter, k, unrolled, size = fast.step, fast.channels or ONE, self.unrolled, len(self.exprs)
+        if fast.channels:
             counter, unrolled = index("i", k * counter.args[0], k * (counter.args[1] + 1) - 1), ()
             exprs = replace(exprs, {fast.step: ZERO, self.unrolled[0]: counter})
         if fast.count is not ZERO:
@@ -115,26 +131,6 @@ class Row:
                 at = select(apply("lt", rest, fast.period * fast.first), rest, rest + skipped)
                 with code.counting(x, code.value(at)):
                     self.write_point()
-
-    def _channels(self, exprs: Sequence[Expr], x: Expr) -> int:
-        """The number of channels, if the row can run as one flat loop because each does the same, or else 1."""
-        if len(self.unrolled) != 1 or self.unrolled[0].args[0] is not ZERO:
-            return 1
-        c, (*indices, value) = self.unrolled[0], exprs
-        channels = constant_extent(c) or 1
-
-        def operands(expr: Expr) -> Sequence[Expr]:
-            if expr.op != "load":
-                return expr.args
-            terms = terms_of(self.code.buffers[expr.data].layout.address(expr.args))[0]
-            moves_flat = terms.get(x, 0) == channels * terms.get(c, 0)
-            return [term for term in terms if not (moves_flat and term in (x, c))]
-
-        reached = set(postorder([value], operands))
-        store = terms_of(self.code.buffers[self.stage].layout.address(indices))[0]
-        return (
-            channels if x not in reached and c not in reached and (store.get(x), store.get(c)) == (channels, 1) else 1
-        )
 
 
 def _period(exprs: Sequence[Expr], x: Expr) -> int:

@@ -30,7 +30,7 @@ from lamina.analysis.expr import ZERO, Array, Expr, loads_in, symbol, variable
 from lamina.analysis.ranges import FULL, Range
 from lamina.analysis.reader import entry_function, read_pipeline
 from lamina.analysis.schedule import schedule_of
-from lamina.analysis.stages import Check, Pipeline, Repeat, Stage, Step, Table, control_of, walk
+from lamina.analysis.stages import Check, Grid, Pipeline, Repeat, Stage, Step, Table, control_of, walk
 from lamina.dialects import facts
 from lamina.passes import ops
 from lamina.passes.image.lowering.buffers import Buffer, borrowed, packed
@@ -115,10 +115,9 @@ class _Lowering:
         value = self.argument(scalar.data.label, i64 if scalar.type is BOOL else ops.TYPES[scalar.type], known)
         self.code.bind(scalar, self.code.widen(value, BOOL, scalar.range) if scalar.type is BOOL else value)
 
-    def array_argument(self, parameter: Parameter, array: Array | None) -> None:
+    def array_argument(self, parameter: Parameter, array: Grid | None) -> None:
         strides = [symbol(f"{parameter.name}.stride", I64) for _ in range(parameter.strided_axes)]
-        extents = [extent if isinstance(extent, int) else None for extent in parameter.extents]
-        layout = borrowed(parameter.element, extents, strides)
+        layout = borrowed(parameter.element, (array and array.extents) or (), strides)
         buffer = Buffer(self.argument(parameter.name, layout.type), layout)
         for stride in strides:
             self.scalar_argument(stride)
@@ -158,9 +157,7 @@ class _Lowering:
             else:
                 if step not in code.buffers:
                     box = self.boxes[step]
-                    code.buffers[step] = code.allocate(
-                        packed(step.element, box) if step.exported else layout_of(step, box)
-                    )
+                    code.buffers[step] = code.allocate(layout_of(step, box))
                     ops.name_after(code.buffers[step].memref, step.label)
                     owned.append(step)
                 for number in range(len(step.definitions)):
