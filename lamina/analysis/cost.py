@@ -13,7 +13,7 @@ from lamina.scalars import I64, MATH_FUNCTIONS
 TYPICAL_SIZE = 1024
 SHORT_LOOP = 4  # a loop of at most this many rounds, such as one over channels, is unrolled rather than vectorized
 LONG_LOOP = 16  # a loop of more rounds than this is taken for one over rows or columns
-JAMMED_ROWS = 4
+JAMMED_ROWS = 8
 STORING = 3  # what a store and its loop cost, in vector instructions
 _ROUNDS_FROM_DATA = 8  # the guess for a loop whose bounds are loaded
 

@@ -53,7 +53,7 @@ def generate(seed):
 
 def _argument(rng, parameter, sizes):
     dtype = Element[parameter.element].dtype
-    shape = tuple(int(sizes.get(axis.extent, axis.extent)) for axis in parameter.axes)
+    shape = tuple(eval(axis.extent, {}, sizes) for axis in parameter.axes)
     if dtype.kind == "b":
         usual, extreme = rng.random(shape) < 0.5, [False, True]
     elif dtype.kind == "f":
@@ -104,7 +104,7 @@ class _Pipeline:
         return "".join(self._callees) + "\n".join(lines)
 
     def image_axes(self):
-        channels = Axis("c", str(self.pick(1, 2, 3, 3, 3, 4)))
+        channels = Axis("c", str(self.pick(1, 2, 3, 3, 3, 4, 6, "(H % 4 + 1)")))
         return self.pick(*[(Y, X)] * 5, (Y, X, channels), (Y, X, channels), (channels, Y, X))
 
     def other_axes(self):

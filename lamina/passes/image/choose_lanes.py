@@ -39,7 +39,7 @@ _MAX_UNROLLED = 12
 _ACCUMULATORS = 2  # registers for each reduction, so that a step need not wait for the last
 _MIN_VECTOR_ROUNDS = 8
 _JAM_GAIN = 0.8  # running rows together must leave no more than this share of the instructions
-_MAX_JAMMED_COST = 200
+_MAX_JAMMED_COST = 240
 _INTERLEAVED_SCANS = 8  # a scan along rows waits on itself, so this many rows take turns
 
 

@@ -10,6 +10,7 @@ from lamina.passes.image.outlining import sites
 from lamina.passes.image.writer import PipelinePass
 
 _MAX_COST = 40  # of one point: a larger body would not fit the registers several times over
+_LEAST_GAIN = 0.85  # rows that run together are more streams for the prefetcher, so a draw goes to line buffers
 
 
 class InlineRowsPass(PipelinePass):
@@ -32,7 +33,7 @@ class InlineRowsPass(PipelinePass):
             merged = definition.with_exprs(expanded(definition.exprs, set(producers)))
             apart = sum(arithmetic([s.definitions[0].value], frozenset(s.axes)) + STORING for s in (stage, *producers))
             together = jammed_arithmetic(merged, *long) / JAMMED_ROWS + STORING
-            if together <= min(apart, _MAX_COST):
+            if together <= min(_LEAST_GAIN * apart, _MAX_COST):
                 stage.definitions[0] = merged
 
 

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from lamina.dialects import facts
 from lamina.passes import ops
 from lamina.passes.llvm.x86.dot_products import dot_product
+from lamina.passes.llvm.x86.high_products import high_product
 from lamina.passes.llvm.x86.lookups import table_lookup
 from lamina.passes.llvm.x86.packs import pack
 from lamina.passes.llvm.x86.permutes import permuted_load
@@ -22,6 +23,7 @@ _X86: Sequence[tuple[tuple[str, ...], Rule]] = [
     (("arith.addi", "arith.subi"), dot_product),
     (("vector.gather",), table_lookup),
     (("vector.shuffle",), permuted_load),  # after dot products, which leave shuffles
+    (("arith.trunci",), high_product),
     (("arith.trunci",), pack),
 ]
 

@@ -10,7 +10,7 @@ from lamina.analysis.expr import terms_of
 from lamina.passes.lifting import Lifter
 
 _MAX_STRIDE = 8
-_MAX_NEIGHBOURS = 4
+_MAX_NEIGHBOURS = 8
 
 
 @dataclass(eq=False)

@@ -13,6 +13,7 @@ from lamina.passes import ops
 from lamina.scalars import Element
 
 _CACHE_LINE = 64
+_PADDED_LINES = 8
 _TOO_MANY = 2**56  # elements: no allocation of this size succeeds
 
 
@@ -51,12 +52,13 @@ def packed(
 ) -> Layout:
     """A layout for the box, with its axes in the given order, outermost first.
 
-    A row is that many of the innermost axes. Rows whose length is not known start on cache lines.
+    A row is that many of the innermost axes. A long one takes an odd number of cache lines, so that rows are aligned
+    and do not compete for the same few cache sets.
     """
     strides, size, line = [ONE] * len(box), ONE, _CACHE_LINE // element.dtype.itemsize
     for inner_axes, axis in enumerate(reversed(range(len(box)) if order is None else order)):
-        if inner_axes == row_axes and not size.is_constant:
-            size = ceildiv(size, line) * line
+        if inner_axes == row_axes and size.range.hi >= _PADDED_LINES * line:
+            size = (2 * floordiv(ceildiv(size, line), 2) + 1) * line
         strides[axis] = size
         extent = const(fold[1]) if fold and fold[0] == axis else _extent(box[axis])
         product = size * extent

@@ -24,7 +24,7 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from lamina.analysis.algebra import apply
-from lamina.analysis.bounds import Box, Fixed, Footprints, whole
+from lamina.analysis.bounds import Box, Fixed, Footprints
 from lamina.analysis.cost import Typical, typical_definitions
 from lamina.analysis.expr import ZERO, Array, Expr, loads_in, symbol, variable
 from lamina.analysis.ranges import FULL, Range
@@ -33,7 +33,7 @@ from lamina.analysis.schedule import schedule_of
 from lamina.analysis.stages import Check, Grid, Pipeline, Repeat, Stage, Step, Table, control_of, walk
 from lamina.dialects import facts
 from lamina.passes import ops
-from lamina.passes.image.lowering.buffers import Buffer, borrowed, packed
+from lamina.passes.image.lowering.buffers import Buffer, borrowed
 from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.nests import Nests, layout_of
 from lamina.scalars import BOOL, I64
@@ -125,7 +125,7 @@ class _Lowering:
             self.code.buffers[array] = buffer
 
     def table(self, table: Table) -> None:
-        layout = packed(table.element, whole(table.extents or ()))
+        layout = borrowed(table.element, table.extents or (), ())
         name = f"table.{len(self.module.body.block.ops)}"
         tensor = TensorType(cast(AnyDenseElement, layout.type.element_type), layout.type.get_shape())
         values = DenseIntOrFPElementsAttr(tensor, BytesAttr(table.values.data.data))

@@ -13,6 +13,7 @@ LANE_BYTES = 16  # most byte instructions work within pieces of this size
 # The intrinsic for each register size in bytes.
 PSHUFB = {16: "ssse3.pshuf.b.128", 32: "avx2.pshuf.b", 64: "avx512.pshuf.b.512"}
 PMADDUBSW = {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"}
+PMULHUW = {16: "sse2.pmulhu.w", 32: "avx2.pmulhu.w", 64: "avx512.pmulhu.w.512"}
 PMADDWD = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
 
 
