@@ -31,7 +31,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -148,7 +148,7 @@ def node(op: str, type: Element, args: tuple[Expr, ...], data: Any, values: Call
     elif op == "reduce":
         made.free -= frozenset(args[2:])
     elif op == "load":
-        made.arrays |= frozenset[Array]([data])
+        made.arrays |= frozenset([cast(Array, data)])
     made.height = 1 + max((arg.height for arg in args), default=0)
     detail = zlib.crc32((data.label if isinstance(data, Name) else repr(data)).encode())
     made.key = hash((_text_key(op), detail, *(arg.key for arg in args)))

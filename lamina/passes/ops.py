@@ -47,7 +47,8 @@ def stored_type(element: Element) -> Attribute:
 
 
 def lanes_of(value: SSAValue) -> int | None:
-    return cast(VectorType, value.type).get_shape()[0] if isinstance(value.type, VectorType) else None
+    held: Any = value.type
+    return cast(VectorType, held).get_shape()[0] if isinstance(held, VectorType) else None
 
 
 def element_of(value: SSAValue) -> Attribute:

@@ -81,3 +81,29 @@ func.func @signed_channels(%a: memref<?xi8>, %i: index) -> vector<8xi16> {
   %sum = arith.addi %p, %q : vector<8xi16>
   func.return %sum : vector<8xi16>
 }
+
+// CHECK-LABEL: @high_product
+// AVX2: llvm.x86.avx2.pmulhu.w
+// AVX512: llvm.x86.avx512.pmulhu.w.512
+// CHECK-NOT: arith.muli
+func.func @high_product(%a: vector<32xi16>) -> vector<32xi16> {
+  %third = arith.constant dense<21846> : vector<32xi32>
+  %half = arith.constant dense<16> : vector<32xi32>
+  %wide = arith.extui %a : vector<32xi16> to vector<32xi32>
+  %product = arith.muli %wide, %third : vector<32xi32>
+  %high = arith.shrui %product, %half : vector<32xi32>
+  %short = arith.trunci %high : vector<32xi32> to vector<32xi16>
+  func.return %short : vector<32xi16>
+}
+
+// A pack saturates, so it needs a range.
+// CHECK-LABEL: @pack
+// AVX2: llvm.x86.avx2.packuswb
+// AVX512: llvm.x86.avx512.packuswb.512
+// CHECK: arith.trunci %b
+func.func @pack(%a: vector<64xi16>, %b: vector<64xi16>) -> (vector<64xi8>, vector<64xi8>) {
+  %small = arith.andi %a, %b {lamina.range = [0, 255]} : vector<64xi16>
+  %fits = arith.trunci %small : vector<64xi16> to vector<64xi8>
+  %wraps = arith.trunci %b : vector<64xi16> to vector<64xi8>
+  func.return %fits, %wraps : vector<64xi8>, vector<64xi8>
+}
