@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import cast
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.analysis.algebra import all_of, apply, clamp, floordiv, maximum, reduction, select
@@ -30,6 +29,7 @@ from lamina.analysis.stages import (
 )
 from lamina.dialects import facts, hpvm, image
 from lamina.dialects.image import Border, Reduction
+from lamina.dialects.upstream.defining import constant_of
 from lamina.errors import Error
 from lamina.scalars import BOOL, MAX_EXTENT, Element
 
@@ -50,11 +50,6 @@ def read_pipeline(module: ModuleOp) -> Pipeline:
     if reader.fallible:
         raise Error("this pass needs reads that are known to be safe: run `image-check-reads` first")
     return reader.pipeline
-
-
-def constant_of(op: Operation) -> float:
-    """The value of a scalar `arith.constant`."""
-    return cast(IntegerAttr | FloatAttr, op.properties["value"]).value.data
 
 
 def inside(indices: Sequence[Expr], extents: Sequence[Expr]) -> Expr:
@@ -265,9 +260,9 @@ class Reader:
                 value = self._read_element(op)
             case image.ReduceOp():
                 value = self._read_reduction(op)
-            case _ if op.name == "arith.constant":
+            case _ if op.results and (number := constant_of(op.results[0])) is not None:
                 element = image.ELEMENTS[op.results[0].type]
-                value = const(bool(constant_of(op)) if element is BOOL else constant_of(op), element)
+                value = const(bool(number) if element is BOOL else number, element)
             case _:
                 raise Error(f"expected `image` ops alone, found `{op.name}`: run `hpvm-merge-nodes` first")
         self.values[op.results[0]] = value

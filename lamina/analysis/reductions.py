@@ -8,9 +8,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from lamina.analysis.algebra import apply, most_points, replace, select
+from lamina.analysis.algebra import apply, clamp, most_points, replace, select
 from lamina.analysis.expr import Expr, Name, index
-from lamina.analysis.ranges import FULL, Range
+from lamina.analysis.ranges import FULL, Range, hull
 from lamina.scalars import F64
 
 COMBINERS = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
@@ -59,9 +59,13 @@ def _first_best(kind: str, term: Expr, counter: Expr) -> Fold:
         take = apply("and", condition, apply("or", apply("lt", place, first), better))
         return [select(take, at, place), select(take, term, best)]
 
-    places = Range(max(counter.range.lo - 1, -(2**63)), counter.range.hi)
+    def result(old: Sequence[Expr]) -> Expr:
+        """Even with no terms it lies in the counter's range, which a load at that index relies on."""
+        return clamp(old[0], first, counter.range.hi)
+
+    places = hull([(first - 1).range, counter.range])
     bests = FULL[term.type] if term.type.is_float else term.range
-    return Fold([first - 1, neutral(kind[3:], term)], [places, bests], step, lambda old: apply("max", old[0], first))
+    return Fold([first - 1, neutral(kind[3:], term)], [places, bests], step, result)
 
 
 def _compensated_step(old: Sequence[Expr], term: Expr, *_: Expr) -> list[Expr]:

@@ -9,6 +9,7 @@ from lamina.analysis.algebra import apply
 from lamina.analysis.expr import Expr, Name, assume, const, kept_whole, node, operation
 from lamina.analysis.ranges import FULL, Range
 from lamina.dialects import facts
+from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
 from lamina.passes.affine.scalar_code import INTEGER_OPS, INTEGER_TESTS
 from lamina.scalars import BOOL, I64
@@ -44,7 +45,7 @@ class Lifter:
 
     def _lift(self, value: SSAValue) -> Expr:
         args, type = [self._exprs[v] for v in _operands(value)], BOOL if ops.bits_of(value) == 1 else I64
-        if (number := ops.constant_of(value)) is not None:
+        if (number := constant_of(value)) is not None:
             return const(bool(number) if type is BOOL else number, type)
         stated = _stated_range(value)
         if isinstance(value.owner, Block) or not is_seen_through(value.owner):

@@ -24,7 +24,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from lamina.analysis.expr import Expr
-from lamina.dialects.upstream import FLOAT_PREDICATES, INTEGER_PREDICATES, OPS
+from lamina.dialects.upstream import FLOAT_PREDICATES, INTEGER_PREDICATES, OPS, defining
 from lamina.scalars import BOOL, F32, F64, I64, Element
 
 INDEX = IndexType()
@@ -47,21 +47,17 @@ def stored_type(element: Element) -> Attribute:
 
 
 def lanes_of(value: SSAValue) -> int | None:
-    held: Any = value.type
-    return cast(VectorType, held).get_shape()[0] if isinstance(held, VectorType) else None
+    return defining.lanes_of(value.type)
 
 
 def element_of(value: SSAValue) -> Attribute:
+    """The type of a scalar, a lane or a memref's element."""
     held = value.type
-    return cast(VectorType, held).element_type if type(held) in (VectorType, MemRefType) else held
+    return held.element_type if type(held) is MemRefType else defining.element_of(held)
 
 
 def bits_of(value: SSAValue) -> int:
-    return width(element_of(value))
-
-
-def width(element: Attribute) -> int:
-    return 64 if type(element) is IndexType else cast(IntegerType, element).bitwidth
+    return defining.bits_of(element_of(value))
 
 
 def is_integer(value: SSAValue) -> bool:
@@ -76,17 +72,6 @@ def owner(value: SSAValue) -> Operation:
 def name_after(value: SSAValue, label: str) -> None:
     hint = re.sub(r"[^A-Za-z0-9]+", "_", label).strip("_")
     value.name_hint = hint if hint[:1].isalpha() else None
-
-
-def constant_of(value: SSAValue) -> float | None:
-    """The number, if the value is a scalar or splat `arith.constant`."""
-    if not isinstance(op := value.owner, Operation) or op.name != "arith.constant":
-        return None
-    held: Any = op.properties["value"]
-    if isinstance(held, DenseIntOrFPElementsAttr):
-        numbers = set(cast(Any, held).get_values())
-        return numbers.pop() if len(numbers) == 1 else None
-    return held.value.data
 
 
 def create(name: str, operands: Sequence[SSAValue], /, *results: Attribute, **properties: Attribute) -> Operation:

@@ -114,3 +114,10 @@ def test_channels_whose_number_is_a_size(build, shape):
         np.testing.assert_array_equal(found[0], box)
         np.testing.assert_array_equal(found[1], a[:, ::-1])
     np.testing.assert_array_equal(program(np.repeat(a, 2, axis=1)[:, ::2])[0], box)
+
+
+def test_an_empty_argmin_is_no_index_to_read_at(build):
+    program = build("""pipeline p(a: u8[3], k: u32) -> (o: u8) { o = a[argmin(a[i] for i in range(k, 3))] }""")
+    assert program(np.uint8([1, 5, 4]), 1) == 4
+    with pytest.raises(lamina.Error, match="no terms"):
+        call_guarded(program, {"a": np.uint8([1, 5, 4]), "k": 200}, [np.uint8(0)], "end")

@@ -1,11 +1,12 @@
 """What the definitions of several upstream dialects share."""
 
 from collections.abc import Sequence
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
 
 from xdsl.dialects.builtin import (
     AnyFloat,
     DenseArrayBase,
+    DenseIntOrFPElementsAttr,
     FixedBitwidthType,
     IndexType,
     IntegerAttr,
@@ -15,7 +16,7 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Dialect, Operation
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
@@ -158,3 +159,14 @@ class SelectionOp(IRDLOperation):
     def verify_(self) -> None:
         mask = with_element(self.result.type, i1)
         require(self.cond.type in (i1, mask), "a condition of one `i1`, or one for each lane", self.cond.type)
+
+
+def constant_of(value: SSAValue) -> Any:
+    """The number, if the value is a scalar or splat `arith.constant`."""
+    if not isinstance(op := value.owner, Operation) or op.name != "arith.constant":
+        return None
+    held: Any = op.properties["value"]
+    if isinstance(held, DenseIntOrFPElementsAttr):
+        numbers = set(cast(Any, held).get_values())
+        return numbers.pop() if len(numbers) == 1 else None
+    return held.value.data

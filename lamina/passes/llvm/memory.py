@@ -6,11 +6,10 @@ from xdsl.dialects import llvm, memref
 from xdsl.dialects.builtin import MemRefType, i64
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
-from lamina.dialects.upstream.defining import bits_of
+from lamina.dialects.upstream.defining import bits_of, constant_of
 from lamina.errors import diagnostic
 from lamina.passes.llvm.builder import CACHE_LINE_BYTES
 from lamina.passes.llvm.function import Function, Rule, converted, result_type, symbol, unsupported
-from lamina.passes.llvm.outline_parallel import constant_of
 
 OUT_OF_MEMORY = diagnostic(
     "out of memory for the program's intermediate arrays", help="use smaller inputs, or smaller extents"

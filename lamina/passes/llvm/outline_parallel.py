@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from xdsl.context import Context
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, MemRefType, ModuleOp, StringAttr, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, MemRefType, ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from lamina.dialects import facts
+from lamina.dialects.upstream.defining import constant_of
 
 NOALIAS = "llvm.noalias"
 # Cheaper to compute again than to pass, and LLVM can only fold what it sees.
@@ -40,14 +41,6 @@ def task_call(loop: scf.ForOp) -> func.CallOp | None:
     if not (_is_parallel(loop) and isinstance(call, func.CallOp) and call.next_op is loop.body.block.last_op):
         return None
     return call if not call.results and call.operands[:1] == (index,) and index not in call.operands[1:] else None
-
-
-def constant_of(value: SSAValue) -> int | None:
-    """The number that a scalar integer `arith.constant` gives."""
-    if isinstance(value, OpResult) and value.op.name == "arith.constant":
-        number = value.op.properties["value"]
-        return number.value.data if isinstance(number, IntegerAttr) else None
-    return None
 
 
 def _is_parallel(loop: scf.ForOp) -> bool:

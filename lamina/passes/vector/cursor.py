@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from xdsl.dialects.builtin import DenseArrayBase, StringAttr, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from lamina.dialects.upstream.defining import bits_of
 from lamina.passes import ops
 
 
@@ -49,7 +50,7 @@ class Cursor:
         )
 
     def bitcast(self, vector: SSAValue, element: Attribute) -> SSAValue:
-        lanes = (ops.lanes_of(vector) or 1) * ops.bits_of(vector) // ops.width(element)
+        lanes = (ops.lanes_of(vector) or 1) * ops.bits_of(vector) // bits_of(element)
         return (
             vector
             if element == ops.element_of(vector)

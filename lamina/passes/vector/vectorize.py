@@ -10,6 +10,7 @@ from xdsl.rewriter import Rewriter
 
 from lamina.dialects import facts
 from lamina.dialects.upstream import combining_kind
+from lamina.dialects.upstream.defining import constant_of
 from lamina.errors import Error
 from lamina.passes import ops
 from lamina.passes.lifting import Lifter
@@ -71,7 +72,7 @@ class _Vectorizer:
     def vector(self, value: SSAValue) -> SSAValue:
         if value not in self.vectors:
             scalar = self.scalar(value)
-            if (number := ops.constant_of(scalar)) is not None:
+            if (number := constant_of(scalar)) is not None:
                 self.vectors[value] = self.at.constant(
                     number, i64 if value.type == ops.INDEX else value.type, self.lanes
                 )

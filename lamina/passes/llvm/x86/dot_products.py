@@ -7,6 +7,7 @@ from functools import reduce
 from xdsl.dialects.builtin import i16
 from xdsl.ir import Operation, SSAValue
 
+from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
 from lamina.passes.llvm.x86.permutes import shuffled_load
 from lamina.passes.llvm.x86.registers import PMADDUBSW, PMADDWD, by_register, fills_registers
@@ -50,7 +51,7 @@ def dot_product(op: Operation, target: Target) -> SSAValue | None:
 def _is_linear(op: object) -> bool:
     if not isinstance(op, Operation) or op.name not in _LINEAR:
         return False
-    return op.name != "arith.muli" or ops.constant_of(op.operands[1]) is not None
+    return op.name != "arith.muli" or constant_of(op.operands[1]) is not None
 
 
 def _is_inner(value: SSAValue) -> bool:
@@ -65,7 +66,7 @@ def _terms(root: Operation) -> Iterator[_Term]:
         if value.owner is not root and not _is_inner(value):
             yield value, weight
         elif (op := ops.owner(value)).name == "arith.muli":
-            pending.append((op.operands[0], weight * int(ops.constant_of(op.operands[1]) or 0)))
+            pending.append((op.operands[0], weight * int(constant_of(op.operands[1]) or 0)))
         else:
             pending += [(op.operands[0], weight), (op.operands[1], -weight if op.name == "arith.subi" else weight)]
 

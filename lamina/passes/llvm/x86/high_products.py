@@ -3,6 +3,7 @@
 from xdsl.dialects.builtin import i16
 from xdsl.ir import Operation, SSAValue
 
+from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
 from lamina.passes.llvm.x86.registers import LANE_BYTES, PMULHUW, by_register
 from lamina.passes.vector.cursor import Cursor
@@ -34,5 +35,5 @@ def _by_constant(value: SSAValue, name: str) -> tuple[SSAValue, float]:
     """The first operand and the constant second one, if the value comes from such an op; or else itself and zero."""
     op = value.owner
     if isinstance(op, Operation) and op.name == name:
-        return op.operands[0], ops.constant_of(op.operands[1]) or 0
+        return op.operands[0], constant_of(op.operands[1]) or 0
     return value, 0

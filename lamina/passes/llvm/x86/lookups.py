@@ -8,6 +8,7 @@ from typing import cast
 from xdsl.dialects.builtin import MemRefType, i8
 from xdsl.ir import Operation, SSAValue
 
+from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
 from lamina.passes.llvm.x86.registers import LANE_BYTES, PSHUFB, by_register, bytes_of, fills_registers
 from lamina.passes.vector.cursor import Cursor
@@ -22,7 +23,7 @@ def table_lookup(gather: Operation, target: Target) -> SSAValue | None:
     table, offset, index, mask, _ = gather.operands
     result, loop = gather.results[0], gather.parent_op()
     entries, bits = cast(MemRefType, table.type).get_shape()[0], ops.bits_of(result)
-    if entries <= 0 or not fills_registers(result) or not ops.constant_of(mask) or not loop or loop.name != "scf.for":
+    if entries <= 0 or not fills_registers(result) or not constant_of(mask) or not loop or loop.name != "scf.for":
         return None
     if any(use.operation.name.endswith("store") and loop.is_ancestor(use.operation) for use in table.uses):
         return None

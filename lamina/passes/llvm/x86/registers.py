@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Attribute, SSAValue
 
+from lamina.dialects.upstream.defining import bits_of
 from lamina.passes import ops
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
@@ -31,5 +32,5 @@ def by_register(
     """The operands, all of one size, give a vector of that size with the given element type."""
     size = min(bytes_of(operands[0]), target.vector_bytes)
     pieces = zip(*(at.split(operand, 8 * size // ops.bits_of(operand)) for operand in operands), strict=True)
-    type = ops.shaped(element, 8 * size // ops.width(element))
+    type = ops.shaped(element, 8 * size // bits_of(element))
     return at.concatenate([at.intrinsic(f"llvm.x86.{names[size]}", piece, type) for piece in pieces])

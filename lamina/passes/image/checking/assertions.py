@@ -1,0 +1,93 @@
+"""Adds the steps that fail a call where a fault is not zero."""
+
+from collections.abc import Iterable, Sequence
+
+from lamina.analysis.algebra import apply, replace, rewrite, select
+from lamina.analysis.doubts import Doubts, positive_stand_ins
+from lamina.analysis.expr import TRUE, Array, Expr, index, load
+from lamina.analysis.reader import greatest_code
+from lamina.analysis.stages import Check, Pipeline, Stage, Step, new_stage, walk
+from lamina.errors import Error
+from lamina.passes.image.checking.faults import Fault
+
+
+class Assertions:
+    def __init__(self, pipeline: Pipeline, doubts: Doubts, messages: Sequence[str]) -> None:
+        self.pipeline, self.doubts, self.messages = pipeline, doubts, messages
+        self.steps, self.place = pipeline.steps, 0  # where the next new step goes
+        self.made: set[Stage] = set()
+        self.seldom_runs = True  # every check over many points is behind a test of the sizes
+
+    def doubt(self, errors: Iterable[int]) -> Expr:
+        doubt = self.doubts.about(errors)
+        self.seldom_runs &= doubt is not TRUE
+        return doubt
+
+    def insert(self, step: Step) -> None:
+        self.steps.insert(self.place, step)
+        self.place += 1
+        if isinstance(step, Stage):
+            self.made.add(step)
+
+    def require(self, fault: Fault) -> None:
+        """Fails the call, at the current place, if the fault is not zero."""
+        if fault.errors:
+            status = new_stage("status", (), fault.code)
+            self.insert(status)
+            for error in sorted(fault.errors):
+                self.insert(Check(apply("ne", load(status, ()), error + 1), error))
+
+    def require_over(self, fault: Fault, loops: Sequence[Expr]) -> None:
+        """Requires a fault to be zero at every point of the loops, which run only at sizes that leave a doubt."""
+        if not fault.errors:
+            return
+        self.refuse_if_certain(fault, loops)
+        if loops and loops[0] in fault.code.free:
+            code, *loops = guarded([fault.code, *loops], loops[0], self.doubt(fault.errors))
+            fault = Fault(code, fault.errors)
+        self.require(fault.map(lambda code: greatest_code(code, loops)))
+
+    def refuse_if_certain(self, fault: Fault, loops: Sequence[Expr]) -> None:
+        """A fault at the first or the last point, whatever the data and at every size but 0, is a compile error."""
+        if self.steps is not self.pipeline.steps:
+            return
+        nonempty = positive_stand_ins(self.pipeline.sizes)
+        for end in (0, 1):
+            code, *rest = replace([self.unfolded(fault.code), *loops], nonempty)
+            while rest and apply("le", *rest[0].args) is TRUE:
+                code, *rest = replace([code, *rest[1:]], {rest[0]: rest[0].args[end]})
+            if not rest and code.is_constant and code.data:
+                raise Error(self.messages[code.data - 1])
+
+    def unfolded(self, code: Expr, depth: int = 3) -> Expr:
+        """The code with the nearest fault stages written out."""
+
+        def rule(expr: Expr) -> Expr:
+            stage = expr.data
+            if expr.op == "load" and isinstance(stage, Stage) and stage in self.made and not stage.is_whole:
+                value = self.unfolded(stage.definitions[0].value, depth - 1)
+                return replace([value], dict(zip(stage.axes, expr.args, strict=True)))[0]
+            return expr
+
+        return rewrite([code], rule)[0] if depth else code
+
+    def detach(self) -> None:
+        """Gives checks that seldom run their own copies of what they read, so that they stop no stage from fusing."""
+        copies: dict[Array, Stage] = {}
+
+        def redirect(expr: Expr) -> Expr:
+            return load(copies[expr.data], expr.args) if expr.op == "load" and expr.data in copies else expr
+
+        for stage, steps in walk(self.pipeline.steps) if self.made and self.seldom_runs else ():
+            if isinstance(stage, Stage) and stage in self.made:
+                stage.definitions = [each.with_exprs(rewrite(each.exprs, redirect)) for each in stage.definitions]
+            elif isinstance(stage, Stage) and stage.axes and not stage.is_whole:
+                (value,) = rewrite([stage.definitions[0].value], redirect)
+                copies[stage] = new_stage(f"{stage.label}.checked", stage.axes, value, stage.extents, stage.element)
+                steps.insert(steps.index(stage) + 1, copies[stage])
+
+
+def guarded(exprs: Sequence[Expr], loop: Expr, doubt: Expr) -> list[Expr]:
+    """The expressions with a loop that runs only if the doubt holds."""
+    lo, hi = loop.args
+    return replace(exprs, {loop: index(loop.data.label, lo, select(doubt, hi, lo - 1))})

@@ -1,0 +1,112 @@
+"""The fault that goes beside each value: whether computing it fails, and how."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import Operation, SSAValue
+
+from lamina.analysis.algebra import all_of, any_of, apply, maximum, reduction, replace, select
+from lamina.analysis.doubts import Doubts
+from lamina.analysis.expr import FALSE, TRUE, ZERO, Array, Expr, const
+from lamina.analysis.reader import Reader, exists, greatest_code, inside
+from lamina.dialects import image
+from lamina.dialects.image import Reduction
+from lamina.scalars import BOOL
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Zero, or one plus the error that computing a value meets."""
+
+    code: Expr = ZERO
+    errors: frozenset[int] = frozenset()  # those that the code may stand for
+
+    def __or__(self, other: "Fault") -> "Fault":
+        return Fault(maximum(self.code, other.code), self.errors | other.errors) if self.errors else other
+
+    def map(self, function: Callable[[Expr], Expr]) -> "Fault":
+        code = function(self.code) if self.errors else ZERO
+        return NO_FAULT if code is ZERO else Fault(code, self.errors)
+
+    def where(self, condition: Expr) -> "Fault":
+        return self.map(lambda code: select(condition, code, 0))
+
+
+NO_FAULT = Fault()
+
+
+def raised(error: int, condition: Expr) -> Fault:
+    return Fault(const(error + 1), frozenset([error])).where(condition)
+
+
+class Faults:
+    """Those of the values and arrays met so far."""
+
+    def __init__(self, reader: Reader, doubts: Doubts) -> None:
+        self.reader, self.values, self.doubts = reader, reader.values, doubts
+        self.faults: dict[SSAValue, Fault] = {}
+        self.shadows: dict[Array, tuple[Sequence[Expr], Fault]] = {}  # an array's axes, and its fault there
+
+    def of(self, values: Iterable[SSAValue]) -> Fault:
+        fault = NO_FAULT
+        for value in values:
+            fault |= self.faults.get(value, NO_FAULT)
+        return fault
+
+    def shadow(self, array: Array, indices: Sequence[Expr]) -> Fault:
+        axes, fault = self.shadows.get(array, ((), NO_FAULT))
+        return fault.map(lambda code: replace([code], dict(zip(axes, indices, strict=True)))[0])
+
+    def own_fault(self, op: Operation) -> Fault:
+        """What an op itself can fail by, but for an empty reduction."""
+        if not isinstance(op, image.ReadOp | image.StoreOp | image.RangeOp) or op.error is None:
+            return NO_FAULT
+        error = op.error.value.data
+        if isinstance(op, image.RangeOp):
+            return raised(error, apply("eq", self.values[op.step], 0))
+        if self.doubts.at(op) is FALSE:
+            return NO_FAULT
+        extents = self.doubts.array_of(op).extents or ()
+        if isinstance(op, image.ReadOp) and op.border:
+            return raised(error, any_of(apply("eq", extent, 0) for extent in extents))
+        return raised(error, apply("not", inside([self.values[i] for i in op.indices], extents)))
+
+    def check_value(self, op: Operation) -> None:
+        if isinstance(op, image.ScalarOp) and op.OPERATION.name == "select":
+            condition, (test, chosen, otherwise) = self.values[op.operands[0]], (self.of([v]) for v in op.operands)
+            fault = test | chosen.where(condition) | otherwise.where(apply("not", condition))
+        elif isinstance(op, image.ReadOp):
+            array = self.reader.arrays[op.array]
+            element = self.shadow(array, self.reader.locate(op))
+            if op.fill and array.extents is not None:
+                within = inside([self.values[i] for i in op.indices], array.extents)
+                element = element.where(within) | self.of([op.fill]).where(apply("not", within))
+            fault = self.of(op.indices) | self.own_fault(op) | element
+        elif isinstance(op, image.ReduceOp):
+            fault = self.check_reduction(op)
+        else:
+            fault = self.of(op.operands)
+        if fault.errors:
+            self.faults[op.results[0]] = fault
+
+    def check_reduction(self, op: image.ReduceOp) -> Fault:
+        *body, end = op.body.ops
+        control = [inner for inner in body if isinstance(inner, image.RangeOp | image.FilterOp)]
+        for inner in body:
+            if not isinstance(inner, image.RangeOp | image.FilterOp):
+                self.check_value(inner)
+        term, fault, has_term = self.values[end.operands[0]], self.of(end.operands), TRUE
+        decided = term if op.reduction is Reduction.any else apply("not", term) if term.type is BOOL else FALSE
+        for inner in reversed(control):
+            if isinstance(inner, image.FilterOp):
+                passes = self.values[inner.condition]
+                fault, has_term, decided = fault.where(passes), all_of([passes, has_term]), all_of([passes, decided])
+            else:
+                loop = self.reader.counters[inner]
+                if decided is not FALSE:
+                    first = reduction("min", select(decided, loop, loop.args[1]), [loop])
+                    fault = fault.where(apply("le", loop, first))
+                fault = fault.map(lambda code, loop=loop: greatest_code(code, [loop]))
+                has_term, decided = (apply("ne", exists(test, [loop]), 0) for test in (has_term, decided))
+            fault |= self.of(inner.operands) | self.own_fault(inner)
+        return fault | raised(op.error.value.data, apply("not", has_term)) if op.error is not None else fault
