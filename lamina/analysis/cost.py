@@ -32,7 +32,7 @@ def constant_extent(loop: Expr) -> int | None:
 
 
 def can_unroll(loop: Expr) -> bool:
-    return (extent := constant_extent(loop)) is not None and extent <= SHORT_LOOP
+    return (extent := constant_extent(loop)) is not None and 0 < extent <= SHORT_LOOP
 
 
 def lanes_within(lanes: int, loop: Expr) -> int:

@@ -10,9 +10,8 @@ from xdsl.passes import ModulePass
 from lamina.analysis.cost import (
     JAMMED_ROWS,
     LONG_LOOP,
-    SHORT_LOOP,
     arithmetic,
-    constant_extent,
+    can_unroll,
     jammed_arithmetic,
     lanes_within,
     rounds,
@@ -58,26 +57,18 @@ class ChooseLanesPass(ModulePass):
 
 def _schedule(stage: Stage, definition: Definition, typical: Definition, target: Target) -> Schedule:
     loops, counts = definition.loops, [rounds(loop) for loop in typical.loops]
-    any_order = accumulation(stage, definition) is not None
     free = [i for i in independent_loops(stage, definition) if is_rectangular(definition, i)]
-
-    unroll: list[int] = []
-    for i in reversed(free):
-        extents = [constant_extent(typical.loops[j]) or math.inf for j in (i, *unroll)]
-        is_fixed = constant_extent(loops[i]) is not None or definition is stage.definitions[0]
-        if is_fixed and extents[0] <= SHORT_LOOP and math.prod(extents) <= _MAX_UNROLLED:
-            unroll.insert(0, i)
-    column = len(loops) - 2
-    is_image = definition is stage.definitions[0] and column > 0 and counts[column - 1] > LONG_LOOP and not unroll
-    if is_image and counts[column] > LONG_LOOP and treats_channels_alike(typical, column):
-        unroll = [column + 1]  # however few or many the last axis holds, it runs flat with the one before
+    is_first = definition is stage.definitions[0]
+    unroll = _short_loops(typical, [i for i in free if is_first or can_unroll(loops[i])])
+    if is_first and not unroll and _has_flat_rows(typical):
+        unroll = [len(loops) - 1]
     order = [i for i in range(len(loops)) if i not in unroll]
     long = [i for i in order if i in free and counts[i] >= _MIN_VECTOR_ROUNDS]
     reductions = [expr for expr in postorder([definition.value]) if expr.op == "reduce"]
 
     inner = max(long, key=lambda i: definition.indices.index(loops[i]), default=None)
     if inner is None or _prefers_own_lanes(reductions, loops[inner]):
-        lanes = 1 if any_order and order else None
+        lanes = 1 if order and accumulation(stage, definition) else None
         terms, counters = [r.args[0] for r in reductions], [r.args[-1] for r in reductions]
         return Schedule(order, unroll, lanes, _lanes(terms, counters, target) if reductions else None)
     outer = [i for i in long if i != inner and counts[i] > LONG_LOOP][:1]
@@ -89,12 +80,30 @@ def _schedule(stage: Stage, definition: Definition, typical: Definition, target:
     if reductions and not target.scalar:
         lanes *= _ACCUMULATORS
     schedule = Schedule(order, unroll, lanes_within(lanes, typical.loops[inner]))
-    if lanes > 1 and len(order) == 2 and outer and definition is stage.definitions[0] and not reductions:
-        alone = JAMMED_ROWS * arithmetic([definition.value], frozenset([loops[inner]]))
-        together = jammed_arithmetic(definition, *order)
-        shares = together < _JAM_GAIN * alone or walks_down_columns(definition, *order)
-        schedule.jam = (shares and together < _MAX_JAMMED_COST) or None
+    if lanes > 1 and len(order) == 2 and outer and is_first and not reductions and _pays_to_jam(definition, *order):
+        schedule.jam = True
     return schedule
+
+
+def _short_loops(typical: Definition, candidates: Sequence[int]) -> list[int]:
+    """The innermost that can be unrolled together."""
+    chosen: list[int] = []
+    for i in (i for i in reversed(candidates) if can_unroll(typical.loops[i])):
+        if math.prod(rounds(typical.loops[j]) for j in (i, *chosen)) <= _MAX_UNROLLED:
+            chosen.insert(0, i)
+    return chosen
+
+
+def _has_flat_rows(typical: Definition) -> bool:
+    """Whether the last axis, however few or many it holds, can run as one loop with the columns before it."""
+    is_image = len(typical.loops) > 2 and all(rounds(loop) > LONG_LOOP for loop in typical.loops[-3:-1])
+    return is_image and treats_channels_alike(typical, len(typical.loops) - 2)
+
+
+def _pays_to_jam(definition: Definition, row: int, column: int) -> bool:
+    alone = JAMMED_ROWS * arithmetic([definition.value], frozenset([definition.loops[column]]))
+    together = jammed_arithmetic(definition, row, column)
+    return together < _MAX_JAMMED_COST and (together < _JAM_GAIN * alone or walks_down_columns(definition, row, column))
 
 
 def _prefers_own_lanes(reductions: Sequence[Expr], loop: Expr) -> bool:

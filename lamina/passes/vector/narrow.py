@@ -124,15 +124,19 @@ class _Narrowing:
             self.at = Cursor(op)
             for position, root in self.roots.get(op, {}).items():
                 lanes = ops.lanes_of(op.operands[position])
-                for expr in postorder(
-                    [root], lambda e, lanes=lanes: () if (e, self.widths[e], lanes) in self.values else self.operands(e)
-                ):
-                    if not expr.is_constant and (expr, self.widths[expr], lanes) not in self.values:
-                        self.values[expr, self.widths[expr], lanes] = self.compute(expr, lanes)
+                self.compute_all(root, lanes)
                 op.operands[position] = self.value(root, self.root_bits(op, position, root), lanes)
             for region in op.regions:
                 self.rewrite_block(region.block)
         self.values = outer
+
+    def compute_all(self, root: Expr, lanes: int | None) -> None:
+        def is_done(expr: Expr) -> bool:
+            return expr.is_constant or (expr, self.widths[expr], lanes) in self.values
+
+        for expr in postorder([root], lambda e: () if is_done(e) else self.operands(e)):
+            if not is_done(expr):
+                self.values[expr, self.widths[expr], lanes] = self.compute(expr, lanes)
 
     def operands(self, expr: Expr) -> tuple[Expr, ...]:
         """A truncation's range is stated by the `assume` around it, so they are computed as one."""
@@ -143,9 +147,8 @@ class _Narrowing:
         bits = bits if expr.type is I64 else self.widths.get(expr, 1)
         if (expr, bits, lanes) not in self.values:
             if expr.is_constant:
-                made = self.at.constant(
-                    expr.data, ops.integer(bits) if expr.type is I64 else ops.TYPES[expr.type], lanes
-                )
+                type = ops.integer(bits) if expr.type is I64 else ops.TYPES[expr.type]
+                made = self.at.constant(expr.data, type, lanes)
             else:
                 computed = self.values[expr, self.widths[expr], lanes]
                 if bits < self.widths[expr] and _bits(expr.range) <= bits and isinstance(computed.owner, Operation):

@@ -1,19 +1,39 @@
 """Border partitioning: the part of a loop in which every clamp and every test of its counter goes the usual way."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from lamina.analysis.algebra import floordiv, rewrite
 from lamina.analysis.bounds import Fixed, Interval, interval
-from lamina.analysis.expr import FALSE, TRUE, Expr, may_overflow, terms_of
+from lamina.analysis.cost import Typical
+from lamina.analysis.expr import FALSE, TRUE, Expr, may_overflow, postorder, terms_of
+from lamina.analysis.ranges import Range
 from lamina.scalars import I64
-
-Position = Callable[[Expr], float | None]
-"""How far along the loop a value typically lies, from 0 to 1, or None if that varies."""
 
 _EDGE = 0.3  # a test that changes further in than this is no border
 
 
-def interior(exprs: Sequence[Expr], x: Expr, fixed: Fixed, position: Position) -> tuple[Interval, list[Expr]]:
+@dataclass(frozen=True)
+class Ruler:
+    """Says where values fall along a loop at typical sizes, when it covers `span`."""
+
+    typical: Typical
+    span: Range
+
+    def position(self, value: Expr) -> float | None:
+        """From 0 at the start to 1 at the end, or None if that varies."""
+        known, length = self.typical.values([value])[0].range, self.span.hi - self.span.lo + 1
+        return (known.lo - self.span.lo) / length if 8 * (known.hi - known.lo) < length else None
+
+    def in_steps_of(self, period: int) -> "Ruler":
+        return Ruler(self.typical, Range(self.span.lo // period, self.span.hi // period))
+
+    def is_placed_by_caller(self, test: Expr) -> bool:
+        """A test against a parameter, as for a region of interest, may change anywhere."""
+        return any(e in self.typical.twins for e in postorder([test], lambda e: () if e.op == "index" else e.args))
+
+
+def interior(exprs: Sequence[Expr], x: Expr, fixed: Fixed, ruler: Ruler) -> tuple[Interval, list[Expr]]:
     """A part of the loop over `x`, which may be empty, and the expressions as they are there."""
     bounds = Interval(*x.args)
 
@@ -29,14 +49,13 @@ def interior(exprs: Sequence[Expr], x: Expr, fixed: Fixed, position: Position) -
     def assume_side(found: tuple[bool, Interval] | None, margin: int = 0) -> bool | None:
         """Whether `a <= b` in the interior, which shrinks to make that so."""
         nonlocal bounds
-        place = found and position(found[1].lo)
+        place = found and ruler.position(found[1].lo)
         if not found or place is None or _EDGE < place < 1 - _EDGE:
             return None
         rising, last = found
         after = place <= _EDGE
-        bounds = bounds.intersection(
-            Interval(last.hi + 1 + margin, bounds.hi) if after else Interval(bounds.lo, last.lo - margin)
-        )
+        side = Interval(last.hi + 1 + margin, bounds.hi) if after else Interval(bounds.lo, last.lo - margin)
+        bounds = bounds.intersection(side)
         return rising != after
 
     def rule(expr: Expr) -> Expr:
@@ -44,10 +63,12 @@ def interior(exprs: Sequence[Expr], x: Expr, fixed: Fixed, position: Position) -
             return expr
         a, b = expr.args
         if expr.op in ("min", "max"):
-            # Where the two are equal either serves, so ask about the side that does not move being passed.
+            # Where the two are equal either serves, so that point counts toward the moving side.
             a, b = (a, b) if x in a.free else (b, a)
             usual = assume_side(crossing(a, b) if expr.op == "min" else crossing(b, a))
             return expr if usual is None else a if usual else b
+        if ruler.is_placed_by_caller(expr):
+            return expr
         if expr.op in ("eq", "ne"):
             return expr if assume_side(crossing(a, b), margin=1) is None else FALSE if expr.op == "eq" else TRUE
         usual = assume_side(crossing(a + 1 if expr.op == "lt" and not may_overflow(a) else a, b))

@@ -13,7 +13,7 @@ from lamina.analysis.schedule import Schedule, schedule_of
 from lamina.analysis.stages import Definition, Stage, treats_channels_alike
 from lamina.dialects import facts
 from lamina.passes import ops
-from lamina.passes.image.lowering.borders import Position
+from lamina.passes.image.lowering.borders import Ruler
 from lamina.passes.image.lowering.buffers import Layout, packed
 from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.rows import Row
@@ -76,7 +76,7 @@ class Nests:
         row = Row(code, stage, piece, [loops[i] for i in schedule.unroll if i not in outside], is_update)
         if schedule.jam and schedule.lanes and not counted:
             y, x = order
-            row.write_jammed(loops[y], loops[x], schedule.lanes, *(self._position(original, i) for i in order))
+            row.write_jammed(loops[y], loops[x], schedule.lanes, *(self._ruler(original, i) for i in order))
             return
         with ExitStack() as opened:
             for i in order[:-1] if schedule.lanes else order:
@@ -86,19 +86,18 @@ class Nests:
                 opened.enter_context(code.loop(loops[i], rows))
             code.reduction_lanes = schedule.reduction_lanes or 1
             if schedule.lanes:
-                row.write(loops[order[-1]], schedule.lanes, self._position(original, order[-1]))
+                row.write(loops[order[-1]], schedule.lanes, self._ruler(original, order[-1]))
             else:
                 row.write_point()
             code.reduction_lanes = 1
 
-    def _position(self, definition: Definition, loop: int) -> Position:
-        lo, hi, _ = self.likely[definition].loops[loop].range
+    def _ruler(self, definition: Definition, loop: int) -> Ruler:
+        return Ruler(self.typical, self.likely[definition].loops[loop].range)
 
-        def position(value: Expr) -> float | None:
-            known = self.typical.values([value])[0].range
-            return (known.lo - lo) / (hi - lo + 1) if 8 * (known.hi - known.lo) <= hi - lo else None
-
-        return position
+    def _instructions(self, definition: Definition) -> float:
+        """For one point, which shares them with the other lanes."""
+        schedule = schedule_of(definition)
+        return (1 + arithmetic([self.likely[definition].value])) / (schedule.lanes or schedule.reduction_lanes or 1)
 
     def _share(
         self, original: Definition, definition: Definition, schedule: Schedule, members: Sequence[Stage]
@@ -108,14 +107,8 @@ class Nests:
         fixed = frozenset(self.code.counters)
         extents = [maximum(interval(loop, fixed).extent, 1) for loop in definition.loops]
         extent, parts = extents[schedule.parallel], [original, *(member.definitions[0] for member in members)]
-        cost = sum(
-            (1 + arithmetic([self.likely[part].value]))
-            / (schedule_of(part).lanes or schedule_of(part).reduction_lanes or 1)
-            for part in parts
-        )
-        points = math.prod(
-            (ONE * 8 if loop.arrays else n for loop, n in zip(definition.loops, extents, strict=True)), start=ONE
-        )
+        cost = sum(map(self._instructions, parts))
+        points = math.prod((n for loop, n in zip(definition.loops, extents, strict=True) if not loop.arrays), start=ONE)
         worth = floordiv(points, max(int(_TASK_INSTRUCTIONS / cost), 1))
         if schedule.lanes and schedule.parallel == schedule.order[-1]:
             # Vector and scalar code may round differently, so where they meet must not depend on the thread count.

@@ -13,7 +13,7 @@ from lamina.analysis.cost import JAMMED_ROWS, can_unroll, constant_extent, jamme
 from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, index, loads_in, postorder
 from lamina.analysis.stages import Definition, Stage
 from lamina.dialects import facts
-from lamina.passes.image.lowering.borders import Position, interior
+from lamina.passes.image.lowering.borders import Ruler, interior
 from lamina.passes.image.lowering.channels import is_flat
 from lamina.passes.image.lowering.loop_code import LoopCode
 
@@ -69,17 +69,18 @@ class Row:
         """Whether the one inner loop is over channels that are too many, or of unknown number, to unroll."""
         return not all(map(can_unroll, self.unrolled))
 
-    def write(self, x: Expr, lanes: int, position: Position) -> None:
-        fast = self._plan(x, lanes, position)
+    def write(self, x: Expr, lanes: int, ruler: Ruler) -> None:
+        fast = self._plan(x, lanes, ruler)
         if self.counts_channels and not fast.channels:
             (c,) = self.unrolled
+            along_channels = Ruler(ruler.typical, ruler.typical([c])[0].range)
             with self.code.loop(x):
-                dataclasses.replace(self, unrolled=()).write(c, lanes_within(lanes, c), lambda _: None)
+                dataclasses.replace(self, unrolled=()).write(c, lanes_within(lanes, c), along_channels)
         else:
             self._write_interior(fast, fast.exprs)
             self._write_rest(fast, x)
 
-    def write_jammed(self, y: Expr, x: Expr, lanes: int, down: Position, across: Position) -> None:
+    def write_jammed(self, y: Expr, x: Expr, lanes: int, down: Ruler, across: Ruler) -> None:
         """Opens the loop over rows too. The interior of each full block of rows, clear of the borders, is one loop."""
         code, fast, (lo, hi) = self.code, self._plan(x, lanes, across), y.args
         top, exprs = jammed(fast.exprs, y)
@@ -94,11 +95,11 @@ class Row:
                 self._write_interior(dataclasses.replace(fast, count=left), fast.exprs)
                 self._write_rest(fast, x)
 
-    def _plan(self, x: Expr, lanes: int, position: Position) -> _Interior:
+    def _plan(self, x: Expr, lanes: int, ruler: Ruler) -> _Interior:
         (lo, hi), period = x.args, _period(self.exprs, x)
         step = x if period == 1 else index(x.data.label, ceildiv(lo, period), floordiv(hi + 1, period) - 1)
         exprs = [expr for phase in range(period) for expr in replace(self.exprs, {x: period * step + phase})]
-        (first, last), exprs = interior(exprs, step, frozenset(self.code.counters), lambda at: position(at * period))
+        (first, last), exprs = interior(exprs, step, frozenset(self.code.counters), ruler.in_steps_of(period))
         exprs = rewrite(exprs, lambda expr: _from_zero(expr, step))
         if any(step in loop.free for e in postorder(exprs) if e.op == "reduce" for loop in e.args[2:]):
             lanes = 1
