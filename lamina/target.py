@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+CACHE_LINE_BYTES = 64
+
 
 class Target(NamedTuple):
     """An LLVM triple and CPU, with the LLVM names of the features that it has. `scalar` turns vectorization off."""

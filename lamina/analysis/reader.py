@@ -8,7 +8,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from lamina.analysis.algebra import all_of, apply, clamp, floordiv, maximum, reduction, select
+from lamina.analysis.algebra import all_of, apply, clamp, floordiv, reduction, select
 from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, const, index, load, symbol
 from lamina.analysis.ranges import FULL, Range
 from lamina.analysis.reductions import neutral
@@ -23,6 +23,7 @@ from lamina.analysis.stages import (
     Stage,
     Step,
     Table,
+    nearest_inside,
     new_axes,
     new_stage,
     safe_load,
@@ -275,7 +276,7 @@ class Reader:
             return tuple(indices)
         if (border := op.border) and border not in (Border.clamp, Border.constant):
             indices = [_folded_back(i, extent, border) for i, extent in zip(indices, array.extents, strict=True)]
-        return tuple(clamp(i, 0, maximum(extent - 1, 0)) for i, extent in zip(indices, array.extents, strict=True))
+        return nearest_inside(array, indices)
 
     def _read_element(self, op: image.ReadOp) -> Expr:
         array = self.arrays[op.array]

@@ -159,11 +159,15 @@ def new_stage(
     return Stage(label, element or value.type, value.range, bounds, [definition])
 
 
+def nearest_inside(array: Array, indices: Sequence[Expr]) -> tuple[Expr, ...]:
+    """The nearest point inside the array's extents, if it has any."""
+    if not isinstance(array, Grid) or array.extents is None:
+        return tuple(indices)
+    return tuple(clamp(i, 0, last(extent)) for i, extent in zip(indices, array.extents, strict=True))
+
+
 def safe_load(array: Array, indices: Sequence[Expr]) -> Expr:
-    """The element at the nearest point inside the extents."""
-    if isinstance(array, Grid) and array.extents is not None:
-        indices = [clamp(i, 0, last(extent)) for i, extent in zip(indices, array.extents, strict=True)]
-    return load(array, indices)
+    return load(array, nearest_inside(array, indices))
 
 
 def reclamped(value: Expr) -> Expr:

@@ -11,8 +11,8 @@ import numpy as np
 
 from lamina.scalars import Values
 from lamina.signature import Parameter
+from lamina.target import CACHE_LINE_BYTES
 
-_CACHE_LINE = 64
 _WORTH_ALIGNING = 1 << 14  # bytes; below this, aligning costs more than split loads and stores do
 _DATA_FIELD = object.__basicsize__
 _pointer_at = ctypes.c_size_t.from_address
@@ -25,15 +25,15 @@ def address(array: Values) -> int:
 
 def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Values]:
     """A function that makes a dense array, which starts on a cache line unless it is small."""
-    if math.prod(filter(None, shape)) * dtype.itemsize > sys.maxsize - _CACHE_LINE:
+    if math.prod(filter(None, shape)) * dtype.itemsize > sys.maxsize - CACHE_LINE_BYTES:
         raise MemoryError(f"an array with the extents {list(shape)} is larger than the address space")
     size = math.prod(shape) * dtype.itemsize
     if size < _WORTH_ALIGNING:
         return partial(np.empty, shape, dtype)
 
     def allocate() -> Values:
-        block = np.empty(size + _CACHE_LINE, np.uint8)
-        return np.ndarray(shape, dtype, block, -address(block) % _CACHE_LINE)
+        block = np.empty(size + CACHE_LINE_BYTES, np.uint8)
+        return np.ndarray(shape, dtype, block, -address(block) % CACHE_LINE_BYTES)
 
     return allocate
 

@@ -29,12 +29,12 @@ from lamina.dialects.upstream import FLOAT_PREDICATES, INTEGER_PREDICATES, OPS
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, bits_of, element_of, kind_of, segment_sizes, with_element
 from lamina.dialects.upstream.llvm import ATOMIC_OPERATIONS, ORDERINGS, POINTER, overflow_flags
 from lamina.passes.llvm.outline_parallel import NOALIAS
+from lamina.target import CACHE_LINE_BYTES
 
 Operand = SSAValue | int | float
 """A plain number takes the type of the value beside it, or else is an `i64`."""
 
 WORD_BYTES = 8
-CACHE_LINE_BYTES = 64
 _NO_SIGNED_WRAP = overflow_flags("nsw")
 
 

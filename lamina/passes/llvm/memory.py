@@ -8,8 +8,8 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of, constant_of
 from lamina.errors import diagnostic
-from lamina.passes.llvm.builder import CACHE_LINE_BYTES
 from lamina.passes.llvm.function import Function, Rule, converted, result_type, symbol, unsupported
+from lamina.target import CACHE_LINE_BYTES
 
 OUT_OF_MEMORY = diagnostic(
     "out of memory for the program's intermediate arrays", help="use smaller inputs, or smaller extents"

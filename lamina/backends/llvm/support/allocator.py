@@ -17,7 +17,8 @@ from xdsl.ir import Block, SSAValue
 from lamina.backends.llvm.support import system
 from lamina.backends.llvm.support.records import Record, add_zeroed_global
 from lamina.dialects.upstream.llvm import POINTER
-from lamina.passes.llvm.builder import CACHE_LINE_BYTES, FunctionBuilder, ModuleBuilder
+from lamina.passes.llvm.builder import FunctionBuilder, ModuleBuilder
+from lamina.target import CACHE_LINE_BYTES
 
 KEPT_BYTES = 256 << 20
 _SMALLEST_KEPT = 32 << 10

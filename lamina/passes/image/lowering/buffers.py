@@ -11,8 +11,8 @@ from lamina.analysis.bounds import Box, Interval, whole
 from lamina.analysis.expr import ONE, ZERO, Expr, const, linear, may_overflow
 from lamina.passes import ops
 from lamina.scalars import Element
+from lamina.target import CACHE_LINE_BYTES
 
-_CACHE_LINE = 64
 _PADDED_LINES = 8
 _TOO_MANY = 2**56  # elements: no allocation of this size succeeds
 
@@ -55,7 +55,7 @@ def packed(
     A row is that many of the innermost axes. A long one takes an odd number of cache lines, so that rows are aligned
     and do not compete for the same few cache sets.
     """
-    strides, size, line = [ONE] * len(box), ONE, _CACHE_LINE // element.dtype.itemsize
+    strides, size, line = [ONE] * len(box), ONE, CACHE_LINE_BYTES // element.dtype.itemsize
     for inner_axes, axis in enumerate(reversed(range(len(box)) if order is None else order)):
         if inner_axes == row_axes and size.range.hi >= _PADDED_LINES * line:
             size = (2 * floordiv(ceildiv(size, line), 2) + 1) * line

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, i64
@@ -21,6 +21,10 @@ from lamina.passes import ops
 from lamina.passes.affine.scalar_code import ScalarCode
 from lamina.passes.image.lowering.buffers import Buffer, Layout
 from lamina.scalars import I64, Element
+
+# xDSL's own `*` refuses to multiply a dimension by a symbol.
+_PLUS = partial(AffineBinaryOpExpr, AffineBinaryOpKind.Add)
+_TIMES = partial(AffineBinaryOpExpr, AffineBinaryOpKind.Mul)
 
 
 @dataclass
@@ -93,21 +97,15 @@ class LoopCode(ScalarCode):
             if expr.op == "sum" and max(abs(c) for c in (*expr.data[0], expr.data[1])) < 2**31:
                 terms, offset = terms_of(expr)
                 parts = [(part, c) for term, c in terms.items() if (part := convert(term)) is not None]
-                scaled = [
-                    part if c == 1 else _joined(AffineBinaryOpKind.Mul, part, AffineExpr.constant(c))
-                    for part, c in parts
-                ]
-                scaled += [AffineExpr.constant(offset)] if offset else []
-                return (
-                    reduce(lambda a, b: _joined(AffineBinaryOpKind.Add, a, b), scaled)
-                    if len(parts) == len(terms)
-                    else None
-                )
+                if len(parts) < len(terms):
+                    return None
+                scaled = [part if c == 1 else _TIMES(part, AffineExpr.constant(c)) for part, c in parts]
+                return reduce(_PLUS, [*scaled, AffineExpr.constant(offset)] if offset else scaled)
             if self.depth(expr) == 0:
                 return AffineExpr.symbol(symbols.setdefault(expr, len(symbols)))
             if expr.op == "mul" and min(map(self.depth, expr.args)) == 0:
                 varying, factor = (convert(arg) for arg in sorted(expr.args, key=self.depth, reverse=True))
-                return None if varying is None or factor is None else _joined(AffineBinaryOpKind.Mul, varying, factor)
+                return None if varying is None or factor is None else _TIMES(varying, factor)
             return None
 
         results = [result for expr in exprs if (result := convert(expr)) is not None]
@@ -194,10 +192,6 @@ class LoopCode(ScalarCode):
         accumulator = variable("accumulator", element.reads_as, known)
         self.bind(accumulator, self.widen(stored, element, known))
         return accumulator
-
-
-def _joined(kind: AffineBinaryOpKind, a: AffineExpr, b: AffineExpr) -> AffineExpr:
-    return AffineBinaryOpExpr(kind, a, b)
 
 
 def _combining_kind(kind: str, element: Element) -> str:
