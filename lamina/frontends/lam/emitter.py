@@ -8,11 +8,16 @@ from typing import Any, TypeVar
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
     BoolAttr,
     BytesAttr,
     DenseIntOrFPElementsAttr,
+    FileLineColLoc,
     FloatAttr,
+    IntAttr,
     IntegerAttr,
+    LocationAttr,
+    StringAttr,
     TensorType,
     f32,
     f64,
@@ -59,6 +64,7 @@ class Emitter:
     def __init__(self, messages: dict[str, int]) -> None:
         self._messages = messages
         self.root = self.frame = Frame(Block(), ChainMap())
+        self._location: LocationAttr = UNKNOWN_LOC
 
     @property
     def level(self) -> Frame:
@@ -75,6 +81,16 @@ class Emitter:
         yield frame.block
         self.frame = outer
 
+    @contextmanager
+    def on_line(self, span: Span) -> Generator[None]:
+        """The ops that are added meanwhile have this line as their location."""
+        outer, self._location = (
+            self._location,
+            FileLineColLoc(StringAttr(span.file.path), IntAttr(span.line), IntAttr(1)),
+        )
+        yield
+        self._location = outer
+
     def stage_frame(self) -> Frame:
         """For the body of a stage or update, which shares no reads with the code around it."""
         return Frame(Block(), ChainMap(), self.level, self.level.loops)
@@ -89,6 +105,7 @@ class Emitter:
         return named(block.insert_arg(attribute, len(block.args)), name)
 
     def add(self, op: Operation) -> None:
+        op.location = self._location
         self.frame.block.add_op(op)
 
     def result(self, op: Operation, name: str = "") -> SSAValue:

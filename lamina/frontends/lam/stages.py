@@ -47,7 +47,7 @@ class Stage:
                     f"`{self.label}` is used before it is defined",
                     "define every element first; an update can then read the stage itself",
                 )
-            with emit.inside(self.home):
+            with emit.inside(self.home), emit.on_line(self.span):
                 self.final = self._finish(emit, self.draft)
         self.first_use = self.first_use or span
         return self.final

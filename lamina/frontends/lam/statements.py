@@ -27,7 +27,7 @@ class Body:
 
     def run(self, statements: Sequence[syntax.Statement], scope: Scope) -> None:
         for statement in statements:
-            with self.evaluate.budget.nested(statement.span):
+            with self.evaluate.budget.nested(statement.span), self.evaluate.emit.on_line(statement.span):
                 match statement:
                     case syntax.Declaration():
                         self._declare(statement, scope)

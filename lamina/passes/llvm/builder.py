@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     FloatAttr,
     IntegerAttr,
     IntegerType,
+    LocationAttr,
     StringAttr,
     SymbolRefAttr,
     UnitAttr,
@@ -85,6 +86,7 @@ class FunctionBuilder:
         inlinable: bool = True,
     ) -> None:
         self.module = module
+        self.location: LocationAttr | None = None  # of the ops that are appended
         self._prologue, self.block = Block(arg_types=inputs), Block()
         self._start = llvm.BrOp.create(successors=[self.block])
         self._prologue.add_op(self._start)
@@ -102,7 +104,9 @@ class FunctionBuilder:
     # Values
 
     def emit(self, name: str, operands: Sequence[SSAValue], type: Attribute, **properties: Attribute) -> SSAValue:
-        op = OPS["llvm." + name].create(operands=operands, result_types=(type,), properties=properties)
+        op = OPS["llvm." + name].create(
+            operands=operands, result_types=(type,), properties=properties, location=self.location
+        )
         self.block.add_op(op)
         return op.results[0]
 
@@ -195,7 +199,7 @@ class FunctionBuilder:
     # Calls
 
     def _effect(self, name: str, operands: Sequence[SSAValue], **properties: Attribute) -> None:
-        self.block.add_op(OPS["llvm." + name].create(operands=operands, properties=properties))
+        self.block.add_op(OPS["llvm." + name].create(operands=operands, properties=properties, location=self.location))
 
     def call(self, name: str, arguments: Sequence[Operand], type: Attribute, allocates: bool = False) -> SSAValue:
         """Calls a function or, if `name` starts with `llvm.`, an intrinsic."""

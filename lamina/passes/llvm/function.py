@@ -114,6 +114,7 @@ class Function(FunctionBuilder):
                 return operands
             if (rule := rules.get(op.name)) is None:
                 raise unsupported(f"`{op.name}`")
+            self.location = op.location
             results: Any = rule(self, op, *operands)
             if isinstance(results, SSAValue):
                 values[op.results[0]] = results

@@ -20,6 +20,7 @@ class Cursor:
             self._place.add_op(op)
         else:
             assert self._place.parent
+            op.location = self._place.location
             self._place.parent.insert_op_before(op, self._place)
         return op
 

@@ -42,6 +42,11 @@ class LoopCode(ScalarCode):
         self.reduction_lanes = 1
         self._dimensions: dict[Expr, SSAValue] = {}  # the counters of the open `affine.for` loops
 
+    @contextmanager
+    def computing(self, stage: Array, number: int) -> Generator[None]:
+        """Goes round the code of one definition, and of the stages computed inside it, for instruments to see."""
+        yield
+
     def as_index(self, expr: Expr) -> SSAValue:
         return self.value(node("as_index", I64, (expr,), None, lambda: FULL[I64]))
 

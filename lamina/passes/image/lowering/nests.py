@@ -53,7 +53,7 @@ class Nests:
         schedule = schedule_of(original)
         if not number:
             definition = original.with_exprs(restricted(original.exprs, stage.axes, box))
-        with ExitStack() as loops:
+        with self.code.computing(stage, number), ExitStack() as loops:
             if schedule.parallel is not None:
                 share = self._share(original, definition, schedule, members)
                 definition = loops.enter_context(self._split(definition, schedule.parallel, share, "task"))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import cast
+from typing import TypeVar, cast
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -39,6 +39,8 @@ from lamina.passes.image.lowering.nests import Nests, layout_of
 from lamina.scalars import BOOL, I64
 from lamina.signature import Parameter
 
+_Code = TypeVar("_Code", bound=LoopCode)
+
 
 class ImageToAffinePass(ModulePass):
     """Takes checked stages with their schedules, and leaves scalar loops over buffers.
@@ -50,11 +52,18 @@ class ImageToAffinePass(ModulePass):
     name = "image-to-affine"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        old = entry_function(op)
-        op.body.block.add_op(_Lowering(op, read_pipeline(op)).function())
-        op.body.block.erase_op(old)
-        op.attributes.pop(facts.ERRORS, None)
-        facts.put(op, facts.LEVEL, "affine")
+        lower_to_affine(op, LoopCode)
+
+
+def lower_to_affine(module: ModuleOp, kind: type[_Code]) -> _Code:
+    """Has a `LoopCode` of that kind write the new function, and gives it."""
+    old, block = entry_function(module), Block()
+    code = kind(block, facts.get(module, facts.STRICT_FP, False))
+    module.body.block.add_op(_Lowering(module, read_pipeline(module), block, code).function())
+    module.body.block.erase_op(old)
+    module.attributes.pop(facts.ERRORS, None)
+    facts.put(module, facts.LEVEL, "affine")
+    return code
 
 
 def _infer_boxes(steps: Sequence[Step], footprints: Footprints, rounds: Fixed, boxes: dict[Stage, Box]) -> None:
@@ -69,9 +78,8 @@ def _infer_boxes(steps: Sequence[Step], footprints: Footprints, rounds: Fixed, b
 
 
 class _Lowering:
-    def __init__(self, module: ModuleOp, pipeline: Pipeline) -> None:
-        self.module, self.pipeline, self.block = module, pipeline, Block()
-        self.code = LoopCode(self.block, facts.get(module, facts.STRICT_FP, False))
+    def __init__(self, module: ModuleOp, pipeline: Pipeline, block: Block, code: LoopCode) -> None:
+        self.module, self.pipeline, self.block, self.code = module, pipeline, block, code
         self.messages: list[str] = facts.get(module, facts.ERRORS, [])
         self.argument_facts: list[DictionaryAttr] = []
         self.boxes: dict[Stage, Box] = {}
