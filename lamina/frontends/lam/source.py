@@ -20,6 +20,8 @@ from lamina.frontends.lam.scopes import BUILTINS, Ambiguous, Binding, FileScope,
 from lamina.frontends.lam.spans import File, one_of
 from lamina.scalars import MAX_EXTENT, Element
 
+_LIBRARY = Path(__file__).parents[2] / "library"
+
 
 @dataclass
 class _Names:
@@ -127,7 +129,7 @@ class Source:
     def _import(self, item: syntax.Import, importer: File) -> dict[str, Binding]:
         if not item.path.isprintable():
             raise item.span.error("the path of an import cannot hold control characters")
-        path = os.path.join(os.path.dirname(importer.path), item.path)
+        path = _locate(item, importer)
         absolute = os.path.realpath(path)
         if absolute in self._loading:
             cycle = " -> ".join([*list(self._loading.values())[list(self._loading).index(absolute) :], path])
@@ -154,6 +156,17 @@ def _merge(imported: _Names, bindings: Mapping[str, Binding], item: syntax.Impor
             imported.add(name, Ambiguous((first.path, item.path)), first)
         else:
             imported.add(name, binding, item)
+
+
+def _locate(item: syntax.Import, importer: File) -> str:
+    """`std/` is the standard library, and any other path is relative to the importing file."""
+    if not item.path.startswith("std/"):
+        return os.path.join(os.path.dirname(importer.path), item.path)
+    files = {f"std/{path.name}": path for path in sorted(_LIBRARY.glob("*.lam"))}
+    if item.path not in files:
+        cause = f"the standard library has no `{item.path}` (a folder of your own is `./std/`)"
+        raise item.span.error(cause, one_of(item.path, files))
+    return str(files[item.path])
 
 
 def _read(path: Path, item: syntax.Import) -> str:
