@@ -109,7 +109,7 @@ class Typical:
     def __init__(self, pipeline: Pipeline) -> None:
         # A twin has its parameter's range, so that bounds inferred with it overflow where the real ones would.
         self.twins = {p: symbol(p.data.label, p.type, p.range) for p in pipeline.typical if p.op == "symbol"}
-        self.bounding = dict.fromkeys(pipeline.sizes, const(TYPICAL_SIZE))
+        self.bounding = dict.fromkeys(pipeline.sizes, const(TYPICAL_SIZE)) | pipeline.estimates
         self.bounding |= {twin: pipeline.typical[parameter] for parameter, twin in self.twins.items()}
         self.all = self.bounding | pipeline.typical
 

@@ -23,12 +23,14 @@ from lamina.analysis.stages import (
     Stage,
     Step,
     Table,
+    copy_of,
     nearest_inside,
     new_axes,
     new_stage,
     safe_load,
 )
-from lamina.dialects import facts, hpvm, image
+from lamina.dialects import facts, hpvm, image, labels
+from lamina.dialects.directives import directives_of
 from lamina.dialects.image import Border, Reduction
 from lamina.dialects.upstream.defining import constant_of
 from lamina.errors import Error
@@ -91,7 +93,7 @@ class Reader:
         self.fallible = False
         self._labels: set[str] = set()
         target = facts.target(module) if facts.TARGET in module.attributes else None
-        self.pipeline = Pipeline([None] * len(self.function.args), target)
+        self.pipeline = Pipeline([None] * len(self.function.args), target, directives=directives_of(module))
         self._read_arguments(module)
         self._read_steps(self.function.body.block, self.pipeline.steps)
         end = self.function.body.block.last_op
@@ -113,6 +115,13 @@ class Reader:
             value = symbol(name, Element.i64, Range(0, MAX_EXTENT))
             pipeline.arguments[argument.index] = self.values[argument] = value
             pipeline.sizes.append(value)
+        estimates = {each.args[0]: float(each.args[1]) for each in pipeline.directives if each.name == "estimate"}
+        for value in (value for value in (*pipeline.typical, *pipeline.sizes) if value.data.label in estimates):
+            likely = estimates[value.data.label]
+            known = pipeline.estimates if value in pipeline.sizes else pipeline.typical
+            known[value] = value.like(
+                likely if value.type.is_float else min(max(likely, value.range.lo), value.range.hi)
+            )
 
     def _read_steps(self, block: Block, steps: list[Step]) -> None:
         for op in list(block.ops)[:-1]:
@@ -143,11 +152,7 @@ class Reader:
         return tuple(self.values[value] for value in values)
 
     def _unique(self, label: str) -> str:
-        base, number = label, 1
-        while label in self._labels:
-            number += 1
-            label = f"{base}.{number}"
-        self._labels.add(label)
+        self._labels.add(label := labels.distinct(label, self._labels))
         return label
 
     def _read_shaped(self, op: image.ShapedOp) -> None:
@@ -166,7 +171,7 @@ class Reader:
 
     def _read_stage(self, op: image.StageOp) -> Stage:
         block, extents = op.body.block, self._extents(op.extents) or None
-        axes = new_axes([argument.name_hint or "i" for argument in block.args], extents)
+        axes = new_axes(image.axis_names(op.result), extents)
         self.values.update(zip(block.args, axes, strict=True))
         _, end = self._read_body(block)
         element = image.array_type(op.result).element
@@ -191,8 +196,10 @@ class Reader:
         round = self.values[block.args[0]] = index("round", ZERO, const(max(count.range.hi - 1, 0)))
         initial = [self._export(array, steps, overwritten=True) for array in op.initial]
         for stage, *arrays in zip(initial, block.args[1:], op.final, strict=True):
-            for array in arrays:
-                self.arrays[array] = Grid(self._unique(stage.label), stage.element, FULL[stage.element], stage.extents)
+            for array, when in zip(arrays, ("current", "final"), strict=True):
+                self.arrays[array] = Grid(
+                    self._unique(f"{stage.label}.{when}"), stage.element, FULL[stage.element], stage.extents
+                )
         body: list[Step] = []
         self._read_steps(block, body)
         end = block.last_op
@@ -208,9 +215,7 @@ class Reader:
         array = self.arrays[value]
         shared = overwritten and not (value.has_one_use() and not isinstance(value.owner, image.ShapedOp))
         if not isinstance(array, Stage) or array.exported or shared or array not in steps:
-            assert array.extents is not None
-            axes = new_axes(["i"] * len(array.extents), array.extents)
-            array = new_stage(self._unique(array.label), axes, load(array, axes), array.extents, array.element)
+            array = copy_of(array, self._unique(f"{array.label}.copy"))
             steps.append(array)
         array.exported = True
         return array
@@ -239,7 +244,7 @@ class Reader:
         if stop.arrays or start.arrays or updated in generator.condition.arrays:
             # The filter may be what keeps the loop short, or may no longer hold once the loop has begun.
             stop, generator.condition = select(generator.condition, stop, start), TRUE
-        label = op.result.name_hint or "i"
+        label = labels.counter_name(op.result)
         if step is ONE:
             if start.range.magnitude < _ENDLESS and stop.range.magnitude > 2 * _ENDLESS:
                 stop = clamp(stop, -_ENDLESS, 2 * _ENDLESS)  # which keeps arithmetic on the counter from overflowing

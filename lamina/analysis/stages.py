@@ -12,6 +12,8 @@ from xdsl.ir import Operation
 from lamina.analysis.algebra import apply, clamp, maximum, replace, rewrite
 from lamina.analysis.expr import ZERO, Array, Expr, Name, const, index, load, loads_in, terms_of
 from lamina.analysis.ranges import FULL, narrowest
+from lamina.dialects.directives import Directive
+from lamina.dialects.labels import default_axes
 from lamina.scalars import I64, Element
 from lamina.target import Target
 
@@ -122,6 +124,14 @@ class Pipeline:
     outputs: list[Stage] = field(default_factory=list[Stage])
     typical: dict[Expr, Expr] = field(default_factory=dict[Expr, Expr])  # a likely value for each scalar parameter
     sizes: list[Expr] = field(default_factory=list[Expr])
+    estimates: dict[Expr, Expr] = field(default_factory=dict[Expr, Expr])  # the sizes that the schedule calls typical
+    directives: list[Directive] = field(default_factory=list[Directive])
+
+    @property
+    def mentioned(self) -> set[str]:
+        """The labels of the stages that the schedule has stored."""
+        directives = (each for each in self.directives if each.name not in ("compute_inline", "estimate"))
+        return {label for each in directives for label in (each.stage, each.host) if label}
 
     @property
     def stages(self) -> list[Stage]:
@@ -157,6 +167,14 @@ def new_stage(
     definition = Definition(tuple(axes), tuple(axes), value)
     bounds = None if extents is None and axes else tuple(extents or ())
     return Stage(label, element or value.type, value.range, bounds, [definition])
+
+
+def copy_of(array: Grid, label: str) -> Stage:
+    names = (
+        [axis.data.label for axis in array.axes] if isinstance(array, Stage) else default_axes(len(array.extents or ()))
+    )
+    axes = new_axes(names, array.extents)
+    return new_stage(label, axes, load(array, axes), array.extents, array.element)
 
 
 def nearest_inside(array: Array, indices: Sequence[Expr]) -> tuple[Expr, ...]:

@@ -28,7 +28,8 @@ LEVEL = "lamina.level"  # one of LEVELS
 SIGNATURE = "lamina.signature"  # of the entry point, which is the function of that name
 TARGET = "lamina.target"
 STRICT_FP = "lamina.strict_fp"  # true: no reordering or fusing of float arithmetic
-SCHEDULE = "lamina.schedule"  # see `directives.py`
+SCHEDULE = "lamina.schedule"  # see `directives.py`; a called function or its node holds its own
+WRITTEN_SCHEDULE = "lamina.written_schedule"  # the user's directives, before any pass consumed or translated them
 ERRORS = "lamina.errors"  # whole diagnostics: `image` ops give an index, and compiled code returns one plus the index
 
 # On a loop.

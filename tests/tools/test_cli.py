@@ -146,12 +146,6 @@ def test_help_lists_options(command, capfd, line):
     assert capfd.readouterr().out.startswith(f"usage: lamina {line.removesuffix('--help')}[-h]")
 
 
-def test_a_warning_is_one_line():
-    Path("p.lam").write_text(SOURCE + "schedule add for cpu { out.vectorize(i, 8) }")
-    done = subprocess.run([*LAMINA, "compile", "p.lam", "--emit", "image"], capture_output=True, text=True, check=True)
-    assert done.stderr.startswith("warning: ") and done.stderr.count("\n") == 1
-
-
 def test_a_closed_pipe_ends_quietly():
     reader, writer = os.pipe()
     os.close(reader)

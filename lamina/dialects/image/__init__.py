@@ -9,7 +9,7 @@ from xdsl.ir import Dialect
 
 from lamina.dialects.image.points import Border, FilterOp, RangeOp, ReadOp, ReduceOp, Reduction, StoreOp, YieldOp
 from lamina.dialects.image.scalar_ops import SCALAR_OPS, ScalarOp, scalar
-from lamina.dialects.image.statements import AssertOp, ShapedOp, StageOp, TableOp, UpdateOp
+from lamina.dialects.image.statements import AssertOp, ShapedOp, StageOp, TableOp, UpdateOp, axis_names, origin
 from lamina.dialects.image.types import ELEMENT_TYPES, ELEMENTS, ArrayType, array_type
 
 __all__ = [
@@ -33,6 +33,8 @@ __all__ = [
     "UpdateOp",
     "YieldOp",
     "array_type",
+    "axis_names",
+    "origin",
     "scalar",
 ]
 

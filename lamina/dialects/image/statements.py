@@ -28,7 +28,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.hints import isa
 
-from lamina.dialects import syntax
+from lamina.dialects import labels, syntax
 from lamina.dialects.checks import expect_count, expect_parent, expect_terminator, expect_types, fail
 from lamina.dialects.image.points import StoreOp, YieldOp, error_index
 from lamina.dialects.image.types import (
@@ -226,3 +226,16 @@ class AssertOp(IRDLOperation):
 
     def print(self, printer: Printer) -> None:
         syntax.write(printer, " ", self.condition, f" error {self.error.value.data}", self.attributes)
+
+
+def origin(array: SSAValue) -> SSAValue:
+    """The array as it was before any update."""
+    while isinstance(array.owner, UpdateOp):
+        array = array.owner.source
+    return array
+
+
+def axis_names(array: SSAValue) -> list[str]:
+    if isinstance(stage := origin(array).owner, StageOp):
+        return [labels.counter_name(axis) for axis in stage.body.block.args]
+    return labels.default_axes(array_type(array).rank)

@@ -1,13 +1,17 @@
 """Checks the form of the module's `lamina.*` attributes, which the passes and the runtime take on trust."""
 
+import re
 from collections.abc import Collection
 from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 
 from lamina.dialects import facts
 from lamina.dialects.checks import expect, expect_types, fail, listed
+from lamina.dialects.directives import FORMS, directives_of
+from lamina.dialects.hpvm import NodeOp
 from lamina.dialects.image import ELEMENT_TYPES, ArrayType
 from lamina.dialects.image.types import MAX_RANK
 from lamina.scalars import OPERATIONS, Element
@@ -23,6 +27,8 @@ _FORMS: dict[str, Any] = {
     facts.TARGET: {"triple": str, "cpu": str, "features": str, "scalar": bool},
     facts.SIGNATURE: {"name": str, "parameters": [_PARAMETER], "outputs": [_PARAMETER], "sizes": [str]},
 }
+_PLACE = [str, int, int, int, str]
+_NUMBER = re.compile(r"-?(inf|\d+(\.\d*)?(e[+-]?\d+)?)")
 _NOUNS: dict[type, str] = {str: "a string", bool: "true or false", list: "a list", dict: "a dictionary"}
 
 
@@ -30,6 +36,9 @@ def check_facts(module: ModuleOp) -> None:
     for name, form in _FORMS.items():
         if name in module.attributes:
             _check_form(facts.get(module, name), form, name)
+    for op in module.walk() if facts.get(module, facts.LEVEL) in IMAGE_LEVELS else [module]:
+        for name in (facts.SCHEDULE, facts.WRITTEN_SCHEDULE) if isinstance(op, ModuleOp | FuncOp | NodeOp) else ():
+            _check_schedule(op, name)
     level = facts.get(module, facts.LEVEL)
     expect(level in (None, *facts.LEVELS), f"a level ({listed(facts.LEVELS)})", level)
     if data := facts.get(module, facts.SIGNATURE):
@@ -56,6 +65,21 @@ def _check_form(data: Any, form: Any, path: str) -> None:
         for key, entry in cast(dict[str, Any], form).items():
             expect(key in data, f"`{key}` in `{path}`", "none")
             _check_form(data[key], entry, f"{path}.{key}")
+
+
+def _check_schedule(op: Operation, name: str) -> None:
+    _check_form(data := facts.get(op, name, []), [list], name)
+    for item in data:
+        if [*map(type, item)] != [str, int, str, list, list] or [*map(type, item[4])] not in ([], _PLACE):
+            fail(f"[stage, definition, directive, arguments, place] in `{name}`", facts.to_attribute(item))
+        expect({*map(type, item[3])} <= {str, int}, "names and integers as arguments", item[3])
+    for directive in directives_of(op, name):
+        expect(directive.name in FORMS, "the name of a directive", f"`{directive.name}`")
+        expect(directive.kinds is not None, f"arguments that `{directive.name}` takes", directive)
+        expect(directive.definition >= 0, "a definition's number", directive.definition)
+        is_estimate = directive.name == "estimate"
+        expect(is_estimate != bool(directive.stage), "a stage for any directive but `estimate`", directive)
+        expect(not is_estimate or bool(_NUMBER.fullmatch(str(directive.args[1]))), "a number to estimate", directive)
 
 
 def _check_signature(signature: Signature) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from lamina.frontends.lam import syntax
-from lamina.frontends.lam.spans import counted, one_of
+from lamina.wording import counted, one_of
 
 
 def positional(call: syntax.Call) -> list[syntax.Expression]:

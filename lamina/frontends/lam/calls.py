@@ -13,9 +13,10 @@ from lamina.frontends.lam import arithmetic, interface, shapes, syntax
 from lamina.frontends.lam.arguments import match_arguments
 from lamina.frontends.lam.expressions import Evaluator
 from lamina.frontends.lam.scopes import Pipeline, Scope, Value, kind_of
-from lamina.frontends.lam.spans import Span, counted
+from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.values import Array, Origin, Scalar, Shape, Table, as_run_time, stored_type
 from lamina.scalars import F32, F64, I64, Element
+from lamina.wording import counted
 
 Instantiate = Callable[[Pipeline, Mapping[str, Element], Span], str]
 """Builds a pipeline for these element types, and gives the function's name."""

@@ -25,7 +25,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Block, Operation, SSAValue
 
-from lamina.dialects import image
+from lamina.dialects import image, labels
 from lamina.frontends.lam.limits import MAX_LOOP_NESTING
 from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.values import Array, Computed, Constant, Origin, Scalar, Shape, Table, TableEntry
@@ -56,7 +56,7 @@ class Frame:
 
 def named(value: SSAValue, name: str) -> SSAValue:
     if SSAValue.is_valid_name(name):
-        value.name_hint = name
+        labels.name_counter(value, name)
     return value
 
 
@@ -200,7 +200,8 @@ class Emitter:
         """A new stage with the extents and the converted elements of `source`."""
         extents = source.shape.extents if isinstance(source, Array) and source.shape else ()
         with self.inside(body := self.stage_frame()):
-            indices = [Computed(self.argument("i", I64), Origin.data) for _ in extents]
+            names = image.axis_names(source.value) if isinstance(source, Array) else []
+            indices = [Computed(self.argument(name, I64), Origin.data) for name in names]
             value = self.convert(self.read(source, indices) if isinstance(source, Array) else source, element)
         return self.stage(label, element, extents, body, value)
 

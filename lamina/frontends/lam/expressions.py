@@ -11,11 +11,12 @@ from lamina.frontends.lam.arguments import match_arguments, positional
 from lamina.frontends.lam.emitter import Emitter
 from lamina.frontends.lam.limits import MAX_MEDIAN_TERMS, Budget
 from lamina.frontends.lam.scopes import Builtin, Family, Function, Pipeline, Scope, Value, kind_of
-from lamina.frontends.lam.spans import Span, counted, one_of
+from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.stages import Stage
 from lamina.frontends.lam.syntax import Expression
 from lamina.frontends.lam.values import Array, Computed, Constant, Origin, Scalar, Table, TableEntry
 from lamina.scalars import F64, I64, Element
+from lamina.wording import counted, one_of
 
 _NEED_A_TERM = (Reduction.min, Reduction.max, Reduction.median, Reduction.argmin, Reduction.argmax)
 _INDEX_NAMES = ("z", "y", "x")
@@ -78,6 +79,8 @@ class Evaluator:
                     return self.reduce(self._reduction(node, scope), node, scope)
                 case syntax.Rows():
                     raise node.span.error("a table cannot be written here", "name it at file level: `const T = [...]`")
+                case syntax.Path():
+                    raise node.span.error("only a schedule has dotted names", "values have no attributes")
 
     def scalar(self, node: Expression, scope: Scope) -> Scalar:
         return self.as_scalar(self.value(node, scope), node.span)

@@ -7,25 +7,27 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Region, SSAValue
 
-from lamina.dialects import facts, image
+from lamina.dialects import facts, image, labels
+from lamina.dialects.directives import Directive, Kind, set_directives
 from lamina.frontends.lam import interface, shapes, syntax
 from lamina.frontends.lam.emitter import Emitter
 from lamina.frontends.lam.expressions import Evaluator, example_indices
 from lamina.frontends.lam.limits import Budget
-from lamina.frontends.lam.scopes import Pipeline, Scope
-from lamina.frontends.lam.spans import Span, closest
+from lamina.frontends.lam.scopes import Family, Pipeline, Scope
+from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.stages import Stage
 from lamina.frontends.lam.statements import Body
-from lamina.frontends.lam.values import Computed, Constant, Origin, Shape
+from lamina.frontends.lam.values import Array, Computed, Constant, Origin, Scalar, Shape
 from lamina.scalars import I64, Element
 from lamina.signature import Parameter, Signature
+from lamina.wording import closest
 
 
 class Program:
-    def __init__(self, entry: Pipeline) -> None:
+    def __init__(self, entry: Pipeline, schedules: Mapping[Pipeline, list[Directive]]) -> None:
         self.budget = Budget()
         self.messages: dict[str, int] = {}
-        self.called: list[Pipeline] = []
+        self.schedules = schedules
         self._entry = entry
         self._functions: list[func.FuncOp] = []
         self._symbols = {entry.definition.name.text}
@@ -36,6 +38,7 @@ class Program:
         signature = function.signature()
         entry = function.build(signature.name, None)
         module = ModuleOp([*self._functions, entry])
+        set_directives(module, function.schedule())
         facts.put(module, facts.LEVEL, "image")
         facts.put(module, facts.SIGNATURE, signature.to_data())
         facts.put(module, facts.ERRORS, list(self.messages))
@@ -53,9 +56,10 @@ class Program:
         self._symbols.add(symbol)
         before = self.budget.spent
         with self.budget.nested(span):
-            self._functions.append(_Function(self, pipeline, types, {}).build(symbol, "private"))
+            function = _Function(self, pipeline, types, {})
+            self._functions.append(function.build(symbol, "private"))
+        set_directives(self._functions[-1], function.schedule())
         self._instances[key] = symbol, self.budget.spent - before
-        self.called.append(pipeline)
         return symbol
 
 
@@ -66,6 +70,7 @@ class _Function:
         self, program: Program, pipeline: Pipeline, types: Mapping[str, Element], fixed: Mapping[str, int]
     ) -> None:
         self._program, self._pipeline, self._definition = program, pipeline, pipeline.definition
+        self._fixed = fixed
         self._emit = emit = Emitter(program.messages)
         self._evaluate = Evaluator(emit, program.budget)
         self._scope = scope = Scope(pipeline.scope, types.items())
@@ -128,6 +133,29 @@ class _Function:
         self._emit.add(func.ReturnOp(*results))
         block = self._emit.root.block
         return func.FuncOp(symbol, (block.arg_types, [value.type for value in results]), Region(block), visibility)
+
+    def schedule(self) -> list[Directive]:
+        """Once the function is built: its directives, with the labels and the sizes that its ops have."""
+        if not (directives := self._program.schedules.get(self._pipeline)):
+            return []
+        found = self._scope.names.values()
+        stages = [s for each in found for s in (each.members.values() if isinstance(each, Family) else [each])]
+        arrays = {s.label: s.draft or s.final for s in stages if isinstance(s, Stage)}
+        own = {op.label.data for op in self._emit.root.block.walk() if isinstance(op, image.StageOp | image.ShapedOp)}
+
+        def holder(label: str) -> str:
+            if label not in own and isinstance(array := arrays.get(label), Array):
+                op = image.origin(array.value).owner
+                if isinstance(op, image.StageOp | image.ShapedOp | image.TableOp):
+                    return op.label.data.removesuffix(f".{labels.NARROWED}")
+            return label
+
+        def sized(directive: Directive) -> Directive:
+            pairs = zip(directive.args, directive.kinds or (), strict=True)
+            return directive._replace(args=tuple(self._fixed.get(str(a), a) if k is Kind.size else a for a, k in pairs))
+
+        unstored = {label for label, array in arrays.items() if isinstance(array, Scalar)} - own
+        return [sized(each.relabeled(holder)) for each in directives if each.stage not in unstored]
 
     def _is_given(self, array: SSAValue) -> bool:
         """Whether the array is an input or a table, whose storage an output cannot share."""

@@ -28,7 +28,7 @@ loop: "for" NAME "in" disjunction
 filter: "if" disjunction
 
 schedule: _SCHEDULE NAME "for" NAME block{scheduling}
-?scheduling: reference ("." call)*                              -> directives
+?scheduling: reference | path
            | loop block{scheduling}                             -> schedule_for
 
 ?expression: disjunction | disjunction "if" disjunction "else" expression -> conditional
@@ -44,7 +44,7 @@ schedule: _SCHEDULE NAME "for" NAME block{scheduling}
 !?product: factor | product ("*" | "/" | "//" | "%") factor     -> binary
 !?factor: power | ("+" | "-" | "~") factor                      -> unary
 !?power: atom | atom "**" factor                                -> binary
-!?atom: reference
+!?atom: reference | path
       | (NUMBER | "True" | "False")                             -> number
       | "(" expression ")"                                      -> parenthesized
       | "[" some{expression} "]"                                -> rows
@@ -53,6 +53,8 @@ schedule: _SCHEDULE NAME "for" NAME block{scheduling}
 generator: loop (loop | filter)*
 ?reference: NAME | call
 !call: NAME "(" optional{argument} ")"
+path: reference ("." (reference | staging))+
+!staging: "in" "(" optional{argument} ")"                       -> call
 argument: [NAME "="] expression
 ?indices: "[" some{expression} "]"
 

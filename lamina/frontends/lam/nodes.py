@@ -97,10 +97,10 @@ class Nodes(Transformer[Token, list[syntax.Item]]):
     def schedule(self, pipeline: Name, *rest: Any):
         return syntax.Schedule(pipeline.span, pipeline, *rest)
 
-    def directives(self, subject: Reference, *calls: syntax.Call):
-        return syntax.Directives(subject.span, subject, [*calls])
+    def path(self, *parts: Reference):
+        return syntax.Path(parts[0].span.to(parts[-1].span), [*parts])
 
-    def schedule_for(self, loop: syntax.Loop, body: list[syntax.Directives | syntax.ScheduleFor]):
+    def schedule_for(self, loop: syntax.Loop, body: list[syntax.Scheduling]):
         return syntax.ScheduleFor(loop.span, loop, body)
 
     def conditional(self, then: Expression, condition: Expression, otherwise: Expression):

@@ -9,8 +9,9 @@ from lamina.errors import Error
 from lamina.frontends.lam import syntax, tokens
 from lamina.frontends.lam.grammar import GRAMMAR
 from lamina.frontends.lam.nodes import Nodes
-from lamina.frontends.lam.spans import File, Span, did_you_mean, either
+from lamina.frontends.lam.spans import File, Span
 from lamina.frontends.lam.syntax import Name
+from lamina.wording import did_you_mean, either
 
 
 @cache
@@ -54,7 +55,7 @@ def _expectations(accepted: set[str]) -> list[str]:
     if "RBRACE" in accepted:
         return ["a statement", "`}`"]
     spelled = _spellings(accepted)
-    hidden = {"(", *_OPERATORS} if "PLUS" in accepted else set[str]()
+    hidden = {"(", ".", *_OPERATORS} if "PLUS" in accepted else set[str]()
     return sorted(
         [*(f"`{text}`" for text in spelled if text not in hidden), *(["an operator"] if hidden else [])]
         + [_DESCRIPTIONS[name] for name in accepted & _DESCRIPTIONS.keys()]

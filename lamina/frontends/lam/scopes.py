@@ -9,10 +9,10 @@ from lamina.dialects.image import Reduction
 from lamina.errors import Error
 from lamina.frontends.lam import syntax
 from lamina.frontends.lam.arithmetic import FUNCTIONS
-from lamina.frontends.lam.spans import did_you_mean
 from lamina.frontends.lam.stages import Stage
 from lamina.frontends.lam.values import Array, Constant, Scalar, Table
 from lamina.scalars import Element
+from lamina.wording import did_you_mean
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,11 @@ from lamina.frontends.lam.emitter import Emitter
 from lamina.frontends.lam.expressions import Evaluator
 from lamina.frontends.lam.limits import MAX_AXES, MAX_EXTENT_TERMS
 from lamina.frontends.lam.scopes import Scope
-from lamina.frontends.lam.spans import Span, counted, one_of
+from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.values import Computed, Constant, Origin, Scalar, Shape, describe, stored_type
 from lamina.scalars import BOOL, F32, F64, I64, MAX_EXTENT, Element
 from lamina.signature import Extent
+from lamina.wording import counted, one_of
 
 
 def element_of(name: syntax.Name, scope: Scope) -> Element:

@@ -1,7 +1,6 @@
 """A program's files: their imports and definitions, and the choice of entry point."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
+from lamina.dialects.directives import Directive
 from lamina.errors import Error, diagnostic
 from lamina.frontends.lam import interface, schedules, syntax
 from lamina.frontends.lam.arguments import check_distinct
@@ -17,8 +17,9 @@ from lamina.frontends.lam.functions import Program
 from lamina.frontends.lam.limits import MAX_CHARACTERS, MAX_FILES, MAX_IMPORT_DEPTH, Budget
 from lamina.frontends.lam.parser import parse_file
 from lamina.frontends.lam.scopes import BUILTINS, Ambiguous, Binding, FileScope, Function, Pipeline, Scope, kind_of
-from lamina.frontends.lam.spans import File, one_of
+from lamina.frontends.lam.spans import File
 from lamina.scalars import MAX_EXTENT, Element
+from lamina.wording import one_of
 
 _LIBRARY = Path(__file__).parents[2] / "library"
 
@@ -47,11 +48,11 @@ class Source:
         self._path = path
         self._budget = Budget()
         self._characters = 0
-        self._scheduled: set[Pipeline] = set()
+        self._schedules: dict[Pipeline, list[Directive]] = {}  # for the CPU
         self._loaded: dict[str, dict[str, Binding]] = {}
         self._loading = {os.path.realpath(path): path}
-        own, imported = self._load(text, path)
-        self._own = [binding for binding in own.values() if isinstance(binding, Pipeline)]
+        own, imported, scheduled = self._load(text, path)
+        self._own = [binding for binding in own.values() if isinstance(binding, Pipeline)] or scheduled
         self._pipelines = {name: found for name, found in (imported | own).items() if isinstance(found, Pipeline)}
 
     def type_variables(self, entry: str | None = None) -> dict[str, tuple[int, str]]:
@@ -66,15 +67,10 @@ class Source:
         """The program at the `image` level, for those element types and with those sizes fixed."""
         pipeline = self._entry(entry)
         _check_specialization(pipeline, types, sizes)
-        program = Program(pipeline)
-        module = program.build(
+        return Program(pipeline, self._schedules).build(
             {variable: types[variable] for variable in interface.type_variables(pipeline)},
             {size: int(extent) for size, extent in sizes.items()},
         )
-        if not self._scheduled.isdisjoint([pipeline, *program.called]):
-            message = f"{self._path}: `schedule` blocks are not applied yet, so the automatic schedule is used"
-            warnings.warn(message, stacklevel=2)
-        return module
 
     def _entry(self, name: str | None) -> Pipeline:
         if name in self._pipelines:
@@ -86,8 +82,8 @@ class Source:
             raise Error(diagnostic(f"{self._path} defines no pipeline", help=help))
         return self._own[-1]
 
-    def _load(self, text: str, path: str) -> tuple[dict[str, Binding], dict[str, Binding]]:
-        """The file's own definitions, and those that it imports."""
+    def _load(self, text: str, path: str) -> tuple[dict[str, Binding], dict[str, Binding], list[Pipeline]]:
+        """The file's own definitions, those that it imports, and the pipelines that it schedules."""
         self._characters += len(text)
         if self._characters > MAX_CHARACTERS:
             cause = f"{path}: a program has at most {MAX_CHARACTERS:,} characters, with its imports"
@@ -106,13 +102,22 @@ class Source:
                 raise item.span.error(cause, "choose another name")
             else:
                 own.add(item.name.text, self._define(item, scope), item)
+        return own.bindings, imported.bindings, self._schedule(plans, own.so_far(imported.so_far(BUILTINS)))
+
+    def _schedule(self, plans: list[syntax.Schedule], scope: Scope) -> list[Pipeline]:
+        """A file's schedules are read after its imports', and so replace them."""
+        seen: dict[tuple[Pipeline, str], syntax.Schedule] = {}
         for plan in plans:
-            pipeline = own.so_far(imported.so_far(BUILTINS)).lookup(plan.pipeline)
+            pipeline, name, device = scope.lookup(plan.pipeline), plan.pipeline.text, plan.device.text
             if not isinstance(pipeline, Pipeline):
-                raise plan.span.error(f"`{plan.pipeline.text}` is {kind_of(pipeline)}; only a pipeline has a schedule")
-            schedules.check(plan)
-            self._scheduled.add(pipeline)
-        return own.bindings, imported.bindings
+                raise plan.span.error(f"`{name}` is {kind_of(pipeline)}; only a pipeline has a schedule")
+            if (first := seen.setdefault((pipeline, device), plan)) is not plan:
+                cause = f"`{name}` already has a schedule for `{device}`, on line {first.span.line}"
+                raise plan.span.error(cause, "join the two blocks, or remove one")
+            directives = schedules.read(plan, pipeline, scope, self._budget)
+            if device == "cpu":
+                self._schedules[pipeline] = directives
+        return [pipeline for pipeline, _ in seen]
 
     def _define(self, item: syntax.Const | syntax.Def | syntax.Pipeline, scope: Scope) -> Binding:
         if isinstance(item, syntax.Const):
@@ -139,7 +144,7 @@ class Source:
                 raise item.span.error(f"a program imports at most {MAX_FILES} files, at most {MAX_IMPORT_DEPTH} deep")
             text = self.imports[os.path.abspath(path)] = _read(Path(path), item)
             self._loading[absolute] = path
-            own, imported = self._load(text, path)
+            own, imported, _ = self._load(text, path)
             self._loaded[absolute] = imported | own
             del self._loading[absolute]
         return self._loaded[absolute]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from lamina.dialects import image
+from lamina.dialects import image, labels
 from lamina.frontends.lam.emitter import Emitter, Frame
 from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.values import Array, Scalar, Shape
@@ -75,7 +75,7 @@ class Stage:
             return array
         if isinstance(draft.owner, image.StageOp):
             return Array(self.label, _narrow(draft, draft.owner.body.block, self.shape.element), self.shape)
-        return Array(self.label, emit.copy(self.label, array, self.shape.element), self.shape)
+        return Array(self.label, emit.copy(f"{self.label}.{labels.NARROWED}", array, self.shape.element), self.shape)
 
 
 def _narrow(stage: SSAValue, body: Block, element: Element) -> SSAValue:

@@ -89,7 +89,13 @@ class Rows(Node):
     items: list["Expression"]
 
 
-Expression = Name | Number | Unary | Binary | Comparison | Conditional | Call | Reduce | Subscript | Rows
+class Path(Node):
+    """In a schedule, the parts of a stage's label and then its directives, with dots between."""
+
+    parts: list["Reference"]
+
+
+Expression = Path | Name | Number | Unary | Binary | Comparison | Conditional | Call | Reduce | Subscript | Rows
 Reference = Name | Call  # a name, or one member of a family
 
 
@@ -169,22 +175,18 @@ class Pipeline(Node):
     body: list[Statement]
 
 
-class Directives(Node):
-    """A line of a schedule: a stage and what to do with it, or `estimate(...)` alone."""
-
-    subject: Reference
-    calls: list[Call]
-
-
 class ScheduleFor(Node):
     loop: Loop
-    body: list["Directives | ScheduleFor"]
+    body: list["Scheduling"]
+
+
+Scheduling = Reference | Path | ScheduleFor
 
 
 class Schedule(Node):
     pipeline: Name
     device: Name
-    body: list[Directives | ScheduleFor]
+    body: list[Scheduling]
 
 
 Item = Import | Const | Def | Pipeline | Schedule

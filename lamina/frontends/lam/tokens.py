@@ -47,7 +47,7 @@ def prepare(lexed: Iterable[Token], file: File, opened: list[Name]) -> Iterator[
     `opened` holds the brackets that are open so far, for the parser's errors to consult.
     """
     previous = "_END"
-    end: Name | None = None  # held back, since a line that starts with `{` or `->` continues the one before
+    end: Name | None = None  # held back, since a line that starts with `{`, `->` or `.` continues the one before
     for count, token in enumerate(lexed):
         start = token.start_pos or 0
         word, type = Name(Span(file, start, start + len(token)), str(token)), token.type
@@ -62,7 +62,7 @@ def prepare(lexed: Iterable[Token], file: File, opened: list[Name]) -> Iterator[
             end = end or word
         if token == "}":
             _follow_brackets(opened, word)
-        if end and previous not in ("_END", "LBRACE") and token not in ("{", "->"):
+        if end and previous not in ("_END", "LBRACE") and token not in ("{", "->", "."):
             yield _token(previous := "_END", end)
         if previous == "_END" and not opened:
             type = _item_keyword(word) or type

@@ -1,6 +1,5 @@
 """Turns functions and calls into a dataflow graph."""
 
-from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 
@@ -13,8 +12,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import ConstantLike, IsTerminator
 
 from lamina.dialects import facts
+from lamina.dialects.directives import directives_of, set_directives
 from lamina.dialects.hpvm import NodeOp, OutputOp, RepeatOp
 from lamina.dialects.image import StageOp
+from lamina.dialects.labels import distinct
 from lamina.errors import Error, diagnostic
 
 NODE = "lamina.node"  # on a call: the name of its node
@@ -99,15 +100,15 @@ def _check_expansion(functions: dict[str, FuncOp], entries: list[str]) -> None:
 
 
 def _name_calls(function: FuncOp) -> None:
-    """Gives the calls distinct names: `a`, `a#2`, and so on."""
-    seen = Counter[str]()
+    """Gives the calls distinct names: `a`, `a_2`, and so on."""
+    seen = set[str]()
     for call in _calls(function.body.block):
         facts.put(call, NODE, _distinct(str(facts.get(call, NODE, _callee(call))), seen))
 
 
-def _distinct(name: str, seen: Counter[str]) -> str:
-    seen[name] += 1
-    return name if seen[name] == 1 else f"{name}#{seen[name]}"
+def _distinct(name: str, seen: set[str]) -> str:
+    seen.add(name := distinct(name, seen))
+    return name
 
 
 def _ends_run(op: Operation) -> bool:
@@ -118,7 +119,7 @@ def _gather_leaves(function: FuncOp) -> None:
     """Moves each run of ops that computes something into a leaf, named after its last stage."""
     top = function.body.block
     calls = _calls(top)
-    seen = Counter[str](facts.get(call, NODE) for call in calls)
+    seen = {facts.get(call, NODE) for call in calls}
     for block in [top, *(op.body.block for op, _ in _graph_ops(top) if isinstance(op, RepeatOp))]:
         runs = [list(run) for ends, run in groupby(block.ops, _ends_run) if not ends]
         for run in runs:
@@ -178,4 +179,6 @@ def _expand_calls(entry: FuncOp, functions: dict[str, FuncOp]) -> None:
         assert body.last_op is not None
         Rewriter.replace_op(body.last_op, OutputOp(body.last_op.operands))
         pending += _calls(body)
-        Rewriter.replace_op(call, NodeOp(facts.get(call, NODE), call.arguments, body, _callee(call)))
+        node = NodeOp(facts.get(call, NODE), call.arguments, body, _callee(call))
+        set_directives(node, directives_of(functions[_callee(call)]))
+        Rewriter.replace_op(call, node)

@@ -7,31 +7,45 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from lamina.dialects import facts
+from lamina.dialects.directives import Directive, directives_of, set_directives
 from lamina.dialects.hpvm import NodeOp, RepeatOp
-from lamina.dialects.image import StageOp
+from lamina.dialects.image import ShapedOp, StageOp
+from lamina.passes.hpvm import schedules
 
 
 class MergeNodesPass(ModulePass):
     """Dissolves every node, leaving `image` ops, constants and `hpvm.repeat`s directly in the function.
 
-    A stage `bx` of a call named `smooth` becomes `smooth.bx`.
+    A stage `bx` of a call named `smooth` becomes `smooth.bx`, and the callee's schedule joins the module's.
     """
 
     name = "hpvm-merge-nodes"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        # Outermost nodes go first, so that no op moves twice.
-        pending: list[tuple[Operation, str]] = [(function, "") for function in op.ops]
-        while pending:
-            member, prefix = pending.pop()
-            if isinstance(member, StageOp) and prefix:
-                member.label = StringAttr(prefix + member.label.data)
-            if isinstance(member, NodeOp) and member.pipeline:
-                prefix += f"{member.label.data}."
-            if isinstance(member, FuncOp | RepeatOp | NodeOp):
-                pending += [(child, prefix) for block in member.body.blocks for child in block.ops]
-            if isinstance(member, NodeOp):
-                _dissolve(member)
+        for function in (function for function in op.ops if isinstance(function, FuncOp)):
+            directives = schedules.joined(function, [("", directives_of(op)), *_dissolve_all(function)])
+            if function.sym_name.data == facts.get(op, facts.SIGNATURE, {}).get("name"):
+                set_directives(op, directives)
+                set_directives(op, directives, facts.WRITTEN_SCHEDULE)
+
+
+def _dissolve_all(function: FuncOp) -> list[tuple[str, list[Directive]]]:
+    """Gives each call's prefix and schedule. Outermost nodes go first, so that no op moves twice."""
+    calls: list[tuple[str, list[Directive]]] = []
+    pending: list[tuple[Operation, str]] = [(function, "")]
+    while pending:
+        member, prefix = pending.pop()
+        if isinstance(member, StageOp | ShapedOp) and prefix:
+            member.label = StringAttr(prefix + member.label.data)
+        if isinstance(member, NodeOp) and member.pipeline:
+            prefix += f"{member.label.data}."
+            calls.append((prefix, schedules.of_call(member, prefix)))
+        if isinstance(member, FuncOp | RepeatOp | NodeOp):
+            pending += [(child, prefix) for block in member.body.blocks for child in block.ops]
+        if isinstance(member, NodeOp):
+            _dissolve(member)
+    return calls
 
 
 def _dissolve(node: NodeOp) -> None:

@@ -12,7 +12,8 @@ from lamina.analysis.expr import ONE, TRUE, Array, Expr, const, terms_of
 from lamina.analysis.reader import entry_function, read_pipeline
 from lamina.analysis.reductions import renamed
 from lamina.analysis.stages import Check, Grid, Input, Pipeline, Repeat, Stage, Step, Table, control_of, walk
-from lamina.dialects import hpvm, image
+from lamina.dialects import hpvm, image, labels
+from lamina.dialects.directives import Directive, set_directives
 from lamina.passes import ops
 from lamina.passes.placement import Placer
 
@@ -34,7 +35,9 @@ def write_pipeline(module: ModuleOp, pipeline: Pipeline) -> None:
     block = Block(arg_types=function.function_type.inputs.data)
     for new, old in zip(block.args, function.args, strict=True):
         new.name_hint = old.name_hint
-    _Writer(pipeline, block).write()
+    needed = _needed(pipeline)
+    _Writer(pipeline, needed, block).write()
+    set_directives(module, _still_meant(pipeline, needed))
     function.detach_region(0)
     function.add_region(Region(block))
 
@@ -50,10 +53,22 @@ def _needed(pipeline: Pipeline) -> set[Array]:
     return needed
 
 
+def _still_meant(pipeline: Pipeline, needed: set[Array]) -> list[Directive]:
+    """Directives go with a stage that nothing needs, and so do those for what would have been made of it."""
+    gone = {stage.label for stage in pipeline.stages if stage not in needed}
+    unneeded, kept = gone & pipeline.mentioned, {array.label for array in needed}
+    return [
+        directive
+        for directive in pipeline.directives
+        if directive.stage in kept
+        or (directive.stage not in gone and unneeded.isdisjoint(labels.owners(directive.stage)))
+    ]
+
+
 class _Writer(Placer):
-    def __init__(self, pipeline: Pipeline, block: Block) -> None:
+    def __init__(self, pipeline: Pipeline, needed: set[Array], block: Block) -> None:
         super().__init__(block)
-        self.pipeline, self.block, self.needed = pipeline, block, _needed(pipeline)
+        self.pipeline, self.block, self.needed = pipeline, block, needed
         self.arrays: dict[Array, SSAValue] = {}
 
     def write(self) -> None:
@@ -87,7 +102,7 @@ class _Writer(Placer):
         with self.inside(block):
             for axis, argument in zip(stage.axes, block.args, strict=True):
                 self.bind(axis, argument)
-                ops.name_after(argument, axis.data.label)
+                labels.name_counter(argument, axis.data.label)
             self.add(image.YieldOp(self.value(first.value)))
         self.define(stage, self.add(image.StageOp(stage.label, stage.element, extents, block)).results[0])
         for update in updates:
@@ -105,7 +120,7 @@ class _Writer(Placer):
         for loop in loops:
             start, stop, step = self.values([loop.args[0], loop.args[1] + 1, ONE])
             counter = self.add(image.RangeOp(start, stop, step)).results[0]
-            ops.name_after(counter, loop.data.label)
+            labels.name_counter(counter, loop.data.label)
             self.bind(loop, counter)
 
     def write_repeat(self, repeat: Repeat) -> None:

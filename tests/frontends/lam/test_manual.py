@@ -32,8 +32,7 @@ def test_example(program, text, kind, shown):
             program(text)
         assert str(caught.value) == shown.rstrip()
     else:
-        with pytest.warns(UserWarning, match="automatic schedule"):
-            program(text)
+        program(text)
 
 
 @pytest.mark.parametrize(("expression", "shown"), VALUES)

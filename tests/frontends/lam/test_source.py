@@ -1,4 +1,4 @@
-"""Imports, signatures and schedules."""
+"""Imports and signatures."""
 
 import os
 
@@ -99,18 +99,3 @@ def test_signature(build):
 def test_a_fixed_size_is_a_constant(build):
     signature = facts.signature(build(GENERIC, types={"T": Element.u8}, sizes={"H": 9}))
     assert (signature.sizes, signature.outputs[0].extents) == (("W",), (4, "W"))
-
-
-def test_schedules_give_one_warning(build):
-    text = f"""
-    const K = 2
-    {USES_K}
-    schedule p for cpu {{
-      estimate(H=1080)
-      for j in range(K) {{ g(j).update(0).reorder(x, y) }}
-    }}
-    schedule p for gpu {{ out.gpu_tile(x, y, xo, yo, xi, yi, 8, 8) }}
-    """
-    with pytest.warns(UserWarning, match="automatic schedule is used") as caught:
-        build(text)
-    assert len(caught) == 1

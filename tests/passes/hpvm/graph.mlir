@@ -41,7 +41,7 @@ func.func private @twice(%n: i64) -> !row {
 // GRAPH:         hpvm.node "both" calls "twice" on "cpu"
 // GRAPH-NEXT:      hpvm.node "a" calls "ramp" on "cpu"
 // GRAPH-NEXT:        image.stage "r"
-// GRAPH:           hpvm.node "a#2" calls "ramp" on "cpu"
+// GRAPH:           hpvm.node "a_2" calls "ramp" on "cpu"
 // GRAPH:         hpvm.node "calls" on "cpu" (%{{.*}} = %[[COUNTS]] :
 // GRAPH-NEXT:      image.update
 // GRAPH:         hpvm.repeat
@@ -52,7 +52,7 @@ func.func private @twice(%n: i64) -> !row {
 // FLAT-NOT:      hpvm.node
 // FLAT:          %counts = image.stage "counts"
 // FLAT:          image.stage "both.a.r" (%{{.*}}) in [%n]
-// FLAT:          image.stage "both.a#2.r"
+// FLAT:          image.stage "both.a_2.r"
 // FLAT:          %[[UPDATED:.*]] = image.update %counts
 // FLAT:          hpvm.repeat %round to %n while %go (%state = %[[UPDATED]] :
 // FLAT-NEXT:       image.stage "step.r"

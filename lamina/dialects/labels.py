@@ -1,0 +1,43 @@
+"""The names of stages and loops, every one of which can be written in a schedule.
+
+A stage's label is a path of names and family members, such as `smooth.g(2).table`: first the calls that it is inside,
+then its own name, then the part that a rewrite made of it.
+"""
+
+import re
+from collections.abc import Container
+from itertools import count
+
+from xdsl.ir import SSAValue
+
+NARROWED = "narrowed"  # `f.narrowed` is an updated stage `f`, converted to its declared type
+OWN_STAGES = ("status", "scalar")  # labels that start with these belong to the compiler
+
+
+def numbered(label: str, number: int) -> str:
+    """The label of the second, third, ... of that name: `out.table_2`, `g_2(5)`."""
+    return label if number == 1 else re.sub(r"(\([^(]*\))?$", rf"_{number}\g<0>", label, count=1)
+
+
+def distinct(label: str, taken: Container[str]) -> str:
+    return next(found for number in count(1) if (found := numbered(label, number)) not in taken)
+
+
+def owners(label: str) -> list[str]:
+    """The label and the paths that it starts with, longest first."""
+    return [label, *(label[: dot.start()] for dot in reversed(list(re.finditer(r"\.", label))))]
+
+
+def default_axes(rank: int) -> list[str]:
+    """For a copy of an array whose axes have no names."""
+    return ["x"] if rank == 1 else ["y", "x", "c"][:rank] if rank <= 3 else [f"i{axis}" for axis in range(rank)]
+
+
+def name_counter(counter: SSAValue, name: str) -> None:
+    """xDSL takes a final `_1` for a suffix of its own and drops it, so a dot guards it."""
+    counter.name_hint = f"{name}." if re.search(r"_\d+$", name) else name
+
+
+def counter_name(counter: SSAValue) -> str:
+    name = (counter.name_hint or "").removesuffix(".")
+    return name if name.isidentifier() else "i"
