@@ -21,5 +21,10 @@ class Target(NamedTuple):
         return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
 
     @property
+    def gathers_quickly(self) -> bool:
+        """Intel's from Sapphire Rapids on. Microcode makes the instruction slow on earlier ones, and on AMD's."""
+        return self.has("avx512fp16")
+
+    @property
     def has_fma(self) -> bool:
         return self.has("fma") or self.triple.startswith(("aarch64", "arm64"))

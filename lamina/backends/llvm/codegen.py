@@ -75,7 +75,9 @@ def _optimized(module: ModuleOp) -> tuple[Any, Any]:
         codemodel="small",
     )
     bits = 8 * target.vector_bytes
-    attributes = f'nounwind "tune-cpu"="{target.cpu}" "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
+    widths = f'"prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
+    # LLVM would spill registers to unaligned slots, and one that crosses a page makes a loop three times as slow.
+    attributes = f'nounwind alignstack={target.vector_bytes} "tune-cpu"="{target.cpu}" {widths}'
     text = emit(module, attributes)
     _check_intrinsics(text, target)
     parsed = _parse(f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n{text}')

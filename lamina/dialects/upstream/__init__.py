@@ -14,6 +14,7 @@ with `ExactParser` and `ExactPrinter`. Flags and `operandSegmentSizes` fill them
 | `vector.shuffle` | v1, v2 | `mask`: `array<i64: ...>` |
 | `vector.extract`, `.insert` | (value,) vector, (position) | `static_position`: `array<i64: N>`, or `DYNAMIC_INDEX` |
 | `vector.gather` | memref, offset, indices, mask, pass-through | |
+| `vector.scatter` | memref, offset, indices, mask, value | |
 | `vector.maskedload` | memref, offset, mask, pass-through | |
 | `vector.maskedstore` | memref, offset, mask, value | |
 | `vector.reduction` | vector | `kind`: `combining_kind("add")` |

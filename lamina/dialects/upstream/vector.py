@@ -1,4 +1,4 @@
-"""`vector`: xDSL's, with `step` and `gather`."""
+"""`vector`: xDSL's, with `step`, `gather` and `scatter`."""
 
 from typing import ClassVar, cast
 
@@ -15,7 +15,7 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.traits import MemoryReadEffect, Pure
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
 from lamina.dialects.upstream.defining import element_of, extended, lanes_of, require, require_kind, with_element
 
@@ -55,12 +55,37 @@ class GatherOp(IRDLOperation):
     )
 
     def verify_(self) -> None:
-        type, source = self.result.type, cast(MemRefType, self.memref.type)
-        require(element_of(type) == source.element_type, f"lanes of the elements of {source}", type)
-        require(len(self.offsets) == source.get_num_dims(), "an offset for each axis", len(self.offsets))
-        require(self.mask.type == with_element(type, i1), "a mask with an `i1` for each lane", self.mask.type)
-        require(lanes_of(self.indices.type) == lanes_of(type), "an index for each lane", self.indices.type)
-        require_kind(self.indices.type, ("integer", "index"))
+        _verify_lanes(self, self.result.type)
 
 
-Vector = extended(vector.Vector, [StepOp, GatherOp])
+@irdl_op_definition
+class ScatterOp(IRDLOperation):
+    """Stores each lane of `mask` at `memref[offset + indices[lane]]`."""
+
+    name = "vector.scatter"
+
+    memref = operand_def(MemRefType)
+    offsets = var_operand_def(IndexType)
+    indices = operand_def(VectorType)
+    mask = operand_def(VectorType)
+    value = operand_def(VectorType)
+    traits = traits_def(MemoryWriteEffect())
+    assembly_format = (
+        "$memref `[` $offsets `]` ` ` `[` $indices `]` `,` $mask `,` $value attr-dict `:` "
+        "type($memref) `,` type($indices) `,` type($mask) `,` type($value)"
+    )
+
+    def verify_(self) -> None:
+        _verify_lanes(self, self.value.type)
+
+
+def _verify_lanes(op: GatherOp | ScatterOp, type: Attribute) -> None:
+    source = cast(MemRefType, op.memref.type)
+    require(element_of(type) == source.element_type, f"lanes of the elements of {source}", type)
+    require(len(op.offsets) == source.get_num_dims(), "an offset for each axis", len(op.offsets))
+    require(op.mask.type == with_element(type, i1), "a mask with an `i1` for each lane", op.mask.type)
+    require(lanes_of(op.indices.type) == lanes_of(type), "an index for each lane", op.indices.type)
+    require_kind(op.indices.type, ("integer", "index"))
+
+
+Vector = extended(vector.Vector, [StepOp, GatherOp, ScatterOp])

@@ -164,6 +164,9 @@ class FunctionBuilder:
         type = VectorType(element_of(a.type), [len(mask)])
         return self.emit("shufflevector", (a, b), type, mask=DenseArrayBase.from_list(i32, mask))
 
+    def lane(self, vector: SSAValue, position: Operand) -> SSAValue:
+        return self.emit("extractelement", (vector, self.value(position)), element_of(vector.type))
+
     # Memory
 
     def stack_slot(self, type: Attribute, count: int = 1, alignment: int = WORD_BYTES) -> SSAValue:

@@ -10,13 +10,14 @@ from lamina.dialects import facts
 from lamina.dialects.upstream.llvm import POINTER
 from lamina.dialects.upstream.memref import GlobalOp
 from lamina.errors import Error, diagnostic
-from lamina.passes.llvm import control, elementwise, lanes, memory, slots
+from lamina.passes.llvm import control, elementwise, gathers, lanes, memory, slots
 from lamina.passes.llvm.builder import FunctionBuilder
 from lamina.passes.llvm.function import STATUS, Function, Program, converted, symbol, unsupported
+from lamina.passes.llvm.pieces import find_pieces
 from lamina.scalars import F32, F64
 from lamina.signature import Signature
 
-_RULES = elementwise.RULES | lanes.RULES | memory.RULES | control.RULES
+_RULES = elementwise.RULES | lanes.RULES | memory.RULES | gathers.RULES | control.RULES
 
 
 class ConvertToLlvmPass(ModulePass):
@@ -29,9 +30,10 @@ class ConvertToLlvmPass(ModulePass):
     name = "convert-to-llvm"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        signature, program = facts.signature(op), Program(_RULES)
+        signature = facts.signature(op)
         types = _entry_types(signature)
         entry = _find_entry(op, signature.name, types)
+        program = Program(_RULES, facts.target(op), find_pieces(op))
         for definition in op.ops:
             if isinstance(definition, GlobalOp):
                 name = symbol(definition.sym_name.data)

@@ -28,6 +28,8 @@ from lamina.dialects.upstream.llvm import POINTER
 from lamina.errors import Error, diagnostic
 from lamina.passes.llvm.builder import FunctionBuilder, ModuleBuilder
 from lamina.passes.llvm.outline_parallel import NOALIAS
+from lamina.passes.llvm.pieces import Piece
+from lamina.target import Target
 
 STATUS = i32
 
@@ -66,6 +68,8 @@ class Program:
     """What the conversions of a module's functions share."""
 
     rules: Mapping[str, Rule]
+    target: Target
+    pieces: Mapping[Operation, Piece]
     module: ModuleBuilder = field(default_factory=ModuleBuilder)
     errors: dict[str, int] = field(default_factory=dict[str, int])
 

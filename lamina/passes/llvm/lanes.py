@@ -7,7 +7,7 @@ from xdsl.dialects import vector
 from xdsl.dialects.builtin import DenseArrayBase, DenseIntOrFPElementsAttr, IntegerType, VectorType
 from xdsl.ir import Operation, SSAValue
 
-from lamina.dialects.upstream.defining import element_of, kind_of, lanes_of
+from lamina.dialects.upstream.defining import kind_of, lanes_of
 from lamina.passes.llvm.function import Function, Rule, result_type, unsupported
 
 _UNUSED_LANE = -1
@@ -29,10 +29,6 @@ def _length(value: SSAValue) -> int:
 
 def _lanes(function: Function, value: SSAValue, mask: list[int] | range) -> SSAValue:
     return function.shuffle(value, function.poison(value.type), list(mask))
-
-
-def _lane(function: Function, value: SSAValue, position: SSAValue) -> SSAValue:
-    return function.emit("extractelement", (value, position), element_of(value.type))
 
 
 def _broadcast(function: Function, op: Operation, value: SSAValue) -> SSAValue:
@@ -69,7 +65,7 @@ def _position(function: Function, op: Operation, dynamic: tuple[SSAValue, ...]) 
 
 
 def _extract(function: Function, op: Operation, value: SSAValue, *dynamic: SSAValue) -> SSAValue:
-    return _lane(function, value, _position(function, op, dynamic))
+    return function.lane(value, _position(function, op, dynamic))
 
 
 def _insert(function: Function, op: Operation, lane: SSAValue, value: SSAValue, *dynamic: SSAValue) -> SSAValue:
@@ -97,9 +93,9 @@ def _reduction(function: Function, op: vector.ReductionOp, value: SSAValue, *ini
         while (length := _length(value)) > 1:
             half = length // 2
             if length % 2:
-                rest.append(_lane(function, value, function.constant(length - 1)))
+                rest.append(function.lane(value, length - 1))
             value = combined(_lanes(function, value, range(half)), _lanes(function, value, range(half, 2 * half)))
-        total = _lane(function, value, function.constant(0))
+        total = function.lane(value, 0)
     return reduce(combined, rest, total)
 
 

@@ -80,20 +80,6 @@ def _masked_store(
     function.call_void("llvm.masked.store", value, function.offset(base, index, _element(op.operands[0])), mask)
 
 
-def _gather(
-    function: Function,
-    op: Operation,
-    base: SSAValue,
-    start: SSAValue,
-    lanes: SSAValue,
-    mask: SSAValue,
-    others: SSAValue,
-) -> SSAValue:
-    element = _element(op.operands[0])
-    addresses = function.offset(function.offset(base, start, element), lanes, element)
-    return function.call("llvm.masked.gather", [addresses, mask, others], others.type)
-
-
 RULES: dict[str, Rule] = {
     "memref.alloc": _alloc,
     "memref.dealloc": _dealloc,
@@ -105,5 +91,4 @@ RULES: dict[str, Rule] = {
     "vector.store": _store,
     "vector.maskedload": _masked_load,
     "vector.maskedstore": _masked_store,
-    "vector.gather": _gather,
 }

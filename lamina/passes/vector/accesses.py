@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from xdsl.ir import Operation, SSAValue
 
 from lamina.analysis.expr import terms_of
+from lamina.passes import ops
 from lamina.passes.lifting import Lifter
 
 _MAX_STRIDE = 8
-_MAX_NEIGHBOURS = 8
+_TRANSPOSED_BITS = 128
 
 
 @dataclass(eq=False)
@@ -35,11 +36,10 @@ class Run:
 
 def find_runs(
     accesses: Sequence[Operation], counter: SSAValue, varying: set[SSAValue], lift: Lifter
-) -> tuple[dict[Operation, Run], dict[Operation, Run]]:
-    """The accesses with a small constant stride, but for stores that would leave gaps; and the scattered neighbours.
+) -> dict[Operation, Run]:
+    """The accesses with a small constant stride, but for stores that would leave gaps.
 
-    Those are loads that each lane makes side by side, wherever that is. Their run is laid out as if the lanes' pieces
-    had been put end to end.
+    Where each lane has enough neighbours to fill a short vector, a transpose of those is cheaper than a run.
     """
     stored = {op.operands[-2] for op in accesses if op.name == "memref.store"}
     alike: dict[tuple[int, object], dict[Operation, int]] = defaultdict(dict)
@@ -47,20 +47,16 @@ def find_runs(
         terms, offset = terms_of(lift(op.operands[-1]))
         stride, memref = terms.get(lift(counter), 0), op.operands[-2]
         others = (leaf for term in terms if term is not lift(counter) for leaf in term.free)
-        if abs(stride) > _MAX_STRIDE or any(lift.sources[leaf] in varying for leaf in others):
-            stride = 0
-        alone = op if op.results and memref in stored else None  # a store may come between
-        alike[stride, (op.name, op.parent, memref, frozenset(terms.items()), alone)][op] = offset
-    strided: dict[Operation, Run] = {}
-    scattered: dict[Operation, Run] = {}
-    for (stride, _), offsets in alike.items():
-        for near in _windows(offsets, abs(stride) or _MAX_NEIGHBOURS):
-            run = Run(stride or max(near.values()) - min(near.values()) + 1, near)
-            if stride:
-                strided.update((op, run) for op in near if op.results or run.is_dense)
-            else:
-                scattered.update((op, run) for op in near if op.results and run.stride > 1)
-    return strided, scattered
+        if 0 < abs(stride) <= _MAX_STRIDE and not any(lift.sources[leaf] in varying for leaf in others):
+            alone = op if op.results and memref in stored else None  # a store may come between
+            alike[stride, (op.name, op.parent, memref, frozenset(terms.items()), alone)][op] = offset
+    runs = [Run(stride, near) for (stride, _), offsets in alike.items() for near in _windows(offsets, abs(stride))]
+    return {
+        op: run
+        for run in runs
+        for op in run.offsets
+        if (op.results or run.is_dense) and len(run.offsets) * ops.bits_of(op.operands[-2]) < _TRANSPOSED_BITS
+    }
 
 
 def _windows(offsets: dict[Operation, int], width: int) -> list[dict[Operation, int]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.dialects.builtin import DenseArrayBase, StringAttr, i64
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of
@@ -70,10 +70,6 @@ class Cursor:
     def pick(self, vector: SSAValue, lanes: Iterable[int]) -> SSAValue:
         mask = list(lanes)
         return vector if mask == list(range(ops.lanes_of(vector) or 0)) else self.shuffle(vector, vector, mask)
-
-    def extract(self, vector: SSAValue, lane: int) -> SSAValue:
-        position = DenseArrayBase.from_list(i64, [lane])
-        return self.make("vector.extract", [vector], ops.element_of(vector), static_position=position)
 
     def concatenate(self, vectors: Sequence[SSAValue]) -> SSAValue:
         if len(vectors) == 1:

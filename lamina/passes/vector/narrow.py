@@ -4,11 +4,11 @@ from collections import ChainMap
 from collections.abc import Iterable
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, i1, i64
+from xdsl.dialects.builtin import ModuleOp, i1
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from lamina.analysis.expr import Expr, const, linear, postorder, terms_of, with_args
+from lamina.analysis.expr import Expr, const, postorder, terms_of, with_args
 from lamina.analysis.ranges import FULL, Range, hull, narrowest
 from lamina.dialects import facts
 from lamina.passes import ops
@@ -67,29 +67,16 @@ class _Narrowing:
         self.demands: dict[Expr, int] = {}
         for op, position in uses:
             root = reduced[self.lift(op.operands[position])]
-            if op.name == "vector.gather" and position == 2:
-                root = self.without_uniform_terms(op, root)
             self.roots.setdefault(op, {})[position] = root
             self.demand([root], self.root_bits(op, position, root))
         self.widths: dict[Expr, int] = {}
         for expr in reversed(list(postorder(self.demands))):
             self.choose_width(expr)
 
-    def without_uniform_terms(self, gather: Operation, index: Expr) -> Expr:
-        """Moves what all lanes of a gather's index share into its scalar offset."""
-        (terms, offset), at = terms_of(index), Cursor(gather)
-        base = at.offset(gather.operands[1], offset)
-        for term, coefficient in list(terms.items()):
-            source = self.lift.sources.get(term)
-            if source and isinstance(source.owner, Operation) and source.owner.name == "vector.broadcast":
-                scaled = at.make("arith.muli", [source.owner.operands[0], at.constant(coefficient, i64)])
-                base = at.make("arith.addi", [base, at.make("arith.index_cast", [scaled], ops.INDEX)])
-                del terms[term]
-        gather.operands[1] = base
-        return linear(terms.items())
-
     def root_bits(self, op: Operation, position: int, root: Expr) -> int:
-        if op.name == "arith.sitofp" or (op.name == "vector.gather" and position == 2):
+        if op.name in ("vector.gather", "vector.scatter") and position == 2:
+            return next(bits for bits in (16, 32, 64) if root.range.within(FULL[Element[f"i{bits}"]]))
+        if op.name == "arith.sitofp":
             return 32 if root.range.within(FULL[Element.i32]) else 64
         return ops.bits_of(op.operands[position])
 

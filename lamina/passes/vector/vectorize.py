@@ -18,13 +18,15 @@ from lamina.passes.vector.accesses import Run, find_runs
 from lamina.passes.vector.cursor import Cursor
 
 _ACCESSES = ("memref.load", "memref.store")
+_MAX_SPLIT_DEPTH = 8  # of sums and products in an address
 
 
 class VectorizePass(ModulePass):
     """Takes `scf.for` loops marked `lamina.vectorize`, and leaves loops over vectors of the same element types.
 
     It trusts the mark for independence. Strided accesses that share a stretch of memory become one wide access and
-    shuffles. Inner loops must have the same bounds in every lane, and an `scf.if` must be free of effects.
+    shuffles, and any others gathers and scatters. Inner loops must have the same bounds in every lane, and an `scf.if`
+    must be free of effects.
     """
 
     name = "vectorize"
@@ -49,7 +51,7 @@ class _Vectorizer:
             elif not self.varying.isdisjoint(op.operands):
                 self.varying.update(op.results)
         accesses = [op for op in inner if op.name in _ACCESSES and op.operands[-1] in self.varying]
-        self.runs, self.neighbours = find_runs(accesses, self.body.args[0], self.varying, lift)
+        self.runs = find_runs(accesses, self.body.args[0], self.varying, lift)
 
         # Address arithmetic is needed only for lane 0, and most other values only as vectors.
         self.in_lane_zero: set[SSAValue] = {op.operands[-1] for op in self.runs}
@@ -62,23 +64,26 @@ class _Vectorizer:
         self.scalars: dict[SSAValue, SSAValue] = {}
         self.vectors: ChainMap[SSAValue | Run, SSAValue] = ChainMap()
         self.at = Cursor(loop)
+        self.steps = self.at.constant(range(self.lanes), i64, self.lanes)
+        facts.put(ops.owner(self.steps), facts.RANGE, (0, self.lanes - 1))
 
     def scalar(self, value: SSAValue) -> SSAValue:
         return self.scalars.get(value, value)
+
+    def wide_scalar(self, value: SSAValue) -> SSAValue:
+        scalar = self.scalar(value)
+        return self.at.make("arith.index_cast", [scalar], i64) if value.type == ops.INDEX else scalar
 
     def vector_type(self, value: SSAValue) -> Attribute:
         return ops.shaped(i64 if value.type == ops.INDEX else value.type, self.lanes)
 
     def vector(self, value: SSAValue) -> SSAValue:
         if value not in self.vectors:
-            scalar = self.scalar(value)
-            if (number := constant_of(scalar)) is not None:
-                self.vectors[value] = self.at.constant(
-                    number, i64 if value.type == ops.INDEX else value.type, self.lanes
-                )
+            if (number := constant_of(self.scalar(value))) is not None:
+                made = self.at.constant(number, i64 if value.type == ops.INDEX else value.type, self.lanes)
             else:
-                scalar = self.at.make("arith.index_cast", [scalar], i64) if value.type == ops.INDEX else scalar
-                self.vectors[value] = self.at.make("vector.broadcast", [scalar], self.vector_type(value))
+                made = self.at.make("vector.broadcast", [self.wide_scalar(value)], self.vector_type(value))
+            self.vectors[value] = made
         return self.vectors[value]
 
     def replace_loop(self) -> None:
@@ -89,11 +94,8 @@ class _Vectorizer:
         if last:
             self.scalars[counter] = self.at.make("arith.minsi", [block.args[0], last])
         if counter in self.in_all_lanes:
-            first = self.at.make("arith.index_cast", [self.scalars[counter]], i64)
-            firsts = self.at.make("vector.broadcast", [first], self.vector_type(first))
-            self.vectors[counter] = self.at.make(
-                "arith.addi", [firsts, self.at.constant(range(self.lanes), i64, self.lanes)]
-            )
+            firsts = self.at.make("vector.broadcast", [self.wide_scalar(counter)], self.steps.type)
+            self.vectors[counter] = self.at.make("arith.addi", [firsts, self.steps])
             facts.put(ops.owner(self.vectors[counter]), facts.RANGE, self.lift(counter).range[:2])
         self.widen_block(self.body)
         new = outside.add(ops.with_blocks("scf.for", operands, [value.type for value in operands[3:]], block))
@@ -179,27 +181,41 @@ class _Vectorizer:
 
     def load(self, op: Operation) -> SSAValue:
         memref, index = op.operands
-        if (run := self.runs.get(op) or self.neighbours.get(op)) is None:
-            every, nothing = self.at.constant(1, i1, self.lanes), self.at.constant(0, op.results[0].type, self.lanes)
-            origin = self.at.constant(0, ops.INDEX)
-            return self.at.make("vector.gather", [memref, origin, self.vector(index), every, nothing])
-        positions = run.positions(op, self.lanes)
-        if run not in self.vectors and op in self.runs:
+        if (run := self.runs.get(op)) is None:
+            nothing = self.at.constant(0, op.results[0].type, self.lanes)
+            return self.at.make("vector.gather", [memref, *self.scattered(index), nothing])
+        if run not in self.vectors:
             self.vectors[run] = self.at.load(memref, self.start_of(run, op), run.length(self.lanes))
-        elif run not in self.vectors:
-            starts = (self.at.offset(start, -positions[0]) for start in self.lane_indices(index))
-            self.vectors[run] = self.at.concatenate([self.at.load(memref, start, run.stride) for start in starts])
-        return self.at.pick(self.vectors[run], positions)
+        return self.at.pick(self.vectors[run], run.positions(op, self.lanes))
 
-    def lane_indices(self, index: SSAValue) -> list[SSAValue]:
-        lanes = (self.at.extract(self.vector(index), lane) for lane in range(self.lanes))
-        return [self.at.make("arith.index_cast", [lane], ops.INDEX) for lane in lanes]
+    def scattered(self, index: SSAValue) -> list[SSAValue]:
+        """The offset, the indices and the mask of a gather or a scatter."""
+        shared, own = self.split(index, _MAX_SPLIT_DEPTH)
+        return [self.at.make("arith.index_cast", [shared], ops.INDEX), own, self.at.constant(1, i1, self.lanes)]
+
+    def split(self, value: SSAValue, depth: int) -> tuple[SSAValue, SSAValue]:
+        """An integer as a scalar that all lanes share plus a vector, which neighbours have in common."""
+        at, op = self.at, value.owner
+        if value is self.body.args[0]:
+            return self.wide_scalar(value), self.steps
+        if value not in self.varying:
+            return self.wide_scalar(value), at.constant(0, i64, self.lanes)
+        if depth and isinstance(op, Operation) and facts.RANGE not in op.attributes:
+            if op.name == "arith.index_cast" and ops.bits_of(op.operands[0]) == 64:
+                return self.split(op.operands[0], depth)
+            if op.name in ("arith.addi", "arith.subi"):
+                a, b = (self.split(operand, depth - 1) for operand in op.operands)
+                return at.make(op.name, [a[0], b[0]]), at.make(op.name, [a[1], b[1]])
+            if op.name == "arith.muli" and not self.varying.issuperset(op.operands):
+                factor, rest = sorted(op.operands, key=self.varying.__contains__)
+                a, b = self.split(rest, depth - 1), (self.wide_scalar(factor), self.vector(factor))
+                return at.make(op.name, [a[0], b[0]]), at.make(op.name, [a[1], b[1]])
+        return at.constant(0, i64), self.vector(value)
 
     def store(self, op: Operation) -> None:
         value, memref, index = op.operands
         if (run := self.runs.get(op)) is None:
-            for lane, at in enumerate(self.lane_indices(index)):
-                self.at.add(ops.create("memref.store", [self.at.extract(self.vector(value), lane), memref, at]))
+            self.at.add(ops.create("vector.scatter", [memref, *self.scattered(index), self.vector(value)]))
         elif op is next(reversed(run.offsets)):
             stacked = self.at.concatenate([self.vector(store.operands[0]) for store in run.offsets])
             positions = [position for store in run.offsets for position in run.positions(store, self.lanes)]

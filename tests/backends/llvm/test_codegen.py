@@ -274,3 +274,23 @@ def test_masked_lanes_touch_no_memory(type, target):
     a, out = np.arange(6).astype(DTYPES[type]), np.full(32, 9, DTYPES[type])
     Compiled(body, target, a=type, out=type)(a, out, n=5)
     assert out.tolist() == [5, 4, 3, 2, 1, 0, 1, 2, 3, 4] + [9] * 22
+
+
+@pytest.mark.parametrize("lanes", [3, 8, 32])
+@pytest.mark.parametrize("type", ["i8", "i16", "f32", "i64"])
+def test_neighbouring_scatters_leave_gaps_alone_and_come_before_a_load(type, lanes):
+    memref, vector, indices, mask = f"memref<?x{type}>", *(f"vector<{lanes}x{t}>" for t in (type, "i32", "i1"))
+    starts, offsets = [24 * lane for lane in reversed(range(lanes))], [*range(19), 21, 1]
+    body = f"%at = arith.constant dense<{starts}> : {indices}\n%on = arith.constant dense<true> : {mask}"
+    for k, offset in enumerate(offsets):
+        source = "%out" if k == len(offsets) - 1 else "%a"
+        body += f"""
+            %to{k} = arith.constant {offset} : index
+            %v{k} = vector.load {source}[%to{k}] : {memref}, {vector}
+            vector.scatter %out[%to{k}] [%at], %on, %v{k} : {memref}, {indices}, {mask}, {vector}"""
+    a, out = np.arange(64).astype(DTYPES[type]), np.full(24 * lanes, 99, DTYPES[type])
+    wanted = out.copy()
+    for k, offset in enumerate(offsets):
+        wanted[np.add(starts, offset)] = (wanted if k == len(offsets) - 1 else a)[offset : offset + lanes].copy()
+    Compiled(body, a=type, out=type)(a, out)
+    np.testing.assert_array_equal(out, wanted)

@@ -79,6 +79,7 @@ func.func @memory(%n: index, %i: vector<4xi32>, %mask: vector<4xi1>, %ok: i1) {
   %v = vector.load %a[%n] {lamina.note} : memref<?xf32>, vector<4xf32>
   // CHECK: vector.gather %{{.*}}[%{{.*}}] [%{{.*}}], %{{.*}} into vector<4xf32>
   %g = vector.gather %a[%n] [%i], %mask, %v : memref<?xf32>, vector<4xi32>, vector<4xi1>, vector<4xf32> into vector<4xf32>
+  vector.scatter %a[%n] [%i], %mask, %g : memref<?xf32>, vector<4xi32>, vector<4xi1>, vector<4xf32>
   %m = vector.maskedload %a[%n], %mask, %g : memref<?xf32>, vector<4xi1>, vector<4xf32> into vector<4xf32>
   vector.maskedstore %a[%n], %mask, %m : memref<?xf32>, vector<4xi1>, vector<4xf32>
   vector.store %m, %a[%n] : memref<?xf32>, vector<4xf32>

@@ -10,6 +10,7 @@
 // BACK: @lamina_entry
 module attributes {
   lamina.errors = ["stale"],
+  lamina.target = {triple = "x86_64-linux-gnu", cpu = "haswell", features = "avx2", scalar = false},
   lamina.signature = {
     name = "gamma", sizes = ["N"], outputs = [],
     parameters = [{name = "a", element = "f32", extents = ["N"]}, {name = "k", element = "f32", extents = []}]

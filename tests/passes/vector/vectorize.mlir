@@ -41,11 +41,11 @@ func.func @pairs_share_one_load_and_one_store(%a: memref<?xi8>, %out: memref<?xi
 
 // -----
 
-// A load with gaps ends at its last element. A store with gaps goes lane by lane, and leaves them alone.
+// A load with gaps ends at its last element. A store with gaps is a scatter, which leaves them alone.
 // CHECK-LABEL: @gaps
 // CHECK: vector.load %a{{.*}} vector<7xi8>
 // CHECK-NOT: vector.store
-// CHECK-COUNT-4: memref.store
+// CHECK: vector.scatter %out
 func.func @gaps(%a: memref<?xi8>, %out: memref<?xi8>, %lo: index, %hi: index) {
   %one = arith.constant 1 : index
   scf.for %i = %lo to %hi step %one {
@@ -73,6 +73,23 @@ func.func @sum_of_lookups(%keys: memref<?xi64>, %table: memref<?xf32>, %lo: inde
     scf.yield %next : f32
   } {lamina.vectorize = 4, lamina.reduction = "add"}
   func.return %total : f32
+}
+
+// -----
+
+// What all lanes share goes into the offset.
+// CHECK-LABEL: @down_a_column
+// CHECK: %[[STEPS:.*]] = arith.constant {{.*}}dense<[0, 1, 2, 3]>
+// CHECK: %[[ROWS:.*]] = arith.muli %[[STEPS]]
+// CHECK: vector.gather %a[%{{.*}}] [%[[ROWS]]]
+func.func @down_a_column(%a: memref<?xf32>, %out: memref<?xf32>, %stride: index, %lo: index, %hi: index) {
+  %one = arith.constant 1 : index
+  scf.for %i = %lo to %hi step %one {
+    %at = arith.muli %i, %stride : index
+    %v = memref.load %a[%at] : memref<?xf32>
+    memref.store %v, %out[%i] : memref<?xf32>
+  } {lamina.vectorize = 4}
+  func.return
 }
 
 // -----

@@ -25,7 +25,7 @@ def table_lookup(gather: Operation, target: Target) -> SSAValue | None:
     entries, bits = cast(MemRefType, table.type).get_shape()[0], ops.bits_of(result)
     if entries <= 0 or not fills_registers(result) or not constant_of(mask) or not loop or loop.name != "scf.for":
         return None
-    if any(use.operation.name.endswith("store") and loop.is_ancestor(use.operation) for use in table.uses):
+    if any(not use.operation.results and loop.is_ancestor(use.operation) for use in table.uses):
         return None
     register = min(bytes_of(result), target.vector_bytes)
     two_sources = target.has("avx512vbmi" if bits == 8 else "avx512bw")

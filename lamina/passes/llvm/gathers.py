@@ -1,0 +1,142 @@
+"""Converts gathers and scatters: lane by lane, a piece of neighbours at a time, with transposes in registers.
+
+That beats the instructions for them on most processors, even for single elements.
+"""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from lamina.dialects.upstream.defining import bits_of, element_of, lanes_of
+from lamina.passes import ops
+from lamina.passes.llvm.function import Function, Rule
+from lamina.passes.llvm.pieces import MAX_PIECE_BYTES
+
+_WORD_BITS = 64
+
+
+def _gather(
+    function: Function, op: Operation, base: SSAValue, start: SSAValue, indices: SSAValue, mask: SSAValue, old: SSAValue
+) -> SSAValue:
+    element, piece = element_of(old.type), function.program.pieces.get(op)
+    origin = function.offset(base, start, element)
+    if not piece or (piece.length == 1 and bits_of(element) >= 32 and function.program.target.gathers_quickly):
+        return function.call("llvm.masked.gather", [function.offset(origin, indices, element), mask, old], old.type)
+    position = piece.positions[op]
+    if not piece.values:
+        addresses = _addresses(function, function.offset(origin, -position, element), indices, element)
+        piece.values.update(enumerate(_load_pieces(function, addresses, element, piece.length)))
+    return piece.values[position]
+
+
+def _scatter(
+    function: Function, op: Operation, base: SSAValue, start: SSAValue, indices: SSAValue, mask: SSAValue, new: SSAValue
+) -> None:
+    element, piece = element_of(new.type), function.program.pieces.get(op)
+    origin = function.offset(base, start, element)
+    if not piece:
+        function.call_void("llvm.masked.scatter", new, function.offset(origin, indices, element), mask)
+        return
+    piece.values[piece.positions[op]] = new
+    if op is next(reversed(piece.positions)):
+        addresses = _addresses(function, function.offset(origin, -piece.positions[op], element), indices, element)
+        _store_pieces(function, addresses, [piece.values[position] for position in range(piece.length)])
+
+
+def _addresses(function: Function, origin: SSAValue, indices: SSAValue, element: Attribute) -> list[SSAValue]:
+    """Narrow indices leave their register a word at a time, which is quicker than singly or through memory."""
+    bits, lanes = bits_of(indices.type), lanes_of(indices.type) or 0
+    together = _WORD_BITS // bits if bits in (16, 32) and lanes * bits % _WORD_BITS == 0 else 1
+    words = _as(function, indices, ops.integer(bits * together))
+    scalars: list[SSAValue] = []
+    for word in (function.lane(words, lane) for lane in range(lanes // together)):
+        if together == 1:
+            scalars.append(word)
+        else:
+            raised = (function.binary("shl", word, _WORD_BITS - bits * (k + 1)) for k in range(together))
+            scalars += (function.binary("ashr", high, _WORD_BITS - bits) for high in raised)
+    return [function.offset(origin, scalar, element) for scalar in scalars]
+
+
+def _load_pieces(function: Function, addresses: Sequence[SSAValue], element: Attribute, length: int) -> list[SSAValue]:
+    """A vector for each element of the pieces.
+
+    Elements that would not fill a register are about to be widened, so they are moved as words and then shifted out.
+    """
+    bits, lanes = bits_of(element), len(addresses)
+    is_widened = lanes * bits < 8 * function.program.target.vector_bytes
+    together = min(length, max(32 // bits, 1)) if is_widened else 1
+    unit, count = ops.integer(bits * together) if together > 1 else element, length // together
+    registers = [_loaded(function, [addresses[k] for k in some], unit, count) for some in _dealt(lanes, count, unit)]
+    for _ in range(_group(lanes, unit).bit_length() - 1 if count > 1 else 0):
+        registers = _zipped(function, registers)
+    if together == 1:
+        return registers
+    shifted = (function.binary("lshr", words, bits * k) for words in registers for k in range(together))
+    narrowed = (function.cast("trunc", words, ops.shaped(ops.integer(bits), lanes)) for words in shifted)
+    return [_as(function, vector, element) for vector in narrowed]
+
+
+def _store_pieces(function: Function, addresses: Sequence[SSAValue], registers: list[SSAValue]) -> None:
+    element, length = element_of(registers[0].type), len(registers)
+    for _ in range(length.bit_length() - 1):
+        registers = _zipped(function, registers)
+    places = {
+        lane: (register, place)
+        for register, some in zip(registers, _dealt(len(addresses), length, element), strict=True)
+        for place, lane in enumerate(some)
+    }
+    for lane, address in enumerate(addresses):
+        register, place = places[lane]
+        if length * bits_of(element) > _WORD_BITS:
+            function.store(function.shuffle(register, register, range(place * length, (place + 1) * length)), address)
+        else:
+            function.store(function.lane(_as(function, register, _word(element, length)), place), address)
+
+
+def _loaded(function: Function, addresses: Sequence[SSAValue], unit: Attribute, count: int) -> SSAValue:
+    """So many units from each address, end to end."""
+    if count * bits_of(unit) > _WORD_BITS:
+        parts = [function.load(address, ops.shaped(unit, count)) for address in addresses]
+        while len(parts) > 1:
+            both = range(2 * (lanes_of(parts[0].type) or 0))
+            parts = [function.shuffle(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0]
+    word = _word(unit, count)
+    words = function.poison(ops.shaped(word, len(addresses)))
+    for lane, address in enumerate(addresses):
+        operands = (words, function.load(address, word), function.constant(lane))
+        words = function.emit("insertelement", operands, words.type)
+    return _as(function, words, unit)
+
+
+def _word(unit: Attribute, count: int) -> Attribute:
+    return unit if count == 1 else ops.integer(count * bits_of(unit))
+
+
+def _as(function: Function, vector: SSAValue, element: Attribute) -> SSAValue:
+    type = ops.shaped(element, (lanes_of(vector.type) or 0) * bits_of(vector.type) // bits_of(element))
+    return vector if type == vector.type else function.cast("bitcast", vector, type)
+
+
+def _group(lanes: int, unit: Attribute) -> int:
+    """How many lanes a transpose mixes: shuffles are cheap within 16 bytes."""
+    return min(lanes, 8 * MAX_PIECE_BYTES // bits_of(unit))
+
+
+def _dealt(lanes: int, registers: int, unit: Attribute) -> list[list[int]]:
+    """The lanes whose pieces each register holds, on the side of a transpose that faces memory."""
+    group = _group(lanes, unit)
+    return [[lane for lane in range(lanes) if lane % group * registers // group == k] for k in range(registers)]
+
+
+def _zipped(function: Function, registers: Sequence[SSAValue]) -> list[SSAValue]:
+    """A perfect shuffle of each group across the registers. Repeating it transposes them."""
+    lanes, half = lanes_of(registers[0].type) or 0, len(registers) // 2
+    group = _group(lanes, element_of(registers[0].type))
+    low = [lane // group * group + lane % group // 2 + lane % 2 * lanes for lane in range(lanes)]
+    masks = (low, [lane + group // 2 for lane in low])
+    return [function.shuffle(a, b, mask) for a, b in zip(registers, registers[half:], strict=False) for mask in masks]
+
+
+RULES: dict[str, Rule] = {"vector.gather": _gather, "vector.scatter": _scatter}

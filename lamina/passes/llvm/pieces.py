@@ -1,0 +1,71 @@
+"""Finds the gathers, and the scatters, that each lane can serve with one access because they are neighbours."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from lamina.analysis.expr import terms_of
+from lamina.dialects.upstream.defining import constant_of
+from lamina.passes import ops
+from lamina.passes.lifting import Lifter
+
+MAX_PIECE_BYTES = 16
+_SCATTERED = ("vector.gather", "vector.scatter")
+
+
+@dataclass(eq=False)
+class Piece:
+    """A power of two of neighbouring elements in each lane. `values` has a vector for each, once it is converted."""
+
+    length: int
+    positions: dict[Operation, int]  # in program order
+    values: dict[int, SSAValue] = field(default_factory=dict[int, SSAValue])
+
+
+def find_pieces(root: Operation) -> dict[Operation, Piece]:
+    """The piece of each gather and scatter that has all its lanes on."""
+    blocks = dict.fromkeys(op.parent for op in root.walk() if op.name in _SCATTERED)
+    families = (family for block in blocks if block for family in _families(block))
+    return {op: piece for family in families for piece in _cut(family) for op in piece.positions}
+
+
+def _families(block: Block) -> Iterator[dict[Operation, int]]:
+    """Accesses whose offsets differ by constants, and which no other access to their array keeps apart."""
+    lift, open = Lifter(), dict[SSAValue, dict[tuple[object, ...], dict[Operation, int]]]()
+    for op in block.ops:
+        key, offset = None, 0
+        if op.name in _SCATTERED and constant_of(op.operands[3]) and ops.bits_of(op.operands[0]) >= 8:
+            terms, offset = terms_of(lift(op.operands[1]))
+            key = (op.name, op.operands[2], frozenset(terms.items()))
+        for inner in op.walk():
+            may_write = not inner.name.endswith(("load", "gather"))
+            for families in (open[operand] for operand in inner.operands if operand in open):
+                for other in [k for k in families if k != key and (may_write or k[0] == "vector.scatter")]:
+                    yield families.pop(other)
+        if key:
+            open.setdefault(op.operands[0], {}).setdefault(key, {})[op] = offset
+    for families in open.values():
+        yield from families.values()
+
+
+def _cut(offsets: dict[Operation, int]) -> Iterator[Piece]:
+    """A gather's piece may have gaps and overlap another, but stays between the family's ends. A scatter's is full."""
+    first, left = next(iter(offsets)), sorted(set(offsets.values()))
+    lanes, size = ops.lanes_of(first.operands[2]) or 0, ops.bits_of(first.operands[0]) // 8
+    lowest, highest = left[0], left[-1]
+    longest = min(MAX_PIECE_BYTES // size, lanes) if lanes.bit_count() == 1 else 1
+    while left:
+        near = [offset for offset in left if offset < left[0] + longest]
+        if first.results:
+            length = min(1 << (near[-1] - near[0]).bit_length(), _power_below(highest - lowest + 1))
+        else:
+            length = _power_below(sum(offset == near[0] + k for k, offset in enumerate(near)))
+        start = min(near[0], highest - length + 1)
+        taken = [offset for offset in near if offset < start + length]
+        yield Piece(length, {op: offset - start for op, offset in offsets.items() if offset in taken})
+        left = left[len(taken) :]
+
+
+def _power_below(number: int) -> int:
+    return 1 << number.bit_length() - 1
