@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from lamina.analysis.algebra import most_points, replace, rewrite
 from lamina.analysis.bounds import Box, Footprints, Interval, restricted, whole
 from lamina.analysis.expr import ONE, Expr, const, index, loads_in, postorder, symbol
+from lamina.analysis.reciprocals import split_reciprocal
 from lamina.analysis.stages import Definition, Pipeline, Stage, control_of, walk
 from lamina.scalars import I64, MATH_FUNCTIONS
 
@@ -15,6 +16,8 @@ SHORT_LOOP = 4  # a loop of at most this many rounds, such as one over channels,
 LONG_LOOP = 16  # a loop of more rounds than this is taken for one over rows or columns
 JAMMED_ROWS = 8
 STORING = 3  # what a store and its loop cost, in vector instructions
+GATHER = 12
+_ROW_LOOKUP = 3  # of a row of a table, which fills a vector
 _ROUNDS_FROM_DATA = 8  # the guess for a loop whose bounds are loaded
 
 _FREE = ("const", "symbol", "index", "variable", "assume")
@@ -59,13 +62,18 @@ def arithmetic(roots: Iterable[Expr], varying: frozenset[Expr] | None = None) ->
         if expr.op == "reduce":
             return math.prod(map(rounds, expr.args[2:])) * (1 + arithmetic(expr.args[:2]))
         if expr.op == "load":
-            return 12 if any(i.arrays and varies(i) for i in expr.args) else 1
+            keys = [i for i in expr.args if i.arrays and varies(i)]
+            along = expr.args[-1] if keys else expr
+            is_row = along.op == "index" and varies(along) and not any(along in key.free for key in keys)
+            return 1 if not keys else _ROW_LOOKUP if is_row else GATHER
         if expr.op == "sum":
             return len(expr.args) - 1 + sum(abs(c) != 1 for c in set(expr.data[0])) + bool(expr.data[1])
         if expr.op in ("floordiv", "mod"):
             by_constant = expr.type is I64 and expr.args[1].is_constant
             is_cheap = by_constant and (expr.args[1].data.bit_count() == 1 or expr.args[0].range.magnitude < 2**16)
             return 2 if is_cheap else 8 if by_constant else 20
+        if expr.op == "div" and _is_by_products(*expr.args):
+            return 2
         return 0 if expr.op in _FREE else _COSTS.get(expr.op, 1)
 
     def is_border_test(expr: Expr) -> bool:
@@ -73,6 +81,14 @@ def arithmetic(roots: Iterable[Expr], varying: frozenset[Expr] | None = None) ->
         return test.op in ("lt", "le", "and") and not test.arrays
 
     return sum(own(expr) for expr in postorder(roots, operands) if varies(expr) and not is_border_test(expr))
+
+
+def _is_by_products(dividend: Expr, divisor: Expr) -> bool:
+    if not divisor.is_constant:
+        return False
+    is_integer = dividend.op == "to_f32" and dividend.args[0].type is I64
+    is_power_of_two = abs(math.frexp(divisor.data)[0]) == 0.5
+    return is_power_of_two or (is_integer and bool(split_reciprocal(divisor.data, dividend.args[0].range)))
 
 
 def long_loops(typical: Definition) -> list[int]:

@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 
 from lamina.dialects import facts
 from lamina.passes.affine.expand_math import ExpandMathPass
+from lamina.passes.affine.expand_quotients import ExpandQuotientsPass
 from lamina.passes.affine.lower import LowerAffinePass
 from lamina.passes.hpvm.from_image import ImageToHpvmPass
 from lamina.passes.hpvm.merge_nodes import MergeNodesPass
@@ -19,8 +20,11 @@ from lamina.passes.image.fuse import FusePass
 from lamina.passes.image.inline import InlinePass
 from lamina.passes.image.inline_rows import InlineRowsPass
 from lamina.passes.image.lowering.to_affine import ImageToAffinePass
+from lamina.passes.image.pad_borders import PadBordersPass
 from lamina.passes.image.parallelize import ParallelizePass
 from lamina.passes.image.separate_windows import SeparateWindowsPass
+from lamina.passes.image.sink_axes import SinkAxesPass
+from lamina.passes.image.split_cells import SplitCellsPass
 from lamina.passes.image.split_reductions import SplitReductionsPass
 from lamina.passes.image.split_scatters import SplitScattersPass
 from lamina.passes.image.tabulate import TabulatePass
@@ -54,16 +58,19 @@ _REWRITES = [
     InlinePass,
     TabulatePass,
     InlinePass,  # what is now only a lookup may no longer be worth storing
+    SinkAxesPass,
+    PadBordersPass,
     CountKeysPass,
     InlineRowsPass,
     SplitReductionsPass,
     SplitScattersPass,
+    SplitCellsPass,
 ]
 _SCHEDULING = [ChooseLanesPass, ParallelizePass, FusePass, TilePass]
 _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
     "hpvm": [ImageToHpvmPass],
     "affine": [MergeNodesPass, CheckReadsPass, *_REWRITES, *_SCHEDULING, ImageToAffinePass],
-    "vector": [ExpandMathPass, LowerAffinePass, VectorizePass, NarrowLanesPass],
+    "vector": [ExpandMathPass, LowerAffinePass, ExpandQuotientsPass, VectorizePass, NarrowLanesPass],
     "llvm": [SelectInstructionsPass, OutlineParallelPass, ConvertToLlvmPass],
 }
 

@@ -1,19 +1,22 @@
 """Decides which stages are stored, and puts the others' expressions in the place of their loads."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from lamina.analysis.algebra import rebuilt, replace
 from lamina.analysis.bounds import Footprints, restricted
-from lamina.analysis.cost import SHORT_LOOP, STORING, Typical, arithmetic, rounds, volume
+from lamina.analysis.cost import GATHER, SHORT_LOOP, STORING, Typical, arithmetic, rounds, volume
 from lamina.analysis.expr import Array, Expr, loads_in, postorder
-from lamina.analysis.stages import Pipeline, Stage, control_of, walk
+from lamina.analysis.stages import Pipeline, Stage, Step, control_of, walk
 from lamina.passes.image.outlining import sites
 from lamina.passes.image.writer import PipelinePass
 
 _MAX_WASTE = 4  # no stage is stored if its box is this many times what is read of it
 _SMALL_BOX = 1024
+_TRAFFIC = 10  # in instructions: what it costs to write a point to memory, and not to a line buffer, and read it back
+_CACHED_POINTS = 1 << 17
 _MAX_GROWTH = 1000  # in instructions: what the copies of an inlined stage may add to the code
 
 
@@ -43,10 +46,13 @@ def _choose(pipeline: Pipeline) -> set[Array]:
     """
     typical, footprints, inlined = Typical(pipeline), Footprints(), set[Array]()
     hosts: dict[Expr, Sequence[Expr]] = {}  # for each read, the loops of the definition that it ends up in
+    groups: dict[Array, set[Step]] = defaultdict(set)  # for each array, the steps whose loops are likely to read it
 
-    def note(reads: Sequence[Expr], loops: Sequence[Expr]) -> None:
+    def note(reads: Sequence[Expr], loops: Sequence[Expr], readers: set[Step]) -> None:
         footprints.add(reads := typical.in_loops(reads))
         hosts.update(dict.fromkeys(reads, typical.in_loops(loops)))
+        for read in (read for read in reads if read.op == "load"):
+            groups[read.data] |= readers
 
     @cache
     def count(loop: Expr) -> int:
@@ -60,31 +66,42 @@ def _choose(pipeline: Pipeline) -> set[Array]:
 
     for stage, _ in reversed(list(walk(pipeline.steps))):
         if not isinstance(stage, Stage):
-            note(loads_in(control_of(stage)), ())
+            note(loads_in(control_of(stage)), (), {stage})
             continue
         box, reads = footprints.box(stage), footprints.loads[stage]
-        if box is None or _is_cheaper_inline(stage, volume(typical.box(stage, box)), list(map(evaluations, reads))):
+        readers, counts = groups[stage], {read: evaluations(read) for read in reads}
+        if box is None or _is_cheaper_inline(stage, volume(typical.box(stage, box)), counts, len(readers) > 1):
             inlined.add(stage)
             inner = stage.definitions[0].loads
             for read in reads:
-                note(_at(stage, inner, read), hosts[read])
+                note(_at(stage, inner, read), hosts[read], readers)
         else:
+            group: set[Step] = {stage} if stage.is_whole or len(readers) > 1 else readers
             for definition in stage.definitions:
                 exprs = restricted([*definition.loops, *definition.loads], stage.axes, box)
-                note(exprs[len(definition.loops) :], exprs[: len(definition.loops)])
+                note(exprs[len(definition.loops) :], exprs[: len(definition.loops)], group)
     return inlined
 
 
-def _is_cheaper_inline(stage: Stage, points: int, evaluations: Sequence[int]) -> bool:
+def _is_cheaper_inline(stage: Stage, points: int, evaluations: Mapping[Expr, int], is_shared: bool) -> bool:
+    """A stage that several groups share cannot be fused into any, so storing it means a round trip to memory."""
     if stage.is_whole:
         return False
-    value, total = stage.definitions[0].value, sum(evaluations)
+    value, total = stage.definitions[0].value, sum(evaluations.values())
     if points > _MAX_WASTE * max(total, _SMALL_BOX):
         return True
     cost = arithmetic([value], frozenset(stage.axes))
     if (len(evaluations) - 1) * cost > _MAX_GROWTH or any(expr.op == "reduce" for expr in postorder([value])):
         return False
-    return total * (cost - 1) <= points * (cost + STORING)
+    gathers = sum(count * _added_gathers(stage, read) for read, count in evaluations.items())
+    traffic = _TRAFFIC if is_shared and points > _CACHED_POINTS else 0
+    return total * (cost - 1) + gathers * GATHER <= points * (cost + STORING + traffic)
+
+
+def _added_gathers(stage: Stage, read: Expr) -> int:
+    """A read at a loaded index is one gather. Inlined, it makes one of each load that moves along that axis."""
+    keyed = {axis for axis, i in zip(stage.axes, read.args, strict=True) if i.arrays}
+    return max(sum(not inner.free.isdisjoint(keyed) for inner in stage.definitions[0].loads) - 1, 0) if keyed else 0
 
 
 def expanded(roots: Sequence[Expr], inlined: set[Array]) -> list[Expr]:

@@ -1,9 +1,10 @@
 """Replaces costly functions of one small integer by tables that are filled once a call."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from lamina.analysis.algebra import rebuilt, replace
-from lamina.analysis.cost import arithmetic
+from lamina.analysis.algebra import clamp, rebuilt, replace
+from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP, arithmetic, rounds, typical_definitions
 from lamina.analysis.expr import Expr, const, load, postorder
 from lamina.analysis.keys import deciding_keys, entries
 from lamina.analysis.ranges import narrowest
@@ -13,49 +14,65 @@ from lamina.passes.image.writer import PipelinePass
 from lamina.scalars import I64
 
 _BYTE_LOOKUP = 14  # in vector instructions: a table of at most 256 bytes is looked up by shuffles
+_ROW_LOOKUP = 14  # a key fetches a whole vector, unless the short axis ends up outside the rows
 _GATHER = 40
 
 
 class TabulatePass(PipelinePass):
-    """f(key) -> table[key], where `key` is a loaded integer with a small range and nothing else in `f` varies."""
+    """f(key) -> table[key], where `key` is a loaded integer with a small range and nothing else in `f` varies.
+
+    f(key, k) -> table[key, k], where `k` is a short axis of about a vector's length, on which the key does not depend.
+    """
 
     name = "image-tabulate"
 
     def rewrite(self, pipeline: Pipeline) -> None:
+        typical = typical_definitions(pipeline)
         for site in sites(pipeline):
-            if site.loops:
-                site.transform(lambda exprs, site=site: _tabulated(exprs, site))
+            if site.definition and site.loops:
+                counts = zip(site.loops, map(rounds, typical[site.definition].loops), strict=True)
+                short = [loop for loop, count in counts if SHORT_LOOP < count <= LONG_LOOP and not site.number]
+                site.transform(_Tables(site, short[:1]).tabulated)
 
 
-def _tabulated(roots: Sequence[Expr], site: Site) -> list[Expr]:
-    keys = deciding_keys(roots, site.rounds, site.step)
-    tables: dict[Expr, tuple[Stage, Expr]] = {}
+@dataclass
+class _Tables:
+    site: Site
+    short: Sequence[Expr]  # the loop along a table's rows, if there is one
 
-    def operands(expr: Expr) -> Sequence[Expr]:
-        if candidates := keys.get(expr, frozenset[Expr]()) - {expr}:
-            key = min(candidates, key=lambda k: (max(entries(k), 256), k.height, k.key))
-            if table := _table(expr, key, site):
-                tables[expr] = table, key
-                return [key]
-        return expr.args
+    def tabulated(self, roots: Sequence[Expr]) -> list[Expr]:
+        keys = deciding_keys(roots, self.site.rounds.union(self.short), self.site.step)
+        tables: dict[Expr, tuple[Stage, Expr]] = {}
 
-    new: dict[Expr, Expr] = {}
-    for expr in postorder(roots, operands):
-        if expr in tables:
-            table, key = tables[expr]
-            new[expr] = load(table, [new[key] - key.range.lo])
-        else:
-            new[expr] = rebuilt(expr, [new[arg] for arg in expr.args])
-    return [new[root] for root in roots]
+        def operands(expr: Expr) -> Sequence[Expr]:
+            if candidates := [key for key in keys.get(expr, ()) if key is not expr and key.free.isdisjoint(self.short)]:
+                key = min(candidates, key=lambda k: (max(entries(k), 256), k.height, k.key))
+                if table := self.table(expr, key):
+                    tables[expr] = table, key
+                    return [key]
+            return expr.args
 
+        new: dict[Expr, Expr] = {}
+        for expr in postorder(roots, operands):
+            if expr in tables:
+                table, key = tables[expr]
+                new[expr] = load(table, [new[key] - key.range.lo, *(k for k in self.short if k in expr.free)])
+            else:
+                new[expr] = rebuilt(expr, [new[arg] for arg in expr.args])
+        return [new[root] for root in roots]
 
-def _table(expr: Expr, key: Expr, site: Site) -> Stage | None:
-    extents = [const(entries(key))]
-    (axis,) = new_axes(["key"], extents)
-    value = reclamped(replace([expr], {key: axis + key.range.lo})[0])
-    in_bytes = expr.type is I64 and narrowest(expr.range).dtype.itemsize == 1 and entries(key) <= 256
-    if arithmetic([value], frozenset([axis])) < (_BYTE_LOOKUP if in_bytes else _GATHER):
-        return None
-    table = new_stage(f"{site.label}.table", [axis], value, extents)
-    site.insert(table)
-    return table
+    def table(self, expr: Expr, key: Expr) -> Stage | None:
+        """One with rows has no extents: like any such stage, it is computed over what is read of it."""
+        along = [k for k in self.short if k in expr.free]
+        in_bytes = expr.type is I64 and narrowest(expr.range).dtype.itemsize == 1 and entries(key) <= 256
+        varying = expr.free - self.site.rounds
+        saved = arithmetic([expr], varying) - arithmetic([key], varying)
+        if saved < (_ROW_LOOKUP if along else _BYTE_LOOKUP if in_bytes else _GATHER):
+            return None
+        extents = None if along else [const(entries(key))]
+        axes = new_axes(["key", *(k.data.label for k in along)], extents)
+        at = clamp(axes[0], 0, entries(key) - 1) + key.range.lo
+        value = reclamped(replace([expr], dict(zip([key, *along], [at, *axes[1:]], strict=True)))[0])
+        table = new_stage(f"{self.site.label}.table", axes, value, extents)
+        self.site.insert(table)
+        return table

@@ -1,0 +1,84 @@
+"""Splits scatters onto a coarser grid into that grid's cells, which are independent."""
+
+import math
+from typing import NamedTuple
+
+from lamina.analysis.algebra import ceildiv, floordiv, maximum, minimum, replace
+from lamina.analysis.bounds import is_modest
+from lamina.analysis.cost import LONG_LOOP, rounds, typical_definitions
+from lamina.analysis.expr import ZERO, Expr, const, index, terms_of
+from lamina.analysis.stages import Definition, Pipeline, Stage, independent_loops, is_rectangular
+from lamina.passes.image.writer import PipelinePass
+
+_WORTH_SPLITTING = 1 << 15  # rounds
+_MAX_SIZE = 1 << 16
+
+
+class SplitCellsPass(PipelinePass):
+    """f[y // n, ...] += t for y -> f[cell, ...] += t for cell, for y in that cell.
+
+    Threads can then share out the cells, and each element still gets its updates in the same order. In the innermost
+    loop, successive updates go to different cells, so that none waits for the last.
+    """
+
+    name = "image-split-cells"
+
+    def rewrite(self, pipeline: Pipeline) -> None:
+        updates = [(stage, number) for stage in pipeline.stages for number in range(1, len(stage.definitions))]
+        typical = typical_definitions(pipeline) if updates else {}
+        for stage, number in updates:
+            update = stage.definitions[number]
+            counts = [rounds(loop) for loop in typical[update].loops]
+            long = [i for i, count in enumerate(counts) if count > LONG_LOOP]
+            if not long or math.prod(counts) < _WORTH_SPLITTING or set(long) & set(independent_loops(stage, update)):
+                continue
+            if long[1:] and (columns := _cells(stage, update, long[-1])):
+                update = _interleaved(update, long[-1], columns)
+            if rows := _cells(stage, update, long[0]):
+                update = _outermost(update, long[0], rows)
+            stage.definitions[number] = update
+
+
+class _Cells(NamedTuple):
+    """An index that is `(counter + shift) // size`."""
+
+    index: Expr
+    shift: int
+    size: int
+
+
+def _cells(stage: Stage, update: Definition, loop: int) -> _Cells | None:
+    """An index of the store that divides the loop's counter, and that each read of the stage has too."""
+    counter, reads = update.loops[loop], [read for read in update.loads if read.data is stage]
+    is_plain = is_modest(counter) and not counter.arrays and is_rectangular(update, loop)
+    if not is_plain or any(stage in other.arrays for other in update.loops):
+        return None
+    for axis, i in enumerate(update.indices):
+        whole = terms_of(i)[1]
+        if (quotient := i - whole).op == "floordiv" and all(read.args[axis] is i for read in reads):
+            shift, size = quotient.args[0] - counter, quotient.args[1]
+            if shift.is_constant and size.is_constant and 1 < size.data <= _MAX_SIZE:
+                return _Cells(i, shift.data + whole * size.data, size.data)
+    return None
+
+
+def _outermost(update: Definition, loop: int, cells: _Cells) -> Definition:
+    """With a loop over the cells around all the others."""
+    counter = update.loops[loop]
+    (lo, hi), label = counter.args, counter.data.label
+    cell = index(f"{label}_cell", *(floordiv(end + cells.shift, cells.size) for end in (lo, hi)))
+    start = cell * cells.size - cells.shift
+    update = update.with_exprs(replace(update.exprs, {cells.index: cell}))
+    within = update.over(loop, maximum(start, lo), minimum(start + cells.size - 1, hi))
+    return Definition((cell, *within.loops), within.indices, within.value)
+
+
+def _interleaved(update: Definition, loop: int, cells: _Cells) -> Definition:
+    """With the loop in two: over the places within a cell, and inside that over the cells."""
+    counter = update.loops[loop]
+    (lo, hi), label = counter.args, counter.data.label
+    phase = index(f"{label}_phase", ZERO, const(cells.size - 1))
+    offset = phase - cells.shift
+    cell = index(f"{label}_cell", ceildiv(lo - offset, cells.size), floordiv(hi - offset, cells.size))
+    *indices, value = replace([*update.indices, update.value], {cells.index: cell, counter: cell * cells.size + offset})
+    return Definition((*update.loops[:loop], phase, cell, *update.loops[loop + 1 :]), tuple(indices), value)

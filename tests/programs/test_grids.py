@@ -1,0 +1,68 @@
+"""Programs that scatter onto a coarse grid, or slice a volume by data, against NumPy."""
+
+import numpy as np
+import pytest
+
+import lamina
+from tests.programs.guard_pages import call_guarded
+
+SIZES = [(0, 0), (1, 1), (3, 40), (37, 5), (260, 203)]
+
+
+def test_a_scatter_split_into_cells_keeps_the_order_of_its_updates():
+    program = lamina.compile("""pipeline p(a: u8[H, W]) -> (f: i64[H // 3 + 2, W // 5 + 3, 4]) {
+      f[y, x, k] = 1
+      f[(y + 2) // 3, (x + 6) // 5, a[y, x] % 4] = (
+        3 * f[(y + 2) // 3, (x + 6) // 5, a[y, x] % 4] + a[y, x]) % 1009 for y in range(H) for x in range(1, W)
+    }""")
+    for height, width in SIZES:
+        a = np.random.default_rng(0).integers(0, 256, (height, width), np.uint8)
+        wanted = np.ones((height // 3 + 2, width // 5 + 3, 4), np.int64)
+        for (y, x), value in np.ndenumerate(a[:, 1:]):
+            at = (y + 2) // 3, (x + 7) // 5, value % 4
+            wanted[at] = (3 * wanted[at] + value) % 1009
+        np.testing.assert_array_equal(call_guarded(program, {"a": a}, [wanted], "end")[0], wanted)
+
+
+def test_a_padded_border_reaches_any_distance_and_leaves_other_reads_alone():
+    program = lamina.compile("""pipeline p(a: u8[N], far: i32) -> (near: i64[256], beyond: i64[256], half: i64[256]) {
+      counts: i64[256] border constant(0)
+      counts[i] = 0
+      counts[a[x]] += 1 for x in range(N)
+      near[i] = counts[i - 1] + 2 * counts[i + 2]
+      beyond[i] = counts[i + far]
+      half[i] = counts[clamp(i - 1, 0, 255)] if i - 1 < 256 else 0
+    }""")
+    a = np.uint8([0, 0, 1, 7, 254, 255, 255, 255])
+    counts, i = np.pad(np.bincount(a), 300), np.arange(256) + 300
+    for far in (-280, -9, 0, 9, 280):
+        near, beyond, half = program(a, far)
+        np.testing.assert_array_equal(near, counts[i - 1] + 2 * counts[i + 2])
+        np.testing.assert_array_equal(beyond, counts[i + far])
+        np.testing.assert_array_equal(half, counts[np.maximum(i - 1, 300)])
+
+
+@pytest.mark.parametrize("depth", [5, 8, 11])
+def test_a_volume_that_is_tabulated_blurred_and_sliced(depth):
+    program = lamina.compile(f"""pipeline p(a: u8[H, W] border clamp) -> (out: f32[H, W]) {{
+      curves[k, y, x] = exp(-abs(a[y, x] - 30 * k) / 50)
+      smooth[k, y, x] = sum(curves[k, 2 * y + j, 2 * x + i] for j in range(2) for i in range(2))
+      step[y, x] = a[y, x] * {depth - 1} // 256
+      out[y, x] = sum(smooth[step[y, x] + d, y // 2, x // 2 + i] * (1 + d) for d in range(2) for i in range(2))
+    }}""")
+    for height, width in SIZES[1:]:
+        a = np.random.default_rng(0).integers(0, 256, (height, width), np.uint8)
+        curves = np.exp(-np.abs(np.pad(a, (0, 4), "edge") - 30 * np.arange(depth)[:, None, None]) / 50)
+        smooth = (curves[:, :-1, :-1] + curves[:, 1:, :-1] + curves[:, :-1, 1:] + curves[:, 1:, 1:])[:, ::2, ::2]
+        (y, x), step = np.indices(a.shape), a.astype(int) * (depth - 1) // 256
+        wanted = sum(smooth[step + d, y // 2, x // 2 + i] * (1 + d) for d in range(2) for i in range(2))
+        (found,) = call_guarded(program, {"a": a}, [wanted.astype(np.float32)], "end")
+        np.testing.assert_allclose(found, wanted, rtol=1e-5)
+
+
+def test_quotients_of_small_integers_are_correctly_rounded(build):
+    program = build("""pipeline p(a: i16[N]) -> (q: f32[N, 4]) {
+      q[x, c] = a[x] / 255 if c == 0 else a[x] / -7 if c == 1 else a[x] / 0.3 if c == 2 else a[x] / 65535
+    }""")
+    a = np.arange(-(2**15), 2**15).astype(np.int16)
+    assert program(a).tobytes() == (a[:, None] / np.float32([255, -7, 0.3, 65535])).tobytes()
