@@ -43,7 +43,7 @@ def load(
     `threads` defaults to the processors that this process may use. `strict_fp` forbids reordering and fusing float
     arithmetic. `sizes` fixes sizes at compile time, as in `{"H": 1080}`.
     """
-    return _program(request_for_file(path, entry, target, strict_fp, sizes), threads)
+    return program_for(request_for_file(path, entry, target, strict_fp, sizes), threads)
 
 
 def compile(
@@ -58,7 +58,9 @@ def compile(
     """Like `load`, for a program's text. Its imports are relative to the working directory."""
     _expect(text, str, "the program's text must be a string")
     text = text.removeprefix("\ufeff")
-    return _program(_request(text, "<string>", bool(re.search(_MLIR, text)), entry, target, strict_fp, sizes), threads)
+    return program_for(
+        _request(text, "<string>", bool(re.search(_MLIR, text)), entry, target, strict_fp, sizes), threads
+    )
 
 
 def request_for_file(
@@ -113,9 +115,12 @@ def _integer(value: Any, what: str, least: int, greatest: int) -> int:
     raise Error(f"{what} must be an integer from {least} to {greatest}, found {value!r}")
 
 
-def _program(request: Request, threads: int | None) -> Program:
-    count = min(default_threads(), MAX_THREADS) if threads is None else _integer(threads, "`threads`", 1, MAX_THREADS)
-    absolute = os.path.abspath(request.path)
+def thread_count(threads: int | None) -> int:
+    return min(default_threads(), MAX_THREADS) if threads is None else _integer(threads, "`threads`", 1, MAX_THREADS)
+
+
+def program_for(request: Request, threads: int | None) -> Program:
+    count, absolute = thread_count(threads), os.path.abspath(request.path)
 
     def specialize(types: dict[str, Element]) -> Kernel:
         # Imports stay relative to the program, even if the working directory has changed since it was loaded.
@@ -132,7 +137,7 @@ def _kernel(request: Request, threads: int) -> Kernel | Template:
 
             return compiler.interpret(request)
         content = _artifact(request).content
-        return content if isinstance(content, Template) else _native_kernel(content, _support_object(), threads)
+        return content if isinstance(content, Template) else native_kernel(content, threads)
 
 
 def _artifact(request: Request) -> Artifact:
@@ -160,8 +165,9 @@ def _support_object() -> bytes:
     return code
 
 
-def _native_kernel(binary: Binary, support: bytes, threads: int) -> Kernel:
+def native_kernel(binary: Binary, threads: int) -> Kernel:
     """Links the code at the first call, since loading LLVM takes longer than all the rest of a cached load."""
+    support = _support_object()
     executable: Executable | None = None
 
     def plan(operands: Sequence[Any], extents: Extents) -> Plan:

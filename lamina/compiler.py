@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from lamina.dialects import facts, registry
 from lamina.dialects.verify import verify
@@ -37,22 +38,25 @@ def _without_collection() -> Generator[None]:
 @_without_collection()
 def build(request: Request) -> Artifact:
     """Object code that this machine can run."""
+    module, imports = read(request)
+    digests = {path: cache.digest(text) for path, text in imports.items()}
+    return Artifact(digests, module if isinstance(module, Template) else binary(module, request.target))
+
+
+@_without_collection()
+def binary(module: ModuleOp, target_name: str) -> Binary:
+    """Lowers the module, from whatever level it is at, to object code that this machine can run."""
     from lamina.backends import llvm
 
-    module, imports = _read(request)
-    digests = {path: cache.digest(text) for path, text in imports.items()}
-    if isinstance(module, Template):
-        return Artifact(digests, module)
-    target = _target(module, request.target)
+    target = _target(module, target_name)
     native.check_runnable(target)
-    _lower(module, "llvm", target)
-    errors = facts.get(module, facts.ERRORS, [])
-    return Artifact(digests, Binary(facts.signature(module), errors, target, llvm.object_code(module)))
+    run_passes(module, passes_for(module, "llvm", target_name))
+    return Binary(facts.signature(module), facts.get(module, facts.ERRORS, []), target, llvm.object_code(module))
 
 
 def interpret(request: Request) -> Kernel | Template:
     """A kernel that runs on the `reference` evaluator."""
-    module, _ = _read(request)
+    module, _ = read(request)
     if isinstance(module, Template):
         return module
     if (level := _level(module)) not in ("image", "hpvm"):
@@ -71,7 +75,7 @@ def emit(request: Request, form: str) -> str:
     goal = form if form in facts.LEVELS else "llvm"
     if facts.LEVELS.index(goal) < facts.LEVELS.index(level := _level(module)):
         raise Error(f"{request.path} is at the `{level}` level already, and cannot be raised to `{goal}`")
-    _lower(module, goal, _target(module, request.target))
+    run_passes(module, passes_for(module, goal, request.target))
     return {"llvm-ir": llvm.llvm_ir, "asm": llvm.assembly}.get(form, text.print_module)(module)
 
 
@@ -81,7 +85,7 @@ def support_object() -> bytes:
     return llvm.support_object()
 
 
-def _read(request: Request) -> tuple[ModuleOp | Template, dict[str, str]]:
+def read(request: Request) -> tuple[ModuleOp | Template, dict[str, str]]:
     """The module, or a template if the request leaves type variables open; and the text of each imported file."""
     if request.is_mlir:
         return _read_mlir(request), {}
@@ -133,9 +137,14 @@ def _target(module: ModuleOp, name: str) -> Target:
     return recorded
 
 
-def _lower(module: ModuleOp, goal: str, target: Target) -> None:
+def passes_for(module: ModuleOp, goal: str, target_name: str) -> list[ModulePass]:
+    return lowering(_level(module), goal, _target(module, target_name))
+
+
+@_without_collection()
+def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
     context, verifies = registry.context(), os.environ.get("LAMINA_VERIFY") == "1"
-    for step in lowering(_level(module), goal, target):
+    for step in steps:
         step.apply(context, module)
         if verifies:
             try:

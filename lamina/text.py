@@ -1,11 +1,14 @@
 """IR as text: a parser whose every failure is a diagnostic at a source line, and a printer that it can read."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from io import StringIO
+from itertools import accumulate
+from operator import itemgetter
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Attribute, AttributeInvT, Operation, Region, SSAValue
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import DiagnosticException, ParseError
@@ -149,3 +152,22 @@ def print_module(module: ModuleOp) -> str:
     stream = StringIO()
     _Printer(stream).print_op(module)
     return stream.getvalue() + "\n"
+
+
+def located_lines(module: ModuleOp) -> list[tuple[str, LocationAttr]]:
+    """What `print_module` prints, each line with the location of the innermost op that it is part of."""
+    stream, starts = StringIO(), [(0, module.location)]
+
+    class Locator(_Printer):
+        def print_op(self, op: Operation) -> None:
+            starts.append((stream.tell(), op.location))
+            super().print_op(op)
+            starts.append((stream.tell() + 1, (op.parent_op() or op).location))
+
+    Locator(stream).print_op(module)
+    lines = stream.getvalue().split("\n")
+    ends = accumulate(len(line) + 1 for line in lines)
+    return [
+        (line, starts[bisect_left(starts, end, key=itemgetter(0)) - 1][1])
+        for line, end in zip(lines, ends, strict=True)
+    ]

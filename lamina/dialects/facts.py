@@ -31,6 +31,7 @@ STRICT_FP = "lamina.strict_fp"  # true: no reordering or fusing of float arithme
 SCHEDULE = "lamina.schedule"  # see `directives.py`; a called function or its node holds its own
 WRITTEN_SCHEDULE = "lamina.written_schedule"  # the user's directives, before any pass consumed or translated them
 ERRORS = "lamina.errors"  # whole diagnostics: `image` ops give an index, and compiled code returns one plus the index
+PROBES = "lamina.probes"  # what the readings of instrumented code mean
 
 # On a loop.
 PARALLEL = "lamina.parallel"  # true: its iterations are independent tasks for the thread pool

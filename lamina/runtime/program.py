@@ -43,6 +43,10 @@ class Program:
             self._kernels[elements] = self._specialize(dict(zip(self._variables, elements, strict=True)))
         return self._kernels[elements]
 
+    def types_for(self, named: Mapping[str, Any]) -> dict[str, Element]:
+        """What these arguments make of each type variable."""
+        return {variable: _element(*deciding, (), named) for variable, deciding in self._variables.items()}
+
     def __repr__(self) -> str:
         if self._only:
             return f"<lamina.Program {arguments.describe_signature(self._only.signature)}>"

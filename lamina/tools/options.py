@@ -1,28 +1,34 @@
 """The options that several commands share, and the program and arguments that they describe."""
 
 import contextlib
+import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from lamina import api
 from lamina.errors import Error, diagnostic
 from lamina.runtime.arguments import count
+from lamina.runtime.artifact import Request
+from lamina.runtime.kernel import Kernel
 from lamina.runtime.program import Program
+from lamina.scalars import Element
 from lamina.tools import files, images
 
 
 def add_compile_options(parser: ArgumentParser, targets: str) -> None:
     parser.add_argument("program", help="a .lam file, or an .mlir file that `lamina compile --emit` printed")
     parser.add_argument("--entry", metavar="NAME", help="the pipeline to use (default: the file's last)")
-    parser.add_argument("--target", default="cpu", help=f"cpu (the default), cpu:scalar, cpu:NAME or {targets}")
+    parser.add_argument("--target", default="cpu", help=f"cpu (the default), cpu:scalar, {targets}")
     parser.add_argument("--strict-fp", action="store_true", help="never reorder or fuse float arithmetic")
     add_assignments(parser, "--size", "fixes a size at compile time, as in H=1080")
+    add_assignments(parser, "--type", "chooses a type variable's element type, as in T=u8")
 
 
-def add_call_options(parser: ArgumentParser) -> None:
-    add_compile_options(parser, "reference")
+def add_call_options(parser: ArgumentParser, targets: str = "cpu:NAME or reference") -> None:
+    add_compile_options(parser, targets)
     add_assignments(parser, "--set", "sets a scalar parameter, as in gamma=1.8")
     parser.add_argument("--threads", type=int, metavar="N", help="(default: one for each usable processor)")
 
@@ -42,15 +48,27 @@ def _assignment(text: str) -> tuple[str, Any]:
     return name, {"true": True, "false": False}.get(value.lower(), value)
 
 
-def load(options: Namespace) -> Program:
-    return api.load(
-        options.program,
-        entry=options.entry,
-        target=options.target,
-        threads=options.threads,
-        strict_fp=options.strict_fp,
-        sizes=dict(options.size),
-    )
+def request(given: Namespace) -> Request:
+    made = api.request_for_file(given.program, given.entry, given.target, given.strict_fp, dict(given.size))
+    for variable, name in given.type:
+        if name not in Element.__members__:
+            raise Error(f"the type `{variable}` must be one of {', '.join(Element.__members__)}, found {name!r}")
+        made.types[variable] = Element[name]
+    return made
+
+
+def load(given: Namespace) -> Program:
+    return api.program_for(request(given), given.threads)
+
+
+def check_apart(output: str, inputs: Iterable[str]) -> None:
+    """Refuses, before any work is done, an output that has no folder or would replace a file that is read."""
+    if any(os.path.realpath(output) == os.path.realpath(path) for path in inputs):
+        raise Error(diagnostic(f"writing {output} would replace the program or an input", help="choose another name"))
+    if not Path(output).parent.is_dir():
+        raise Error(f"cannot write {output}: there is no folder {Path(output).parent}")
+    if os.path.exists(output) and not os.path.isfile(output):
+        raise Error(f"cannot write {output}: it exists, and is not a regular file")
 
 
 def read_arguments(program: Program, paths: Sequence[str], scalars: dict[str, Any]) -> dict[str, Any]:
@@ -69,10 +87,10 @@ def read_arguments(program: Program, paths: Sequence[str], scalars: dict[str, An
     return named
 
 
-def call(program: Program, named: dict[str, Any]) -> tuple[Any, ...]:
+def call(kernel: Kernel, named: dict[str, Any], out: Any = None) -> tuple[Any, ...]:
     """The outputs. Python sees Ctrl-C only between its own steps, so machine code runs on another thread."""
     worker = ThreadPoolExecutor(1)
-    pending = worker.submit(program.kernel_for((), named).call, (), named, None)
+    pending = worker.submit(kernel.call, (), named, out)
     worker.shutdown(wait=False)
     results: Any = pending.result()
     return results if isinstance(results, tuple) else (results,)  # pyright: ignore[reportUnknownVariableType]

@@ -57,7 +57,8 @@ def main(given: Namespace) -> None:
 def _run(program: Program, job: _Job, scalars: dict[str, Any], write: Writer, label: str) -> list[str]:
     """Writes the array outputs, and returns a line for each scalar one."""
     named = options.read_arguments(program, job.inputs, scalars)
-    outputs = program.kernel_for((), named).signature.outputs
+    kernel = program.kernel_for((), named)
+    outputs = kernel.signature.outputs
     arrays = [output.name for output in outputs if output.extents]
     if len(arrays) != len(job.outputs):
         cause = (
@@ -66,7 +67,7 @@ def _run(program: Program, job: _Job, scalars: dict[str, Any], write: Writer, la
         way_out = f"give one -o for each of: {', '.join(arrays)}" if arrays else "its outputs are printed: leave -o out"
         raise Error(diagnostic(cause, help=way_out))
     try:
-        results = dict(zip((output.name for output in outputs), options.call(program, named), strict=True))
+        results = dict(zip((output.name for output in outputs), options.call(kernel, named), strict=True))
     except Error as problem:
         raise Error(f"{label}{problem}") from None
     for name, path in zip(arrays, job.outputs, strict=True):

@@ -7,6 +7,7 @@ from typing import Any
 from llvmlite import binding  # pyright: ignore[reportMissingTypeStubs]
 from xdsl.dialects.builtin import ModuleOp
 
+from lamina.backends.llvm.debug_lines import DebugLines, Listing
 from lamina.backends.llvm.emitter import emit
 from lamina.backends.llvm.support import support_module
 from lamina.backends.llvm.targets import GENERIC_CPU, architecture, check_known
@@ -52,6 +53,12 @@ def assembly(module: ModuleOp) -> str:
     return machine.emit_assembly(optimized)
 
 
+def located_listings(module: ModuleOp) -> tuple[Listing, Listing]:
+    """The same two texts, each line with the location of the op that it came from."""
+    machine, optimized = _optimized(module, debug := DebugLines())
+    return debug.in_llvm_ir(str(optimized)), debug.in_assembly(machine.emit_assembly(optimized))
+
+
 def object_code(module: ModuleOp) -> bytes:
     machine, optimized = _optimized(module)
     return machine.emit_object(optimized)
@@ -63,7 +70,7 @@ def support_object() -> bytes:
     return object_code(support_module(Target(host().triple, GENERIC_CPU, ())))
 
 
-def _optimized(module: ModuleOp) -> tuple[Any, Any]:
+def _optimized(module: ModuleOp, debug: DebugLines | None = None) -> tuple[Any, Any]:
     target = facts.target(module)
     check_known(target)
     # The CPU only tunes, so that the code uses no feature beyond those that the target lists.
@@ -78,7 +85,7 @@ def _optimized(module: ModuleOp) -> tuple[Any, Any]:
     widths = f'"prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
     # LLVM would spill registers to unaligned slots, and one that crosses a page makes a loop three times as slow.
     attributes = f'nounwind alignstack={target.vector_bytes} "tune-cpu"="{target.cpu}" {widths}'
-    text = emit(module, attributes)
+    text = emit(module, attributes, debug)
     _check_intrinsics(text, target)
     parsed = _parse(f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n{text}')
 

@@ -25,6 +25,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from lamina.backends.llvm.debug_lines import DebugLines
 from lamina.dialects.upstream import llvm
 from lamina.dialects.upstream.defining import ComparisonOp, element_of
 from lamina.dialects.upstream.exact import dense_bits
@@ -40,17 +41,17 @@ _NAMED_TYPES: dict[Attribute, str] = {
 _ESCAPES = [f"\\{byte:02X}" for byte in range(256)]
 
 
-def emit(module: ModuleOp, function_attributes: str) -> str:
+def emit(module: ModuleOp, function_attributes: str, debug: DebugLines | None = None) -> str:
     """The module as text, which has not been verified."""
     lines: list[str] = []
     for op in module.ops:
         if isinstance(op, stock.GlobalOp):
             lines.append(_global(op))
         elif isinstance(op, stock.FuncOp):
-            lines += _FunctionText(op).lines() if op.body.blocks else [f"declare {_heading(op, {})}"]
+            lines += _FunctionText(op).lines(debug) if op.body.blocks else [f"declare {_heading(op, {})}"]
         else:
             raise _unsupported(f"`{op.name}`")
-    return "\n".join([*lines, f"attributes #0 = {{ {function_attributes} }}", ""])
+    return "\n".join([*lines, f"attributes #0 = {{ {function_attributes} }}", *(debug.metadata if debug else ()), ""])
 
 
 def _unsupported(what: str) -> Error:
@@ -163,16 +164,17 @@ class _FunctionText:
         self._names[op.results[0]] = text
         return True
 
-    def lines(self) -> list[str]:
+    def lines(self, debug: DebugLines | None) -> list[str]:
         function, names = self._function, self._names
         linkage = "" if function.linkage.linkage.data == "external" else "internal "
-        lines = [f"define {linkage}{_heading(function, names)}{' noinline' if function.no_inline else ''} {{"]
+        marks = f"{' noinline' if function.no_inline else ''}{debug.function() if debug else ''}"
+        lines = [f"define {linkage}{_heading(function, names)}{marks} {{"]
         for position, (block, label) in enumerate(self._labels.items()):
             lines.append(f"{label}:")
             if position:
                 lines += self._phis(block)
             for op in self._instructions[block]:
-                text = self._instruction(op)
+                text = self._instruction(op) + (debug.instruction(op.location) if debug else "")
                 lines.append(f"  {names[op.results[0]]} = {text}" if op.results else f"  {text}")
         return [*lines, "}"]
 

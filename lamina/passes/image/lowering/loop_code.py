@@ -28,7 +28,7 @@ _TIMES = partial(AffineBinaryOpExpr, AffineBinaryOpKind.Mul)
 
 
 @dataclass
-class _OpenLoop:
+class OpenLoop:
     carried: Sequence[SSAValue]
     yields: list[SSAValue] = field(default_factory=list[SSAValue])
     results: Sequence[SSAValue] = ()
@@ -126,7 +126,7 @@ class LoopCode(ScalarCode):
         bounds: Interval | None = None,
         marks: Mapping[str, Any] = {},
         initial: Sequence[SSAValue] = (),
-    ) -> Generator[_OpenLoop]:
+    ) -> Generator[OpenLoop]:
         """Runs the counter over its own bounds, or over others within them. `marks` become the loop's attributes."""
         lo, hi = bounds or counter.args
         lower = self._affine_map(lo.args if lo.op == "max" and self.depth(lo) else [lo])
@@ -137,7 +137,7 @@ class LoopCode(ScalarCode):
         types = [value.type for value in initial]
         block = Block(arg_types=[ops.INDEX, *types])
         ops.name_after(block.args[0], counter.data.label)
-        opened = _OpenLoop(block.args[1:])
+        opened = OpenLoop(block.args[1:])
         with self.inside(block), self.counting(counter, self.make("arith.index_cast", block.args[:1], i64)):
             if upper:
                 self._dimensions[counter] = block.args[0]

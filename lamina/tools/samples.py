@@ -1,0 +1,49 @@
+"""Random arguments, for the commands that measure a program when it is given no files."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lamina.errors import Error, diagnostic
+from lamina.runtime import arguments, extents, memory
+from lamina.scalars import I64, Element, Values
+from lamina.signature import Parameter, Signature
+
+DEFAULT_SIZE = 1024
+
+
+def random_arguments(
+    signature: Signature | None, settings: Mapping[str, Any], default_sizes: Mapping[str, int] = {}
+) -> dict[str, Any]:
+    """A call's arguments by name. `settings` holds scalar parameters and sizes."""
+    if not signature:
+        way_out = "give it input files, or choose each type, as in `--type T=u8`"
+        raise Error(diagnostic("the program's element types come from its inputs", help=way_out))
+    sizes = [Parameter(size, I64, default=default_sizes.get(size, DEFAULT_SIZE)) for size in signature.sizes]
+    settable = (*(parameter for parameter in signature.parameters if not parameter.extents), *sizes)
+    values = arguments.in_order(signature._replace(parameters=settable), (), settings)
+    known = {
+        p.name: p.element.reads_as.dtype.type(arguments.scalar_reader(p)(value))
+        for p, value in zip(settable, values, strict=True)
+    }
+    generator = np.random.default_rng(0)
+    return {
+        p.name: _noise(p.element, extents.shape_of(p, known), generator) if p.extents else known[p.name]
+        for p in signature.parameters
+    }
+
+
+def _noise(element: Element, shape: tuple[int, ...], generator: np.random.Generator) -> Values:
+    """Floats from 0 to 1, or any integers of the type."""
+    noise = memory.allocator(shape, element.dtype)()
+    if element.is_float:
+        noise[...] = generator.random(shape)
+    else:
+        noise[...] = generator.integers(*element.limits, shape, element.dtype, endpoint=True)
+    return noise
+
+
+def describe_call(signature: Signature, named: Mapping[str, Any]) -> str:
+    arrays = (f"{p.name}: {p.element.name}{list(named[p.name].shape)}" for p in signature.parameters if p.extents)
+    return f"{signature.name}({', '.join(arrays)})"
