@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from lamina.analysis.algebra import apply, floordiv, maximum, minimum, replace
-from lamina.analysis.expr import ZERO, Array, Expr, Name, const, index, linear, may_overflow, postorder
+from lamina.analysis.expr import ZERO, Array, Expr, Name, const, index, linear, loads_in, may_overflow, postorder
 from lamina.analysis.stages import Stage, last
+from lamina.scalars import I64
 
 
 class Interval(NamedTuple):
@@ -60,9 +61,23 @@ def interval(expr: Expr, fixed: Fixed = NOTHING_FIXED, given: Mapping[Expr, Inte
             found[e] = _combined(e, parts)
         elif e in given:
             found[e] = given[e]
+        elif e.op == "load" and (clamped := _clamped_entries(e.data)):
+            inner = {read: _by_range(read) for read in loads_in([clamped]) if read.type is I64}  # one table deep
+            found[e] = interval(clamped, given=inner)
         else:
-            found[e] = Interval(e, e) if is_fixed(e) else Interval(const(e.range.lo), const(e.range.hi))
+            found[e] = Interval(e, e) if is_fixed(e) else _by_range(e)
     return found[expr]
+
+
+def _by_range(expr: Expr) -> Interval:
+    return Interval(const(expr.range.lo), const(expr.range.hi))
+
+
+def _clamped_entries(array: Array) -> Expr | None:
+    """The value of a table of clamped indices, which bounds what is loaded from it."""
+    if not isinstance(array, Stage) or array.is_whole or not array.element.is_integer:
+        return None
+    return value if (value := array.definitions[0].value).op in ("min", "max") and len(array.axes) == 1 else None
 
 
 def _combined(expr: Expr, parts: Sequence[Interval]) -> Interval:

@@ -136,7 +136,16 @@ class Typical:
         """With twins for the parameters in the bounds of loops, which later get typical values as the sizes do."""
         if not self.twins:
             return list(exprs)
-        return rewrite(exprs, lambda e: index(e.data, *replace(e.args, self.twins)) if e.op == "index" else e)
+        return rewrite(exprs, self._with_twins)
+
+    def _with_twins(self, expr: Expr) -> Expr:
+        """A parameter that bounds a loop also gets its twin beside that loop's counter, as in `x + i - radius`."""
+        if expr.op == "index":
+            return index(expr.data, *replace(expr.args, self.twins))
+        if expr.op != "load":
+            return expr
+        bounding = set(postorder(expr.free))
+        return replace([expr], {p: twin for p, twin in self.twins.items() if twin in bounding})[0]
 
     def values(self, exprs: Sequence[Expr]) -> list[Expr]:
         return replace(exprs, self.all)

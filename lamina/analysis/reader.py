@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.analysis.algebra import all_of, apply, clamp, floordiv, reduction, select
+from lamina.analysis.cost import TYPICAL_SIZE
 from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, const, index, load, symbol
 from lamina.analysis.ranges import FULL, Range
 from lamina.analysis.reductions import neutral
@@ -107,10 +108,9 @@ class Reader:
             if not isinstance(argument.type, image.ArrayType):
                 value = symbol(parameter.name, parameter.element.reads_as, FULL[parameter.element])
                 pipeline.arguments[argument.index] = self.values[argument] = value
-                likely = parameter.default
-                pipeline.typical[value] = value.like(
-                    (1 if value.type is BOOL else _TYPICAL_SCALAR) if likely is None else likely
-                )
+                is_size = any(parameter.name in output.extents for output in signature.outputs if output.extents[1:])
+                guess = min(TYPICAL_SIZE if is_size else _TYPICAL_SCALAR, value.range.hi)
+                pipeline.typical[value] = value.like(guess if parameter.default is None else parameter.default)
         for argument, name in zip(arguments[len(signature.parameters) :], signature.sizes, strict=True):
             value = symbol(name, Element.i64, Range(0, MAX_EXTENT))
             pipeline.arguments[argument.index] = self.values[argument] = value

@@ -22,14 +22,16 @@ from lamina.passes.image.inline_rows import InlineRowsPass
 from lamina.passes.image.lowering.to_affine import ImageToAffinePass
 from lamina.passes.image.pad_borders import PadBordersPass
 from lamina.passes.image.parallelize import ParallelizePass
-from lamina.passes.image.separate_windows import SeparateWindowsPass
 from lamina.passes.image.sink_axes import SinkAxesPass
 from lamina.passes.image.split_cells import SplitCellsPass
 from lamina.passes.image.split_reductions import SplitReductionsPass
 from lamina.passes.image.split_scatters import SplitScattersPass
 from lamina.passes.image.tabulate import TabulatePass
+from lamina.passes.image.tabulate_axes import TabulateAxesPass
 from lamina.passes.image.tile import TilePass
 from lamina.passes.image.unroll_reductions import UnrollReductionsPass
+from lamina.passes.image.windows.blocks import BlockWindowsPass
+from lamina.passes.image.windows.separate import SeparateWindowsPass
 from lamina.passes.llvm.convert_to_llvm import ConvertToLlvmPass
 from lamina.passes.llvm.outline_parallel import OutlineParallelPass
 from lamina.passes.llvm.select_instructions import SelectInstructionsPass
@@ -54,12 +56,14 @@ class SetTargetPass(ModulePass):
 
 _REWRITES = [
     SeparateWindowsPass,
+    BlockWindowsPass,
     UnrollReductionsPass,
     InlinePass,
     TabulatePass,
     InlinePass,  # what is now only a lookup may no longer be worth storing
     SinkAxesPass,
     PadBordersPass,
+    TabulateAxesPass,
     CountKeysPass,
     InlineRowsPass,
     SplitReductionsPass,

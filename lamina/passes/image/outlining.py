@@ -56,11 +56,12 @@ class Site:
         self.transform(lambda exprs: rewrite(exprs, rule))
 
     def can_outline(self, expr: Expr) -> bool:
+        """Whether it can be shared, in a stage whose extents are those of its indices."""
+        return self.can_share(expr) and all(map(is_modest, expr.free - self.rounds))
+
+    def can_share(self, expr: Expr) -> bool:
         """It must not read the site's own stage, and its indices must span a box that is no larger than they are."""
-        ends = [end for counter in expr.free for end in counter.args]
-        is_box = all(end.free <= self.rounds and not end.arrays for end in ends) and all(
-            map(is_modest, expr.free - self.rounds)
-        )
+        is_box = all(end.free <= self.rounds and not end.arrays for counter in expr.free for end in counter.args)
         return is_box and self.step not in expr.arrays and not isinstance(self.step, Repeat)
 
     def insert(self, stage: Stage) -> "Site":

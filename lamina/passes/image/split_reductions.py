@@ -15,6 +15,7 @@ from lamina.passes.image.writer import PipelinePass
 _FEW_POINTS = 32  # a stage of no more has too few to share among threads
 _MANY_TERMS = 1 << 14
 _BLOCK = 32  # the terms that one accumulator takes in its own precision
+_WINDOW = 128  # a window that is likely to be no longer is summed in blocks of as many, with no change of precision
 _LANES = 8  # about how many accumulators share a block of neighbouring terms
 
 
@@ -34,7 +35,7 @@ class SplitReductionsPass(PipelinePass):
             site.transform(lambda exprs, site=site, counts=counts: _with_partials(exprs, site, counts, typical))
         lanes = 1 if pipeline.target and pipeline.target.scalar else _LANES
         for site in sites(pipeline):
-            site.rewrite(lambda expr, site=site: _in_blocks(expr, site, lanes))
+            site.rewrite(lambda expr, site=site: _in_blocks(expr, site, lanes, typical))
 
 
 def _with_partials(roots: Sequence[Expr], site: Site, counts: dict[Expr, int], typical: Typical) -> list[Expr]:
@@ -64,7 +65,7 @@ def _cut(loop: Expr, size: int, term: Expr) -> tuple[Expr, Expr, Expr]:
     return block, part, replace([term], {loop: part})[0]
 
 
-def _in_blocks(expr: Expr, site: Site, lanes: int) -> Expr:
+def _in_blocks(expr: Expr, site: Site, lanes: int, typical: Typical) -> Expr:
     if expr.op != "reduce" or expr.data != "sum" or not expr.type.is_float or most_points(expr.args[2:]) <= 4 * _BLOCK:
         return expr
     term, _, *outer, inner = expr.args
@@ -73,8 +74,15 @@ def _in_blocks(expr: Expr, site: Site, lanes: int) -> Expr:
     size = _BLOCK if across_lanes else _BLOCK * lanes
     if not is_modest(inner):
         return apply(f"to_{expr.type.name}", reduction("sum", apply("to_f64", term), expr.args[2:]))
+    if across_lanes and not outer and rounds(typical([inner])[0]) <= _WINDOW and _slides(term, inner, site):
+        block, inner, term = _cut(inner, _WINDOW, term)
+        return reduction("sum", reduction("sum", term, [inner]), [block])
     if most_points([inner]) > size:
         block, inner, term = _cut(inner, size, term)
         outer.append(block)
     total = reduction("sum", apply("to_f64", reduction("sum", term, [inner])), outer) if outer else expr
     return apply(f"to_{expr.type.name}", total)
+
+
+def _slides(term: Expr, offset: Expr, site: Site) -> bool:
+    return any(offset in i.free and not i.free.isdisjoint(site.loops) for read in loads_in([term]) for i in read.args)

@@ -1,0 +1,61 @@
+"""Computes what depends on the column alone once a call, rather than once a row."""
+
+from collections.abc import Sequence
+
+from lamina.analysis.algebra import most_points, replace
+from lamina.analysis.cost import LONG_LOOP, long_loops, typical_definitions
+from lamina.analysis.expr import Expr, postorder
+from lamina.analysis.stages import Pipeline
+from lamina.passes.image.outlining import Site, sites
+from lamina.passes.image.writer import PipelinePass
+from lamina.scalars import I64, MATH_FUNCTIONS
+
+_COSTLY = (*MATH_FUNCTIONS, "div", "sqrt", "floor", "ceil", "round")
+
+
+class TabulateAxesPass(PipelinePass):
+    """Stores costly values that an outer loop would compute again and again: the indices and weights of resampling.
+
+    They depend on the column but not the row, or on a reduction's counter but not the column.
+    """
+
+    name = "image-tabulate-axes"
+
+    def rewrite(self, pipeline: Pipeline) -> None:
+        typical = typical_definitions(pipeline)
+        for site in sites(pipeline):
+            if site.definition and (long := [site.loops[i] for i in long_loops(typical[site.definition])]):
+                site.transform(lambda exprs, site=site, long=long: _tabulated(exprs, site, long))
+
+
+def _tabulated(roots: Sequence[Expr], site: Site, long: Sequence[Expr]) -> list[Expr]:
+    column, costly = long[-1], set[Expr]()
+
+    def operands(expr: Expr) -> Sequence[Expr]:
+        """Along a row, the far side of a border is partitioned away, with the remainders that a mirror takes."""
+        is_border = expr.op == "select" and expr.type is I64 and column in expr.free and not expr.args[0].arrays
+        return () if expr.op == "index" else expr.args[:2] if is_border else expr.args
+
+    for expr in postorder(roots, operands):
+        if not costly.isdisjoint(operands(expr)) or (expr.free and _is_costly(expr)):
+            costly.add(expr)
+
+    def is_repeated(expr: Expr) -> bool:
+        inner = expr.free - site.rounds - set(site.loops)
+        if column in expr.free:
+            return len(long) > 1 and expr.free.isdisjoint(long[:-1]) and most_points(inner) <= LONG_LOOP
+        return len(inner) == 1 and len(expr.free.intersection(long)) <= 1
+
+    def is_tabulated(expr: Expr) -> bool:
+        """A sum of indices stays outside, so that reads of neighbours are still seen to be that."""
+        is_offset = expr.op == "sum" and sum(term in costly for term in expr.args) == 1
+        return expr in costly and not is_offset and is_repeated(expr) and site.can_share(expr)
+
+    found = filter(is_tabulated, postorder(roots, lambda e: () if is_tabulated(e) else operands(e)))
+    return replace(roots, {expr: site.outline(expr, "table") for expr in found})
+
+
+def _is_costly(expr: Expr) -> bool:
+    if expr.op in ("floordiv", "mod"):
+        return not expr.args[1].is_constant
+    return expr.op in _COSTLY or (expr.type is I64 and expr.op.startswith("to_") and expr.args[0].type.is_float)

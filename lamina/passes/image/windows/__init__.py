@@ -1,0 +1,1 @@
+"""Rewrites by which neighbouring points share the work on their windows."""

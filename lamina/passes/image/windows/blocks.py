@@ -1,0 +1,53 @@
+"""Builds long windows from short blocks, which neighbouring windows share."""
+
+import math
+
+from lamina.analysis.algebra import apply, ceildiv, clamp, floordiv, minimum, most_points, reduction, replace
+from lamina.analysis.bounds import Interval, is_modest
+from lamina.analysis.expr import ZERO, Expr, index
+from lamina.analysis.stages import Pipeline, reclamped
+from lamina.passes.image.outlining import Site, sites
+from lamina.passes.image.windows.positions import sliding
+from lamina.passes.image.writer import PipelinePass
+
+_LONG_WINDOW = 11
+
+
+class BlockWindowsPass(PipelinePass):
+    """sum(t(x + j) for n values of j) -> sum(block[x + k * b] for b), where block[x] = sum(t(x + j) for j in range(k)).
+
+    With `k` the root of `n`, which may be a parameter, a point costs about `2 * k` terms. The same for `min` and
+    `max`. Nothing is ever subtracted, so an infinity or NaN stays inside its windows.
+    """
+
+    name = "image-block-windows"
+
+    def rewrite(self, pipeline: Pipeline) -> None:
+        for site in sites(pipeline):
+            site.rewrite(lambda expr, site=site: _blocked(expr, site) or expr)
+
+
+def _blocked(expr: Expr, site: Site) -> Expr | None:
+    if expr.op != "reduce" or expr.data not in ("sum", "min", "max") or len(expr.args) != 3:
+        return None
+    kind, (term, _, offset) = expr.data, expr.args
+    (lo, hi), longest = offset.args, most_points([offset])
+    if longest < _LONG_WINDOW or not is_modest(offset) or offset.free != {offset} or offset.arrays:
+        return None
+    if not site.can_share(expr) or not (window := sliding(term, offset, site)) or window.stride != 1:
+        return None
+    length, root = Interval(lo, hi).extent, math.isqrt(longest)
+    size = clamp(apply("to_i32", apply("sqrt", apply("to_f32", length))), 1, root)
+    within = index("within", ZERO, size - 1)
+    _, block = window.stored(reduction(kind, window.shifted(within), [within]), "block")
+
+    def blocks(count: Expr) -> Expr:
+        """The count's range is stated, since it decides how wide a sum's lanes are."""
+        counter = index("block", ZERO, minimum(count, root + 3) - 1)
+        start = lo + size * counter
+        return reduction(kind, replace([block], {offset: minimum(start, hi - size + 1)})[0], [counter])
+
+    if kind != "sum":
+        return blocks(ceildiv(length, size))  # the last overlaps the one before
+    rest = index("rest", hi + 1 - apply("mod", clamp(length, 0, longest), size), hi)
+    return blocks(floordiv(length, size)) + reduction(kind, reclamped(replace([term], {offset: rest})[0]), [rest])

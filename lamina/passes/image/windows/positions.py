@@ -1,0 +1,78 @@
+"""Finds the position, such as `x + j`, through which alone a value depends on a point and a window's offset."""
+
+from dataclasses import dataclass
+
+from lamina.analysis.algebra import clamp, replace
+from lamina.analysis.bounds import interval
+from lamina.analysis.expr import Expr, const, index, linear, load, loads_in, postorder, terms_of
+from lamina.analysis.stages import Grid, new_axes, new_stage, reclamped
+from lamina.passes.image.outlining import Site
+
+_FAR = 2**40
+
+
+@dataclass(frozen=True)
+class Sliding:
+    """A value that is `function` of `axis`, at the position `base + sign * offset`."""
+
+    site: Site
+    offset: Expr
+    base: Expr
+    sign: int
+    point: Expr  # the site's loop that moves the window
+    axis: Expr
+    function: Expr
+
+    @property
+    def stride(self) -> int | None:
+        """How far the window moves from one point to the next, if that is constant."""
+        slope = terms_of(self.base)[0].get(self.point, 0)
+        return None if self.point in (self.base - slope * self.point).free else abs(slope)
+
+    def shifted(self, offset: Expr) -> Expr:
+        """The function at an offset from the axis."""
+        return replace([self.function], {self.axis: self.axis + self.sign * offset})[0]
+
+    def stored(self, function: Expr, suffix: str) -> tuple[Site, Expr]:
+        """A new stage that holds a function of the axis, and the load of it at the position."""
+        site, others = self.site, function.free - self.site.rounds - {self.axis}
+        indices = site.indices_of(linear((i, 1) for i in (*others, self.point)))
+        axes = [self.axis if i is self.point else new_axes([i.data.label], None)[0] for i in indices]
+        renaming = {i: axis for i, axis in zip(indices, axes, strict=True) if i is not self.point}
+        stage = new_stage(f"{site.label}.{suffix}", axes, reclamped(replace([function], renaming)[0]))
+        position = self._bounded_base() + self.sign * self.offset
+        return site.insert(stage), load(stage, [position if i is self.point else i for i in indices])
+
+    def _bounded_base(self) -> Expr:
+        """A base that could be anything is clamped to where a border stops the function from changing."""
+        if interval(self.base).lo.range.hi > -(2**30):
+            return self.base
+        extents = (
+            extent
+            for read in loads_in([self.function])
+            if isinstance(read.data, Grid) and read.data.extents
+            for i, extent in zip(read.args, read.data.extents, strict=True)
+            if self.axis in i.free
+        )
+        if (extent := next(extents, None)) is None:
+            return self.base
+        for outside in (index("before", const(-_FAR), const(-1)), index("after", extent, const(_FAR))):
+            if outside in replace([self.function], {self.axis: outside})[0].free:
+                return self.base
+        reach = interval(self.sign * self.offset)
+        return clamp(self.base, -1 - reach.hi, extent - reach.lo)
+
+
+def sliding(value: Expr, offset: Expr, site: Site) -> Sliding | None:
+    """None unless one of the site's loops moves the window, and the value depends on that loop in no other way."""
+    for position in [*(e for e in postorder([value]) if e.op == "sum" and offset in e.args), offset]:
+        terms, _ = terms_of(position)
+        sign, base = terms.pop(offset), linear(terms.items())
+        points = (base.free | offset.free) - site.rounds - {offset}
+        if abs(sign) == 1 and offset not in base.free and len(points) == 1 and points <= set(site.loops):
+            (point,) = points
+            (axis,) = new_axes([point.data.label], None)
+            (function,) = replace([value], {offset: sign * (axis - base)})
+            if point not in function.free and axis in function.free:
+                return Sliding(site, offset, base, sign, point, axis, function)
+    return None

@@ -1,0 +1,43 @@
+"""The rewrites of windows keep the results, with each border and at lengths either side of every block size."""
+
+import numpy as np
+import pytest
+
+import lamina
+
+SIZES = [(0, 0), (1, 1), (2, 5), (13, 3), (19, 83)]
+
+
+def assert_matches_reference(text, dtype, *argument_lists, poison=()):
+    compiled, reference = lamina.compile(text), lamina.compile(text, target="reference")
+    for size in SIZES:
+        img = np.random.default_rng(size).integers(0, 256, size).astype(dtype)
+        img[: size[0] // 2, : size[1] // 2] = 255  # where narrow lanes would overflow
+        for position, value in enumerate(poison if img.size > 100 else ()):
+            img[5, 40 * position + 7] = value
+        for arguments in argument_lists:
+            found, wanted = compiled(img, *arguments), reference(img, *arguments)
+            tolerance = {"rtol": 1e-5, "atol": 1e-2} if wanted.dtype.kind == "f" else {"rtol": 0}
+            np.testing.assert_allclose(found, wanted, **tolerance, err_msg=f"{size} {arguments}")
+
+
+@pytest.mark.parametrize(
+    ("kind", "element", "border"), [("sum", "u8", "mirror"), ("sum", "f32", "wrap"), ("min", "u8", "constant(90)")]
+)
+def test_window_of_any_length(kind, element, border):
+    is_float = element == "f32"
+    total = element if is_float else "i32"
+    text = f"""pipeline p(img: {element}[H, W] border {border}, n: i8) -> (out: {total}[H, W]) {{
+      out[y, x] = {kind}(img[y - i, x + j - n] for i in range(-1, n) for j in range(n + 1))
+    }}"""
+    lengths = [(n,) for n in (0, 1, 3, 8, 14, 24, *([-3] if kind == "sum" else []))]
+    assert_matches_reference(text, "f4" if is_float else "u1", *lengths, poison=[np.nan, np.inf] if is_float else ())
+
+
+@pytest.mark.parametrize("border", ["clamp", "constant(7)", "mirror"])
+def test_resampling_far_beyond_the_image(border):
+    text = f"""pipeline p(img: u8[H, W] border {border}, scale: f32, shift: f32) -> (out: f32[2 * H, 2 * W]) {{
+      out[y, x] = sum((i + 0.5) * (1.5 - j) * img[i32(scale * y) + i, i32(floor(scale * x + shift)) - j]
+                      for i in range(2) for j in range(-1, 3))
+    }}"""
+    assert_matches_reference(text, "u1", (0.5, -9.0), (-2.0, 100.0), (0.25, 1e30), (1.0, np.nan))
