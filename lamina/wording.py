@@ -15,6 +15,11 @@ def either(choices: Iterable[str]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
+def each_of(names: Iterable[str]) -> str:
+    *others, last = (f"`{name}`" for name in names)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def closest(word: str, choices: Iterable[str]) -> str | None:
     choices = list(choices)
     close = [choice for choice in choices if choice.lower() == word.lower()] or get_close_matches(word, choices, 1)

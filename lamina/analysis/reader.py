@@ -94,7 +94,9 @@ class Reader:
         self.fallible = False
         self._labels: set[str] = set()
         target = facts.target(module) if facts.TARGET in module.attributes else None
-        self.pipeline = Pipeline([None] * len(self.function.args), target, directives=directives_of(module))
+        self.pipeline = Pipeline(
+            [None] * len(self.function.args), target, directives=directives_of(module), strict=self.strict
+        )
         self._read_arguments(module)
         self._read_steps(self.function.body.block, self.pipeline.steps)
         end = self.function.body.block.last_op

@@ -78,6 +78,11 @@ class Stage(Grid):
         return self.definitions[0].loops
 
     @property
+    def reads(self) -> set[Array]:
+        exprs = (*(self.extents or ()), *(expr for definition in self.definitions for expr in definition.exprs))
+        return set[Array]().union(*(expr.arrays for expr in exprs)) - {self}
+
+    @property
     def is_whole(self) -> bool:
         """Whether it is computed over all its extents, whatever is read of it."""
         return self.exported or len(self.definitions) > 1
@@ -126,6 +131,32 @@ class Pipeline:
     sizes: list[Expr] = field(default_factory=list[Expr])
     estimates: dict[Expr, Expr] = field(default_factory=dict[Expr, Expr])  # the sizes that the schedule calls typical
     directives: list[Directive] = field(default_factory=list[Directive])
+    held: set[str] = field(default_factory=set[str])  # the labels of the stages that a rewrite must leave as they are
+    strict: bool = False  # whether float arithmetic keeps its order
+
+    @property
+    def needed(self) -> set[Array]:
+        """The arrays that some output or check depends on."""
+        needed: set[Array] = set()
+        for step, _ in reversed(list(walk(self.steps))):
+            if not isinstance(step, Stage):
+                needed.update(*(expr.arrays for expr in control_of(step)))
+            elif step.exported or step in needed:
+                needed.update([step], step.reads)
+        return needed
+
+    @property
+    def contents(self) -> list[object]:
+        """A snapshot, which equals a later one only if no step has changed."""
+
+        def parts(step: Step) -> object:
+            if isinstance(step, Stage):
+                return step.label, step.element, step.extents, [definition.exprs for definition in step.definitions]
+            return control_of(step), [[*vars(each).values()] for each in step.carried] if isinstance(
+                step, Repeat
+            ) else ()
+
+        return [*self.outputs, *((step, id(steps), parts(step)) for step, steps in walk(self.steps))]
 
     @property
     def mentioned(self) -> set[str]:

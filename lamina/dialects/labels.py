@@ -28,6 +28,11 @@ def owners(label: str) -> list[str]:
     return [label, *(label[: dot.start()] for dot in reversed(list(re.finditer(r"\.", label))))]
 
 
+def is_check(label: str) -> bool:
+    """Whether the stage is one that `image-check-reads` made, or a part of one."""
+    return bool(re.search(r"^status(_\d+)?(\.|$)|\.(fault|checked|twin)(_\d+)?(\.|$)", label))
+
+
 def default_axes(rank: int) -> list[str]:
     """For a copy of an array whose axes have no names."""
     return ["x"] if rank == 1 else ["y", "x", "c"][:rank] if rank <= 3 else [f"i{axis}" for axis in range(rank)]

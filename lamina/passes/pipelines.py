@@ -13,6 +13,7 @@ from lamina.passes.affine.expand_quotients import ExpandQuotientsPass
 from lamina.passes.affine.lower import LowerAffinePass
 from lamina.passes.hpvm.from_image import ImageToHpvmPass
 from lamina.passes.hpvm.merge_nodes import MergeNodesPass
+from lamina.passes.image.block_sums import BlockSumsPass
 from lamina.passes.image.check_reads import CheckReadsPass
 from lamina.passes.image.choose_lanes import ChooseLanesPass
 from lamina.passes.image.count_keys import CountKeysPass
@@ -26,6 +27,8 @@ from lamina.passes.image.sink_axes import SinkAxesPass
 from lamina.passes.image.split_cells import SplitCellsPass
 from lamina.passes.image.split_reductions import SplitReductionsPass
 from lamina.passes.image.split_scatters import SplitScattersPass
+from lamina.passes.image.structure.force_inline import ForceInlinePass
+from lamina.passes.image.structure.stage_copies import StageCopiesPass
 from lamina.passes.image.tabulate import TabulatePass
 from lamina.passes.image.tabulate_axes import TabulateAxesPass
 from lamina.passes.image.tile import TilePass
@@ -70,10 +73,20 @@ _REWRITES = [
     SplitScattersPass,
     SplitCellsPass,
 ]
+_AS_WRITTEN = [ForceInlinePass]
 _SCHEDULING = [ChooseLanesPass, ParallelizePass, FusePass, TilePass]
 _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
     "hpvm": [ImageToHpvmPass],
-    "affine": [MergeNodesPass, CheckReadsPass, *_REWRITES, *_SCHEDULING, ImageToAffinePass],
+    "affine": [
+        MergeNodesPass,
+        CheckReadsPass,
+        StageCopiesPass,
+        *_REWRITES,
+        *_AS_WRITTEN,
+        BlockSumsPass,
+        *_SCHEDULING,
+        ImageToAffinePass,
+    ],
     "vector": [ExpandMathPass, LowerAffinePass, ExpandQuotientsPass, VectorizePass, NarrowLanesPass],
     "llvm": [SelectInstructionsPass, OutlineParallelPass, ConvertToLlvmPass],
 }

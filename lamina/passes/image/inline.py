@@ -10,7 +10,7 @@ from lamina.analysis.bounds import Footprints, restricted
 from lamina.analysis.cost import GATHER, SHORT_LOOP, STORING, Typical, arithmetic, rounds, volume
 from lamina.analysis.expr import Array, Expr, loads_in, postorder
 from lamina.analysis.stages import Pipeline, Stage, Step, control_of, walk
-from lamina.passes.image.outlining import sites
+from lamina.passes.image.outlining import every_site
 from lamina.passes.image.writer import PipelinePass
 
 _MAX_WASTE = 4  # no stage is stored if its box is this many times what is read of it
@@ -27,10 +27,11 @@ class InlinePass(PipelinePass):
     """
 
     name = "image-inline"
+    is_optional = False
 
     def rewrite(self, pipeline: Pipeline) -> None:
         inlined = _choose(pipeline)
-        for site in sites(pipeline):
+        for site in every_site(pipeline):
             if site.step not in inlined:
                 site.transform(lambda exprs: expanded(exprs, inlined))
 
@@ -45,6 +46,7 @@ def _choose(pipeline: Pipeline) -> set[Array]:
     Boxes are inferred as the lowering will infer them, and only then given typical sizes: what it cannot bound is huge.
     """
     typical, footprints, inlined = Typical(pipeline), Footprints(), set[Array]()
+    mentioned = pipeline.mentioned
     hosts: dict[Expr, Sequence[Expr]] = {}  # for each read, the loops of the definition that it ends up in
     groups: dict[Array, set[Step]] = defaultdict(set)  # for each array, the steps whose loops are likely to read it
 
@@ -70,7 +72,10 @@ def _choose(pipeline: Pipeline) -> set[Array]:
             continue
         box, reads = footprints.box(stage), footprints.loads[stage]
         readers, counts = groups[stage], {read: evaluations(read) for read in reads}
-        if box is None or _is_cheaper_inline(stage, volume(typical.box(stage, box)), counts, len(readers) > 1):
+        is_free = stage.label not in mentioned
+        if box is None or (
+            is_free and _is_cheaper_inline(stage, volume(typical.box(stage, box)), counts, len(readers) > 1)
+        ):
             inlined.add(stage)
             inner = stage.definitions[0].loads
             for read in reads:

@@ -84,6 +84,11 @@ class Site:
 
 
 def sites(pipeline: Pipeline) -> Iterator[Site]:
+    """Those that a rewrite is free to change."""
+    return (site for site in every_site(pipeline) if site.label not in pipeline.held)
+
+
+def every_site(pipeline: Pipeline) -> Iterator[Site]:
     """Those that exist when the walk starts, in order."""
     steps = list(walk(pipeline.steps))
     rounds = frozenset(step.round for step, _ in steps if isinstance(step, Repeat))

@@ -1,12 +1,12 @@
-"""Reshapes long reductions, for threads and for accuracy."""
+"""Reshapes long reductions, for threads."""
 
 import math
 from collections.abc import Sequence
 
-from lamina.analysis.algebra import apply, floordiv, minimum, most_points, reduction, replace
+from lamina.analysis.algebra import floordiv, minimum, most_points, reduction, replace
 from lamina.analysis.bounds import is_modest
 from lamina.analysis.cost import Typical, rounds, typical_definitions
-from lamina.analysis.expr import ZERO, Expr, index, loads_in, postorder
+from lamina.analysis.expr import ZERO, Expr, index, postorder
 from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.stages import Pipeline
 from lamina.passes.image.outlining import Site, sites
@@ -14,15 +14,12 @@ from lamina.passes.image.writer import PipelinePass
 
 _FEW_POINTS = 32  # a stage of no more has too few to share among threads
 _MANY_TERMS = 1 << 14
-_BLOCK = 32  # the terms that one accumulator takes in its own precision
-_WINDOW = 128  # a window that is likely to be no longer is summed in blocks of as many, with no change of precision
-_LANES = 8  # about how many accumulators share a block of neighbouring terms
 
 
 class SplitReductionsPass(PipelinePass):
     """Gives a large reduction to few results a stage of partial results, one for each round of its outer loop.
 
-    A long float sum is taken in blocks, whose totals are added in `f64`. Neither split depends on the thread count.
+    The split does not depend on the thread count.
     """
 
     name = "image-split-reductions"
@@ -33,9 +30,6 @@ class SplitReductionsPass(PipelinePass):
             likely = definitions[site.definition].loops if site.definition else ()
             counts = dict(zip(site.loops, map(rounds, likely), strict=True))
             site.transform(lambda exprs, site=site, counts=counts: _with_partials(exprs, site, counts, typical))
-        lanes = 1 if pipeline.target and pipeline.target.scalar else _LANES
-        for site in sites(pipeline):
-            site.rewrite(lambda expr, site=site: _in_blocks(expr, site, lanes, typical))
 
 
 def _with_partials(roots: Sequence[Expr], site: Site, counts: dict[Expr, int], typical: Typical) -> list[Expr]:
@@ -49,7 +43,7 @@ def _with_partials(roots: Sequence[Expr], site: Site, counts: dict[Expr, int], t
         if not few or terms < _MANY_TERMS or most_points([outer]) <= _FEW_POINTS or not is_modest(outer):
             continue
         if not inner and not any(e.op == "reduce" and outer in e.free for e in postorder([term])):
-            outer, part, term = _cut(outer, _MANY_TERMS, term)
+            outer, part, term = cut(outer, _MANY_TERMS, term)
             inner = [part]
         rest = reduction(expr.data, term, inner) if inner else term
         if site.can_outline(rest):
@@ -57,32 +51,9 @@ def _with_partials(roots: Sequence[Expr], site: Site, counts: dict[Expr, int], t
     return replace(roots, split)
 
 
-def _cut(loop: Expr, size: int, term: Expr) -> tuple[Expr, Expr, Expr]:
+def cut(loop: Expr, size: int, term: Expr) -> tuple[Expr, Expr, Expr]:
     """A loop over blocks, a loop within each, and the term for the latter."""
     lo, hi = loop.args
     block = index("block", ZERO, floordiv(hi - lo, size))
     part = index(loop.data.label, lo + size * block, minimum(lo + size * block + (size - 1), hi))
     return block, part, replace([term], {loop: part})[0]
-
-
-def _in_blocks(expr: Expr, site: Site, lanes: int, typical: Typical) -> Expr:
-    if expr.op != "reduce" or expr.data != "sum" or not expr.type.is_float or most_points(expr.args[2:]) <= 4 * _BLOCK:
-        return expr
-    term, _, *outer, inner = expr.args
-    ends = [read.args[-1].free for read in loads_in([term]) if read.args]
-    across_lanes = any(site.loops and site.loops[-1] in end for end in ends)
-    size = _BLOCK if across_lanes else _BLOCK * lanes
-    if not is_modest(inner):
-        return apply(f"to_{expr.type.name}", reduction("sum", apply("to_f64", term), expr.args[2:]))
-    if across_lanes and not outer and rounds(typical([inner])[0]) <= _WINDOW and _slides(term, inner, site):
-        block, inner, term = _cut(inner, _WINDOW, term)
-        return reduction("sum", reduction("sum", term, [inner]), [block])
-    if most_points([inner]) > size:
-        block, inner, term = _cut(inner, size, term)
-        outer.append(block)
-    total = reduction("sum", apply("to_f64", reduction("sum", term, [inner])), outer) if outer else expr
-    return apply(f"to_{expr.type.name}", total)
-
-
-def _slides(term: Expr, offset: Expr, site: Site) -> bool:
-    return any(offset in i.free and not i.free.isdisjoint(site.loops) for read in loads_in([term]) for i in read.args)

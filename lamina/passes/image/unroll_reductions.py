@@ -7,7 +7,7 @@ from lamina.analysis.cost import constant_extent
 from lamina.analysis.expr import FALSE, TRUE, Expr, postorder
 from lamina.analysis.reductions import fold, neutral, renamed
 from lamina.analysis.stages import Pipeline
-from lamina.passes.image.outlining import sites
+from lamina.passes.image.outlining import every_site
 from lamina.passes.image.writer import PipelinePass
 
 _MAX_TERMS = 49
@@ -19,21 +19,28 @@ class UnrollReductionsPass(PipelinePass):
     """Leaves only reductions that are long, or whose length is not known, and no `median`."""
 
     name = "image-unroll-reductions"
+    is_optional = False
 
     def rewrite(self, pipeline: Pipeline) -> None:
-        for site in sites(pipeline):
-            site.rewrite(_unrolled)
+        for site in every_site(pipeline):
+            is_held = site.label in pipeline.held
+            site.rewrite(lambda expr, is_held=is_held: expr if is_held and expr.data != "median" else _unrolled(expr))
 
 
 def _unrolled(expr: Expr) -> Expr:
     if expr.op != "reduce":
         return expr
+    if expr.data != "median":
+        return written_out(expr) if _is_short(expr) else expr
     terms = _terms(expr.args[0], expr.args[1], expr.args[2:]) if _is_short(expr) else None
-    if expr.data == "median":
-        if terms and all(condition is TRUE for _, condition, _ in terms):
-            return _median_network([term for term, _, _ in terms])
-        return _median_by_rank(expr)
-    if terms is None:
+    if terms and all(condition is TRUE for _, condition, _ in terms):
+        return _median_network([term for term, _, _ in terms])
+    return _median_by_rank(expr)
+
+
+def written_out(expr: Expr) -> Expr:
+    """A reduction term by term, if their number is a constant."""
+    if (terms := _terms(expr.args[0], expr.args[1], expr.args[2:])) is None:
         return expr
     steps = fold(expr)
     accumulators = steps.initial

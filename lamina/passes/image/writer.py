@@ -1,6 +1,7 @@
 """Writes a `Pipeline` back as `image` ops, leaving out the stages that nothing needs."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -9,25 +10,59 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from lamina.analysis.expr import ONE, TRUE, Array, Expr, const, terms_of
+from lamina.analysis.mentions import Mentions
 from lamina.analysis.reader import entry_function, read_pipeline
 from lamina.analysis.reductions import renamed
-from lamina.analysis.stages import Check, Grid, Input, Pipeline, Repeat, Stage, Step, Table, control_of, walk
+from lamina.analysis.stages import Check, Grid, Input, Pipeline, Repeat, Stage, Step, Table
 from lamina.dialects import hpvm, image, labels
-from lamina.dialects.directives import Directive, set_directives
+from lamina.dialects.directives import Directive, directives_of, set_directives
 from lamina.passes import ops
 from lamina.passes.placement import Placer
 
 
 class PipelinePass(ModulePass):
-    """A pass that rewrites the stages of the entry function, whose reads have been checked."""
+    """A pass that rewrites the stages of the entry function, whose reads have been checked.
+
+    It need not know of the schedule. If it takes away a stage or a loop that a directive names, it runs again with the
+    stages concerned held, which `sites` then passes over. A printed schedule names only what the rewrites left, so it
+    never holds anything.
+    """
+
+    is_optional: ClassVar = True  # whether it is dropped, should it change a stage that is held
 
     def rewrite(self, pipeline: Pipeline) -> None:
         raise NotImplementedError
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        pipeline = read_pipeline(op)
-        self.rewrite(pipeline)
-        write_pipeline(op, pipeline)
+        held: set[str] = set()
+        while True:
+            pipeline = read_pipeline(op)
+            mentions, pipeline.held = Mentions(pipeline) if pipeline.mentioned else None, held
+            self.rewrite(pipeline)
+            if (broken := mentions.broken_in(pipeline) if mentions else set[str]()) <= held:
+                break
+            held = held | broken
+        if not (broken and self.is_optional):
+            write_pipeline(op, pipeline)
+
+
+class DirectivePass(ModulePass):
+    """A pass that acts on some kinds of directive, and leaves alone a module that has none."""
+
+    consumes: ClassVar[Sequence[str]]
+
+    def rewrite(self, pipeline: Pipeline) -> None:
+        raise NotImplementedError
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if any(directive.name in self.consumes for directive in directives_of(op)):
+            pipeline = read_pipeline(op)
+            before = pipeline.contents
+            self.rewrite(pipeline)
+            if pipeline.contents == before:
+                set_directives(op, pipeline.directives)
+            else:
+                write_pipeline(op, pipeline)
 
 
 def write_pipeline(module: ModuleOp, pipeline: Pipeline) -> None:
@@ -35,22 +70,11 @@ def write_pipeline(module: ModuleOp, pipeline: Pipeline) -> None:
     block = Block(arg_types=function.function_type.inputs.data)
     for new, old in zip(block.args, function.args, strict=True):
         new.name_hint = old.name_hint
-    needed = _needed(pipeline)
+    needed = pipeline.needed
     _Writer(pipeline, needed, block).write()
     set_directives(module, _still_meant(pipeline, needed))
     function.detach_region(0)
     function.add_region(Region(block))
-
-
-def _needed(pipeline: Pipeline) -> set[Array]:
-    needed: set[Array] = set()
-    for step, _ in reversed(list(walk(pipeline.steps))):
-        if not isinstance(step, Stage):
-            needed.update(*(expr.arrays for expr in control_of(step)))
-        elif step.exported or step in needed:
-            exprs = [*(step.extents or ()), *(expr for definition in step.definitions for expr in definition.exprs)]
-            needed.update([step], *(expr.arrays for expr in exprs))
-    return needed
 
 
 def _still_meant(pipeline: Pipeline, needed: set[Array]) -> list[Directive]:
