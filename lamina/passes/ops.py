@@ -106,7 +106,8 @@ def compare(predicate: str, a: SSAValue, b: SSAValue) -> Operation:
 
 
 def predicate_of(comparison: Operation) -> str:
-    return INTEGER_PREDICATES[cast(IntegerAttr, comparison.properties["predicate"]).value.data]
+    predicates = INTEGER_PREDICATES if comparison.name == "arith.cmpi" else FLOAT_PREDICATES
+    return predicates[cast(IntegerAttr, comparison.properties["predicate"]).value.data]
 
 
 def mask_of(shuffle: Operation) -> tuple[int, ...]:
@@ -148,7 +149,7 @@ def sum_of(
 _HAS_EFFECTS = ("store", "yield", "return", "condition", "assert", "alloc", "call", ".global")
 
 
-def erase_unused(root: Operation) -> None:
+def erase_unused(root: Operation | Block) -> None:
     """Erases the ops without regions or effects whose results nothing uses."""
     for op in list(root.walk(reverse=True, region_first=True)):
         unused = op.results and not op.regions and all(result.first_use is None for result in op.results)

@@ -72,8 +72,11 @@ def _saturated(value: Expr, element: Element, result: Range) -> Expr:
         return assume(operation("truncate", value), result)
     top = value.type.dtype.type(hi)
     top = float(top if int(top) <= hi else np.nextafter(top, top.dtype.type(-math.inf)))
-    inside = clamp(value, lo, top)
+    # Rounding comes last, where it and the conversion may be one instruction. LLVM finds no `max` with a bound of 0.
+    unrounded = value.args[0] if value.op == "round" else value
+    inside = clamp(unrounded, lo or -0.25, top)
     if lo and value.range.nan:
-        inside = select(apply("eq", value, value), inside, 0)
+        inside = select(apply("eq", unrounded, unrounded), inside, 0)
+    inside = inside if unrounded is value else apply("round", inside)
     whole = assume(operation("truncate", inside), Range(min(result.lo, int(top)), result.hi))
-    return whole if top == hi else select(apply("lt", top, value), hi, whole)
+    return whole if top == hi else select(apply("lt", top, unrounded), hi, whole)

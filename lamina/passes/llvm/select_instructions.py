@@ -1,30 +1,40 @@
 """Picks the instructions that LLVM would not find by itself."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from lamina.dialects import facts
 from lamina.passes import ops
+from lamina.passes.llvm.x86.conversions import nearest_integer
 from lamina.passes.llvm.x86.dot_products import dot_product
 from lamina.passes.llvm.x86.high_products import high_product
+from lamina.passes.llvm.x86.lane_order import in_unpacked_order
 from lamina.passes.llvm.x86.lookups import table_lookup
-from lamina.passes.llvm.x86.packs import pack
-from lamina.passes.llvm.x86.permutes import permuted_load
+from lamina.passes.llvm.x86.packs import pack, packed_channels
+from lamina.passes.llvm.x86.permutes import permuted_load, widened_load
 from lamina.target import Target
 
 Rule = Callable[[Operation, Target], SSAValue | None]
 """Adds the ops that replace an op's result and gives their value, or changes nothing and gives None."""
 
-_X86: Sequence[tuple[tuple[str, ...], Rule]] = [
-    (("arith.addi", "arith.subi"), dot_product),
+_SUMS, _ELEMENTWISE = ("arith.addi", "arith.subi"), ("arith.", "math.")
+_X86: Sequence[tuple[tuple[str, ...], Rule]] = [  # each for the ops whose names start so
     (("vector.gather",), table_lookup),
-    (("vector.shuffle",), permuted_load),  # after dot products, which leave shuffles
+    (_SUMS, partial(dot_product, bits=16)),
+    (_ELEMENTWISE, partial(in_unpacked_order, bits=8)),
     (("arith.trunci",), high_product),
+    (_SUMS, partial(dot_product, bits=32)),
+    (_ELEMENTWISE, partial(in_unpacked_order, bits=16)),
+    (("arith.extui",), widened_load),
+    (("vector.shuffle",), permuted_load),  # after dot products, which leave shuffles
+    (("vector.shuffle",), packed_channels),
     (("arith.trunci",), pack),
+    (("arith.fptosi",), nearest_integer),
 ]
 
 
@@ -38,10 +48,17 @@ class SelectInstructionsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = facts.target(op)
-        for names, rule in _X86 if target.has("avx2") else ():
-            found = [inner for inner in op.walk() if inner.name in names and ops.lanes_of(inner.results[0])]
-            replaced = [(inner, value) for inner in found if (value := rule(inner, target))]
-            for inner, value in replaced:
-                inner.results[0].replace_all_uses_with(value)
-            if replaced:
-                ops.erase_unused(op)
+        blocks = dict.fromkeys(inner.parent for inner in op.walk() if inner.results and ops.lanes_of(inner.results[0]))
+        for block in filter(None, blocks) if target.has("avx2") else ():
+            for names, rule in _X86:
+                _apply(rule, names, block, target)
+
+
+def _apply(rule: Rule, names: tuple[str, ...], block: Block, target: Target) -> None:
+    changed = False
+    for op in [op for op in block.ops if op.name.startswith(names) and ops.lanes_of(op.results[0])]:
+        if value := rule(op, target):
+            op.results[0].replace_all_uses_with(value)
+            changed = True
+    if changed:
+        ops.erase_unused(block)

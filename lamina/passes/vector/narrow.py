@@ -137,12 +137,16 @@ class _Narrowing:
                 type = ops.integer(bits) if expr.type is I64 else ops.TYPES[expr.type]
                 made = self.at.constant(expr.data, type, lanes)
             else:
-                computed = self.values[expr, self.widths[expr], lanes]
-                if bits < self.widths[expr] and _bits(expr.range) <= bits and isinstance(computed.owner, Operation):
-                    facts.put(computed.owner, facts.RANGE, expr.range[:2])  # for instruction selection
-                made = self.at.resize(computed, bits, expr.range.lo < 0)
+                made = self.resized(self.values[expr, self.widths[expr], lanes], expr.range, bits)
             self.values[expr, bits, lanes] = made
         return self.values[expr, bits, lanes]
+
+    def resized(self, value: SSAValue, known: Range, bits: int) -> SSAValue:
+        """States the value's range too, if it holds all its bits, for instruction selection."""
+        old = ops.bits_of(value)
+        if old not in (1, bits) and _bits(known) <= min(bits, old) and isinstance(value.owner, Operation):
+            facts.put(value.owner, facts.RANGE, known[:2])
+        return self.at.resize(value, bits, known.lo < 0)
 
     def compute(self, expr: Expr, lanes: int | None) -> SSAValue:
         at, name, bits = self.at, expr.op, self.widths[expr]
@@ -190,4 +194,4 @@ class _Narrowing:
             return self.at.make("vector.broadcast", [scalar], ops.shaped(scalar.type, ops.lanes_of(source)))
         if isinstance(op, Operation) and op.name == "arith.fptosi" and expr.range.within(FULL[Element.i32]):
             source = self.at.cast("arith.fptosi", op.operands[0], ops.integer(32))
-        return self.at.resize(source, bits, expr.range.lo < 0)
+        return self.resized(source, expr.range, bits)

@@ -107,3 +107,31 @@ func.func @pack(%a: vector<64xi16>, %b: vector<64xi16>) -> (vector<64xi8>, vecto
   %wraps = arith.trunci %b : vector<64xi16> to vector<64xi8>
   func.return %fits, %wraps : vector<64xi8>, vector<64xi8>
 }
+
+// The pack's permute and the one that restores the order are left for LLVM to cancel.
+// CHECK-LABEL: @widened_by_unpacks
+// CHECK-NOT: arith.extui
+// CHECK: pmadd
+// CHECK-NOT: arith.extui
+// CHECK: packuswb
+func.func @widened_by_unpacks(%a: vector<64xi8>, %b: vector<64xi8>, %c: vector<64xi8>) -> vector<64xi8> {
+  %two = arith.constant dense<2> : vector<64xi16>
+  %p = arith.extui %a : vector<64xi8> to vector<64xi16>
+  %q = arith.extui %b : vector<64xi8> to vector<64xi16>
+  %r = arith.extui %c : vector<64xi8> to vector<64xi16>
+  %pair = arith.addi %p, %q : vector<64xi16>
+  %sum = arith.addi %pair, %r : vector<64xi16>
+  %quarter = arith.shrui %sum, %two {lamina.range = [0, 191]} : vector<64xi16>
+  %bytes = arith.trunci %quarter : vector<64xi16> to vector<64xi8>
+  func.return %bytes : vector<64xi8>
+}
+
+// CHECK-LABEL: @nearest_integer
+// CHECK-NOT: math.roundeven
+// AVX2: llvm.x86.avx.cvt.ps2dq.256
+// AVX512: llvm.x86.avx512.mask.cvtps2dq.512
+func.func @nearest_integer(%a: vector<16xf32>) -> vector<16xi32> {
+  %whole = math.roundeven %a : vector<16xf32>
+  %converted = arith.fptosi %whole : vector<16xf32> to vector<16xi32>
+  func.return %converted : vector<16xi32>
+}

@@ -1,4 +1,4 @@
-"""Weighted sums of interleaved channels, as multiply-adds of neighbouring pairs."""
+"""Sums of products of narrow integers, as multiply-adds of pairs."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,7 +9,8 @@ from xdsl.ir import Operation, SSAValue
 
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.llvm.x86.permutes import shuffled_load
+from lamina.passes.llvm.x86.lane_order import restored, side_by_side, unpacked_order
+from lamina.passes.llvm.x86.matching import is_short, made_by, shuffled_load, unextended
 from lamina.passes.llvm.x86.registers import PMADDUBSW, PMADDWD, by_register, fills_registers
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
@@ -20,31 +21,77 @@ _MAX_BYTE_PAIR = 128  # `pmaddubsw` saturates at 16 bits, which 255 times this c
 _Term = tuple[SSAValue, int]
 
 
-def dot_product(op: Operation, target: Target) -> SSAValue | None:
-    """a * p + b * q -> pmaddubsw or pmaddwd of p and q side by side, where both are lanes of one strided load."""
-    result, bits = op.results[0], ops.bits_of(op.results[0])
-    if bits not in (16, 32) or not fills_registers(result) or _is_inner(result):
+def dot_product(op: Operation, target: Target, bits: int) -> SSAValue | None:
+    """a * p + b * q -> pmaddubsw or pmaddwd of p and q side by side, for a sum of so many bits.
+
+    Lanes of one strided load are picked that way from it, and any others are unpacked together.
+    """
+    result = op.results[0]
+    if ops.bits_of(result) != bits or not fills_registers(result) or _is_inner(result):
         return None
-    channels: dict[Operation, list[_Term]] = defaultdict(list)
+    order, limit = unpacked_order(ops.lanes_of(result) or 0, bits // 2, target), 2 ** (bits // 2 - 1) - 1
+    sources: dict[Operation | None, list[_Term]] = defaultdict(list)
+    products: list[_Term] = []
     others: list[_Term] = []
     for value, weight in _terms(op):
-        if load := _channel_of(value, bits):
-            channels[load].append((ops.owner(value).operands[0], weight))
+        if _is_half_width(value) and abs(weight) <= 2 * limit:
+            sources[shuffled_load(ops.owner(value).operands[0])].append((value, weight))
         else:
-            others.append((value, weight))
-    limit = 2 ** (bits // 2 - 1) - 1
-    if not channels or any(len(terms) < 2 or any(abs(w) > 2 * limit for _, w in terms) for terms in channels.values()):
+            (products if order and weight == 1 and _is_short_product(value) else others).append((value, weight))
+    plain = sources.pop(None, []) + [term for terms in sources.values() if len(terms) < 2 for term in terms]
+    channels = {load: terms for load, terms in sources.items() if load and len(terms) > 1}
+    # An extension that others share is paid for already, and adding it costs less than pairing it.
+    paired = [(v, weight) for v, weight in plain if order and (abs(weight) > 1 or (bits == 16 and v.has_one_use()))]
+    if len(paired) % 2 and abs((lightest := min(paired, key=lambda term: abs(term[1])))[1]) == 1:
+        paired.remove(lightest)
+    if not channels and len(paired) + len(products) < 2:
         return None
-    at = Cursor(op)
-    parts = [at.make("arith.muli", [value, at.splat(weight, value)]) for value, weight in others]
+    for term in paired:
+        plain.remove(term)
+
+    at, parts = Cursor(op), list[SSAValue]()
     for load, terms in channels.items():
-        for (p, a), (q, b) in _pairs(terms, limit, _MAX_BYTE_PAIR if bits == 16 else 2 * limit):
-            masks = (ops.mask_of(ops.owner(channel)) for channel in (p, q))
+        for (p, a), (q, b) in _pairs(terms, limit):
+            masks = (ops.mask_of(ops.owner(ops.owner(channel).operands[0])) for channel in (p, q))
             pairs = at.pick(load.results[0], (lane for both in zip(*masks, strict=True) for lane in both))
-            pairs = at.cast("arith.extui", pairs, i16) if 2 * ops.bits_of(pairs) < bits else pairs
-            weights = at.constant([a, b] * (ops.lanes_of(result) or 0), ops.element_of(pairs), ops.lanes_of(pairs))
-            names = PMADDUBSW if bits == 16 else PMADDWD
-            parts.append(by_register(at, target, names, [pairs, weights], ops.element_of(result)))
+            pairs = at.resize(pairs, bits // 2, signed=ops.owner(p).name == "arith.extsi")
+            parts.append(_multiply_add(at, target, pairs, _weights(at, a, b, pairs)))
+    if order and (unpacked := list(_unpacked_products(at, target, order, paired, products, limit))):
+        parts.append(restored(at, _total(at, unpacked), order))
+    parts += (v if weight == 1 else at.make("arith.muli", [v, at.splat(weight, v)]) for v, weight in [*plain, *others])
+    total = _total(at, parts)
+    ops.owner(total).attributes.update(op.attributes)  # its range
+    return total
+
+
+def _unpacked_products(
+    at: Cursor, target: Target, order: tuple[int, ...], terms: list[_Term], products: list[_Term], limit: int
+) -> Iterator[SSAValue]:
+    for (p, a), (q, b) in _pairs(terms, limit):
+        pairs = side_by_side(at, half_width(at, p), half_width(at, q), order)
+        yield _multiply_add(at, target, pairs, _weights(at, a, b, pairs))
+    factors = [[half_width(at, factor) for factor in ops.owner(product).operands] for product, _ in products]
+    if len(factors) % 2:
+        factors.append([at.constant(0, i16, len(order))] * 2)
+    for first, second in zip(factors[::2], factors[1::2], strict=True):
+        yield _multiply_add(at, target, *(side_by_side(at, *both, order) for both in zip(first, second, strict=True)))
+
+
+def half_width(at: Cursor, extended: SSAValue) -> SSAValue:
+    op = ops.owner(extended)
+    return at.resize(op.operands[0], ops.bits_of(extended) // 2, signed=op.name == "arith.extsi")
+
+
+def _weights(at: Cursor, a: int, b: int, pairs: SSAValue) -> SSAValue:
+    return at.constant([a, b] * ((ops.lanes_of(pairs) or 0) // 2), ops.element_of(pairs), ops.lanes_of(pairs))
+
+
+def _multiply_add(at: Cursor, target: Target, pairs: SSAValue, weights: SSAValue) -> SSAValue:
+    bits = 2 * ops.bits_of(pairs)
+    return by_register(at, target, PMADDUBSW if bits == 16 else PMADDWD, [pairs, weights], ops.integer(bits))
+
+
+def _total(at: Cursor, parts: list[SSAValue]) -> SSAValue:
     return reduce(lambda a, b: at.make("arith.addi", [a, b]), parts)
 
 
@@ -71,18 +118,21 @@ def _terms(root: Operation) -> Iterator[_Term]:
             pending += [(op.operands[0], weight), (op.operands[1], -weight if op.name == "arith.subi" else weight)]
 
 
-def _channel_of(value: SSAValue, bits: int) -> Operation | None:
-    """The strided load, if the value extends lanes of it that are unsigned bytes or signed shorts."""
-    op = value.owner
-    if isinstance(op, Operation) and op.name in ("arith.extui", "arith.extsi"):
-        source = (op.name, ops.bits_of(op.operands[0]))
-        if source == ("arith.extui", 8) or (source == ("arith.extsi", 16) and bits == 32):
-            return shuffled_load(op.operands[0])
-    return None
+def _is_half_width(value: SSAValue) -> bool:
+    """Whether it extends what the instruction takes: unsigned bytes, or signed shorts."""
+    if ops.bits_of(value) == 32:
+        return is_short(value)
+    return made_by(value, "arith.extui") is not None and unextended(value) is not None
 
 
-def _pairs(terms: list[_Term], limit: int, joint_limit: int) -> Iterator[tuple[_Term, _Term]]:
+def _is_short_product(value: SSAValue) -> bool:
+    op = made_by(value, "arith.muli")
+    return op is not None and ops.bits_of(value) == 32 and all(map(is_short, op.operands))
+
+
+def _pairs(terms: list[_Term], limit: int) -> Iterator[tuple[_Term, _Term]]:
     """Shares the weights out among pairs. One that is too large is split: 29, 77, 150 give (29, 99) and (51, 77)."""
+    joint_limit = _MAX_BYTE_PAIR if limit < _MAX_BYTE_PAIR else 2 * limit
 
     def take(position: int, room: int) -> _Term:
         value, weight = terms.pop(position)

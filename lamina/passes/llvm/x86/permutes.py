@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from functools import reduce
 
 from xdsl.dialects.builtin import i8
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
+from lamina.dialects.upstream.defining import bits_of
 from lamina.passes import ops
+from lamina.passes.llvm.x86.matching import shuffled_load
 from lamina.passes.llvm.x86.registers import LANE_BYTES, PSHUFB, by_register, bytes_of, fills_registers
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
@@ -14,28 +16,41 @@ from lamina.target import Target
 _ZEROED = -128  # as an index of `pshufb`
 
 
-def shuffled_load(value: SSAValue) -> Operation | None:
-    """The `vector.load`, if the value is a choice of its lanes."""
-    op = value.owner
-    if isinstance(op, Operation) and op.name == "vector.shuffle" and op.operands[0] is op.operands[1]:
-        source = op.operands[0].owner
-        return source if isinstance(source, Operation) and source.name == "vector.load" else None
-    return None
-
-
 def permuted_load(op: Operation, target: Target) -> SSAValue | None:
     """shuffle(load) -> shuffles of several short loads, none of which leaves the stretch that the long one covers."""
     result, load = op.results[0], shuffled_load(op.results[0])
-    if not load or not fills_registers(result) or bytes_of(load.results[0]) <= bytes_of(result):
+    register = min(bytes_of(result) & -bytes_of(result), target.vector_bytes)
+    if not load or register < LANE_BYTES or bytes_of(load.results[0]) <= register:
         return None
-    at, size, mask = Cursor(load), ops.bits_of(result) // 8, ops.mask_of(op)
-    register = min(bytes_of(result), target.vector_bytes) // size
-    chunks = [mask[start : start + register] for start in range(0, len(mask), register)]
-    if target.has("avx512vbmi" if size == 1 else "avx512bw"):
+    at, size = Cursor(load), ops.bits_of(result) // 8
+    chunks = _chunks(ops.mask_of(op), register // size)
+    if _permutes_any(target, size):
         return at.concatenate([_across_lanes(at, load, chunk) for chunk in chunks])
-    if size <= 2:
-        return at.concatenate([_within_lanes(at, target, load, chunk) for chunk in chunks])
+    if size <= 2 or bytes_of(load.results[0]) <= 2 * bytes_of(result):
+        return at.concatenate([_within_lanes(at, target, load, chunk, ops.element_of(result)) for chunk in chunks])
     return None
+
+
+def widened_load(extension: Operation, target: Target) -> SSAValue | None:
+    """extui(shuffle(load)) -> the same shuffles, with zeros between the lanes."""
+    (source,), result = extension.operands, extension.results[0]
+    load = shuffled_load(source)
+    if not load or not fills_registers(result) or bytes_of(load.results[0]) < LANE_BYTES:
+        return None
+    if ops.bits_of(source) not in (8, 16) or _permutes_any(target, ops.bits_of(source) // 8):
+        return None
+    at, lanes = Cursor(load), 8 * min(bytes_of(result), target.vector_bytes) // ops.bits_of(result)
+    chunks = _chunks(ops.mask_of(ops.owner(source)), lanes)
+    return at.concatenate([_within_lanes(at, target, load, chunk, ops.element_of(result)) for chunk in chunks])
+
+
+def _permutes_any(target: Target, size: int) -> bool:
+    """Whether one instruction takes elements of this size from anywhere in two registers."""
+    return target.has("avx512vbmi" if size == 1 else "avx512bw")
+
+
+def _chunks(positions: Sequence[int], length: int) -> list[Sequence[int]]:
+    return [positions[start : start + length] for start in range(0, len(positions), length)]
 
 
 def _windows(load: Operation, positions: Sequence[int], width: int, grid: int) -> list[range]:
@@ -63,21 +78,22 @@ def _across_lanes(at: Cursor, load: Operation, positions: Sequence[int]) -> SSAV
     return at.pick(value, held)
 
 
-def _within_lanes(at: Cursor, target: Target, load: Operation, positions: Sequence[int]) -> SSAValue:
+def _within_lanes(
+    at: Cursor, target: Target, load: Operation, positions: Sequence[int], element: Attribute
+) -> SSAValue:
     """Each 16-byte lane is loaded from windows of its own, and `pshufb` zeroes what another window supplies."""
-    size = ops.bits_of(load.results[0]) // 8
-    width = LANE_BYTES // size
-    lanes = [positions[start : start + width] for start in range(0, len(positions), width)]
-    covers = [_windows(load, lane, width, width // 2) for lane in lanes]
+    size, wide = ops.bits_of(load.results[0]) // 8, bits_of(element) // 8
+    width, lanes = LANE_BYTES // size, _chunks(positions, LANE_BYTES // wide)
+    covers = [_windows(load, lane, width, max(width // 2, 1)) for lane in lanes]
     parts: list[SSAValue] = []
     for number in range(max(map(len, covers))):
         windows = [cover[min(number, len(cover) - 1)] for cover in covers]
         picks = [
-            (p - window.start) * size + byte if p in window else _ZEROED
+            (p - window.start) * size + byte if p in window and byte < size else _ZEROED
             for lane, window in zip(lanes, windows, strict=True)
             for p in lane
-            for byte in range(size)
+            for byte in range(wide)
         ]
         source = at.bitcast(at.concatenate([_load(at, load, window) for window in windows]), i8)
         parts.append(by_register(at, target, PSHUFB, [source, at.constant(picks, i8, len(picks))], i8))
-    return at.bitcast(reduce(lambda a, b: at.make("arith.ori", [a, b]), parts), ops.element_of(load.results[0]))
+    return at.bitcast(reduce(lambda a, b: at.make("arith.ori", [a, b]), parts), element)

@@ -16,6 +16,12 @@ PSHUFB = {16: "ssse3.pshuf.b.128", 32: "avx2.pshuf.b", 64: "avx512.pshuf.b.512"}
 PMADDUBSW = {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"}
 PMULHUW = {16: "sse2.pmulhu.w", 32: "avx2.pmulhu.w", 64: "avx512.pmulhu.w.512"}
 PMADDWD = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
+PACKS = {  # by the source's bits, and whether the result is unsigned
+    (16, False): {16: "sse2.packsswb.128", 32: "avx2.packsswb", 64: "avx512.packsswb.512"},
+    (16, True): {16: "sse2.packuswb.128", 32: "avx2.packuswb", 64: "avx512.packuswb.512"},
+    (32, False): {16: "sse2.packssdw.128", 32: "avx2.packssdw", 64: "avx512.packssdw.512"},
+    (32, True): {16: "sse41.packusdw", 32: "avx2.packusdw", 64: "avx512.packusdw.512"},
+}
 
 
 def bytes_of(vector: SSAValue) -> int:
@@ -27,10 +33,15 @@ def fills_registers(vector: SSAValue) -> bool:
 
 
 def by_register(
-    at: Cursor, target: Target, names: dict[int, str], operands: Sequence[SSAValue], element: Attribute
+    at: Cursor,
+    target: Target,
+    names: dict[int, str],
+    operands: Sequence[SSAValue],
+    element: Attribute,
+    more: Sequence[SSAValue] = (),
 ) -> SSAValue:
-    """The operands, all of one size, give a vector of that size with the given element type."""
+    """The operands, all of one size, give a vector of that size with the given element type. `more` follow them."""
     size = min(bytes_of(operands[0]), target.vector_bytes)
     pieces = zip(*(at.split(operand, 8 * size // ops.bits_of(operand)) for operand in operands), strict=True)
     type = ops.shaped(element, 8 * size // bits_of(element))
-    return at.concatenate([at.intrinsic(f"llvm.x86.{names[size]}", piece, type) for piece in pieces])
+    return at.concatenate([at.intrinsic(f"llvm.x86.{names[size]}", [*piece, *more], type) for piece in pieces])

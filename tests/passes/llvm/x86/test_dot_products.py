@@ -32,3 +32,18 @@ def test_weighted_sums_of_channels_are_exact(check, element):
         if weights in BYTES:
             stages.append(("u16[N]", f"wrap_u16({total} + 128)", (pixels @ weights + 128).astype(np.uint16)))
     check(f"a: {element}[N, 3]", {"a": pixels.astype(dtype)}, stages)
+
+
+@pytest.mark.parametrize("element", ["u8", "i8", "u16", "i16"])
+def test_weighted_sums_of_neighbours_and_of_products_are_exact(check, element):
+    lo, hi = Element[element].limits
+    a = np.concatenate([*itertools.product([lo, hi], repeat=3), np.random.default_rng(0).integers(lo, hi + 1, 150)])
+    p, q, r = a[:-2], a[1:-1], a[2:]
+    products = "a[x] * a[x + 1] + a[x + 2] * a[x + 2] + a[x] * a[x + 2] + 3 * a[x]"
+    stages = [("i32[N - 2]", f"wrap_i32({products})", (p * q + r * r + p * r + 3 * p).astype(np.int32))]
+    for weights in [(1, 1, 1), (1, -2, 1), *BYTES[::2], *SHORTS]:
+        total = " + ".join(f"{weight} * a[x + {d}]" for d, weight in enumerate(weights))
+        wanted = np.dot(weights, [p, q, r])
+        stages.append(("i32[N - 2]", f"wrap_i32({total})", wanted.astype(np.int32)))
+        stages.append(("u8[N - 2]", f"({total} + 5) >> 7", ((wanted + 5) >> 7).clip(0, 255).astype(np.uint8)))
+    check(f"a: {element}[N]", {"a": a.astype(Element[element].dtype)}, stages)
