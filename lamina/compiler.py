@@ -15,7 +15,7 @@ from lamina.dialects import facts, registry
 from lamina.dialects.verify import verify
 from lamina.errors import Error, diagnostic
 from lamina.frontends import lam
-from lamina.passes.pipelines import lowering
+from lamina.passes.pipelines import applied, lowering
 from lamina.runtime import cache, memory, native
 from lamina.runtime.artifact import Artifact, Binary, Request, Template
 from lamina.runtime.extents import Extents
@@ -143,9 +143,8 @@ def passes_for(module: ModuleOp, goal: str, target_name: str) -> list[ModulePass
 
 @_without_collection()
 def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
-    context, verifies = registry.context(), os.environ.get("LAMINA_VERIFY") == "1"
-    for step in steps:
-        step.apply(context, module)
+    verifies = os.environ.get("LAMINA_VERIFY") == "1"
+    for step in applied(steps, registry.context(), module):
         if verifies:
             try:
                 verify(module)

@@ -31,6 +31,8 @@ class Element(Enum):
     f32 = "float32"
     f64 = "float64"
 
+    __hash__ = object.__hash__  # an `Enum`'s own is Python code, and every expression is looked up by its type
+
     @cached_property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.value)

@@ -103,7 +103,7 @@ def _most_values(lo: Expr, hi: Expr) -> int:
 
 def rebuilt(expr: Expr, args: Sequence[Expr]) -> Expr:
     """The same operation on other operands, simplified."""
-    if all(new is old for new, old in zip(args, expr.args, strict=True)):
+    if tuple(args) == expr.args:
         return expr
     match expr.op:
         case "sum":

@@ -2,7 +2,9 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from weakref import WeakKeyDictionary
 
 from lamina.analysis.algebra import most_points, replace, rewrite
 from lamina.analysis.bounds import Box, Footprints, Interval, restricted, whole
@@ -158,9 +160,23 @@ class Typical:
         )
 
 
+_typical = WeakKeyDictionary[Pipeline, tuple[object, dict[Stage, list[Definition]]]]()
+
+
 def typical_definitions(pipeline: Pipeline) -> dict[Definition, Definition]:
-    """Each definition, as it is at typical sizes."""
-    typical, footprints, found = Typical(pipeline), Footprints(), dict[Definition, Definition]()
+    """Each definition, as it is at typical sizes. Pass after pass asks this of a pipeline that has not changed."""
+    contents, known = pipeline.contents, _typical.get(pipeline)
+    if not known or known[0] != contents:
+        known = _typical[pipeline] = contents, _at_typical_sizes(pipeline)
+    return {
+        each: likely
+        for stage in pipeline.stages
+        for each, likely in zip(stage.definitions, known[1][stage], strict=True)
+    }
+
+
+def _at_typical_sizes(pipeline: Pipeline) -> dict[Stage, list[Definition]]:
+    typical, footprints, found = Typical(pipeline), Footprints(), defaultdict[Stage, list[Definition]](list)
     for step, _ in reversed(list(walk(pipeline.steps))):
         if not isinstance(step, Stage):
             footprints.add(typical(loads_in(control_of(step))))
@@ -168,6 +184,6 @@ def typical_definitions(pipeline: Pipeline) -> dict[Definition, Definition]:
         box = typical.box(step, footprints.box(step) or whole([ONE] * len(step.axes)))
         for definition in step.definitions:
             exprs = typical(restricted([*definition.exprs, *definition.loads], step.axes, box))
-            found[definition] = definition.with_exprs(exprs[: len(definition.exprs)])
+            found[step].append(definition.with_exprs(exprs[: len(definition.exprs)]))
             footprints.add(exprs[len(definition.exprs) :])
     return found

@@ -30,7 +30,7 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -124,12 +124,8 @@ def _text_key(text: str) -> int:
     return zlib.crc32(text.encode())
 
 
-def _union(sets: Iterable[frozenset[T]]) -> frozenset[T]:
-    union: frozenset[T] = _NOTHING
-    for members in sets:
-        if not members <= union:
-            union = members if union <= members else union | members
-    return union
+def _union(a: frozenset[T], b: frozenset[T]) -> frozenset[T]:
+    return a if b <= a else b if a <= b else a | b
 
 
 def node(op: str, type: Element, args: tuple[Expr, ...], data: Any, values: Callable[[], Range]) -> Expr:
@@ -142,16 +138,18 @@ def node(op: str, type: Element, args: tuple[Expr, ...], data: Any, values: Call
         return const(known.lo, type)
     made = _interned[identity] = Expr()
     made.op, made.type, made.args, made.data, made.range = op, type, args, data, known
-    made.free, made.arrays = _union(arg.free for arg in args), _union(arg.arrays for arg in args)
+    made.free, made.arrays, made.height = _NOTHING, _NOTHING, 1
+    for arg in args:
+        made.free, made.arrays = _union(made.free, arg.free), _union(made.arrays, arg.arrays)
+        made.height = max(made.height, arg.height + 1)
     if op in ("index", "variable"):
         made.free |= {made}
     elif op == "reduce":
         made.free -= frozenset(args[2:])
     elif op == "load":
         made.arrays |= frozenset([cast(Array, data)])
-    made.height = 1 + max((arg.height for arg in args), default=0)
     detail = zlib.crc32((data.label if isinstance(data, Name) else repr(data)).encode())
-    made.key = hash((_text_key(op), detail, *(arg.key for arg in args)))
+    made.key = hash((_text_key(op), detail, *[arg.key for arg in args]))
     return made
 
 
@@ -159,7 +157,14 @@ def _wrapped(value: int) -> int:
     return (value + 2**63) % 2**64 - 2**63
 
 
+@lru_cache(maxsize=4096)
+def _integer(value: int) -> Expr:
+    return node("const", I64, (), value, lambda: Range(value, value))
+
+
 def const(value: float, type: Element = I64) -> Expr:
+    if type is I64:
+        return _integer(_wrapped(int(value)))
     if type is F32:
         with np.errstate(over="ignore"):
             value = float(np.float32(value))
@@ -273,15 +278,18 @@ def may_overflow(expr: Expr) -> bool:
 def postorder(roots: Iterable[Expr], operands: Callable[[Expr], Sequence[Expr]] = lambda e: e.args) -> Iterator[Expr]:
     """Each expression under the roots once, operands first. `operands` may leave out what is of no interest."""
     seen: set[Expr] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
+    stack: list[tuple[Expr | None, Iterator[Expr]]] = [(None, iter(list(roots)))]
     while stack:
-        expr, expanded = stack.pop()
-        if expanded:
-            yield expr
-        elif expr not in seen:
-            seen.add(expr)
-            stack.append((expr, True))
-            stack.extend((arg, False) for arg in reversed(operands(expr)) if arg not in seen)
+        for expr in stack[-1][1]:
+            if expr not in seen:
+                seen.add(expr)
+                if args := operands(expr):
+                    stack.append((expr, iter(args)))
+                    break
+                yield expr
+        else:
+            if done := stack.pop()[0]:
+                yield done
 
 
 def loads_in(roots: Iterable[Expr]) -> list[Expr]:

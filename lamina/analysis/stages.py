@@ -151,7 +151,8 @@ class Pipeline:
 
         def parts(step: Step) -> object:
             if isinstance(step, Stage):
-                return step.label, step.element, step.extents, [definition.exprs for definition in step.definitions]
+                definitions = [definition.exprs for definition in step.definitions]
+                return step.label, step.element, step.range, step.extents, definitions
             return control_of(step), [[*vars(each).values()] for each in step.carried] if isinstance(
                 step, Repeat
             ) else ()

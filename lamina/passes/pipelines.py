@@ -1,6 +1,6 @@
 """The standard order of passes, level by level."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -35,6 +35,7 @@ from lamina.passes.image.tile import TilePass
 from lamina.passes.image.unroll_reductions import UnrollReductionsPass
 from lamina.passes.image.windows.blocks import BlockWindowsPass
 from lamina.passes.image.windows.separate import SeparateWindowsPass
+from lamina.passes.image.writer import PipelinePass
 from lamina.passes.llvm.convert_to_llvm import ConvertToLlvmPass
 from lamina.passes.llvm.outline_parallel import OutlineParallelPass
 from lamina.passes.llvm.select_instructions import SelectInstructionsPass
@@ -100,3 +101,11 @@ def lowering(source: str, goal: str, target: Target) -> list[ModulePass]:
             steps.append(SetTargetPass(target.triple, target.cpu, " ".join(target.features), target.scalar))
         steps += (make() for make in _TO_LEVEL[level])
     return steps
+
+
+def applied(steps: Iterable[ModulePass], context: Context, module: ModuleOp) -> Iterator[ModulePass]:
+    """Gives each pass once it has run. Most rewrites change nothing, and then the next need not read the ops again."""
+    pipeline = None
+    for step in steps:
+        pipeline = step.resume(module, pipeline) if isinstance(step, PipelinePass) else step.apply(context, module)
+        yield step

@@ -34,16 +34,20 @@ class PipelinePass(ModulePass):
         raise NotImplementedError
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        self.resume(op, None)
+
+    def resume(self, module: ModuleOp, pipeline: Pipeline | None) -> Pipeline | None:
+        """Takes the module as a pipeline, if that is at hand, and gives it back if it is unchanged."""
         held: set[str] = set()
         while True:
-            pipeline = read_pipeline(op)
-            mentions, pipeline.held = Mentions(pipeline) if pipeline.mentioned else None, held
+            pipeline = pipeline or read_pipeline(module)
+            before, pipeline.held = pipeline.contents, held
+            mentions = Mentions(pipeline) if pipeline.mentioned else None
             self.rewrite(pipeline)
-            if (broken := mentions.broken_in(pipeline) if mentions else set[str]()) <= held:
-                break
-            held = held | broken
-        if not (broken and self.is_optional):
-            write_pipeline(op, pipeline)
+            broken = mentions.broken_in(pipeline) if mentions and pipeline.contents != before else set[str]()
+            if broken <= held:
+                return None if broken and self.is_optional else _committed(module, pipeline, before)
+            held, pipeline = held | broken, None
 
 
 class DirectivePass(ModulePass):
@@ -59,10 +63,15 @@ class DirectivePass(ModulePass):
             pipeline = read_pipeline(op)
             before = pipeline.contents
             self.rewrite(pipeline)
-            if pipeline.contents == before:
-                set_directives(op, pipeline.directives)
-            else:
-                write_pipeline(op, pipeline)
+            _committed(op, pipeline, before)
+
+
+def _committed(module: ModuleOp, pipeline: Pipeline, before: object) -> Pipeline | None:
+    """Writes it to the module, unless no step has changed or is to be left out: then it still stands for the module."""
+    if pipeline.contents != before or not pipeline.needed.issuperset(pipeline.stages):
+        return write_pipeline(module, pipeline)
+    set_directives(module, pipeline.directives)
+    return pipeline
 
 
 def write_pipeline(module: ModuleOp, pipeline: Pipeline) -> None:
