@@ -11,7 +11,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from lamina.dialects import facts, registry
+from lamina.dialects import directives, facts, registry
 from lamina.dialects.verify import verify
 from lamina.errors import Error, diagnostic
 from lamina.frontends import lam
@@ -67,16 +67,28 @@ def interpret(request: Request) -> Kernel | Template:
 
 @_without_collection()
 def emit(request: Request, form: str) -> str:
-    """The program as text: at one of the levels, or as `llvm-ir` or `asm`."""
+    """The program as text: at one of the levels, or as `llvm-ir` or `asm`; or its `schedule`."""
     from lamina import text
     from lamina.backends import llvm
 
     module = _read_mlir(request) if request.is_mlir else _build(lam.parse(request.text, request.path), request)
+    if form == "schedule":
+        return _schedule_text(module, request)
     goal = form if form in facts.LEVELS else "llvm"
     if facts.LEVELS.index(goal) < facts.LEVELS.index(level := _level(module)):
         raise Error(f"{request.path} is at the `{level}` level already, and cannot be raised to `{goal}`")
     run_passes(module, passes_for(module, goal, request.target))
     return {"llvm-ir": llvm.llvm_ir, "asm": llvm.assembly}.get(form, text.print_module)(module)
+
+
+def _schedule_text(module: ModuleOp, request: Request) -> str:
+    if (level := _level(module)) not in ("image", "hpvm"):
+        raise Error(f"{request.path} is at the `{level}` level, where its schedule has already been applied")
+    *scheduling, lowering = passes_for(module, "affine", request.target)
+    run_passes(module, scheduling)
+    text = directives.to_text(facts.signature(module).name, directives.printable(module))
+    run_passes(module, [lowering])  # which makes the last of the legality checks
+    return text
 
 
 def support_object() -> bytes:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 CACHE_LINE_BYTES = 64
+STACK_BUFFER_BYTES = 16 << 10  # a buffer of constant size, and no more than this, goes on the stack
 
 
 class Target(NamedTuple):

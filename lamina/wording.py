@@ -10,9 +10,13 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"1 {noun}" if count == 1 else f"{count} {plural or noun + 's'}"
 
 
-def either(choices: Iterable[str]) -> str:
+def either(choices: Iterable[str], word: str = "or") -> str:
     *others, last = choices
-    return f"{', '.join(others)} or {last}" if others else last
+    return f"{', '.join(others)} {word} {last}" if others else last
+
+
+def quoted(names: Iterable[str], word: str = "or") -> str:
+    return either((f"`{name}`" for name in names), word)
 
 
 def each_of(names: Iterable[str]) -> str:
@@ -35,4 +39,4 @@ def one_of(word: str, choices: Iterable[str]) -> str | None:
     choices = list(choices)
     if not 0 < len(choices) <= _SHOWN_CHOICES:
         return did_you_mean(word, choices)
-    return did_you_mean(word, choices) or f"expected {either(f'`{choice}`' for choice in choices)}"
+    return did_you_mean(word, choices) or f"expected {quoted(choices)}"

@@ -5,8 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from lamina.analysis.algebra import apply, floordiv, maximum, minimum, replace
-from lamina.analysis.expr import ZERO, Array, Expr, Name, const, index, linear, loads_in, may_overflow, postorder
-from lamina.analysis.stages import Stage, last
+from lamina.analysis.expr import (
+    ZERO,
+    Array,
+    Expr,
+    Name,
+    const,
+    index,
+    linear,
+    loads_in,
+    may_overflow,
+    postorder,
+    terms_of,
+)
+from lamina.analysis.stages import Definition, Stage, last, pure_axes
 from lamina.scalars import I64
 
 
@@ -27,6 +39,7 @@ class Interval(NamedTuple):
 Box = tuple[Interval, ...]
 Fixed = frozenset[Expr]
 NOTHING_FIXED: Fixed = frozenset()
+_BOUNDING_STEPS = 64  # the cases of nested `min` and `max` multiply, so `greatest` settles for less after this many
 
 
 def union(intervals: Iterable[Interval]) -> Interval:
@@ -101,6 +114,34 @@ def _combined(expr: Expr, parts: Sequence[Interval]) -> Interval:
             return Interval(*(apply(expr.op, a, b) for a, b in zip(*parts, strict=True)))
 
 
+def greatest(expr: Expr, fixed: Fixed = NOTHING_FIXED) -> Expr:
+    """An upper bound in terms of the fixed indices. Unlike `interval`, it lets what two terms share cancel."""
+    steps = 0
+
+    def bound(e: Expr) -> Expr:
+        nonlocal steps
+        steps += 1
+        terms = terms_of(e)[0]
+        moving = [term for term in terms if term not in fixed and (term.arrays or not term.free <= fixed)]
+        if not moving or steps > _BOUNDING_STEPS or may_overflow(e):
+            return interval(e, fixed).hi
+        term = max(moving, key=lambda t: t.height)
+        c, rest = terms[term], e - terms[term] * term
+        if term.op == "index":
+            return bound(rest + c * term.args[c > 0])
+        if term.op in ("min", "max", "select"):
+            needs_every_case = term.op in ("select", "max" if c > 0 else "min")
+            return (maximum if needs_every_case else minimum)(*(bound(rest + c * case) for case in term.args[-2:]))
+        if term.op == "floordiv" and term.args[1].is_constant and (d := term.args[1].data) > 0:
+            scaled = d * rest + c * term.args[0] - min(c, 0) * (d - 1)
+            if not may_overflow(scaled) and not may_overflow(term.args[0]):
+                return floordiv(bound(scaled), d)
+        total = bound(rest) + interval(c * term, fixed).hi
+        return const(e.range.hi) if may_overflow(total) else total
+
+    return bound(expr)
+
+
 def rises_with(expr: Expr, counter: Expr) -> bool:
     """Whether an end of an interval is sure never to fall as the counter rises."""
 
@@ -123,6 +164,18 @@ def restricted(exprs: Sequence[Expr], axes: Sequence[Expr], box: Box) -> list[Ex
     return replace(exprs, narrowed)
 
 
+def boxed_definitions(stage: Stage, box: Box) -> list[Definition]:
+    """The stage's definitions, for the points of the box alone."""
+    first, *updates = stage.definitions
+    partial = [axis for axis in pure_axes(stage) if updates and box[axis] != whole(stage.extents or ())[axis]]
+    for number, update in enumerate(updates):
+        for axis in partial:
+            counter = update.indices[axis]
+            update = update.over(update.loops.index(counter), *box[axis].intersection(Interval(*counter.args)))
+        updates[number] = update
+    return [first.with_exprs(restricted(first.exprs, stage.axes, box)), *updates]
+
+
 class Footprints:
     """Collects loads, consumers first, and gives the box that those of each array cover."""
 
@@ -137,17 +190,23 @@ class Footprints:
     def add_stage(self, stage: Stage, box: Box) -> None:
         first, *updates = stage.definitions
         self.add(restricted(first.loads, stage.axes, box))
-        for update in updates:
+        for update in boxed_definitions(stage, box)[1:] if updates else ():
             self.add(update.loads)
+
+    def along(self, array: Array, axis: int, fixed: Fixed = NOTHING_FIXED) -> Interval:
+        return union(interval(i, fixed) for i in dict.fromkeys(read.args[axis] for read in self.loads[array]))
+
+    def along_pure_axes(self, stage: Stage, fixed: Fixed) -> dict[int, Interval]:
+        """What is read along each axis on which a part of the stage can be computed alone."""
+        return {axis: self.along(stage, axis, fixed) for axis in pure_axes(stage) if self.loads[stage]}
 
     def box(self, stage: Stage, fixed: Fixed = NOTHING_FIXED) -> Box | None:
         """The points at which the stage must be computed, or None if there are none."""
         if stage.is_whole:
             return whole(stage.extents or ())
-        if not (loads := self.loads[stage]):
+        if not self.loads[stage]:
             return None
-        axes = (dict.fromkeys(read.args[axis] for read in loads) for axis in range(len(stage.axes)))
-        box = tuple(union(interval(i, fixed) for i in indices) for indices in axes)
+        box = tuple(self.along_pure_axes(stage, fixed).values())
         return box if stage.extents is None else tuple(map(Interval.intersection, box, whole(stage.extents)))
 
 

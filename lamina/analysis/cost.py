@@ -97,10 +97,10 @@ def long_loops(typical: Definition) -> list[int]:
     return [position for position, loop in enumerate(typical.loops) if rounds(loop) > LONG_LOOP]
 
 
-def jammed(exprs: Sequence[Expr], row: Expr) -> tuple[Expr, list[Expr]]:
+def jammed(exprs: Sequence[Expr], row: Expr, rows: int = JAMMED_ROWS) -> tuple[Expr, list[Expr]]:
     """A counter for the first of several rows, and the expressions for each of those rows in turn."""
-    top = index(row.data.label, row.args[0], row.args[1] - (JAMMED_ROWS - 1))
-    return top, [expr for below in range(JAMMED_ROWS) for expr in replace(exprs, {row: top + below})]
+    top = index(row.data.label, row.args[0], row.args[1] - (rows - 1))
+    return top, [expr for below in range(rows) for expr in replace(exprs, {row: top + below})]
 
 
 def jammed_arithmetic(definition: Definition, row: int, column: int) -> float:

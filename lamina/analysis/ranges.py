@@ -76,7 +76,9 @@ def _converted(name: str, source: Element, a: Range) -> Range:
     return Range(result.lo, result.hi, a.nan)
 
 
-def _floating(name: str, type: Element, a: Range, b: Range | None = None, *_: Range) -> Range:
+def _floating(name: str, type: Element, a: Range, b: Range | None = None, c: Range | None = None) -> Range:
+    if name == "fma" and b and c:
+        return _floating("add", type, unrounded(_floating("mul", type, a, b), type), c)
     if name in ("min", "max") and b:  # a NaN in `a` gives `b`
         pick = min if name == "min" else max
         ordered = Range(pick(a.lo, b.lo), pick(a.hi, b.hi), b.nan)

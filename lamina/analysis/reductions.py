@@ -30,6 +30,33 @@ class Fold:
     result: Callable[[Sequence[Expr]], Expr] = lambda accumulators: accumulators[0]
 
 
+@dataclass(frozen=True)
+class Folds:
+    """Several reductions in one loop, with their accumulators in one list."""
+
+    parts: Sequence[Fold]
+
+    @property
+    def initial(self) -> list[Expr]:
+        return [value for part in self.parts for value in part.initial]
+
+    @property
+    def ranges(self) -> list[Range]:
+        return [known for part in self.parts for known in part.ranges]
+
+    def step(self, old: Sequence[Expr], terms: Sequence[Expr], at: Expr) -> list[Expr]:
+        """`terms` holds each part's term and condition."""
+        parts = zip(self._apart(old), terms[::2], terms[1::2], strict=True)
+        return [new for (part, own), term, condition in parts for new in part.step(own, term, condition, at)]
+
+    def results(self, accumulators: Sequence[Expr]) -> list[Expr]:
+        return [part.result(own) for part, own in self._apart(accumulators)]
+
+    def _apart(self, accumulators: Sequence[Expr]) -> list[tuple[Fold, list[Expr]]]:
+        remaining = iter(accumulators)
+        return [(part, [next(remaining) for _ in part.initial]) for part in self.parts]
+
+
 def neutral(kind: str, term: Expr) -> Expr:
     """The term that changes nothing. An integer's is taken from its range, to keep lanes narrow."""
     if kind in ("min", "max"):
@@ -38,12 +65,15 @@ def neutral(kind: str, term: Expr) -> Expr:
     return term.like(1 if kind.endswith("prod") else 0)
 
 
-def fold(reduce: Expr) -> Fold:
+def fold(reduce: Expr, fuses: bool = False) -> Fold:
+    """`fuses`: whether a float product is added with one rounding."""
     kind, (term, _, *indices) = reduce.data, reduce.args
     if kind in ("argmin", "argmax"):
         return _first_best(kind, term, indices[0])
     if kind == "sum" and term.type is F64 and most_points(indices) > PLAIN_SUM_TERMS:
         return Fold([term.like(0)] * 2, [FULL[F64]] * 2, _compensated_step, _compensated_result)
+    if fuses and kind == "sum" and term.type.is_float:
+        return Fold([term.like(0)], [reduce.range], _fused_step)
     combiner = COMBINERS[kind.removeprefix("ordered_")]
     return Fold(
         [neutral(kind, term)], [reduce.range], lambda old, term, _condition, _index: [apply(combiner, term, old[0])]
@@ -68,6 +98,10 @@ def _first_best(kind: str, term: Expr, counter: Expr) -> Fold:
     return Fold([first - 1, neutral(kind[3:], term)], [places, bests], step, result)
 
 
+def _fused_step(old: Sequence[Expr], term: Expr, *_: Expr) -> list[Expr]:
+    return [apply("fma", *term.args, old[0]) if term.op == "mul" else term + old[0]]
+
+
 def _compensated_step(old: Sequence[Expr], term: Expr, *_: Expr) -> list[Expr]:
     total = old[0] + term
     taken = total - old[0]
@@ -79,10 +113,10 @@ def _compensated_result(old: Sequence[Expr]) -> Expr:
     return select(apply("eq", old[1], old[1]), old[0] + old[1], old[0])
 
 
-def renamed(reduce: Expr) -> tuple[Expr, Expr, list[Expr]]:
-    """The term, condition and indices, with indices that nothing else has."""
-    parts = list(reduce.args)
-    for position in range(2, len(parts)):
+def renamed(exprs: Sequence[Expr], loops: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
+    """The parts of a reduction and its indices, with indices that nothing else has."""
+    parts = [*exprs, *loops]
+    for position in range(len(exprs), len(parts)):
         old = parts[position]
         parts = replace(parts, {old: index(Name(old.data.label), *old.args)})
-    return parts[0], parts[1], parts[2:]
+    return parts[: len(exprs)], parts[len(exprs) :]

@@ -83,6 +83,11 @@ class Stage(Grid):
         return set[Array]().union(*(expr.arrays for expr in exprs)) - {self}
 
     @property
+    def bounds(self) -> list[Expr]:
+        """What must be known before its loops can start."""
+        return [*(self.extents or ()), *(loop for definition in self.definitions for loop in definition.loops)]
+
+    @property
     def is_whole(self) -> bool:
         """Whether it is computed over all its extents, whatever is read of it."""
         return self.exported or len(self.definitions) > 1
@@ -254,6 +259,16 @@ def independent_loops(stage: Stage, definition: Definition) -> list[int]:
         for number, loop in enumerate(definition.loops)
         if any(all(place[axis] is loop for place in places) for axis in range(len(definition.indices)))
     ]
+
+
+def pure_axes(stage: Stage) -> list[int]:
+    """Those on which each update has a loop that stands bare wherever the stage appears, so that slices are apart."""
+    axes = list(range(len(stage.axes)))
+    for update in stage.definitions[1:]:
+        reads = [read.args for read in update.loads if read.data is stage]
+        bare = (axis for axis in axes if update.indices[axis] in update.loops)
+        axes = [axis for axis in bare if all(place[axis] is update.indices[axis] for place in reads)]
+    return axes
 
 
 def is_rectangular(definition: Definition, loop: int) -> bool:

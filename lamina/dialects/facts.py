@@ -41,6 +41,9 @@ REDUCTION = (
     "lamina.reduction"  # with VECTORIZE: the `vector.reduction` kind of its one carried value, which starts neutral
 )
 
+# On an allocation.
+HEAP = "lamina.heap"  # true: never on the stack, however small
+
 # On a math function.
 DOMAIN = "lamina.domain"  # [least, greatest, may be NaN] for each operand
 

@@ -13,16 +13,14 @@ from lamina.passes.affine.expand_quotients import ExpandQuotientsPass
 from lamina.passes.affine.lower import LowerAffinePass
 from lamina.passes.hpvm.from_image import ImageToHpvmPass
 from lamina.passes.hpvm.merge_nodes import MergeNodesPass
+from lamina.passes.image.autoschedule.automatic import AutoschedulePass
 from lamina.passes.image.block_sums import BlockSumsPass
 from lamina.passes.image.check_reads import CheckReadsPass
-from lamina.passes.image.choose_lanes import ChooseLanesPass
 from lamina.passes.image.count_keys import CountKeysPass
-from lamina.passes.image.fuse import FusePass
 from lamina.passes.image.inline import InlinePass
 from lamina.passes.image.inline_rows import InlineRowsPass
 from lamina.passes.image.lowering.to_affine import ImageToAffinePass
 from lamina.passes.image.pad_borders import PadBordersPass
-from lamina.passes.image.parallelize import ParallelizePass
 from lamina.passes.image.sink_axes import SinkAxesPass
 from lamina.passes.image.split_cells import SplitCellsPass
 from lamina.passes.image.split_reductions import SplitReductionsPass
@@ -31,7 +29,6 @@ from lamina.passes.image.structure.force_inline import ForceInlinePass
 from lamina.passes.image.structure.stage_copies import StageCopiesPass
 from lamina.passes.image.tabulate import TabulatePass
 from lamina.passes.image.tabulate_axes import TabulateAxesPass
-from lamina.passes.image.tile import TilePass
 from lamina.passes.image.unroll_reductions import UnrollReductionsPass
 from lamina.passes.image.windows.blocks import BlockWindowsPass
 from lamina.passes.image.windows.separate import SeparateWindowsPass
@@ -75,7 +72,6 @@ _REWRITES = [
     SplitCellsPass,
 ]
 _AS_WRITTEN = [ForceInlinePass]
-_SCHEDULING = [ChooseLanesPass, ParallelizePass, FusePass, TilePass]
 _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
     "hpvm": [ImageToHpvmPass],
     "affine": [
@@ -85,7 +81,7 @@ _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
         *_REWRITES,
         *_AS_WRITTEN,
         BlockSumsPass,
-        *_SCHEDULING,
+        AutoschedulePass,
         ImageToAffinePass,
     ],
     "vector": [ExpandMathPass, LowerAffinePass, ExpandQuotientsPass, VectorizePass, NarrowLanesPass],

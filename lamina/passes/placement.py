@@ -38,6 +38,10 @@ class Placer:
         """Gives a leaf its value, in the innermost block."""
         self._scopes[-1].values[expr], self._depths[expr] = value, self.innermost
 
+    def remember(self, expr: Expr, value: SSAValue) -> None:
+        """Records a value that was made out of turn, in the innermost block."""
+        self._scopes[-1].values[expr] = value
+
     def written(self, array: Array) -> None:
         """Notes that the array changes here: later loads from it are made anew, and no further out."""
         self._depths[array] = self.innermost
@@ -67,16 +71,16 @@ class Placer:
         yield
         self._scopes = scopes
 
-    def _find(self, expr: Expr) -> SSAValue | None:
+    def find(self, expr: Expr) -> SSAValue | None:
         for scope in reversed(self._scopes):
             if expr in scope.values:
                 return scope.values[expr]
         return None
 
     def value(self, root: Expr) -> SSAValue:
-        value = self._find(root)
-        for expr in () if value else postorder([root], lambda e: () if self._find(e) else self.operands(e)):
-            if not (value := self._find(expr)):
+        value = self.find(root)
+        for expr in () if value else postorder([root], lambda e: () if self.find(e) else self.operands(e)):
+            if not (value := self.find(expr)):
                 with self.at_depth(self.depth(expr)):
                     value = self._scopes[-1].values[expr] = self.emit(expr)
         assert value

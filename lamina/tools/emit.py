@@ -13,12 +13,14 @@ from argparse import ArgumentParser, Namespace
 from lamina.tools import options
 from lamina.tools.staging import staged_outputs
 
-FORMS = ("image", "hpvm", "affine", "vector", "llvm", "llvm-ir", "asm")
+FORMS = ("image", "hpvm", "affine", "vector", "llvm", "llvm-ir", "asm", "schedule")
 
 
 def configure(parser: ArgumentParser) -> None:
     options.add_compile_options(parser, "cpu:NAME or an LLVM triple")
-    parser.add_argument("--emit", required=True, choices=FORMS, help="an MLIR level, LLVM's own IR, or assembly")
+    parser.add_argument(
+        "--emit", required=True, choices=FORMS, help="an MLIR level, LLVM's IR, assembly, or a schedule"
+    )
     parser.add_argument("-o", "--output", metavar="FILE", help="where to write it (default: standard output)")
 
 

@@ -5,7 +5,9 @@ from typing import Self, cast
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    I32,
     AnyDenseElement,
+    BoolAttr,
     DenseIntOrFPElementsAttr,
     IndexType,
     IntegerAttr,
@@ -14,8 +16,9 @@ from xdsl.dialects.builtin import (
     SymbolNameConstraint,
     TensorType,
     UnitAttr,
+    i32,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -32,6 +35,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, Pure, SymbolOpInterface
 
+from lamina.dialects import syntax
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, extended, require, segment_sizes
 from lamina.dialects.upstream.exact import print_dense
 
@@ -118,4 +122,57 @@ class ExtractAlignedPointerAsIndexOp(IRDLOperation):
     assembly_format = "$source `:` type($source) `->` type($aligned_pointer) attr-dict"
 
 
-MemRef = extended(memref.MemRef, [AllocOp, GlobalOp, ExtractAlignedPointerAsIndexOp])
+@irdl_op_definition
+class PrefetchOp(IRDLOperation):
+    """A hint that an element will soon be used. It changes nothing, and never faults."""
+
+    name = "memref.prefetch"
+    memref = operand_def(MemRefType)
+    indices = var_operand_def(IndexType)
+    isWrite = prop_def(BoolAttr)
+    localityHint = prop_def(IntegerAttr[I32])
+    isDataCache = prop_def(BoolAttr)
+
+    @classmethod
+    def of(
+        cls, buffer: SSAValue, *indices: SSAValue, write: bool = False, locality: int = 3, data: bool = True
+    ) -> Self:
+        flags = {"isWrite": BoolAttr.from_bool(write), "isDataCache": BoolAttr.from_bool(data)}
+        return cls.create(operands=[buffer, *indices], properties={**flags, "localityHint": IntegerAttr(locality, i32)})
+
+    def verify_(self) -> None:
+        rank = cast(MemRefType, self.memref.type).get_num_dims()
+        require(len(self.indices) == rank, f"{rank} indices", len(self.indices))
+        require(0 <= self.localityHint.value.data <= 3, "a locality from 0 to 3", self.localityHint.value.data)
+
+    def print(self, printer: Printer) -> None:
+        access, cache = (
+            "write" if self.isWrite.value.data else "read",
+            "data" if self.isDataCache.value.data else "instr",
+        )
+        syntax.write(printer, " ", self.memref, "[", self.indices, f"], {access}, ")
+        syntax.write(
+            printer, f"locality<{self.localityHint.value.data}>, {cache}", self.attributes, " : ", self.memref.type
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def one_of(yes: str, no: str) -> bool:
+            parser.parse_punctuation(",")
+            return bool(parser.parse_optional_keyword(yes)) or not parser.parse_keyword(no)
+
+        buffer = parser.parse_unresolved_operand()
+        indices = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parser.parse_operand(IndexType()))
+        write = one_of("write", "read")
+        parser.parse_punctuation(",")
+        parser.parse_keyword("locality")
+        with parser.in_angle_brackets():
+            locality = parser.parse_integer(allow_boolean=False, allow_negative=False)
+        data, attributes = one_of("data", "instr"), parser.parse_optional_attr_dict()
+        source = parser.resolve_operand(buffer, syntax.parse_type(parser))
+        return syntax.with_attributes(
+            cls.of(source, *indices, write=write, locality=min(locality, 4), data=data), attributes
+        )
+
+
+MemRef = extended(memref.MemRef, [AllocOp, GlobalOp, ExtractAlignedPointerAsIndexOp, PrefetchOp])

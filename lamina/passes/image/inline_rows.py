@@ -14,7 +14,7 @@ _LEAST_GAIN = 0.85  # rows that run together are more streams for the prefetcher
 
 
 class InlineRowsPass(PipelinePass):
-    """Inlines an output's only producers where the rows that `image-choose-lanes` runs together will share them."""
+    """Inlines an output's only producers where the rows that the autoscheduler runs together will share them."""
 
     name = "image-inline-rows"
 

@@ -91,7 +91,7 @@ def _merge_exchanges(count: int) -> Iterator[tuple[int, int]]:
 def _median_by_rank(median: Expr) -> Expr:
     """The least term that more than half of the terms do not exceed."""
     term, condition, *loops = median.args
-    other, counts, others = renamed(median)
+    (other, counts), others = renamed([term, condition], loops)
     rank = reduction("sum", apply("to_i64", apply("and", counts, apply("le", other, term))), others)
     total = reduction("sum", apply("to_i64", counts), others)
     high_enough = apply("and", condition, apply("lt", floordiv(total, 2), rank))

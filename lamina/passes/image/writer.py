@@ -191,7 +191,7 @@ class _Writer(Placer):
             case "sum":
                 return ops.sum_of(*terms_of(expr), self.value, lambda n: self.value(const(n)), self.scalar)
             case "reduce":
-                term, condition, loops = renamed(expr)
+                (term, condition), loops = renamed(expr.args[:2], expr.args[2:])
                 with self.inside(block := Block()):
                     self.write_ranges(loops)
                     if condition is not TRUE:

@@ -3,18 +3,19 @@
 from typing import cast
 
 from xdsl.dialects import llvm, memref
-from xdsl.dialects.builtin import MemRefType, i64
+from xdsl.dialects.builtin import MemRefType, i32, i64
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
+from lamina.dialects import facts
 from lamina.dialects.upstream.defining import bits_of, constant_of
+from lamina.dialects.upstream.memref import PrefetchOp
 from lamina.errors import diagnostic
 from lamina.passes.llvm.function import Function, Rule, converted, result_type, symbol, unsupported
-from lamina.target import CACHE_LINE_BYTES
+from lamina.target import CACHE_LINE_BYTES, STACK_BUFFER_BYTES
 
 OUT_OF_MEMORY = diagnostic(
     "out of memory for the program's intermediate arrays", help="use smaller inputs, or smaller extents"
 )
-_LARGEST_ON_STACK = 16 << 10
 _STACK_BYTES = 64 << 10  # in one function
 # The ops through which a buffer gets a second name, so that it is no longer plain what a `memref.dealloc` frees.
 _RENAMING = ("scf.for", "scf.while", "scf.yield", "scf.condition", "arith.select")
@@ -30,8 +31,8 @@ def _alloc(function: Function, op: Operation, *size: SSAValue) -> SSAValue:
     element_bytes = max(bits_of(element) // 8, 1)
     count = constant_of(op.operands[0]) if size else cast(MemRefType, buffer.type).get_shape()[0]
 
-    room = min(_LARGEST_ON_STACK, _STACK_BYTES - function.stack_bytes)
-    fits = count is not None and 0 <= count * element_bytes <= room
+    room = min(STACK_BUFFER_BYTES, _STACK_BYTES - function.stack_bytes)
+    fits = count is not None and 0 <= count * element_bytes <= room and not facts.get(op, facts.HEAP)
     if fits and not any(use.operation.name in _RENAMING for use in buffer.uses):
         assert count is not None
         function.stack_bytes += max(count * element_bytes, CACHE_LINE_BYTES)
@@ -67,6 +68,12 @@ def _store(function: Function, op: Operation, value: SSAValue, base: SSAValue, i
     function.store(value, function.offset(base, index, _element(op.operands[1])))
 
 
+def _prefetch(function: Function, op: PrefetchOp, base: SSAValue, index: SSAValue) -> None:
+    hints = (abs(hint.value.data) for hint in (op.isWrite, op.localityHint, op.isDataCache))
+    address = function.offset(base, index, _element(op.operands[0]))
+    function.call_void("llvm.prefetch", address, *(function.constant(hint, i32) for hint in hints))
+
+
 def _masked_load(
     function: Function, op: Operation, base: SSAValue, index: SSAValue, mask: SSAValue, others: SSAValue
 ) -> SSAValue:
@@ -87,6 +94,7 @@ RULES: dict[str, Rule] = {
     "memref.extract_aligned_pointer_as_index": _as_index,
     "memref.load": _load,
     "memref.store": _store,
+    "memref.prefetch": _prefetch,
     "vector.load": _load,
     "vector.store": _store,
     "vector.maskedload": _masked_load,

@@ -25,6 +25,9 @@ class Ruler:
         known, length = self.typical.values([value])[0].range, self.span.hi - self.span.lo + 1
         return (known.lo - self.span.lo) / length if 8 * (known.hi - known.lo) < length else None
 
+    def along(self, loop: Expr) -> "Ruler":
+        return Ruler(self.typical, self.typical([loop])[0].range)
+
     def in_steps_of(self, period: int) -> "Ruler":
         return Ruler(self.typical, Range(self.span.lo // period, self.span.hi // period))
 

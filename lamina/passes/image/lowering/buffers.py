@@ -1,14 +1,14 @@
 """Where an array's elements lie in a one-dimensional memref."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import SSAValue
 
 from lamina.analysis.algebra import all_of, apply, ceildiv, clamp, floordiv, maximum, select
 from lamina.analysis.bounds import Box, Interval, whole
-from lamina.analysis.expr import ONE, ZERO, Expr, const, linear, may_overflow
+from lamina.analysis.expr import ONE, ZERO, Expr, linear, may_overflow
 from lamina.passes import ops
 from lamina.scalars import Element
 from lamina.target import CACHE_LINE_BYTES
@@ -23,12 +23,12 @@ class Layout:
     origins: Sequence[Expr]
     strides: Sequence[Expr]
     size: Expr | None = None  # in elements; None for a caller's array with free strides
-    fold: tuple[int, int] | None = None  # an axis, and the power of two to which it is folded
+    folds: Mapping[int, int] = field(default_factory=dict[int, int])  # the axes that wrap round, and their sizes
 
     def address(self, indices: Sequence[Expr]) -> Expr:
         offsets = [i - origin for i, origin in zip(indices, self.origins, strict=True)]
-        if self.fold:
-            offsets[self.fold[0]] = apply("mod", indices[self.fold[0]], self.fold[1])
+        for axis, size in self.folds.items():
+            offsets[axis] = apply("mod", indices[axis], size)
         return linear((offset * stride, 1) for offset, stride in zip(offsets, self.strides, strict=True))
 
     @property
@@ -43,29 +43,22 @@ class Buffer:
     layout: Layout
 
 
-def packed(
-    element: Element,
-    box: Box,
-    order: Sequence[int] | None = None,
-    fold: tuple[int, int] | None = None,
-    row_axes: int = 1,
-) -> Layout:
+def packed(element: Element, box: Box, order: Sequence[int] | None = None, row_axes: int = 1) -> Layout:
     """A layout for the box, with its axes in the given order, outermost first.
 
-    A row is that many of the innermost axes. A long one takes an odd number of cache lines, so that rows are aligned
-    and do not compete for the same few cache sets.
+    A row is at least that many of the innermost axes, and as many as it takes to be long. It takes an odd number of
+    cache lines, so that rows are aligned and do not compete for the same few cache sets.
     """
     strides, size, line = [ONE] * len(box), ONE, CACHE_LINE_BYTES // element.dtype.itemsize
     for inner_axes, axis in enumerate(reversed(range(len(box)) if order is None else order)):
-        if inner_axes == row_axes and size.range.hi >= _PADDED_LINES * line:
-            size = (2 * floordiv(ceildiv(size, line), 2) + 1) * line
-        strides[axis] = size
-        extent = const(fold[1]) if fold and fold[0] == axis else _extent(box[axis])
+        if inner_axes >= row_axes and size.range.hi >= _PADDED_LINES * line:
+            size, row_axes = (2 * floordiv(ceildiv(size, line), 2) + 1) * line, len(box)
+        strides[axis], extent = size, _extent(box[axis])
         product = size * extent
         if may_overflow(product) or product.range.hi > 2**62:
             product = select(apply("lt", floordiv(_TOO_MANY, extent), size), _TOO_MANY, product)
         size = product
-    return Layout(element, [bounds.lo for bounds in box], strides, size, fold)
+    return Layout(element, [bounds.lo for bounds in box], strides, size)
 
 
 def _extent(bounds: Interval) -> Expr:

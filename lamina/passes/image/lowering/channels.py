@@ -16,7 +16,7 @@ def is_flat(stage: Array, exprs: Sequence[Expr], x: Expr, c: Expr, buffers: Mapp
     def other_parts(array: Array, indices: Sequence[Expr]) -> Sequence[Expr]:
         layout = buffers[array].layout
         interleaved = list(layout.strides[-2:]) == [Interval(*c.args).extent, ONE]
-        if interleaved and not (layout.fold and layout.fold[0] >= len(indices) - 2) and c in indices[-1].free:
+        if interleaved and all(axis < len(indices) - 2 for axis in layout.folds) and c in indices[-1].free:
             return [*indices[:-2], indices[-2] - x, indices[-1] - c]
         return indices
 

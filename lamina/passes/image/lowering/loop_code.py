@@ -1,5 +1,6 @@
 """Writes loops, accesses and reductions: as `affine` ops where those are legal, or else as `scf` and `memref`."""
 
+from collections import defaultdict
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,8 +16,9 @@ from lamina.analysis.bounds import Interval
 from lamina.analysis.cost import lanes_within
 from lamina.analysis.expr import ONE, Array, Expr, node, postorder, terms_of, variable
 from lamina.analysis.ranges import FULL, Range, narrowest
-from lamina.analysis.reductions import COMBINERS, Fold, fold, renamed
+from lamina.analysis.reductions import COMBINERS, Folds, fold, renamed
 from lamina.dialects import facts
+from lamina.dialects.upstream import memref
 from lamina.passes import ops
 from lamina.passes.affine.scalar_code import ScalarCode
 from lamina.passes.image.lowering.buffers import Buffer, Layout
@@ -35,11 +37,13 @@ class OpenLoop:
 
 
 class LoopCode(ScalarCode):
-    def __init__(self, block: Block, strict_fp: bool) -> None:
-        super().__init__(block, strict_fp)
+    def __init__(self, block: Block, fuses: bool) -> None:
+        """`fuses`: whether float sums of products use `fma`."""
+        super().__init__(block, strict_fp=True)  # LLVM would fuse differently in each copy of a definition
+        self.fuses = fuses
         self.buffers: dict[Array, Buffer] = {}
         self.counters: list[Expr] = []  # of the open loops
-        self.reduction_lanes = 1
+        self.reduction_lanes: Mapping[str, int] = {}  # by the label of a reduction's innermost loop
         self._dimensions: dict[Expr, SSAValue] = {}  # the counters of the open `affine.for` loops
 
     @contextmanager
@@ -68,10 +72,14 @@ class LoopCode(ScalarCode):
             layout = self.buffers[expr.data].layout
             stored = self._access("load", [], expr.data, expr.args).results[0]
             return self.widen(stored, layout.element, expr.range)
-        return self._reduce(expr) if expr.op == "reduce" else super().emit(expr)
+        return self.value(*self._reduce([expr])) if expr.op == "reduce" else super().emit(expr)
 
     def store(self, array: Array, indices: Sequence[Expr], value: Expr) -> None:
         self._access("store", [self.narrow(self.value(value), self.buffers[array].layout.element)], array, indices)
+
+    def prefetch(self, array: Array, indices: Sequence[Expr]) -> None:
+        buffer = self.buffers[array]
+        self.add(memref.PrefetchOp.of(buffer.memref, self.as_index(buffer.layout.address(indices))))
 
     def allocate(self, layout: Layout) -> Buffer:
         assert layout.size
@@ -161,15 +169,26 @@ class LoopCode(ScalarCode):
         yield
         self.counters.pop()
 
-    def _reduce(self, expr: Expr) -> SSAValue:
-        term, condition, loops = renamed(expr)
-        steps = fold(expr)
-        return self.value(steps.result(self._fold(expr.data, steps, steps.initial, term, condition, loops)))
+    def reduce_together(self, values: Sequence[Expr]) -> None:
+        """Computes in one loop the reductions that run over the same ones, so that they share their loads."""
+        alike: dict[tuple[Expr, ...], list[Expr]] = defaultdict(list)
+        for expr in postorder(values, lambda e: () if e.op in ("reduce", "index") or self.find(e) else e.args):
+            if expr.op == "reduce" and self.depth(expr) == self.innermost and not self.find(expr):
+                alike[expr.args[2:]].append(expr)
+        for reductions in (each for each in alike.values() if len(each) > 1 and not self.reduction_lanes):
+            for expr, result in zip(reductions, self._reduce(reductions), strict=True):
+                self.remember(expr, self.value(result))
+
+    def _reduce(self, reductions: Sequence[Expr]) -> list[Expr]:
+        terms, loops = renamed([part for each in reductions for part in each.args[:2]], reductions[0].args[2:])
+        steps = Folds([fold(each, self.fuses) for each in reductions])
+        kind = reductions[0].data if len(reductions) == 1 else None
+        return steps.results(self._fold(kind, steps, steps.initial, terms, loops))
 
     def _fold(
-        self, kind: str, steps: Fold, state: list[Expr], term: Expr, condition: Expr, loops: Sequence[Expr]
+        self, kind: str | None, steps: Folds, state: list[Expr], terms: Sequence[Expr], loops: Sequence[Expr]
     ) -> list[Expr]:
-        """The accumulators after the loops."""
+        """The accumulators after the loops. `terms` holds each reduction's term and condition."""
         counter, (lo, hi) = loops[0], loops[0].args
         elements = [narrowest(known) if e.type is I64 else e.type for e, known in zip(state, steps.ranges, strict=True)]
 
@@ -178,15 +197,16 @@ class LoopCode(ScalarCode):
             with self.loop(counter, bounds, marks, initial) as opened:
                 state = list(map(self._accumulator, opened.carried, elements, steps.ranges))
                 if len(loops) > 1:
-                    state = self._fold(kind, steps, state, term, condition, loops[1:])
+                    state = self._fold(kind, steps, state, terms, loops[1:])
                 else:
-                    state = steps.step(state, term, condition, counter)
+                    self.reduce_together(terms)
+                    state = steps.step(state, terms, counter)
                 opened.yields += map(self.narrow, self.values(state), elements)
             return list(map(self._accumulator, opened.results, elements, steps.ranges))
 
-        lanes = lanes_within(self.reduction_lanes, counter)
-        is_innermost = len(loops) == 1 and not any(e.op == "reduce" and counter in e.free for e in postorder([term]))
-        if lanes > 1 and is_innermost and kind in COMBINERS and len(state) == 1:
+        lanes = lanes_within(self.reduction_lanes.get(counter.data.label, 1), counter)
+        is_innermost = len(loops) == 1 and not any(e.op == "reduce" and counter in e.free for e in postorder(terms))
+        if lanes > 1 and is_innermost and kind and kind in COMBINERS and len(state) == 1:
             rest = lo + floordiv(maximum(hi - lo + 1, 0), lanes) * lanes
             marks = {facts.VECTORIZE: lanes, facts.REDUCTION: _combining_kind(kind, elements[0])}
             (most,) = run(steps.initial, Interval(lo, rest - 1), marks)

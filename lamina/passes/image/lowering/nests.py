@@ -1,149 +1,227 @@
-"""The loop nest of one definition, with its tasks, its tiles and the stages that are fused into it."""
+"""Opens a definition's loops one by one, and computes inside each the stages that the schedule places there."""
 
-import math
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from lamina.analysis.algebra import ceildiv, clamp, floordiv, maximum, minimum
-from lamina.analysis.bounds import Box, Interval, interval, restricted
-from lamina.analysis.cost import JAMMED_ROWS, Typical, arithmetic, can_unroll
-from lamina.analysis.expr import ONE, ZERO, Expr, const, index, may_overflow
-from lamina.analysis.schedule import Schedule, schedule_of
-from lamina.analysis.stages import Definition, Stage, treats_channels_alike
+from lamina.analysis.algebra import maximum, minimum, select
+from lamina.analysis.algebra import replace as substitute
+from lamina.analysis.bounds import Box, Fixed, Footprints, Interval, boxed_definitions
+from lamina.analysis.cost import Typical, constant_extent
+from lamina.analysis.expr import TRUE, ZERO, Expr, index
+from lamina.analysis.schedule.levels import Level, Schedule
+from lamina.analysis.schedule.loops import Kind, Loop, Sizing, Split
+from lamina.analysis.stages import Definition, Stage
 from lamina.dialects import facts
 from lamina.passes import ops
 from lamina.passes.image.lowering.borders import Ruler
-from lamina.passes.image.lowering.buffers import Layout, packed
+from lamina.passes.image.lowering.buffers import Buffer
+from lamina.passes.image.lowering.innermost import Innermost, innermost, static_rounds
 from lamina.passes.image.lowering.loop_code import LoopCode
-from lamina.passes.image.lowering.rows import Row
-from lamina.passes.image.lowering.windows import slide
-
-_TASK_INSTRUCTIONS = 12_000  # a few microseconds: less does not pay for waking a thread
-_TASKS_PER_THREAD = 4
-_MAX_THREADS = 4096
-_ROWS_PER_FUSED_STAGE = 16  # a strip is at least this high, so that little of it is computed twice
-_MIN_COLUMNS = 256
+from lamina.passes.image.lowering.positions import Position
+from lamina.passes.image.lowering.prefetches import write_prefetches
+from lamina.passes.image.lowering.rows import Jam, Row
+from lamina.passes.image.lowering.storage import check_bounded, layout_of
+from lamina.passes.image.lowering.tasks import Tasks, even_size
+from lamina.passes.image.lowering.windows import Slide, Window, slide
 
 
-def layout_of(stage: Stage, box: Box, fold: tuple[int, int] | None = None) -> Layout:
-    """Loop order, with the channels as planes unless the stage treats them all alike."""
-    definition = stage.definitions[0]
-    schedule = schedule_of(definition)
-    if stage.is_whole or not schedule.lanes:
-        return packed(stage.stored_as, box, None, fold, row_axes=1 + (len(box) - 1 in schedule.unroll))
-    *outer, inner = schedule.order
-    boxed = definition.with_exprs(restricted(definition.exprs, stage.axes, box))
-    if schedule.unroll == [len(box) - 1] and treats_channels_alike(boxed, inner):
-        return packed(stage.stored_as, box, [*outer, inner, *schedule.unroll], fold, row_axes=2)
-    return packed(stage.stored_as, box, [*outer, *schedule.unroll, inner], fold)
+@dataclass
+class _Home:
+    """Where the storage of inner stages is allocated, once: around a whole nest, or around one task."""
+
+    depth: int
+    fixed: Fixed
+    is_task: bool
+    buffers: list[Buffer] = field(default_factory=list[Buffer])
+
+
+@dataclass(frozen=True)
+class _Scope:
+    home: _Home
+    boxes: Mapping[Stage, Box]  # what is still to be computed, inside the open loops, of each stage
+    kept: frozenset[Stage] = frozenset()  # those that have storage already, since a loop further out slides them
 
 
 @dataclass
 class Nests:
     code: LoopCode
-    threads: Expr
+    schedule: Schedule
     boxes: Mapping[Stage, Box]
+    tasks: Tasks
     typical: Typical
-    likely: Mapping[Definition, Definition]  # each definition at typical sizes
 
-    def write(self, stage: Stage, number: int, box: Box, members: Sequence[Stage] = ()) -> None:
-        """Runs one definition of a stage. The first covers only the box."""
-        original = definition = stage.definitions[number]
-        schedule = schedule_of(original)
-        if not number:
-            definition = original.with_exprs(restricted(original.exprs, stage.axes, box))
-        with self.code.computing(stage, number), ExitStack() as loops:
-            if schedule.parallel is not None:
-                share = self._share(original, definition, schedule, members)
-                definition = loops.enter_context(self._split(definition, schedule.parallel, share, "task"))
-            if schedule.tile:
-                extent = maximum(Interval(*definition.loops[schedule.order[-1]].args).extent, 1)
-                width = ceildiv(extent, ceildiv(extent, schedule.tile)) if schedule.lanes else const(schedule.tile)
-                definition = loops.enter_context(self._split(definition, schedule.order[-1], width, "tile"))
-            self._write_loops(stage, original, definition, schedule, members)
-        self.code.written(stage)
+    def write_root(self, stage: Stage) -> Buffer | None:
+        """Computes a stage that is in no loop. Gives the buffer, if it had to allocate one."""
+        is_new = stage not in self.code.buffers
+        if is_new:
+            self._allocate(stage, self.boxes[stage], _Home(self.code.innermost, self._fixed, False))
+        with self._home(is_task=False) as home:
+            self._write_stage(stage, _Scope(home, self.boxes))
+        return self.code.buffers[stage] if is_new else None
 
-    def _write_loops(
-        self, stage: Stage, original: Definition, piece: Definition, schedule: Schedule, members: Sequence[Stage]
-    ) -> None:
-        """The loops over one task's or tile's piece of a definition."""
-        code, loops, is_update = self.code, piece.loops, original is not stage.definitions[0]
-        counted = [i for i in schedule.unroll if not can_unroll(loops[i])]
-        # Channels stay innermost even if their number is unknown. Any other loop that cannot be unrolled goes outside.
-        outside = [] if schedule.lanes and schedule.unroll == [len(loops) - 1] else counted
-        order = [*schedule.order[:-1], *outside, *schedule.order[-1:]]
-        row = Row(code, stage, piece, [loops[i] for i in schedule.unroll if i not in outside], is_update)
-        if schedule.jam and schedule.lanes and not counted:
-            y, x = order
-            row.write_jammed(loops[y], loops[x], schedule.lanes, *(self._ruler(original, i) for i in order))
+    @property
+    def _fixed(self) -> Fixed:
+        return frozenset(self.code.counters)
+
+    @contextmanager
+    def _home(self, is_task: bool) -> Generator[_Home]:
+        home = _Home(self.code.innermost, self._fixed, is_task)
+        yield home
+        for buffer in home.buffers:
+            self.code.free(buffer)
+
+    def _allocate(self, stage: Stage, box: Box, home: _Home, window: Window | None = None) -> None:
+        check_bounded(self.schedule, stage, self.boxes[stage], self.typical)
+        layout = layout_of(self.schedule, stage, box, self.boxes[stage], home.fixed, window)
+        with self.code.at_depth(home.depth):
+            buffer = self.code.buffers[stage] = self.code.allocate(layout)
+        ops.name_after(buffer.memref, stage.label)
+        if self.schedule.placements[stage].memory == "heap":
+            facts.put(ops.owner(buffer.memref), facts.HEAP, True)
+        home.buffers.append(buffer)
+
+    def _write_stage(self, stage: Stage, scope: _Scope) -> None:
+        code, box = self.code, scope.boxes[stage]
+        for nest, piece in zip(self.schedule.nests[stage], boxed_definitions(stage, box), strict=True):
+            typical = self.tasks.likely[nest.definition]
+            inner = innermost(
+                nest, piece, typical, lambda loop, nest=nest: self.schedule.is_occupied(Level(nest, loop))
+            )
+            with code.computing(stage, nest.number):
+                self._write_loops(Position(nest, piece), inner.outer, inner, scope)
+            code.written(stage)
+
+    def _write_loops(self, position: Position, loops: Sequence[Loop], inner: Innermost, scope: _Scope) -> None:
+        if not loops:
+            self._write_row(position, inner, scope)
             return
-        with ExitStack() as opened:
-            for i in order[:-1] if schedule.lanes else order:
-                if is_update:
-                    code.written(stage)
-                rows = opened.enter_context(self._fused(piece, i, members)) if i == schedule.rows else None
-                opened.enter_context(code.loop(loops[i], rows))
-            code.reduction_lanes = schedule.reduction_lanes or 1
-            if schedule.lanes:
-                row.write(loops[order[-1]], schedule.lanes, self._ruler(original, order[-1]))
+        code, nest, loop = self.code, position.nest, loops[0]
+        position, level = self._before(position, loop, scope), Level(nest, loop)
+        if position.has_one_round(loop):
+            position = position.at(loop, ZERO)
+            self._write_loops(position, loops[1:], inner, self._write_level(level, position, position.piece, scope))
+            return
+        is_direct, is_parallel = position.is_direct(loop), nest.kind(loop) is Kind.parallel
+        counter = position.piece.loops[min(loop.axes)] if is_direct else index(loop.name, ZERO, position.last(loop))
+        inside = position.inside_direct(loop) if is_direct else position.at(loop, counter)
+        scope, sliding = self._plan_sliding(position, level, scope)
+        for bounds in self._rounds(position, loop, sliding.bounds if sliding else Interval(*counter.args)):
+            if nest.number:
+                code.written(nest.stage)
+            with ExitStack() as opened:
+                further = scope
+                if sliding:
+                    opened.enter_context(code.loop(sliding.counter, bounds))
+                    further = self._write_level(level, None, sliding.piece, scope, sliding.windows)
+                    bounds = Interval(maximum(sliding.counter, counter.args[0]), sliding.counter)
+                opened.enter_context(code.loop(counter, bounds, {facts.PARALLEL: True} if is_parallel else {}))
+                if is_parallel:
+                    further = replace(scope, home=opened.enter_context(self._home(is_task=True)))
+                if (is_valid := inside.is_valid(position)) is not TRUE:
+                    opened.enter_context(code.loop(index("guard", ZERO, select(is_valid, 0, -1))))
+                for settled in () if is_direct else inside.settled_by(loop):
+                    opened.enter_context(code.counting(settled, code.value(settled.args[0])))
+                if sliding:
+                    write_prefetches(code, self.schedule, level, inside, self.boxes)
+                else:
+                    further = self._write_level(level, inside, inside.piece, further)
+                self._write_loops(inside, loops[1:], inner, further)
+
+    def _before(self, position: Position, loop: Loop, scope: _Scope) -> Position:
+        def size(ready: Position, split: Split) -> Expr:
+            if split.sizing is Sizing.even:
+                return even_size(ready, split)
+            return ready.last(split.whole) + 1 if scope.home.is_task else self.tasks.size(ready, split, self._fixed)
+
+        return position.before(loop, size)
+
+    def _rounds(self, position: Position, loop: Loop, bounds: Interval) -> list[Interval]:
+        """The bounds of each copy of the loop. One that is unrolled has a copy for each round."""
+        if position.nest.kind(loop) is not Kind.unrolled:
+            return [bounds]
+        starts = (bounds.lo + round for round in range(static_rounds(position.nest, loop, position.piece)))
+        return [Interval(start, minimum(start, bounds.hi)) for start in starts]
+
+    def _plan_sliding(self, position: Position, level: Level, scope: _Scope) -> tuple[_Scope, Slide | None]:
+        """Gives storage to the stages that begin to slide here."""
+        kind, stages = level.nest.kind(level.loop), self.schedule.inside[level]
+        if not position.leads(level.loop) or not any(self.schedule.outlives(stage, level) for stage in stages):
+            return scope, None
+        scope = self._narrowed(level, position.piece, scope, {})
+        sliding = slide(self.schedule, position, level, scope.boxes, self._fixed, may_lead=kind is Kind.serial)
+        for stage, window in reversed(sliding.windows.items()) if sliding else ():
+            if stage not in scope.kept:
+                self._allocate(stage, scope.boxes[stage], scope.home, window)
+        return replace(scope, kept=scope.kept.union(sliding.windows if sliding else ())), sliding
+
+    def _narrowed(self, level: Level, piece: Definition, scope: _Scope, windows: Mapping[Stage, Window]) -> _Scope:
+        """With the boxes that a piece of the host needs. None grows: its producers were computed for it as it was."""
+        footprints, boxes, stages = Footprints(), dict(scope.boxes), self.schedule.inside[level]
+        footprints.add(piece.loads)
+        for stage in reversed(stages):
+            box, bounds = list(boxes[stage]), self.schedule.placements[stage].bounds
+            if window := windows.get(stage):
+                box[window.axis] = window.fresh
             else:
-                row.write_point()
-            code.reduction_lanes = 1
+                for axis, need in footprints.along_pure_axes(stage, self._fixed).items():
+                    box[axis] = box[axis] if axis in bounds else need.intersection(box[axis])
+            boxes[stage] = tuple(box)
+            if len(windows) < len(stages):
+                footprints.add_stage(stage, boxes[stage])
+        return replace(scope, boxes=boxes)
 
-    def _ruler(self, definition: Definition, loop: int) -> Ruler:
-        return Ruler(self.typical, self.likely[definition].loops[loop].range)
+    def _write_level(
+        self,
+        level: Level,
+        inside: Position | None,
+        piece: Definition,
+        scope: _Scope,
+        windows: Mapping[Stage, Window] = {},
+    ) -> _Scope:
+        """Computes the stages that belong at the top of a loop's body."""
+        if inside:
+            write_prefetches(self.code, self.schedule, level, inside, self.boxes)
+        stages = self.schedule.computed_at(level)
+        scope = self._narrowed(level, piece, scope, windows) if stages or windows else scope
+        for stage in stages:
+            if stage not in scope.kept:
+                self._allocate(stage, scope.boxes[stage], scope.home)
+            self._write_stage(stage, scope)
+        return scope
 
-    def _instructions(self, definition: Definition) -> float:
-        """For one point, which shares them with the other lanes."""
-        schedule = schedule_of(definition)
-        return (1 + arithmetic([self.likely[definition].value])) / (schedule.lanes or schedule.reduction_lanes or 1)
+    def _write_row(self, position: Position, inner: Innermost, scope: _Scope) -> None:
+        code, nest, loops = self.code, position.nest, position.piece.loops
+        exprs, likely = [*position.piece.indices, position.piece.value], self.tasks.likely[nest.definition].loops
+        unrolled, jams = list[Expr](), list[Jam]()
+        for loop in inner.body:
+            counter = loops[axis := min(loop.axes)]
+            if constant_extent(counter) is None:
+                jams.append(
+                    Jam(counter, static_rounds(nest, loop, position.piece), Ruler(self.typical, likely[axis].range))
+                )
+            else:
+                unrolled.append(counter)
+        row = Row(code, nest.stage, exprs, unrolled, nest.number > 0)
+        code.reduction_lanes = nest.generator_lanes
+        if inner.axis is not None:
+            channel = None if inner.channel is None else loops[inner.channel]
+            ruler = Ruler(self.typical, likely[inner.axis].range)
+            row.write(loops[inner.axis], inner.lanes, ruler, inner.period, channel, jams)
+        elif inner.along:
+            self._write_strided(position, inner, row, scope)
+        else:
+            row.write_point()
+        code.reduction_lanes = {}
 
-    def _share(
-        self, original: Definition, definition: Definition, schedule: Schedule, members: Sequence[Stage]
-    ) -> Expr:
-        """How many rounds of the parallel loop each task takes."""
-        assert schedule.parallel is not None
-        fixed = frozenset(self.code.counters)
-        extents = [maximum(interval(loop, fixed).extent, 1) for loop in definition.loops]
-        extent, parts = extents[schedule.parallel], [original, *(member.definitions[0] for member in members)]
-        cost = sum(map(self._instructions, parts))
-        points = math.prod((n for loop, n in zip(definition.loops, extents, strict=True) if not loop.arrays), start=ONE)
-        worth = floordiv(points, max(int(_TASK_INSTRUCTIONS / cost), 1))
-        if schedule.lanes and schedule.parallel == schedule.order[-1]:
-            # Vector and scalar code may round differently, so where they meet must not depend on the thread count.
-            return ceildiv(ceildiv(extent, clamp(worth, 1, _MAX_THREADS)), _MIN_COLUMNS) * _MIN_COLUMNS
-        threads = clamp(self.threads, 1, _MAX_THREADS)
-        each = clamp(floordiv(extent, threads * (_ROWS_PER_FUSED_STAGE * len(members) + 1)), 1, _TASKS_PER_THREAD)
-        rows = JAMMED_ROWS if schedule.jam else 1  # for the same reason, tasks keep jammed rows together
-        return ceildiv(ceildiv(extent, clamp(worth, 1, threads * each)), rows) * rows
-
-    @contextmanager
-    def _split(self, definition: Definition, loop: int, size: Expr, label: str) -> Generator[Definition]:
-        """Opens a loop over pieces of another, and gives the definition for one piece."""
-        lo, hi = definition.loops[loop].args
-        if (hi - lo - size).range.hi < 0:
-            yield definition
+    def _write_strided(self, position: Position, inner: Innermost, row: Row, scope: _Scope) -> None:
+        """Lanes whose points are not neighbours."""
+        (loop,) = inner.along
+        position = self._before(position, loop, scope)
+        inside = position.at(loop, counter := index(loop.name, ZERO, position.last(loop)))
+        if inside.is_valid(position) is not TRUE:
+            self._write_loops(position, [loop], Innermost([]), scope)
             return
-        size = maximum(size, 1)
-        piece = index(label, ZERO, floordiv(maximum(hi - lo, -1), size))
-        with self.code.loop(piece, marks={facts.PARALLEL: True} if label == "task" else {}):
-            start = lo + piece * size
-            start = clamp(start, lo, hi) if may_overflow(start) else start  # it does not, but its range must say so
-            yield definition.over(loop, start, minimum(start + size - 1, hi))
-
-    @contextmanager
-    def _fused(self, host: Definition, loop: int, members: Sequence[Stage]) -> Generator[Interval]:
-        """Opens the loop over rows and computes the members in it. Gives the host's own rows: one, or none at first."""
-        code, row = self.code, host.loops[loop]
-        strip = slide(host, row, members, self.boxes, frozenset(code.counters))
-        for window in strip.windows:
-            fold = (window.axis, window.fold) if window.fold else None
-            code.buffers[window.stage] = code.allocate(layout_of(window.stage, window.box, fold))
-            ops.name_after(code.buffers[window.stage].memref, window.stage.label)
-        with code.loop(strip.counter, strip.bounds):
-            for window in strip.windows:
-                self.write(window.stage, 0, (*window.box[: window.axis], window.rows, *window.box[window.axis + 1 :]))
-            yield Interval(maximum(strip.counter, row.args[0]), strip.counter)
-        for window in strip.windows:
-            code.free(code.buffers[window.stage])
+        points = {settled: settled.args[0] for settled in inside.settled_by(loop)}
+        exprs = substitute([*inside.piece.indices, inside.piece.value], points)
+        replace(row, exprs=exprs).write(counter, inner.lanes)

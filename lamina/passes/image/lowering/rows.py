@@ -1,17 +1,28 @@
 """The innermost loop of a definition: vectors over its interior, and one scalar loop for whatever is left."""
 
-import contextlib
 import dataclasses
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from lamina.analysis.algebra import apply, ceildiv, floordiv, maximum, minimum, rebuilt, replace, rewrite, select
+from lamina.analysis.algebra import (
+    all_of,
+    apply,
+    ceildiv,
+    floordiv,
+    maximum,
+    rebuilt,
+    replace,
+    rewrite,
+    select,
+)
 from lamina.analysis.bounds import Interval
-from lamina.analysis.cost import JAMMED_ROWS, can_unroll, constant_extent, jammed, lanes_within
+from lamina.analysis.cost import can_unroll, constant_extent, jammed, lanes_within
 from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, index, loads_in, postorder
-from lamina.analysis.stages import Definition, Stage
+from lamina.analysis.stages import Stage
 from lamina.dialects import facts
 from lamina.passes.image.lowering.borders import Ruler, interior
 from lamina.passes.image.lowering.channels import is_flat
@@ -28,9 +39,17 @@ class _Interior:
     first: Expr
     count: Expr
     period: int
-    channels: Expr | None  # how many, if they run with x as one flat loop
+    channel: Expr | None  # the loop that runs with x as one flat loop
     marks: Mapping[str, int]
     exprs: list[Expr]  # the indices and the value, for each x of a period in turn
+
+
+class Jam(NamedTuple):
+    """An unrolled loop inside a row that may, at the end of an axis, have fewer than its usual rounds."""
+
+    counter: Expr
+    rounds: int
+    ruler: Ruler
 
 
 @dataclass
@@ -39,99 +58,106 @@ class Row:
 
     code: LoopCode
     stage: Stage
-    definition: Definition
+    exprs: Sequence[Expr]  # the indices, then the value
     unrolled: Sequence[Expr]
     is_update: bool
 
-    def stores(self, exprs: Sequence[Expr], unrolled: Sequence[Expr]) -> list[list[Expr]]:
-        """The indices and then the value of each store."""
-        points = itertools.product(
-            *([loop.args[0] + i for i in range(constant_extent(loop) or 0)] for loop in unrolled)
-        )
-        return [replace(exprs, dict(zip(unrolled, point, strict=True))) for point in points]
+    def write_point(self) -> None:
+        self._write_stores(self.exprs, self.unrolled)
 
-    def write_stores(self, stores: Sequence[Sequence[Expr]]) -> None:
+    def write(
+        self,
+        x: Expr,
+        lanes: int,
+        ruler: Ruler | None = None,
+        period: int = 1,
+        channel: Expr | None = None,
+        jams: Sequence[Jam] = (),
+    ) -> None:
+        """Without a ruler, borders are not partitioned. A `channel` is a loop that has been fused with x."""
+        if channel and can_unroll(channel):
+            dataclasses.replace(self, unrolled=[channel]).write(x, lanes, ruler)
+            return
+        fast = self._plan(x, lanes, ruler, period, channel or (self.unrolled[0] if len(self.unrolled) == 1 else None))
+        if channel and not fast.channel:
+            with self.code.loop(x):
+                self.write(channel, lanes_within(lanes, channel), ruler and ruler.along(channel))
+            return
+        with ExitStack() as loops:
+            count = select(self._write_jammed(fast, jams), 0, fast.count) if jams else fast.count
+            for jam in jams:
+                loops.enter_context(self.code.loop(jam.counter))
+            self._write_interior(dataclasses.replace(fast, count=count))
+            self._write_rest(fast, x, channel)
+
+    def _write_stores(self, exprs: Sequence[Expr], unrolled: Sequence[Expr]) -> None:
+        """`exprs` holds the indices and the value of one store after another."""
+        size, values = (
+            len(self.exprs),
+            ([loop.args[0] + i for i in range(constant_extent(loop) or 0)] for loop in unrolled),
+        )
+        points = [dict(zip(unrolled, point, strict=True)) for point in itertools.product(*values)]
+        stores = [
+            replace(exprs[start : start + size], point) for start in range(0, len(exprs), size) for point in points
+        ]
+        self.code.reduce_together([value for *_, value in stores if self.stage not in value.arrays])
         for *indices, value in stores:
             if self.is_update:
                 self.code.written(self.stage)
             self.code.store(self.stage, indices, value)
 
-    @property
-    def exprs(self) -> list[Expr]:
-        return [*self.definition.indices, self.definition.value]
+    def _write_jammed(self, fast: _Interior, jams: Sequence[Jam]) -> Expr:
+        """Writes the interior of a full block that is clear of the borders as one loop. Gives whether that runs."""
+        exprs, runs = fast.exprs, list[Expr]()
+        with ExitStack() as loops:
+            for counter, rounds, ruler in jams:
+                top, exprs = jammed(exprs, counter, rounds)
+                clear, exprs = interior(exprs, top, frozenset(self.code.counters), ruler)
+                loops.enter_context(self.code.loop(top, clear))
+                runs.append(apply("le", *clear))
+            self._write_interior(dataclasses.replace(fast, exprs=exprs))
+        return all_of(runs)
 
-    def write_point(self) -> None:
-        with self.code.loop(self.unrolled[0]) if self.counts_channels else contextlib.nullcontext():
-            self.write_stores(self.stores(self.exprs, () if self.counts_channels else self.unrolled))
-
-    @property
-    def counts_channels(self) -> bool:
-        """Whether the one inner loop is over channels that are too many, or of unknown number, to unroll."""
-        return not all(map(can_unroll, self.unrolled))
-
-    def write(self, x: Expr, lanes: int, ruler: Ruler) -> None:
-        fast = self._plan(x, lanes, ruler)
-        if self.counts_channels and not fast.channels:
-            (c,) = self.unrolled
-            along_channels = Ruler(ruler.typical, ruler.typical([c])[0].range)
-            with self.code.loop(x):
-                dataclasses.replace(self, unrolled=()).write(c, lanes_within(lanes, c), along_channels)
-        else:
-            self._write_interior(fast, fast.exprs)
-            self._write_rest(fast, x)
-
-    def write_jammed(self, y: Expr, x: Expr, lanes: int, down: Ruler, across: Ruler) -> None:
-        """Opens the loop over rows too. The interior of each full block of rows, clear of the borders, is one loop."""
-        code, fast, (lo, hi) = self.code, self._plan(x, lanes, across), y.args
-        top, exprs = jammed(fast.exprs, y)
-        clear, exprs = interior(exprs, top, frozenset(code.counters), down)
-        with code.loop(block := index("block", ZERO, floordiv(hi - lo, JAMMED_ROWS))):
-            start = lo + JAMMED_ROWS * block
-            if_clear = clear.intersection(Interval(start, start))
-            with code.loop(top, if_clear):
-                self._write_interior(fast, exprs)
-            with code.loop(y, Interval(start, minimum(start + JAMMED_ROWS - 1, hi))):
-                left = select(apply("le", *if_clear), 0, fast.count)
-                self._write_interior(dataclasses.replace(fast, count=left), fast.exprs)
-                self._write_rest(fast, x)
-
-    def _plan(self, x: Expr, lanes: int, ruler: Ruler) -> _Interior:
-        (lo, hi), period = x.args, _period(self.exprs, x)
+    def _plan(self, x: Expr, lanes: int, ruler: Ruler | None, period: int, channel: Expr | None) -> _Interior:
+        (lo, hi), period = x.args, max(period, _period(self.exprs, x) if ruler else 1)
         step = x if period == 1 else index(x.data.label, ceildiv(lo, period), floordiv(hi + 1, period) - 1)
         exprs = [expr for phase in range(period) for expr in replace(self.exprs, {x: period * step + phase})]
-        (first, last), exprs = interior(exprs, step, frozenset(self.code.counters), ruler.in_steps_of(period))
+        first, last = step.args
+        if ruler:
+            (first, last), exprs = interior(exprs, step, frozenset(self.code.counters), ruler.in_steps_of(period))
         exprs = rewrite(exprs, lambda expr: _from_zero(expr, step))
         if any(step in loop.free for e in postorder(exprs) if e.op == "reduce" for loop in e.args[2:]):
             lanes = 1
-        channels = None
-        if period == 1 and lanes > 1 and len(self.unrolled) == 1:
-            c = self.unrolled[0]
-            channels = Interval(*c.args).extent if is_flat(self.stage, exprs, step, c, self.code.buffers) else None
+        if not (channel and period == 1 and lanes > 1 and is_flat(self.stage, exprs, step, channel, self.code.buffers)):
+            channel = None
         count, marks = maximum(last - first + 1, 0), {facts.VECTORIZE: lanes} if lanes > 1 else {}
         if lanes > 1 and not self.is_update:
-            count, marks[facts.OVERLAP] = select(apply("lt", count * (channels or 1), lanes), 0, count), True
+            elements = count * (Interval(*channel.args).extent if channel else 1)
+            count, marks[facts.OVERLAP] = select(apply("lt", elements, lanes), 0, count), True
         else:
             count = floordiv(count, lanes) * lanes
-        return _Interior(step, first, count, period, channels, marks, exprs)
+        return _Interior(step, first, count, period, channel, marks, exprs)
 
-    def _write_interior(self, fast: _Interior, exprs: Sequence[Expr]) -> None:
-        counter, k, unrolled, size = fast.step, fast.channels or ONE, self.unrolled, len(self.exprs)
-        if fast.channels:
+    def _write_interior(self, fast: _Interior) -> None:
+        counter, k, unrolled, exprs = fast.step, ONE, self.unrolled, fast.exprs
+        if fast.channel:
+            k = Interval(*fast.channel.args).extent
             counter, unrolled = index("i", k * counter.args[0], k * (counter.args[1] + 1) - 1), ()
-            exprs = replace(exprs, {fast.step: ZERO, self.unrolled[0]: counter})
+            exprs = replace(exprs, {fast.step: ZERO, fast.channel: counter})
         if fast.count is not ZERO:
             with self.code.loop(counter, Interval(k * fast.first, k * (fast.first + fast.count) - 1), fast.marks):
-                for start in range(0, len(exprs), size):
-                    self.write_stores(self.stores(exprs[start : start + size], unrolled))
+                self._write_stores(exprs, unrolled)
 
-    def _write_rest(self, fast: _Interior, x: Expr) -> None:
+    def _write_rest(self, fast: _Interior, x: Expr, channel: Expr | None) -> None:
         """The points on both sides of the interior."""
         code, (lo, hi), skipped = self.code, x.args, fast.period * fast.count
         if apply("lt", hi - skipped, lo) is not TRUE:
-            with code.loop(rest := index(x.data.label, lo, hi - skipped)):
+            with code.loop(rest := index(x.data.label, lo, hi - skipped)), ExitStack() as inner:
                 at = select(apply("lt", rest, fast.period * fast.first), rest, rest + skipped)
-                with code.counting(x, code.value(at)):
-                    self.write_point()
+                inner.enter_context(code.counting(x, code.value(at)))
+                if channel:
+                    inner.enter_context(code.loop(channel))
+                self.write_point()
 
 
 def _period(exprs: Sequence[Expr], x: Expr) -> int:

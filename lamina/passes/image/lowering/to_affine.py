@@ -1,6 +1,5 @@
 """The pass that leaves the `image` level."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeVar, cast
 
@@ -24,18 +23,20 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from lamina.analysis.algebra import apply
-from lamina.analysis.bounds import Box, Fixed, Footprints
+from lamina.analysis.contraction import contracted
 from lamina.analysis.cost import Typical, typical_definitions
-from lamina.analysis.expr import ZERO, Array, Expr, loads_in, symbol, variable
+from lamina.analysis.expr import ZERO, Array, Expr, symbol, variable
 from lamina.analysis.ranges import FULL, Range
 from lamina.analysis.reader import entry_function, read_pipeline
-from lamina.analysis.schedule import schedule_of
+from lamina.analysis.schedule.boxes import root_boxes
+from lamina.analysis.schedule.replay import replay
 from lamina.analysis.stages import Check, Grid, Pipeline, Repeat, Stage, Step, Table, control_of, walk
 from lamina.dialects import facts
 from lamina.passes import ops
 from lamina.passes.image.lowering.buffers import Buffer, borrowed
 from lamina.passes.image.lowering.loop_code import LoopCode
-from lamina.passes.image.lowering.nests import Nests, layout_of
+from lamina.passes.image.lowering.nests import Nests
+from lamina.passes.image.lowering.tasks import Tasks
 from lamina.scalars import BOOL, I64
 from lamina.signature import Parameter
 
@@ -58,7 +59,7 @@ class ImageToAffinePass(ModulePass):
 def lower_to_affine(module: ModuleOp, kind: type[_Code]) -> _Code:
     """Has a `LoopCode` of that kind write the new function, and gives it."""
     old, block = entry_function(module), Block()
-    code = kind(block, facts.get(module, facts.STRICT_FP, False))
+    code = kind(block, facts.target(module).has_fma and not facts.get(module, facts.STRICT_FP, False))
     module.body.block.add_op(_Lowering(module, read_pipeline(module), block, code).function())
     module.body.block.erase_op(old)
     module.attributes.pop(facts.ERRORS, None)
@@ -66,31 +67,18 @@ def lower_to_affine(module: ModuleOp, kind: type[_Code]) -> _Code:
     return code
 
 
-def _infer_boxes(steps: Sequence[Step], footprints: Footprints, rounds: Fixed, boxes: dict[Stage, Box]) -> None:
-    for step in reversed(steps):
-        if not isinstance(step, Stage):
-            footprints.add(loads_in(control_of(step)))
-            if isinstance(step, Repeat):
-                _infer_boxes(step.steps, footprints, rounds | {step.round}, boxes)
-        elif (box := footprints.box(step, rounds)) is not None:
-            boxes[step] = box
-            footprints.add_stage(step, box)
-
-
 class _Lowering:
     def __init__(self, module: ModuleOp, pipeline: Pipeline, block: Block, code: LoopCode) -> None:
         self.module, self.pipeline, self.block, self.code = module, pipeline, block, code
         self.messages: list[str] = facts.get(module, facts.ERRORS, [])
         self.argument_facts: list[DictionaryAttr] = []
-        self.boxes: dict[Stage, Box] = {}
-        self.footprints = Footprints()
-        _infer_boxes(pipeline.steps, self.footprints, frozenset(), self.boxes)
-        self.members: dict[tuple[str | None, int | None], list[Stage]] = defaultdict(list)
-        for stage in (stage for stage in pipeline.stages if stage in self.boxes):
-            schedule = schedule_of(stage.definitions[0])
-            self.members[schedule.host, schedule.host_definition].append(stage)
-        threads = symbol("threads", I64)
-        self.nests = Nests(self.code, threads, self.boxes, Typical(pipeline), typical_definitions(pipeline))
+        for stage in pipeline.stages if code.fuses else ():
+            stage.definitions = list(map(contracted, stage.definitions))
+        self.schedule = replay(pipeline, pipeline.directives)
+        self.boxes, self.footprints = root_boxes(self.schedule)
+        self.threads = symbol("threads", I64)
+        tasks = Tasks(self.schedule, self.threads, typical_definitions(pipeline))
+        self.nests = Nests(code, self.schedule, self.boxes, tasks, Typical(pipeline))
 
     def function(self) -> func.FuncOp:
         signature, arguments = facts.signature(self.module), self.pipeline.arguments
@@ -101,7 +89,7 @@ class _Lowering:
                 self.array_argument(parameter, argument)
         for parameter, output in zip(signature.outputs, self.pipeline.outputs, strict=True):
             self.array_argument(parameter, output)
-        for scalar in (*self.pipeline.sizes, self.nests.threads):
+        for scalar in (*self.pipeline.sizes, self.threads):
             self.scalar_argument(scalar)
         for table in (array for array in self.footprints.loads if isinstance(array, Table)):
             self.table(table)
@@ -147,7 +135,7 @@ class _Lowering:
     def write_steps(self, steps: Sequence[Step], still_needed: Sequence[Expr] = ()) -> None:
         """Each buffer is freed after the last step that reads it."""
         code = self.code
-        running = [s for s in steps if not isinstance(s, Stage) or s in self.members[None, None]]
+        running = [s for s in steps if not isinstance(s, Stage) or self.is_root(s)]
         last_reader: dict[Array, Step | None] = {array: step for step in running for array in self.read_by(step)}
         last_reader.update((step, None) for step in running if isinstance(step, Stage) and step.exported)
         last_reader.update((array, None) for expr in still_needed for array in expr.arrays)
@@ -162,14 +150,8 @@ class _Lowering:
                 owned = [a for a in owned if all(a is not c.initial for c in step.carried)] + [
                     c.final for c in step.carried
                 ]
-            else:
-                if step not in code.buffers:
-                    box = self.boxes[step]
-                    code.buffers[step] = code.allocate(layout_of(step, box))
-                    ops.name_after(code.buffers[step].memref, step.label)
-                    owned.append(step)
-                for number in range(len(step.definitions)):
-                    self.nests.write(step, number, self.boxes[step], self.members[step.label, number])
+            elif self.nests.write_root(step):
+                owned.append(step)
             for array in [array for array in owned if last_reader.get(array) is step]:
                 code.free(code.buffers[array])
                 owned.remove(array)
@@ -177,15 +159,17 @@ class _Lowering:
         for array in owned:
             code.free(code.buffers[array])
 
+    def is_root(self, stage: Stage) -> bool:
+        return stage in self.boxes and not self.schedule.placements[stage].compute
+
     def read_by(self, step: Step) -> set[Array]:
-        exprs: list[Expr] = []
+        arrays: set[Array] = set()
         for inner, _ in walk([step]):
             if isinstance(inner, Stage):
-                for number, definition in enumerate(inner.definitions):
-                    exprs += definition.exprs + [m.definitions[0].value for m in self.members[inner.label, number]]
+                arrays |= self.schedule.read_by(inner)
             else:
-                exprs += control_of(inner)
-        return set[Array]().union(*(expr.arrays for expr in exprs))
+                arrays.update(*(expr.arrays for expr in control_of(inner)))
+        return arrays
 
     def write_repeat(self, repeat: Repeat) -> None:
         """Each carried array has two buffers, which change places after every round."""

@@ -1,68 +1,122 @@
-"""Sliding windows: which rows of each fused stage a round of the row loop computes, and how many must be kept."""
+"""Sliding windows: a stage whose storage outlives a loop computes, in each round, only what the last one lacked."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from lamina.analysis.algebra import apply, maximum, minimum, replace, select
-from lamina.analysis.bounds import Box, Fixed, Footprints, Interval, interval, restricted, union
-from lamina.analysis.expr import Array, Expr
+from lamina.analysis.bounds import Box, Fixed, Interval, boxed_definitions, interval, rises_with, union
+from lamina.analysis.expr import ZERO, Array, Expr
 from lamina.analysis.proofs import at_most
-from lamina.analysis.schedule import schedule_of
-from lamina.analysis.stages import Definition, Stage, row_counter
+from lamina.analysis.schedule.levels import Level, Schedule
+from lamina.analysis.stages import Definition, Stage, is_rectangular, pure_axes, row_counter
+from lamina.passes.image.lowering.positions import Position
 
-_POWERS = [1 << bits for bits in range(9)]
+_LEADS = [0, *(1 << bits for bits in range(9))]
 
 
 @dataclass(frozen=True)
 class Window:
-    stage: Stage
-    box: Box  # all that the strip needs
     axis: int
-    rows: Interval  # those that the round computes
-    fold: int | None  # None: no bound was found, so every row is kept
+    fresh: Interval  # what a round computes along the axis
+    held: Sequence[Interval]  # each of these must fit in the storage at once
 
 
 @dataclass(frozen=True)
-class Strip:
+class Slide:
     counter: Expr
-    bounds: Interval  # it starts before the host's first row, to fill the windows
-    windows: list[Window]  # producers first
+    bounds: Interval  # it may start before the host's first round, to fill the windows
+    piece: Definition  # of the host, in one round
+    windows: dict[Stage, Window]
 
 
-def slide(host: Definition, row: Expr, members: Sequence[Stage], boxes: Mapping[Stage, Box], fixed: Fixed) -> Strip:
-    """Plans the fused stages of a host whose loops have been cut down to one strip."""
-    y, (start, stop) = row_counter(), row.args
-    footprints, needs = Footprints(), defaultdict[Array, list[Interval]](list)
-    axes = {stage: schedule_of(stage.definitions[0]).row_axis or 0 for stage in members}
-
-    def demand(loads: Sequence[Expr], counter: Expr, rows: Interval) -> None:
-        for read in (read for read in loads if read.data in axes):
-            needs[read.data].append(interval(read.args[axes[read.data]], fixed | {y}, {counter: rows}))
-
-    def at(expr: Expr, round: Expr) -> Expr:
-        return replace([expr], {y: round})[0]
-
-    footprints.add(host.loads)
-    demand(host.loads, row, Interval(y, y))
-    found: list[tuple[Stage, Box, Interval]] = []
-    for stage in reversed(members):
-        if needs[stage] and (box := footprints.box(stage, fixed)) is not None:
-            # What feeds the group was computed for the stage's whole box, and for nothing beyond it.
-            box, need = tuple(map(Interval.intersection, box, boxes[stage])), union(needs[stage])
-            counter, *loads = restricted([stage.axes[axes[stage]], *stage.definitions[0].loads], stage.axes, box)
-            footprints.add(loads)
-            demand(loads, counter, Interval(at(need.hi, y - 1) + 1, need.hi))
-            found.insert(0, (stage, box, need))
+def slide(
+    schedule: Schedule, position: Position, level: Level, boxes: Mapping[Stage, Box], fixed: Fixed, may_lead: bool
+) -> Slide | None:
+    """Plans a serial loop that leads its axis. `boxes` has what all its rounds need of the stages inside it."""
+    (axis,), y = level.loop.axes, row_counter()
+    (lo, hi), stride = position.piece.loops[axis].args, position.stride(level.loop)
+    if not stride.is_constant:
+        return None
+    is_direct = position.is_direct(level.loop)
+    start, stop = (lo, hi) if is_direct else (ZERO, position.last(level.loop))
+    rows = Interval(y, y) if is_direct else Interval(lo + stride * y, lo + stride * y + stride - 1)
+    demands = _Demands(schedule, level, y, fixed)
+    demands.add(position.piece, {position.piece.loops[axis]: rows})
+    needs = demands.sliding(boxes)
+    if not needs:
+        return None
 
     def is_early_enough(lead: int) -> bool:
-        return all(at_most(at(need.hi, start - lead), box[axes[stage]].lo) for stage, box, need in found)
+        ends = ((_at(need.hi, y, start - lead), boxes[stage][along].lo) for stage, (along, need) in needs.items())
+        return all(at_most(end, top, stride.data - 1) for end, top in ends)
 
-    first = start - next((lead for lead in (0, *_POWERS) if is_early_enough(lead)), 0)
-    windows: list[Window] = []
-    for stage, box, need in found:
-        top, bottom = box[axes[stage]]
-        fits = (n for n in _POWERS if at_most(need.hi, need.lo, n - 1) and at_most(at(need.hi, first), top, n - 1))
-        fresh = maximum(top, select(apply("eq", y, first), top, at(need.hi, y - 1) + 1))
-        windows.append(Window(stage, box, axes[stage], Interval(fresh, minimum(need.hi, bottom)), next(fits, None)))
-    return Strip(y, Interval(first, stop), windows)
+    may_lead &= all(schedule.placements[stage].compute == level for stage in needs)
+    first = start - next((lead for lead in _LEADS if may_lead and is_early_enough(lead)), 0)
+    windows: dict[Stage, Window] = {}
+    for stage, (along, need) in needs.items():
+        (top, bottom), fresh = boxes[stage][along], _fresh(need, y)
+        now = Interval(maximum(top, select(apply("eq", y, first), top, fresh.lo)), minimum(need.hi, bottom))
+        windows[stage] = Window(along, now, [need, fresh, Interval(top, _at(need.hi, y, first))])
+    return Slide(y, Interval(first, stop), position.piece.over(axis, *rows.intersection(Interval(lo, hi))), windows)
+
+
+def _at(expr: Expr, counter: Expr, round: Expr) -> Expr:
+    return replace([expr], {counter: round})[0]
+
+
+def _fresh(need: Interval, counter: Expr) -> Interval:
+    after_last = _at(need.hi, counter, counter - 1) + 1
+    return need if at_most(after_last, need.lo) else Interval(after_last, need.hi)
+
+
+class _Demands:
+    """What one round reads, from consumers to producers, as if the loop had no ends."""
+
+    def __init__(self, schedule: Schedule, level: Level, counter: Expr, fixed: Fixed) -> None:
+        self.schedule, self.level, self.counter, self.fixed = schedule, level, counter, fixed | {counter}
+        self.stages = set(schedule.inside[level])
+        self.reads: dict[Array, list[tuple[Expr, Mapping[Expr, Interval]]]] = defaultdict(list)
+        # Whether the loops further in are sure to reach all that a round is taken to have computed.
+        order, definition = level.nest.order, level.nest.definition
+        pieces = level.nest.pieces(level.nest.whole_of(level.loop))
+        self.is_regular = [loop for loop in order if loop in pieces] == pieces
+        self.is_regular &= all(is_rectangular(definition, axis) for axis in range(len(definition.loops)))
+
+    def add(self, definition: Definition, moving: Mapping[Expr, Interval]) -> None:
+        for read in definition.loads:
+            if read.data in self.stages:
+                self.reads[read.data].append((read, moving))
+                own = (index.free.intersection(definition.loops) - self.fixed for index in read.args)
+                self.is_regular &= all(len(loops) == 1 for loops in own if not loops.isdisjoint(moving))
+
+    def sliding(self, boxes: Mapping[Stage, Box]) -> dict[Stage, tuple[int, Interval]]:
+        """For each stage that can slide, the axis and what a round needs along it."""
+        found: dict[Stage, tuple[int, Interval]] = {}
+        for stage in reversed(self.schedule.inside[self.level]):
+            moving = self._moving(stage)
+            if len(moving) == 1 and self._can_slide(stage, *moving.values()):
+                ((axis, need),) = moving.items()
+                found[stage], moving = (axis, need), {axis: _fresh(need, self.counter)}
+            for definition in boxed_definitions(stage, boxes[stage]):
+                self.add(definition, {definition.indices[axis]: need for axis, need in moving.items()})
+        return found
+
+    def _moving(self, stage: Stage) -> dict[int, Interval]:
+        reads, found = self.reads[stage], dict[int, Interval]()
+        for axis in (axis for axis in pure_axes(stage) if axis not in self.schedule.placements[stage].bounds):
+            if any(not read.args[axis].free.isdisjoint(given) for read, given in reads):
+                need = union(interval(read.args[axis], self.fixed, given) for read, given in reads)
+                found.update({axis: need} if any(self.counter in end.free for end in need) else {})
+        return found
+
+    def _can_slide(self, stage: Stage, need: Interval) -> bool:
+        compute = self.schedule.placements[stage].compute
+        is_reached = compute == self.level or (
+            compute is not None and compute.nest is self.level.nest and self.is_regular
+        )
+        return (
+            is_reached
+            and self.schedule.outlives(stage, self.level)
+            and all(rises_with(end, self.counter) for end in need)
+        )

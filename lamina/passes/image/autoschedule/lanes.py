@@ -3,10 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
-
 from lamina.analysis.cost import (
     JAMMED_ROWS,
     LONG_LOOP,
@@ -15,13 +11,10 @@ from lamina.analysis.cost import (
     jammed_arithmetic,
     lanes_within,
     rounds,
-    typical_definitions,
     walks_down_columns,
 )
 from lamina.analysis.expr import Expr, loads_in, postorder
 from lamina.analysis.ranges import narrowest
-from lamina.analysis.reader import read_pipeline
-from lamina.analysis.schedule import Schedule, set_schedule
 from lamina.analysis.stages import (
     Definition,
     Stage,
@@ -30,7 +23,7 @@ from lamina.analysis.stages import (
     is_rectangular,
     treats_channels_alike,
 )
-from lamina.dialects import facts
+from lamina.passes.image.autoschedule.choices import Choice, Plan
 from lamina.scalars import BOOL, I64
 from lamina.target import Target
 
@@ -42,20 +35,14 @@ _MAX_JAMMED_COST = 240
 _INTERLEAVED_SCANS = 8  # a scan along rows waits on itself, so this many rows take turns
 
 
-class ChooseLanesPass(ModulePass):
+def choose_lanes(plan: Plan) -> None:
     """Unrolls short loops such as channels, and vectorizes the loop that walks through neighbouring elements."""
-
-    name = "image-choose-lanes"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        pipeline, target = read_pipeline(op), facts.target(op)
-        typical = typical_definitions(pipeline)
-        for stage in pipeline.stages:
-            for definition in stage.definitions:
-                set_schedule(definition, _schedule(stage, definition, typical[definition], target))
+    for stage in plan.stages:
+        for definition in stage.definitions:
+            plan.choices[definition] = _choice(stage, definition, plan.typical[definition], plan.target)
 
 
-def _schedule(stage: Stage, definition: Definition, typical: Definition, target: Target) -> Schedule:
+def _choice(stage: Stage, definition: Definition, typical: Definition, target: Target) -> Choice:
     loops, counts = definition.loops, [rounds(loop) for loop in typical.loops]
     free = [i for i in independent_loops(stage, definition) if is_rectangular(definition, i)]
     is_first = definition is stage.definitions[0]
@@ -70,19 +57,19 @@ def _schedule(stage: Stage, definition: Definition, typical: Definition, target:
     if inner is None or _prefers_own_lanes(reductions, loops[inner]):
         lanes = 1 if order and accumulation(stage, definition) else None
         terms, counters = [r.args[0] for r in reductions], [r.args[-1] for r in reductions]
-        return Schedule(order, unroll, lanes, _lanes(terms, counters, target) if reductions else None)
+        return Choice(order, unroll, lanes, _lanes(terms, counters, target) if reductions else None)
     outer = [i for i in long if i != inner and counts[i] > LONG_LOOP][:1]
     order = [*outer, *(i for i in order if i != inner and i not in outer), inner]
     after = definition.indices[definition.indices.index(loops[inner]) + 1 :]
     if any(loops[i] in index.free for index in after for i in order if counts[i] > LONG_LOOP):
-        return Schedule(order, unroll, tile=_INTERLEAVED_SCANS)
+        return Choice(order, unroll, tile=_INTERLEAVED_SCANS)
     lanes = _lanes([definition.value], [loops[inner]], target)
     if reductions and not target.scalar:
         lanes *= _ACCUMULATORS
-    schedule = Schedule(order, unroll, lanes_within(lanes, typical.loops[inner]))
+    choice = Choice(order, unroll, lanes_within(lanes, typical.loops[inner]))
     if lanes > 1 and len(order) == 2 and outer and is_first and not reductions and _pays_to_jam(definition, *order):
-        schedule.jam = True
-    return schedule
+        choice.jam = JAMMED_ROWS
+    return choice
 
 
 def _short_loops(typical: Definition, candidates: Sequence[int]) -> list[int]:

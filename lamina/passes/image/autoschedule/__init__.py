@@ -1,0 +1,1 @@
+"""The automatic schedule: the cost model's choices for each definition, spelled as directives."""

@@ -1,0 +1,39 @@
+"""The shape of every loop nest that the autoscheduler makes."""
+
+from dataclasses import dataclass, field
+
+from lamina.analysis.bounds import Box
+from lamina.analysis.stages import Definition, Pipeline, Stage
+from lamina.target import Target
+
+
+@dataclass
+class Choice:
+    """A definition's loops go by their position. Its nest is tasks, tiles, `order`, jammed rows, `unroll`."""
+
+    order: list[int]  # outermost first, less the unrolled ones
+    unroll: list[int] = field(
+        default_factory=list[int]
+    )  # or, if it may be long, the channel that is fused with the last
+    lanes: int | None = None  # of the last in `order`, whose rounds may then run in any order; 1 is scalar
+    reduction_lanes: int | None = None  # of the innermost loops of the reductions in the value
+    jam: int | None = None  # this many rounds of the last but one in `order` run together, inside the last
+    parallel: int | None = None  # the loop that is split into tasks
+    tile: int | None = None  # the last in `order` is split into pieces of about this size, outside the other loops
+    rows: int | None = None  # the loop in which other stages are computed
+
+
+@dataclass
+class Plan:
+    """The choices for the stages that the user's schedule leaves open."""
+
+    pipeline: Pipeline
+    target: Target
+    typical: dict[Definition, Definition]  # each definition at typical sizes
+    boxes: dict[Stage, Box]  # at any size
+    stages: list[Stage]
+    choices: dict[Definition, Choice] = field(default_factory=dict[Definition, Choice])
+    hosts: dict[Stage, tuple[Stage, int]] = field(
+        default_factory=dict[Stage, tuple[Stage, int]]
+    )  # slides in its `rows`
+    storage_orders: dict[Stage, list[int]] = field(default_factory=dict[Stage, list[int]])  # outermost first
