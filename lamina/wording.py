@@ -20,8 +20,7 @@ def quoted(names: Iterable[str], word: str = "or") -> str:
 
 
 def each_of(names: Iterable[str]) -> str:
-    *others, last = (f"`{name}`" for name in names)
-    return f"{', '.join(others)} and {last}" if others else last
+    return quoted(names, "and")
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:

@@ -5,7 +5,7 @@ import itertools
 from lamina.analysis.schedule.loops import Fusion, Loop, Nest
 from lamina.analysis.stages import accumulation, independent_loops
 from lamina.dialects.directives import Directive
-from lamina.wording import quoted
+from lamina.wording import each_of
 
 
 def free_axes(nest: Nest) -> frozenset[int]:
@@ -42,9 +42,9 @@ def check_order(nest: Nest, directive: Directive) -> None:
     if found != wanted:
         first = next(loop for loop, other in itertools.zip_longest(found, wanted) if loop is not other)
         movable = [loop.name for loop in nest.order if loop.axes <= free and "." not in loop.name]
-        help = f"keep {quoted([loop.name for loop in wanted], 'and')} in that order, outermost first"
+        help = f"keep {each_of([loop.name for loop in wanted])} in that order, outermost first"
         cause = f"`{nest.title}` cannot run in this order: {carried_dependence(nest, min(first.axes - free))}"
-        raise directive.error(cause, help + f"; {quoted(movable, 'and')} can go anywhere" * bool(movable))
+        raise directive.error(cause, help + f"; {each_of(movable)} can go anywhere" * bool(movable))
 
 
 def _unfused(nest: Nest, loop: Loop) -> list[Loop]:

@@ -9,7 +9,7 @@ from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.schedule.dependences import carried_dependence, check_order, free_axes
 from lamina.analysis.schedule.loops import Kind, Loop, Nest, Sizing, Split
 from lamina.dialects.directives import Directive
-from lamina.wording import quoted
+from lamina.wording import each_of, quoted
 
 MAX_LANES = 256
 MAX_LOOPS = 32
@@ -25,7 +25,7 @@ def loop_named(nest: Nest, name: str, directive: Directive) -> Loop:
         else f"`{nest.title}` has no loop `{name}`"
     )
     names = [loop.name for loop in nest.order if "." not in loop.name]
-    raise directive.error(cause, f"its loops are {quoted(names, 'and')}" if names else "it is a single value")
+    raise directive.error(cause, f"its loops are {each_of(names)}" if names else "it is a single value")
 
 
 def _check_new_names(nest: Nest, names: Sequence[str], replaced: Sequence[Loop], directive: Directive) -> None:

@@ -10,13 +10,13 @@ from lamina.analysis.schedule.loop_directives import loop_named
 from lamina.analysis.schedule.loops import Kind, Nest
 from lamina.analysis.stages import Grid, Stage, control_of, walk
 from lamina.dialects.directives import Directive
-from lamina.wording import one_of, quoted
+from lamina.wording import each_of, one_of, quoted
 
 
 def _axis(schedule: Schedule, stage: Stage, name: str, directive: Directive) -> int:
     names = [root.name for root in schedule.nests[stage][0].roots]
     if name not in names:
-        help = f"its axes are {quoted(names, 'and')}" if names else "it is a single value"
+        help = f"its axes are {each_of(names)}" if names else "it is a single value"
         raise directive.error(f"`{stage.label}` has no axis `{name}`", help)
     return names.index(name)
 
@@ -35,7 +35,7 @@ def _level(schedule: Schedule, stage: Stage, directive: Directive, label: str, n
     if not (host := next((other for other in later if other.label == label), None)):
         readers = [other.label for other in later if stage in other.reads]
         cause = f"`{label}` is not a stored stage that comes after `{stage.label}`"
-        raise directive.error(cause, f"`{stage.label}` is read by {quoted(readers, 'and')}" if readers else None)
+        raise directive.error(cause, f"`{stage.label}` is read by {each_of(readers)}" if readers else None)
     carriers: set[Array] = {stage}
     for other in later[: later.index(host)]:
         carriers |= {other} if not carriers.isdisjoint(other.reads) else set()
@@ -104,7 +104,7 @@ def prefetch(schedule: Schedule, stage: Stage, directive: Directive, label: str,
     rounds = next((arg for arg in args if isinstance(arg, int)), 1)
     read = {a.label: a for expr in nest.definition.exprs for a in expr.arrays if isinstance(a, Grid) and a is not stage}
     if label not in read:
-        help = f"it reads {quoted(sorted(read), 'and')}" if read else None
+        help = f"it reads {each_of(sorted(read))}" if read else None
         raise directive.error(f"`{nest.title}` does not read `{label}`", help)
     if nest.order.index(ahead_in) > nest.order.index(at):
         raise directive.error(f"`{ahead_in.name}` has no value yet in `{at.name}`", "look ahead in a loop around it")
