@@ -41,7 +41,10 @@ def _is_signed(*values: Range) -> bool:
 
 
 def _is_rewritten(value: SSAValue) -> bool:
-    return ops.lanes_of(value) is not None and isinstance(value.owner, Operation) and is_seen_through(value.owner)
+    op = value.owner
+    if ops.lanes_of(value) is None or not isinstance(op, Operation):
+        return False
+    return is_seen_through(op) or (op.name == "arith.fptosi" and ops.bits_of(value) == 64)
 
 
 def _exact_ranges(expr: Expr) -> list[Range]:
