@@ -74,7 +74,7 @@ def arithmetic(roots: Iterable[Expr], varying: frozenset[Expr] | None = None) ->
             by_constant = expr.type is I64 and expr.args[1].is_constant
             is_cheap = by_constant and (expr.args[1].data.bit_count() == 1 or expr.args[0].range.magnitude < 2**16)
             return 2 if is_cheap else 8 if by_constant else 20
-        if expr.op == "div" and _is_by_products(*expr.args):
+        if expr.op == "div" and is_by_products(*expr.args):
             return 2
         return 0 if expr.op in _FREE else _COSTS.get(expr.op, 1)
 
@@ -85,7 +85,8 @@ def arithmetic(roots: Iterable[Expr], varying: frozenset[Expr] | None = None) ->
     return sum(own(expr) for expr in postorder(roots, operands) if varies(expr) and not is_border_test(expr))
 
 
-def _is_by_products(dividend: Expr, divisor: Expr) -> bool:
+def is_by_products(dividend: Expr, divisor: Expr) -> bool:
+    """Whether a float quotient needs no division."""
     if not divisor.is_constant:
         return False
     is_integer = dividend.op == "to_f32" and dividend.args[0].type is I64

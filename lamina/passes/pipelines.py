@@ -25,6 +25,7 @@ from lamina.passes.image.sink_axes import SinkAxesPass
 from lamina.passes.image.split_cells import SplitCellsPass
 from lamina.passes.image.split_reductions import SplitReductionsPass
 from lamina.passes.image.split_scatters import SplitScattersPass
+from lamina.passes.image.store_keys import StoreKeysPass
 from lamina.passes.image.structure.force_inline import ForceInlinePass
 from lamina.passes.image.structure.stage_copies import StageCopiesPass
 from lamina.passes.image.tabulate import TabulatePass
@@ -65,6 +66,7 @@ _REWRITES = [
     SinkAxesPass,
     PadBordersPass,
     TabulateAxesPass,
+    StoreKeysPass,
     CountKeysPass,
     InlineRowsPass,
     SplitReductionsPass,

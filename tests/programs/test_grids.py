@@ -66,3 +66,14 @@ def test_quotients_of_small_integers_are_correctly_rounded(build):
     }""")
     a = np.arange(-(2**15), 2**15).astype(np.int16)
     assert program(a).tobytes() == (a[:, None] / np.float32([255, -7, 0.3, 65535])).tobytes()
+
+
+@pytest.mark.parametrize(("element", "lo", "hi"), [("u8", 0, 255), ("i8", -128, 127), ("i16", -9000, 9000)])
+def test_gathers_whose_lanes_load_their_own_indices(element, lo, hi):
+    program = lamina.compile(f"""pipeline p(a: f32[300000], at: {element}[100]) -> (out: f32[100]) {{
+      out[x] = a[100000 - 3 * at[x] + 5 * x] - a[100001 - 3 * at[x] + 5 * x] * a[40000 + at[x]]
+    }}""")
+    a, at = np.arange(300_000, dtype=np.float32) % 1001, np.linspace(lo, hi, 100).astype(int)
+    i = 100_000 - 3 * at + 5 * np.arange(100)
+    narrow = at.astype(f"{element[0]}{int(element[1:]) // 8}")
+    np.testing.assert_array_equal(program(a, narrow), a[i] - a[i + 1] * a[40_000 + at])

@@ -8,7 +8,7 @@ from functools import cache
 from lamina.analysis.algebra import rebuilt, replace
 from lamina.analysis.bounds import Footprints, restricted
 from lamina.analysis.cost import GATHER, SHORT_LOOP, STORING, Typical, arithmetic, rounds, volume
-from lamina.analysis.expr import Array, Expr, loads_in, postorder
+from lamina.analysis.expr import Array, Expr, loads_in, postorder, terms_of
 from lamina.analysis.stages import Pipeline, Stage, Step, control_of, walk
 from lamina.passes.image.outlining import every_site
 from lamina.passes.image.writer import PipelinePass
@@ -81,11 +81,17 @@ def _choose(pipeline: Pipeline) -> set[Array]:
             for read in reads:
                 note(_at(stage, inner, read), hosts[read], readers)
         else:
-            group: set[Step] = {stage} if stage.is_whole or len(readers) > 1 else readers
+            group: set[Step] = {stage} if stage.is_whole or len(readers) > 1 or _shrinks(stage) else readers
             for definition in stage.definitions:
                 exprs = restricted([*definition.loops, *definition.loads], stage.axes, box)
                 note(exprs[len(definition.loops) :], exprs[: len(definition.loops)], group)
     return inlined
+
+
+def _shrinks(stage: Stage) -> bool:
+    """Whether it skips rows of what it reads, which then runs at another pace than its own readers."""
+    indices = (i for read in stage.definitions[0].loads for i in read.args[:-1])
+    return any(abs(c) > 1 for i in indices for term, c in terms_of(i)[0].items() if term in stage.axes)
 
 
 def _is_cheaper_inline(stage: Stage, points: int, evaluations: Mapping[Expr, int], is_shared: bool) -> bool:

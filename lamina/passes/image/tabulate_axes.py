@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lamina.analysis.algebra import most_points, replace
-from lamina.analysis.cost import LONG_LOOP, long_loops, typical_definitions
+from lamina.analysis.cost import LONG_LOOP, is_by_products, long_loops, typical_definitions
 from lamina.analysis.expr import Expr, postorder
 from lamina.analysis.stages import Pipeline
 from lamina.passes.image.outlining import Site, sites
@@ -58,4 +58,6 @@ def _tabulated(roots: Sequence[Expr], site: Site, long: Sequence[Expr]) -> list[
 def _is_costly(expr: Expr) -> bool:
     if expr.op in ("floordiv", "mod"):
         return not expr.args[1].is_constant
+    if expr.op == "div" and is_by_products(*expr.args):
+        return False
     return expr.op in _COSTLY or (expr.type is I64 and expr.op.startswith("to_") and expr.args[0].type.is_float)

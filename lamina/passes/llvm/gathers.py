@@ -5,11 +5,13 @@ That beats the instructions for them on most processors, even for single element
 
 from collections.abc import Sequence
 
+from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of, element_of, lanes_of
 from lamina.passes import ops
 from lamina.passes.llvm.function import Function, Rule
+from lamina.passes.llvm.index_sums import Term, index_sum
 from lamina.passes.llvm.pieces import MAX_PIECE_BYTES
 
 _WORD_BITS = 64
@@ -24,7 +26,7 @@ def _gather(
         return function.call("llvm.masked.gather", [function.offset(origin, indices, element), mask, old], old.type)
     position = piece.positions[op]
     if not piece.values:
-        addresses = _addresses(function, function.offset(origin, -position, element), indices, element)
+        addresses = _addresses(function, function.offset(origin, -position, element), op, element)
         piece.values.update(enumerate(_load_pieces(function, addresses, element, piece.length)))
     return piece.values[position]
 
@@ -39,23 +41,39 @@ def _scatter(
         return
     piece.values[piece.positions[op]] = new
     if op is next(reversed(piece.positions)):
-        addresses = _addresses(function, function.offset(origin, -piece.positions[op], element), indices, element)
+        addresses = _addresses(function, function.offset(origin, -piece.positions[op], element), op, element)
         _store_pieces(function, addresses, [piece.values[position] for position in range(piece.length)])
 
 
-def _addresses(function: Function, origin: SSAValue, indices: SSAValue, element: Attribute) -> list[SSAValue]:
-    """Narrow indices leave their register a word at a time, which is quicker than singly or through memory."""
-    bits, lanes = bits_of(indices.type), lanes_of(indices.type) or 0
-    together = _WORD_BITS // bits if bits in (16, 32) and lanes * bits % _WORD_BITS == 0 else 1
-    words = _as(function, indices, ops.integer(bits * together))
-    scalars: list[SSAValue] = []
-    for word in (function.lane(words, lane) for lane in range(lanes // together)):
-        if together == 1:
-            scalars.append(word)
-        else:
-            raised = (function.binary("shl", word, _WORD_BITS - bits * (k + 1)) for k in range(together))
-            scalars += (function.binary("ashr", high, _WORD_BITS - bits) for high in raised)
-    return [function.offset(origin, scalar, element) for scalar in scalars]
+def _addresses(function: Function, origin: SSAValue, op: Operation, element: Attribute) -> list[SSAValue]:
+    indices = op.operands[2]
+    if not (parts := index_sum(indices)):
+        return [function.offset(origin, i, element) for i in _scalars(function, Term(indices, is_signed=True))]
+    totals = [function.constant(0)] * len(parts.constants)
+    for term, factor in parts.factors.items():
+        scaled = (function.binary("mul", scalar, factor) for scalar in _scalars(function, term))
+        totals = [function.binary("add", *pair) for pair in zip(totals, scaled, strict=True)]
+    if parts.fits(bits := ops.bits_of(indices)) or bits == _WORD_BITS:
+        starts = (function.offset(origin, total, element) for total in totals)
+        return [function.offset(start, k, element) for start, k in zip(starts, parts.constants, strict=True)]
+    totals = (function.binary("add", *pair) for pair in zip(totals, parts.constants, strict=True))
+    return [function.offset(origin, function.cast("trunc", total, ops.integer(bits)), element) for total in totals]
+
+
+def _scalars(function: Function, term: Term) -> list[SSAValue]:
+    """The lanes as `i64`s. Narrow ones leave their register a word at a time, which is quicker than singly."""
+    bits, lanes = ops.bits_of(term.vector), ops.lanes_of(term.vector) or 0
+    together = _WORD_BITS // bits if not term.load and lanes * bits % _WORD_BITS == 0 else 1
+    if term.load:
+        first = function.offset(*function.operands(term.load.operands), ops.integer(bits))
+        words = [function.load(function.offset(first, k, ops.integer(bits)), ops.integer(bits)) for k in range(lanes)]
+    else:
+        packed = _as(function, function.operands([term.vector])[0], ops.integer(bits * together))
+        words = [function.lane(packed, lane) for lane in range(lanes // together)]
+    if bits * together < _WORD_BITS:
+        return [function.cast("sext" if term.is_signed else "zext", word, i64) for word in words]
+    raised = (function.binary("shl", word, _WORD_BITS - bits * (k + 1)) for word in words for k in range(together))
+    return [function.binary("ashr" if term.is_signed else "lshr", high, _WORD_BITS - bits) for high in raised]
 
 
 def _load_pieces(function: Function, addresses: Sequence[SSAValue], element: Attribute, length: int) -> list[SSAValue]:

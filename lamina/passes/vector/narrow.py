@@ -61,7 +61,7 @@ class _Narrowing:
             for op in module.walk()
             if not (op.results and _is_rewritten(op.results[0]))
             for position, operand in enumerate(op.operands)
-            if _is_rewritten(operand)
+            if _is_rewritten(operand) or (op.name == "arith.sitofp" and ops.lanes_of(operand))
         ]
         reduced: dict[Expr, Expr] = {}
         for expr in postorder(self.lift(op.operands[position]) for op, position in uses):

@@ -4,7 +4,8 @@
 - `lamina_free(block)` unlinks it, and `lamina_free_all(list)` frees whatever an early return has left.
 
 The C library hands large blocks back to the system, so that every call would fault their pages in again. A freed block
-is therefore kept, up to a total, for the thread that used it, whose cache may still hold it.
+is therefore kept, up to a total, for the thread that used it, whose cache may still hold it. Large blocks get huge
+pages, since a walk over small ones waits on the page tables.
 """
 
 from collections.abc import Generator
@@ -117,6 +118,8 @@ def _define_allocate(b: FunctionBuilder) -> None:
         b.store(system.allocate(b, with_header), base)
     base = b.load(base, POINTER)
     with b.when(_exists(b, base)):
+        with b.when(b.compare("uge", needed, 2 * system.HUGE_PAGE_BYTES)):
+            system.ask_for_huge_pages(b, base, with_header)
         misalignment = b.binary("and", b.cast("ptrtoint", base, i64), CACHE_LINE_BYTES - 1)
         block = Record(b, b.offset(base, b.binary("sub", b.constant(2 * CACHE_LINE_BYTES), misalignment), i8))
         block.set(_Header.BASE, base)

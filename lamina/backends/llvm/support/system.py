@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 
-from xdsl.dialects.builtin import i32, i64
+from xdsl.dialects.builtin import i8, i32, i64
 from xdsl.ir import SSAValue
 
 from lamina.dialects.upstream.llvm import POINTER
@@ -14,12 +14,22 @@ SEMAPHORE_WORDS = 4
 MUTEX_WORDS = 8
 _SIGNAL_SET_WORDS = 16
 
+HUGE_PAGE_BYTES = 2 << 20
+
 _CLOCK_MONOTONIC = 1
+_MADV_HUGEPAGE = 14
 _SIG_SETMASK = 2
 
 
 def allocate(b: FunctionBuilder, size: SSAValue) -> SSAValue:
     return b.call("malloc", [size], POINTER)
+
+
+def ask_for_huge_pages(b: FunctionBuilder, address: SSAValue, size: SSAValue) -> None:
+    """For those that lie wholly in the block, which is longer than one. A system without them ignores the request."""
+    skipped = b.binary("and", b.binary("sub", b.constant(0), b.cast("ptrtoint", address, i64)), HUGE_PAGE_BYTES - 1)
+    whole = b.binary("and", b.binary("sub", size, skipped), -HUGE_PAGE_BYTES)
+    b.call("madvise", [b.offset(address, skipped, i8), whole, b.constant(_MADV_HUGEPAGE, i32)], i32)
 
 
 def free(b: FunctionBuilder, address: SSAValue) -> None:
