@@ -30,6 +30,7 @@ from lamina.passes.image.structure.force_inline import ForceInlinePass
 from lamina.passes.image.structure.stage_copies import StageCopiesPass
 from lamina.passes.image.tabulate import TabulatePass
 from lamina.passes.image.tabulate_axes import TabulateAxesPass
+from lamina.passes.image.trim_margins import TrimMarginsPass
 from lamina.passes.image.unroll_reductions import UnrollReductionsPass
 from lamina.passes.image.windows.blocks import BlockWindowsPass
 from lamina.passes.image.windows.separate import SeparateWindowsPass
@@ -66,6 +67,7 @@ _REWRITES = [
     SinkAxesPass,
     PadBordersPass,
     TabulateAxesPass,
+    TrimMarginsPass,
     StoreKeysPass,
     CountKeysPass,
     InlineRowsPass,

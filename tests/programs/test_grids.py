@@ -77,3 +77,20 @@ def test_gathers_whose_lanes_load_their_own_indices(element, lo, hi):
     i = 100_000 - 3 * at + 5 * np.arange(100)
     narrow = at.astype(f"{element[0]}{int(element[1:]) // 8}")
     np.testing.assert_array_equal(program(a, narrow), a[i] - a[i + 1] * a[40_000 + at])
+
+
+@pytest.mark.parametrize(("border", "mode"), [("clamp", "edge"), ("constant(3)", "constant")])
+def test_a_deep_pyramid_whose_margins_are_trimmed(border, mode):
+    program = lamina.compile(f"""pipeline p(a: u8[N] border {border}) -> (out: i64[N // 32 + 9]) {{
+      level(0)[x] = a[x]
+      for j in range(1, 6) {{
+        level(j)[x] = sum(level(j - 1)[2 * x + d] * (d + 4) for d in range(-3, 4)) % 1009
+      }}
+      out[x] = level(5)[x - 4]
+    }}""")
+    for size in (1, 2, 33, 700):
+        a = np.random.default_rng(0).integers(0, 256, size, np.uint8)
+        level = np.pad(a.astype(int), 1024, mode, **({"constant_values": 3} if mode == "constant" else {}))
+        for _ in range(5):
+            level = np.correlate(level, np.arange(1, 8), "same")[::2] % 1009
+        np.testing.assert_array_equal(program(a), level[28 : 28 + size // 32 + 9])
