@@ -13,12 +13,12 @@ from lamina.analysis.expr import (
     const,
     index,
     linear,
-    loads_in,
     may_overflow,
     postorder,
     terms_of,
+    variable,
 )
-from lamina.analysis.stages import Definition, Stage, last, pure_axes
+from lamina.analysis.stages import Definition, Stage, is_pure_load, last, pure_axes
 from lamina.scalars import I64
 
 
@@ -74,23 +74,23 @@ def interval(expr: Expr, fixed: Fixed = NOTHING_FIXED, given: Mapping[Expr, Inte
             found[e] = _combined(e, parts)
         elif e in given:
             found[e] = given[e]
-        elif e.op == "load" and (clamped := _clamped_entries(e.data)):
-            inner = {read: _by_range(read) for read in loads_in([clamped]) if read.type is I64}  # one table deep
-            found[e] = interval(clamped, given=inner)
+        elif e.type is I64 and is_pure_load(e):
+            found[e] = interval(_entry(e), fixed, given)
         else:
-            found[e] = Interval(e, e) if is_fixed(e) else _by_range(e)
+            found[e] = Interval(e, e) if is_fixed(e) else Interval(const(e.range.lo), const(e.range.hi))
     return found[expr]
 
 
-def _by_range(expr: Expr) -> Interval:
-    return Interval(const(expr.range.lo), const(expr.range.hi))
+def _entry(read: Expr) -> Expr:
+    """What is loaded from a table of indices. Its loads stay unknown, and so do floats, which may round otherwise."""
 
+    def is_opaque(e: Expr) -> bool:
+        return e.op in ("load", "reduce") or any(arg.type.is_float for arg in e.args)
 
-def _clamped_entries(array: Array) -> Expr | None:
-    """The value of a table of clamped indices, which bounds what is loaded from it."""
-    if not isinstance(array, Stage) or array.is_whole or not array.element.is_integer:
-        return None
-    return value if (value := array.definitions[0].value).op in ("min", "max") and len(array.axes) == 1 else None
+    table = read.data.definitions[0]
+    opaque = filter(is_opaque, postorder([table.value], lambda e: () if is_opaque(e) else e.args))
+    unknown = {e: variable("unknown", e.type, e.range) for e in opaque}
+    return replace([table.value], unknown | dict(zip(table.loops, read.args, strict=True)))[0]
 
 
 def _combined(expr: Expr, parts: Sequence[Interval]) -> Interval:

@@ -112,15 +112,17 @@ class Reader:
                 pipeline.arguments[argument.index] = self.values[argument] = value
                 is_size = any(parameter.name in output.extents for output in signature.outputs if output.extents[1:])
                 guess = min(TYPICAL_SIZE if is_size else _TYPICAL_SCALAR, value.range.hi)
-                pipeline.typical[value] = value.like(guess if parameter.default is None else parameter.default)
+                known = pipeline.estimates if is_size else pipeline.typical
+                known[value] = value.like(guess if parameter.default is None else parameter.default)
         for argument, name in zip(arguments[len(signature.parameters) :], signature.sizes, strict=True):
             value = symbol(name, Element.i64, Range(0, MAX_EXTENT))
             pipeline.arguments[argument.index] = self.values[argument] = value
             pipeline.sizes.append(value)
         estimates = {each.args[0]: float(each.args[1]) for each in pipeline.directives if each.name == "estimate"}
-        for value in (value for value in (*pipeline.typical, *pipeline.sizes) if value.data.label in estimates):
+        scalars = [*pipeline.typical, *pipeline.estimates, *pipeline.sizes]
+        for value in (value for value in scalars if value.data.label in estimates):
             likely = estimates[value.data.label]
-            known = pipeline.estimates if value in pipeline.sizes else pipeline.typical
+            known = pipeline.typical if value in pipeline.typical else pipeline.estimates
             known[value] = value.like(
                 likely if value.type.is_float else min(max(likely, value.range.lo), value.range.hi)
             )

@@ -92,6 +92,10 @@ class Stage(Grid):
         """Whether it is computed over all its extents, whatever is read of it."""
         return self.exported or len(self.definitions) > 1
 
+    def at(self, indices: Sequence[Expr]) -> Expr:
+        """The first definition's value there."""
+        return replace([self.definitions[0].value], dict(zip(self.axes, indices, strict=True)))[0]
+
     @property
     def stored_as(self) -> Element:
         return narrowest(self.range) if self.element.is_integer and not self.exported else self.element
@@ -134,7 +138,7 @@ class Pipeline:
     outputs: list[Stage] = field(default_factory=list[Stage])
     typical: dict[Expr, Expr] = field(default_factory=dict[Expr, Expr])  # a likely value for each scalar parameter
     sizes: list[Expr] = field(default_factory=list[Expr])
-    estimates: dict[Expr, Expr] = field(default_factory=dict[Expr, Expr])  # the sizes that the schedule calls typical
+    estimates: dict[Expr, Expr] = field(default_factory=dict[Expr, Expr])  # of sizes, and parameters that are sizes
     directives: list[Directive] = field(default_factory=list[Directive])
     held: set[str] = field(default_factory=set[str])  # the labels of the stages that a rewrite must leave as they are
     strict: bool = False  # whether float arithmetic keeps its order
@@ -212,6 +216,11 @@ def copy_of(array: Grid, label: str) -> Stage:
     )
     axes = new_axes(names, array.extents)
     return new_stage(label, axes, load(array, axes), array.extents, array.element)
+
+
+def is_pure_load(expr: Expr) -> bool:
+    """Whether it loads from a stage that could as well be inlined."""
+    return expr.op == "load" and isinstance(expr.data, Stage) and not expr.data.is_whole
 
 
 def nearest_inside(array: Array, indices: Sequence[Expr]) -> tuple[Expr, ...]:

@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 
 import lamina
+from lamina.analysis.expr import symbol
+from lamina.passes.image.windows.medians import median_of_lines
+from lamina.scalars import I64
+from tests.analysis.trees import evaluate
 
 SIZES = [(0, 0), (1, 1), (2, 5), (13, 3), (19, 83)]
 
@@ -41,3 +45,21 @@ def test_resampling_far_beyond_the_image(border):
                       for i in range(2) for j in range(-1, 3))
     }}"""
     assert_matches_reference(text, "u1", (0.5, -9.0), (-2.0, 100.0), (0.25, 1e30), (1.0, np.nan))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(2, 2), (3, 3), (2, 5), (4, 3), (5, 5), (7, 7), (2, 9)])
+def test_median_network_is_right_for_zeros_and_ones(rows, columns):
+    """Which proves it right for any values. Its lines come sorted, so each is a count of ones."""
+    ones = np.random.default_rng(0).integers(0, columns + 1, (rows, 20_000))
+    leaves = {symbol("v", I64): np.int64(j >= columns - ones[i]) for i in range(rows) for j in range(columns)}
+    lines = [list(leaves)[at : at + columns] for at in range(0, len(leaves), columns)]
+    wanted = np.sort(list(leaves.values()), axis=0)[len(leaves) // 2]
+    assert np.array_equal(evaluate(median_of_lines(lines), leaves), wanted)
+
+
+def test_a_stage_read_through_a_table_of_indices_keeps_its_bounds():
+    text = """pipeline p(img: u8[H, W] border clamp, width: u8) -> (out: f32[H, 3 * W]) {
+      root[y, x] = exp(sqrt(img[y, x]) / 16) + x
+      out[y, x] = root[y, x * W // max(3 * W, width)] + root[y, x * W // max(3 * W, width) + 1]
+    }"""
+    assert_matches_reference(text, "u1", (0,), (255,))

@@ -1,13 +1,17 @@
 """Keeps long float sums accurate."""
 
-from lamina.analysis.algebra import apply, most_points, reduction
+from collections.abc import Sequence
+
+from lamina.analysis.algebra import apply, maximum, minimum, most_points, reduction, replace
 from lamina.analysis.bounds import is_modest
 from lamina.analysis.cost import Typical, rounds
-from lamina.analysis.expr import Expr, loads_in
+from lamina.analysis.expr import Expr, index, loads_in, postorder
+from lamina.analysis.ranges import FULL
 from lamina.analysis.stages import Pipeline
 from lamina.passes.image.outlining import Site, every_site
 from lamina.passes.image.split_reductions import cut
 from lamina.passes.image.writer import PipelinePass
+from lamina.scalars import I64
 
 _BLOCK = 32  # the terms that one accumulator takes in its own precision
 SHORT_SUM = 4 * _BLOCK  # a sum of no more terms needs no blocks
@@ -36,15 +40,28 @@ def _in_blocks(expr: Expr, site: Site, lanes: int, typical: Typical) -> Expr:
     across_lanes = any(site.loops and site.loops[-1] in end for end in ends)
     size = _BLOCK if across_lanes else _BLOCK * lanes
     if not is_modest(inner):
-        return apply(f"to_{expr.type.name}", reduction("sum", apply("to_f64", term), expr.args[2:]))
+        is_plain = not outer and not any(e.op == "reduce" for e in postorder([term]))
+        return _head_and_tail(term, inner) if is_plain else _in_doubles(term, expr.args[2:])
     if across_lanes and not outer and rounds(typical([inner])[0]) <= _WINDOW and _slides(term, inner, site):
         block, inner, term = cut(inner, _WINDOW, term)
         return reduction("sum", reduction("sum", term, [inner]), [block])
     if most_points([inner]) > size:
         block, inner, term = cut(inner, size, term)
         outer.append(block)
-    total = reduction("sum", apply("to_f64", reduction("sum", term, [inner])), outer) if outer else expr
-    return apply(f"to_{expr.type.name}", total)
+    return _in_doubles(reduction("sum", term, [inner]), outer) if outer else expr
+
+
+def _in_doubles(term: Expr, loops: Sequence[Expr]) -> Expr:
+    return apply(f"to_{term.type.name}", reduction("sum", apply("to_f64", term), loops))
+
+
+def _head_and_tail(term: Expr, loop: Expr) -> Expr:
+    """For bounds too wide to cut into blocks. Such a loop is seldom long, so its first terms go without `f64`."""
+    lo, hi = loop.args
+    split = minimum(lo, FULL[I64].hi - _BLOCK) + _BLOCK
+    head, tail = index(loop.data.label, lo, minimum(split - 1, hi)), index("tail", maximum(lo, split), hi)
+    first, rest = (replace([term], {loop: part})[0] for part in (head, tail))
+    return reduction("sum", first, [head]) + _in_doubles(rest, [tail])
 
 
 def _slides(term: Expr, offset: Expr, site: Site) -> bool:

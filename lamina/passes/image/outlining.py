@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from lamina.analysis.algebra import replace, rewrite
+from lamina.analysis.algebra import clamp, replace, rewrite
 from lamina.analysis.bounds import is_modest
 from lamina.analysis.expr import Expr, load
 from lamina.analysis.stages import (
@@ -19,6 +19,7 @@ from lamina.analysis.stages import (
     reclamped,
     walk,
 )
+from lamina.scalars import I64
 
 
 @dataclass
@@ -78,6 +79,8 @@ class Site:
         indices = self.indices_of(expr)
         axes = new_axes([counter.data.label for counter in indices], None)
         value = reclamped(replace([expr], dict(zip(indices, axes, strict=True)))[0])
+        if expr.type is I64:  # the new axes are unbounded, which would widen its range
+            value = clamp(value, expr.range.lo, expr.range.hi)
         stage = new_stage(f"{self.label}.{suffix}", axes, value)
         self.insert(stage)
         return load(stage, indices)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from lamina.analysis.algebra import most_points, replace
 from lamina.analysis.cost import LONG_LOOP, is_by_products, long_loops, typical_definitions
-from lamina.analysis.expr import Expr, postorder
-from lamina.analysis.stages import Pipeline
+from lamina.analysis.expr import Expr, loads_in, postorder
+from lamina.analysis.stages import Pipeline, is_pure_load
 from lamina.passes.image.outlining import Site, sites
 from lamina.passes.image.writer import PipelinePass
 from lamina.scalars import I64, MATH_FUNCTIONS
@@ -34,7 +34,7 @@ def _tabulated(roots: Sequence[Expr], site: Site, long: Sequence[Expr]) -> list[
     def operands(expr: Expr) -> Sequence[Expr]:
         """Along a row, the far side of a border is partitioned away, with the remainders that a mirror takes."""
         is_border = expr.op == "select" and expr.type is I64 and column in expr.free and not expr.args[0].arrays
-        return () if expr.op == "index" else expr.args[:2] if is_border else expr.args
+        return () if expr in site.loops else expr.args[:2] if is_border else expr.args
 
     for expr in postorder(roots, operands):
         if not costly.isdisjoint(operands(expr)) or (expr.free and _is_costly(expr)):
@@ -49,7 +49,9 @@ def _tabulated(roots: Sequence[Expr], site: Site, long: Sequence[Expr]) -> list[
     def is_tabulated(expr: Expr) -> bool:
         """A sum of indices stays outside, so that reads of neighbours are still seen to be that."""
         is_offset = expr.op == "sum" and sum(term in costly for term in expr.args) == 1
-        return expr in costly and not is_offset and is_repeated(expr) and site.can_share(expr)
+        if expr not in costly or is_offset or expr.op == "index" or not is_repeated(expr):
+            return False
+        return site.can_share(expr) and not (expr.type is I64 and _hides_bounds(expr, site))
 
     found = filter(is_tabulated, postorder(roots, lambda e: () if is_tabulated(e) else operands(e)))
     return replace(roots, {expr: site.outline(expr, "table") for expr in found})
@@ -61,3 +63,9 @@ def _is_costly(expr: Expr) -> bool:
     if expr.op == "div" and is_by_products(*expr.args):
         return False
     return expr.op in _COSTLY or (expr.type is I64 and expr.op.startswith("to_") and expr.args[0].type.is_float)
+
+
+def _hides_bounds(integer: Expr, site: Site) -> bool:
+    """Bounds inference sees through one table of indices, if its range leaves no fear of overflow."""
+    has_range = site.can_outline(integer) or integer.range.magnitude < 2**40
+    return not has_range or any(read.type is I64 and is_pure_load(read) for read in loads_in([integer]))

@@ -1,14 +1,17 @@
 """Writes out short reductions term by term, and turns every median into comparisons."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 
-from lamina.analysis.algebra import apply, floordiv, maximum, minimum, most_points, reduction, replace, select
+from lamina.analysis.algebra import apply, floordiv, most_points, reduction, replace, select
 from lamina.analysis.cost import constant_extent
-from lamina.analysis.expr import FALSE, TRUE, Expr, postorder
+from lamina.analysis.expr import FALSE, TRUE, Expr, linear, postorder
 from lamina.analysis.reductions import fold, neutral, renamed
-from lamina.analysis.stages import Pipeline
+from lamina.analysis.stages import Pipeline, is_pure_load
 from lamina.passes.image.outlining import every_site
+from lamina.passes.image.windows.medians import in_order, median_of_lines
 from lamina.passes.image.writer import PipelinePass
+from lamina.scalars import I64
 
 _MAX_TERMS = 49
 _MAX_SORTED_TERMS = 121
@@ -33,19 +36,22 @@ def _unrolled(expr: Expr) -> Expr:
     if expr.data != "median":
         return written_out(expr) if _is_short(expr) else expr
     terms = _terms(expr.args[0], expr.args[1], expr.args[2:]) if _is_short(expr) else None
-    if terms and all(condition is TRUE for _, condition, _ in terms):
-        return _median_network([term for term, _, _ in terms])
-    return _median_by_rank(expr)
+    if not terms or any(condition is not TRUE for _, condition, _ in terms):
+        return _median_by_rank(expr)
+    values, length = [term for term, _, _ in terms], constant_extent(expr.args[-1])
+    if not length or length == len(values) or len(values) % length:
+        return in_order(values)[len(values) // 2]
+    return median_of_lines([in_order(values[at : at + length]) for at in range(0, len(values), length)])
 
 
 def written_out(expr: Expr) -> Expr:
     """A reduction term by term, if their number is a constant."""
     if (terms := _terms(expr.args[0], expr.args[1], expr.args[2:])) is None:
         return expr
+    if expr.data == "sum" and terms:
+        return _total([term for term, _, _ in terms])
     steps = fold(expr)
     accumulators = steps.initial
-    if expr.data == "sum" and terms:  # it may be reordered, so it need not start from zero
-        accumulators, terms = [terms[0][0]], terms[1:]
     for term in terms:
         accumulators = steps.step(accumulators, *term)
     return steps.result(accumulators)
@@ -71,21 +77,30 @@ def _terms(term: Expr, condition: Expr, loops: Sequence[Expr]) -> list[tuple[Exp
     return found
 
 
-def _median_network(values: list[Expr]) -> Expr:
-    """Sorts by a fixed network. The comparisons that the middle value does not need are never used."""
-    for low, high in _merge_exchanges(len(values)):
-        values[low], values[high] = minimum(values[low], values[high]), maximum(values[low], values[high])
-    return values[len(values) // 2]
+def _total(terms: Sequence[Expr]) -> Expr:
+    """Integers of equal weight, as in a symmetric filter, are added before they are converted and multiplied."""
+    if terms[0].type is I64:
+        return linear((term, 1) for term in terms)
+    alike: dict[Expr, list[tuple[Expr, Expr]]] = defaultdict(list)
+    others: list[Expr] = []
+    for term in terms:
+        match sorted(term.args, key=_is_small_integer) if term.op == "mul" else [term.like(1), term]:
+            case [weight, value] if _is_small_integer(value):
+                alike[_looked_up(weight)].append((weight, value.args[0]))
+            case _:
+                others.append(term)
+    for group in alike.values():
+        weights, integers = zip(*group, strict=True)
+        others.append(apply("mul", weights[0], apply(f"to_{terms[0].type.name}", _total(integers))))
+    return sum(others[1:], others[0])
 
 
-def _merge_exchanges(count: int) -> Iterator[tuple[int, int]]:
-    """The pairs of Batcher's odd-even merge sort."""
-    for run in (1 << level for level in range((count - 1).bit_length())):
-        for gap in (run >> level for level in range(run.bit_length())):
-            for start in range(gap % run, count - gap, 2 * gap):
-                for low in range(start, min(start + gap, count - gap)):
-                    if low // (2 * run) == (low + gap) // (2 * run):
-                        yield low, low + gap
+def _is_small_integer(value: Expr) -> bool:
+    return value.op in ("to_f32", "to_f64") and value.args[0].type is I64 and value.range.magnitude < 2**17
+
+
+def _looked_up(weight: Expr) -> Expr:
+    return weight.data.at(weight.args) if is_pure_load(weight) else weight
 
 
 def _median_by_rank(median: Expr) -> Expr:

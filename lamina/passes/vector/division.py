@@ -1,6 +1,8 @@
 """Integer division in lanes, which no vector unit has: by multiplication, or through floats, exactly for each range."""
 
-from lamina.analysis.algebra import apply, floordiv
+from collections.abc import Callable
+
+from lamina.analysis.algebra import apply, floordiv, select
 from lamina.analysis.expr import Expr, assume, const, kept_whole, linear, operation, terms_of
 from lamina.analysis.ranges import FULL, Range
 from lamina.scalars import F32, F64, Element
@@ -9,12 +11,14 @@ _SHORT = FULL[Element.u16]
 _MAX_SHORT_TERMS = 5
 
 
-def without_division(expr: Expr) -> Expr:
+def without_division(expr: Expr, is_uniform: Callable[[Expr], bool] = lambda _: False) -> Expr:
+    """`is_uniform` says whether a leaf is the same in all lanes."""
     if expr.op != "floordiv":
         return expr
     a, b = expr.args
     if not b.is_constant or b.data <= 0:
-        return _through_floats(expr, a, b) or expr
+        by_product = all(map(is_uniform, b.free)) and _by_reciprocal(expr, a, b)
+        return by_product or _through_floats(expr, a, b) or expr
     return assume(_by_constant(a, b.data), expr.range) if a.range.magnitude + b.data < 2**62 else expr
 
 
@@ -73,3 +77,14 @@ def _through_floats(expr: Expr, a: Expr, b: Expr) -> Expr | None:
     convert = f"to_{(F32 if largest < 2**24 else F64).name}"
     quotient = operation("floor", operation("div", apply(convert, a), apply(convert, b)))
     return assume(operation("truncate", quotient), expr.range)
+
+
+def _by_reciprocal(expr: Expr, a: Expr, b: Expr) -> Expr | None:
+    """A product with `1 / b`, which LLVM hoists. Half a step from `a` keeps its rounding from crossing an integer."""
+    if a.range.magnitude >= 2**50:
+        return None
+    convert = f"to_{(F32 if a.range.magnitude < 2**21 else F64).name}"
+    half, divisor = apply(convert, select(apply("lt", b, 0), -1, 1)) * 0.5, apply(convert, b)
+    quotient = (apply(convert, a) + half) * operation("div", divisor.like(1), divisor)
+    is_positive = min(a.range.lo, b.range.lo) >= 0
+    return assume(operation("truncate", quotient if is_positive else operation("floor", quotient)), expr.range)

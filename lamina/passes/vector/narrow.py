@@ -65,7 +65,7 @@ class _Narrowing:
         ]
         reduced: dict[Expr, Expr] = {}
         for expr in postorder(self.lift(op.operands[position]) for op, position in uses):
-            reduced[expr] = without_division(with_args(expr, [reduced[arg] for arg in expr.args]))
+            reduced[expr] = without_division(with_args(expr, [reduced[arg] for arg in expr.args]), self.is_uniform)
         self.roots: dict[Operation, dict[int, Expr]] = {}
         self.demands: dict[Expr, int] = {}
         for op, position in uses:
@@ -75,6 +75,10 @@ class _Narrowing:
         self.widths: dict[Expr, int] = {}
         for expr in reversed(list(postorder(self.demands))):
             self.choose_width(expr)
+
+    def is_uniform(self, leaf: Expr) -> bool:
+        owner = self.lift.sources[leaf].owner
+        return isinstance(owner, Operation) and owner.name == "vector.broadcast"
 
     def root_bits(self, op: Operation, position: int, root: Expr) -> int:
         if op.name in ("vector.gather", "vector.scatter") and position == 2:

@@ -10,7 +10,7 @@ from tests.analysis.trees import EXTREME, SMALL, evaluate, integers_between, law
 from tests.programs.support import COMPILED_TARGETS
 
 DIVISORS = [2, 3, 5, 7, 9, 25, 49, 127, 255, 256, 257, 641, 1000, 32767, 65535, 65537, -3]
-ENDS = [*SMALL, *EXTREME, 765, 2**21 - 1, 2**21, 2**24 - 1, 2**24 + 1, 2**53 - 1, 2**53 + 1]
+ENDS = [*SMALL, *EXTREME, 765, 2**21 - 1, 2**21, 2**24 - 1, 2**24 + 1, 2**50 - 1, 2**53 - 1, 2**53 + 1]
 
 
 def leaf_near_multiples(rng, ends, divisors):
@@ -22,8 +22,9 @@ def leaf_near_multiples(rng, ends, divisors):
 
 def assert_exact(a, b, leaves):
     quotient = operation("floordiv", a, b)
-    rewritten = without_division(quotient)
-    assert np.array_equal(evaluate(rewritten, leaves), evaluate(quotient, leaves)), (a, a.range, b, b.range)
+    wanted = evaluate(quotient, leaves)
+    for rewritten in (without_division(quotient), without_division(quotient, is_uniform=lambda _: True)):
+        assert np.array_equal(evaluate(rewritten, leaves), wanted), (a, a.range, b, b.range)
 
 
 @law

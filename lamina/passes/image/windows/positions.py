@@ -8,6 +8,7 @@ from lamina.analysis.expr import Expr, const, index, linear, load, loads_in, pos
 from lamina.analysis.stages import Grid, new_axes, new_stage, reclamped
 from lamina.passes.image.outlining import Site
 
+_WIDE = 2**16
 _FAR = 2**40
 
 
@@ -45,7 +46,8 @@ class Sliding:
 
     def _bounded_base(self) -> Expr:
         """A base that could be anything is clamped to where a border stops the function from changing."""
-        if interval(self.base).lo.range.hi > -(2**30):
+        is_wide = any(end.is_constant and abs(end.data) > _WIDE for end in interval(self.base))
+        if self.stride is not None or not is_wide:
             return self.base
         extents = (
             extent
