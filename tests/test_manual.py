@@ -1,4 +1,4 @@
-"""Runs the examples in the README and in the pages on the Python API and the commands."""
+"""Runs the examples in the README and in the pages on the Python API and the commands, and the tutorial's."""
 
 import doctest
 import re
@@ -34,13 +34,27 @@ def test_python_examples_hold(page):
     exec("\n".join(blocks(page, "python")), {})
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/commands.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/commands.md", "docs/tutorial.md"])
 def test_commands_print_what_is_shown(page, capsys):
     for example in re.split(r"^\$ lamina ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
         command, _, shown = example.partition("\n")
         assert main(shlex.split(command)) == shown.startswith("error:"), capsys.readouterr().err
         printed = "".join(capsys.readouterr())
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+
+
+@pytest.mark.parametrize("step", ["inline", "root", "compute_at", "sliding", "tiled"])
+def test_the_tutorial_shows_its_schedules_and_their_counts(step, capsys, monkeypatch):
+    monkeypatch.delenv("LAMINA_VERIFY")
+    page, path = (ROOT / "docs/tutorial.md").read_text(), f"examples/tutorial/{step}.lam"
+    assert re.search(r"schedule blur .*?}\n", Path(path).read_text(), re.DOTALL)[0] in blocks("docs/tutorial.md", "lam")
+    rows = re.findall(rf"^\| {step} \| (\S+) \| ([^|]+) \|", page, re.MULTILINE)
+    for (name, producer), (per_point, storage) in zip([("blur", "bx"), ("waves", "wave")], rows, strict=True):
+        assert Path(f"examples/{name}.lam").read_text().partition("\n")[2] in blocks("docs/tutorial.md", "lam")
+        assert main(["explain", path, "--entry", name, "--set", "H=1280", "--set", "W=1920"]) == 0
+        assert re.search(
+            rf"^{producer} .*\b{per_point}$.*Peak storage is {storage},", capsys.readouterr().out, re.M | re.S
+        )
 
 
 def test_readme_shows_the_demo_and_its_result():

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from lamina.errors import Error, diagnostic
-from lamina.tools import bench, devices, emit, run
+from lamina.tools import bench, devices, emit, explain, run, tune
 from lamina.tools.reporting import exit_status
 
-_COMMANDS = {"run": run, "compile": emit, "bench": bench, "devices": devices}
+_COMMANDS = {"run": run, "compile": emit, "bench": bench, "explain": explain, "tune": tune, "devices": devices}
 
 
 class _Parser(argparse.ArgumentParser):

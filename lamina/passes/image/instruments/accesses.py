@@ -27,8 +27,8 @@ class Access(NamedTuple):
 
 
 class _TracedCode(ProbedCode):
-    def __init__(self, block: Block, strict_fp: bool) -> None:
-        super().__init__(block, strict_fp)
+    def __init__(self, block: Block, fuses: bool) -> None:
+        super().__init__(block, fuses)
         self._count, self._log = self.reserve(), self.reserve((MAX_ACCESSES + 1) * _WIDTH)
         self._accesses: list[tuple[str, str, int, str, str]] = []
 

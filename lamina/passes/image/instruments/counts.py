@@ -35,18 +35,18 @@ class Counts:
 class _CountedCode(ProbedCode):
     """Counts the runs of each block that holds something of interest, in a slot for each lane."""
 
-    def __init__(self, block: Block, strict_fp: bool) -> None:
-        super().__init__(block, strict_fp)
+    def __init__(self, block: Block, fuses: bool) -> None:
+        super().__init__(block, fuses)
         self._live, self._peak = self.reserve(), self.reserve()
         self._blocks: dict[Block, dict[str, Any]] = {}
         self._buffers: dict[SSAValue, dict[str, Any]] = {}
-        self._root_events: list[tuple[str, str, int]] = []
+        self._root_events: list[tuple[str, Part]] = []
         self._vectors: list[tuple[int, Expr, int]] = []  # the depth, counter and lanes of the open vector loop
 
     def legend(self) -> Mapping[str, Any]:
         return {"peak": self._peak, "blocks": [*self._blocks.values()], "buffers": [*self._buffers.values()]}
 
-    def _events(self) -> list[tuple[str, str, int]]:
+    def _events(self) -> list[tuple[str, Part]]:
         """What happens at each run of the innermost block."""
         if (block := self._scopes[-1].block) not in self._blocks:
             counter, lanes = next((v[1:] for v in self._vectors if v[0] <= self.innermost), (ZERO, 1))
@@ -58,23 +58,23 @@ class _CountedCode(ProbedCode):
     def computing(self, stage: Array, number: int) -> Generator[None]:
         if self.part == NO_PART:
             self._root_events = self._events()
-        self._root_events.append((_START, stage.label, number))
+        self._root_events.append((_START, (stage.label, number)))
         with super().computing(stage, number):
             yield
 
     def emit(self, expr: Expr) -> SSAValue:
         if expr.op in MATH_OPS:
-            self._events().append((expr.op, *self.part))
+            self._events().append((expr.op, self.part))
         return super().emit(expr)
 
     def store(self, array: Array, indices: Sequence[Expr], value: Expr) -> None:
-        self._events().append((_STORE, *self.part))
+        self._events().append((_STORE, self.part))
         self._buffers.get(self.buffers[array].memref, {})["stage"] = array.label
         super().store(array, indices, value)
 
     def allocate(self, layout: Layout) -> Buffer:
         buffer, slot = super().allocate(layout), self.reserve()
-        self._buffers[buffer.memref] = {"slot": slot, "folds": [layout.fold] if layout.fold else []}
+        self._buffers[buffer.memref] = {"slot": slot, "folds": [*layout.folds.items()]}
         self._raise_to(slot, _bytes(layout))
         self._raise_to(self._peak, self.increase(self._live, _bytes(layout)))
         return buffer
@@ -114,7 +114,7 @@ def read_counts(module: ModuleOp, readings: Values) -> Counts:
     counts = Counts(peak_bytes=int(readings[legend["peak"]]))
     for block in legend["blocks"]:
         runs = int(readings[block["slot"] :][: block["lanes"]].sum())
-        for event, stage, number in block["events"]:
+        for event, (stage, number) in block["events"]:
             if event == _STORE:
                 counts.evaluations[stage, number] += runs
             elif event == _START:

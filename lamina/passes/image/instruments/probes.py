@@ -29,7 +29,7 @@ NO_PART: Part = ("", 0)
 class WatchedCode(LoopCode):
     """Knows which definition it is writing."""
 
-    part = NO_PART
+    part: Part = NO_PART
 
     @contextmanager
     def computing(self, stage: Array, number: int) -> Generator[None]:
@@ -42,8 +42,8 @@ class WatchedCode(LoopCode):
 class ProbedCode(WatchedCode):
     """Keeps readings in the slots of an array of integers, which the caller has filled with zeros."""
 
-    def __init__(self, block: Block, strict_fp: bool) -> None:
-        super().__init__(block, strict_fp)
+    def __init__(self, block: Block, fuses: bool) -> None:
+        super().__init__(block, fuses)
         self.slots = 0
         self.readings, layout = Array("lamina.readings", I64, FULL[I64]), Layout(I64, [ZERO], [ONE])
         self.buffers[self.readings] = Buffer(Block(arg_types=[layout.type]).args[0], layout)

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation
 from lamina.analysis.algebra import apply
 from lamina.analysis.expr import ZERO, Array, Expr
 from lamina.dialects import facts
-from lamina.passes.image.instruments.probes import Part, ProbedCode, ProbePass
+from lamina.passes.image.instruments.probes import NO_PART, Part, ProbedCode, ProbePass
 from lamina.scalars import Values
 
 # Tasks that run at once add to different cache lines. The odd count keeps the spans of one task in different sets.
@@ -22,8 +22,8 @@ _TASKS, _SLOTS_PER_TASK = 257, 8
 class _TimedCode(ProbedCode):
     """Times nested spans: the call, each definition, and each parallel loop both from outside and in its tasks."""
 
-    def __init__(self, block: Block, strict_fp: bool) -> None:
-        super().__init__(block, strict_fp)
+    def __init__(self, block: Block, fuses: bool) -> None:
+        super().__init__(block, fuses)
         self._spans: list[dict[str, Any]] = []
         self._parent, self._task = -1, ZERO
         self._call = ExitStack()
@@ -82,9 +82,9 @@ def read_shares(module: ModuleOp, readings: Values) -> dict[Part, float]:
     """Each definition's share of the calls' time. A parallel loop's is divided as the time of its tasks is."""
     spans = facts.get(module, facts.PROBES)["spans"]
     ticks = [max(int(readings[span["slot"] :][: _TASKS * _SLOTS_PER_TASK].sum()), 1) for span in spans]
-    inclusive, shares = [1.0], defaultdict[Part, float](float, {tuple(spans[0]["part"]): 1.0})
+    inclusive, shares = [1.0], defaultdict[Part, float](float, {NO_PART: 1.0})
     for span, own in zip(spans[1:], ticks[1:], strict=True):
-        parent = span["parent"]
+        parent: int = span["parent"]
         inclusive.append(inclusive[parent] * (1 if span["is_task"] else own / ticks[parent]))
         shares[tuple(span["part"])] += inclusive[-1]
         shares[tuple(spans[parent]["part"])] -= inclusive[-1]

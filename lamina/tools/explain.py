@@ -1,0 +1,81 @@
+"""Shows how a program is compiled: its loops, its schedule, and what each stage computes and stores.
+
+Evaluations and storage are counted in one call, on the given files or else on random data, whose sizes --set chooses.
+
+examples:
+  lamina explain blur.lam
+  lamina explain unsharp.lam photo.png --profile --html unsharp.html
+  lamina explain blur.lam --trace --set H=2 --set W=3
+"""
+
+import warnings
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from lamina.errors import Error
+from lamina.tools import options
+from lamina.tools.staging import staged_outputs
+
+if TYPE_CHECKING:
+    from lamina.tools.explaining.compilation import Compilation
+
+_TRACED_SIZE = 4
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_call_options(parser, "cpu:NAME or an LLVM triple")
+    parser.add_argument("inputs", nargs="*", metavar="input", help="a file for each array parameter")
+    parser.add_argument("--profile", action="store_true", help="also time each stage")
+    parser.add_argument("--html", metavar="FILE", help="also write a page that links the source to each level's code")
+    parser.add_argument("--trace", action="store_true", help="print only each load and store (default sizes: 4)")
+
+
+def main(given: Namespace) -> None:
+    from lamina.tools.explaining.compilation import Compilation
+    from lamina.tools.workload import Workload
+
+    if given.trace and (given.profile or given.html):
+        raise Error("--trace prints nothing else, so it cannot go with --profile or --html")
+    workload = Workload.from_options(given, _TRACED_SIZE if given.trace else None)
+    if given.html:
+        options.check_apart(given.html, [*workload.files(), *given.inputs])
+    compilation = Compilation(workload)
+    if given.trace:
+        _print_trace(compilation)
+    else:
+        _print_report(compilation, given.profile, given.html)
+
+
+def _print_trace(compilation: "Compilation") -> None:
+    from lamina.tools.explaining import measuring
+
+    accesses, count = measuring.trace(compilation)
+    for verb, array, point, value, stage in accesses:
+        reader = f"  (for {stage})" if verb == "load" and stage else ""
+        print(f"{verb:5} {array}{list(point) or ''} = {value!s}{reader}")
+    if count > len(accesses):
+        print(f"... and {count - len(accesses):,} more")
+
+
+def _print_report(compilation: "Compilation", profiles: bool, html: str | None) -> None:
+    from lamina.tools.explaining import measuring
+    from lamina.tools.explaining.page import page
+    from lamina.tools.explaining.report import Report
+
+    report = Report(compilation, None, measuring.profile(compilation) if profiles else None)
+    try:
+        report.counts = measuring.count(compilation)
+    except Error as problem:
+        warnings.warn(f"nothing is counted, since the call fails: {str(problem).splitlines()[0]}", stacklevel=1)
+    if html:
+        with staged_outputs() as write:
+            write(html, lambda draft: draft.write_text(page(report), encoding="utf-8", errors="replace"))
+    loops = [line for line, _ in compilation.loops()]
+    sections = [
+        [str(compilation.workload)],
+        loops,
+        compilation.schedule_text().splitlines(),
+        report.table(),
+        report.notes(),
+    ]
+    print("\n\n".join("\n".join(lines) for lines in sections if lines))

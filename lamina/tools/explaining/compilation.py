@@ -1,0 +1,125 @@
+"""Compiles a program as usual, keeping what there is to see on the way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from xdsl.dialects.builtin import LocationAttr, ModuleOp, i1
+from xdsl.ir import Operation
+
+from lamina import compiler, text
+from lamina.analysis.expr import Array
+from lamina.analysis.reader import read_pipeline
+from lamina.analysis.schedule.replay import replay
+from lamina.backends import llvm
+from lamina.dialects import facts
+from lamina.dialects.directives import directives_of, printable, to_text
+from lamina.passes import ops
+from lamina.passes.hpvm.merge_nodes import MergeNodesPass
+from lamina.passes.image.instruments.origins import LocatePass, inherit_locations, part_at
+from lamina.passes.image.instruments.probes import Part
+from lamina.passes.image.lowering.to_affine import ImageToAffinePass
+from lamina.tools.explaining.history import History, Line, lines_at
+from lamina.tools.explaining.loop_nest import loop_nest
+from lamina.tools.workload import Workload
+
+_NOTABLE_SHARE = 0.2
+
+Listing = list[tuple[str, list[Line]]]
+"""Lines of text, each with the source lines that it is there for."""
+
+
+class Compilation:
+    """`scheduled` is the module just before it leaves the `image` level. Clone it to go on from there."""
+
+    def __init__(self, workload: Workload) -> None:
+        self.workload, module = workload, workload.module()
+        self._levels: dict[str, ModuleOp] = {}
+        history = None
+        for step in compiler.passes_for(module, "affine", workload.request.target):
+            if isinstance(step, ImageToAffinePass):
+                break
+            if (level := facts.get(module, facts.LEVEL)) not in self._levels:
+                self._levels[level] = module.clone()
+            compiler.run_passes(module, [step])
+            if history:
+                history.follow(module)
+            elif isinstance(step, MergeNodesPass):
+                history = History(module, workload.scalars)
+        assert history
+        history.finish()
+        self.history, self.scheduled = history, module
+        self.schedule = replay(read_pipeline(module), directives_of(module))
+
+    def schedule_text(self) -> str:
+        return to_text(self.workload.signature.name, printable(self.scheduled))
+
+    def schedule_listing(self) -> Listing:
+        listing, lines = Listing(), list[Line]()
+        for text_line in self.schedule_text().splitlines():
+            if not text_line.lstrip().startswith("."):
+                titles = (
+                    nest
+                    for nests in self.schedule.nests.values()
+                    for nest in nests
+                    if text_line.startswith(f"  {nest.title}.")
+                )
+                nest = max(titles, key=lambda nest: len(nest.title), default=None)
+                lines = self.history.lines_of((nest.stage.label, nest.number)) if nest else []
+            listing.append((text_line, lines))
+        return listing
+
+    def loops(self) -> Listing:
+        return [(line, self.history.lines_of(part)) for line, part in loop_nest(self.schedule)]
+
+    @cached_property
+    def tables(self) -> set[Array]:
+        """The stages of one axis that are read at an index which comes from data."""
+        reads = ((stage, read) for stage in self.schedule.nests for part in stage.definitions for read in part.loads)
+        return {r.data for stage, r in reads if len(r.args) == 1 and r.args[0].arrays and r.data is not stage}
+
+    def at_level(self, level: str) -> ModuleOp:
+        """The module at that level, with a location on each op."""
+        if level not in self._levels:
+            above = facts.LEVELS[facts.LEVELS.index(level) - 1]
+            module = self._levels[level] = (self.scheduled if level == "affine" else self.at_level(above)).clone()
+            target = self.workload.request.target
+            for step in [LocatePass()] if level == "affine" else compiler.passes_for(module, level, target):
+                compiler.run_passes(module, [step])
+                inherit_locations(module)
+        return self._levels[level]
+
+    def listings(self) -> dict[str, Listing]:
+        """The program in each form that `lamina compile --emit` prints."""
+        levels = facts.LEVELS[facts.LEVELS.index(next(iter(self._levels))) :]
+        found = {level: text.located_lines(self.at_level(level)) for level in levels}
+        found["llvm-ir"], found["asm"] = llvm.located_listings(self.at_level("llvm"))
+        return {form: [(line, self._lines_at(location)) for line, location in found[form]] for form in found}
+
+    def _lines_at(self, location: LocationAttr) -> list[Line]:
+        return self.history.lines_of(part) if (part := part_at(location)) else lines_at(location)
+
+    @cached_property
+    def lanes(self) -> dict[Part, str]:
+        """For each definition with vector code, the lanes and their types, the most used first."""
+        counts: dict[Part, Counter[tuple[int, str]]] = defaultdict(Counter)
+        for op in _on_usual_path(self.at_level("vector")):
+            computes = op.name.startswith(("arith.", "math.")) and len(op.operands) > 1
+            if (computes or op.name == "vector.store") and (part := part_at(op.location)):
+                value = op.operands[-1 if computes else 0]
+                if (lanes := ops.lanes_of(value)) and ops.element_of(value) != i1:
+                    counts[part][lanes, str(ops.element_of(value))] += 1
+        return {part: _describe_lanes(kinds) for part, kinds in counts.items()}
+
+
+def _on_usual_path(parent: Operation) -> Iterator[Operation]:
+    """All the ops but those of the slow paths of math functions."""
+    for op in (op for region in parent.regions for block in region.blocks for op in block.ops):
+        yield op
+        if not (op.name == "scf.if" and any(map(ops.lanes_of, op.results))):
+            yield from _on_usual_path(op)
+
+
+def _describe_lanes(uses: Counter[tuple[int, str]]) -> str:
+    common = [kind for kind, count in uses.most_common() if count >= _NOTABLE_SHARE * max(uses.values())]
+    return f"{common[0][0]} x {', '.join(dict.fromkeys(element for _, element in common))}"

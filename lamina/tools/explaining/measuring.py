@@ -1,0 +1,64 @@
+"""Runs a call on instrumented code."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from lamina import compiler
+from lamina.passes.image.instruments.accesses import Access, TracePass, read_accesses
+from lamina.passes.image.instruments.counts import CountPass, Counts, read_counts
+from lamina.passes.image.instruments.probes import Part, ProbePass
+from lamina.passes.image.instruments.times import TimePass, read_shares
+from lamina.scalars import Values
+from lamina.tools import options
+from lamina.tools.explaining.compilation import Compilation
+
+T = TypeVar("T")
+
+_PROFILE_SECONDS = 0.25
+_LEAST_CALLS = 3
+
+
+class _Probed:
+    def __init__(self, compilation: Compilation, probes: ProbePass) -> None:
+        self._workload, self._module = compilation.workload, compilation.scheduled.clone()
+        compiler.run_passes(self._module, [probes])
+        self._kernel = self._workload.kernel(self._module)
+        *outputs, readings = self._kernel.signature.outputs
+        shapes = self._workload.extents.outputs
+        self.outs = [np.zeros(shape, output.element.dtype) for output, shape in zip(outputs, shapes, strict=True)]
+        self._readings = np.zeros(np.array(readings.extents), np.int64)
+
+    def run(self, read: Callable[[ModuleOp, Values], T]) -> T:
+        self._readings.fill(0)
+        options.call(self._kernel, self._workload.arguments, (*self.outs, self._readings))
+        return read(self._module, self._readings)
+
+
+def count(compilation: Compilation) -> Counts:
+    return _Probed(compilation, CountPass()).run(read_counts)
+
+
+def trace(compilation: Compilation) -> tuple[list[Access], int]:
+    return _Probed(compilation, TracePass()).run(read_accesses)
+
+
+def profile(compilation: Compilation) -> dict[Part, float]:
+    """The seconds of a call without probes, divided as those of a call with them are. Both are medians."""
+    workload, probed = compilation.workload, _Probed(compilation, TimePass())
+    shares = _repeated(lambda: probed.run(read_shares))
+    seconds = statistics.median(_repeated(workload.timer(workload.kernel(compilation.scheduled.clone()), probed.outs)))
+    medians = {part: statistics.median(call[part] for call in shares) for part in shares[0]}
+    return {part: seconds * share / sum(medians.values()) for part, share in medians.items()}
+
+
+def _repeated(measure: Callable[[], T]) -> list[T]:
+    measure()  # links the code and touches the outputs
+    found, deadline = list[T](), time.perf_counter() + _PROFILE_SECONDS
+    while len(found) < _LEAST_CALLS or time.perf_counter() < deadline:
+        found.append(measure())
+    return found

@@ -1,0 +1,145 @@
+"""The explanation as one HTML page. It is built as a tree, so that all text is escaped when that is written."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from lamina.tools.explaining import graph
+from lamina.tools.explaining.compilation import Listing
+from lamina.tools.explaining.history import Line
+from lamina.tools.explaining.report import Report, is_number
+
+_CHARACTER_WIDTH, _BOX_HEIGHT = 7.3, 36
+_STRING_OR_COMMENT = re.compile(r"""(["'])(\\.|[^\\])*?\1|#.*""")
+_GOLDEN_ANGLE = 137.5  # hues this far apart stay distinct
+
+
+def page(report: Report) -> str:
+    return f"<!DOCTYPE html>\n{tostring(_Page(report).html(), 'unicode', 'html')}\n"
+
+
+def _add(parent: Element, tag: str, text: str = "", **attributes: object) -> Element:
+    child = SubElement(parent, tag, {name.strip("_").replace("_", "-"): str(v) for name, v in attributes.items()})
+    child.text = text
+    return child
+
+
+def _asset(name: str) -> str:
+    return resources.files("lamina.tools.explaining").joinpath(name).read_text(encoding="utf-8")
+
+
+class _Page:
+    def __init__(self, report: Report) -> None:
+        self._report, self._compilation, self._history = report, report.compilation, report.compilation.history
+        self._keys: dict[Line, int] = {}
+
+    def html(self) -> Element:
+        workload, html = self._compilation.workload, Element("html", lang="en")
+        head, body = _add(html, "head"), _add(html, "body")
+        _add(head, "meta", charset="utf-8")
+        _add(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
+        _add(head, "title", f"{workload.signature.name} - Lamina")
+        _add(head, "style", _asset("page.css"))
+        header = _add(body, "header")
+        _add(header, "h1", str(workload))
+        _add(header, "p", "Point at a line or a stage to see what goes with it. Click to hold it; Esc lets go.")
+        source = _add(body, "section", id="source")
+        self._forms(_add(body, "section", id="forms"))
+        self._source(source)
+        _add(body, "script", _asset("page.js"))
+        return html
+
+    def _linked(self, element: Element, lines: Sequence[Line]) -> Element:
+        """It takes the colour of the first line."""
+        if keys := [self._keys.setdefault(line, len(self._keys)) for line in lines]:
+            element.set("data-lines", " ".join(map(str, keys)))
+            element.set("style", f"--hue:{(210 + keys[0] * _GOLDEN_ANGLE) % 360:.0f}")
+        return element
+
+    def _source(self, section: Element) -> None:
+        """Comes last, when it is known which lines have code. An imported file without any is left out."""
+        texts = self._compilation.workload.files()
+        _add(section, "h2", "Source")
+        pane, first = _add(section, "div", class_="pane"), self._compilation.workload.request.path
+        for file in dict.fromkeys([first, *(line.file for line in self._keys)]):
+            _add(pane, "h3", file)
+            listing, brackets, line = _add(pane, "pre"), 0, Line(file, 1)
+            for number, text in enumerate(texts[os.path.abspath(file)].removesuffix("\n").split("\n"), 1):
+                line = line if brackets else Line(file, number)  # a statement goes on while a bracket is open
+                self._linked(_add(listing, "div", text, data_number=number), [line] * (line in self._keys))
+                brackets += sum((mark in "([") - (mark in ")]") for mark in _STRING_OR_COMMENT.sub("", text))
+
+    def _forms(self, section: Element) -> None:
+        tabs = _add(section, "nav", role="tablist")
+        panes = {"stages": _add(section, "div"), "graph": _add(section, "div", hidden="")}
+        self._table(panes["stages"])
+        _add(panes["stages"], "h3", "Loops")
+        self._listing(panes["stages"], self._compilation.loops())
+        _add(panes["stages"], "h3", "Schedule")
+        self._listing(panes["stages"], self._compilation.schedule_listing())
+        self._graph(panes["graph"])
+        for form, listing in self._compilation.listings().items():
+            panes[form] = _add(section, "div", hidden="")
+            self._listing(panes[form], listing)
+        for form, pane in panes.items():
+            _add(tabs, "button", form, role="tab", aria_controls=form, aria_selected=str(form == "stages").lower())
+            pane.attrib |= {"id": form, "class": "pane", "role": "tabpanel"}
+
+    def _listing(self, pane: Element, listing: Listing) -> None:
+        pre = _add(pane, "pre")
+        for lines, run in itertools.groupby(listing, lambda line: line[1]):
+            self._linked(_add(pre, "div", "".join(f"{text}\n" for text, _ in run)), lines)
+
+    def _table(self, pane: Element) -> None:
+        table, headings = _add(pane, "table"), self._report.headings()
+
+        def add_row(tag: str, cells: Iterable[str]) -> Element:
+            row = _add(table, "tr")
+            for heading, cell in zip(headings, cells, strict=True):
+                _add(row, tag, cell, class_="number" if is_number(heading) else "word")
+            return row
+
+        add_row("th", headings)
+        for part, cells in self._report.rows():
+            row = add_row("td", (cells.get(heading, "") for heading in headings))
+            self._linked(row, self._history.lines_of(part)[:1])
+        for note in self._report.notes():
+            _add(pane, "p", note)
+
+    def _graph(self, pane: Element) -> None:
+        lives, rows = self._history.lives, dict(self._report.rows())
+        captions = {label: "input" for label, life in lives.items() if life.is_input}
+        for (label, number), cells in rows.items():
+            if label and not number:
+                captions[label] = "inlined" if lives[label].hosts else cells["computed"]
+        sources = {label: [source for source in lives[label].sources if source in captions] for label in captions}
+        widths = {label: _CHARACTER_WIDTH * max(len(label), 0.85 * len(text)) + 20 for label, text in captions.items()}
+        drawing = graph.lay_out(sources, widths)
+
+        svg = _add(pane, "svg", width=round(drawing.width), height=round(drawing.height))
+        arrow = _add(svg, "marker", id="arrow", viewBox="0 0 8 8", refX=7, refY=4, markerWidth=6, markerHeight=6)
+        _add(arrow, "path", d="M0 0L8 4L0 8z")
+        arrow.set("orient", "auto")
+        for path in drawing.edges.values():
+            _add(svg, "path", d=_curve(path), class_="edge", marker_end="url(#arrow)")
+        for label, node in drawing.nodes.items():
+            kind = captions[label] if captions[label] in ("input", "inlined") else "stored"
+            box = _add(svg, "g", class_=kind, transform=f"translate({node.x:.0f} {node.y:.0f})")
+            width = round(node.width)
+            _add(box, "rect", x=-width / 2, y=-_BOX_HEIGHT / 2, width=width, height=_BOX_HEIGHT, rx=6)
+            _add(box, "text", label, y=-2)
+            _add(box, "text", captions[label], y=12, class_="caption")
+            self._linked(box, [line for part in rows if part[0] == label for line in self._history.lines_of(part)[:1]])
+
+
+def _curve(path: Sequence[graph.Node]) -> str:
+    steps = [f"M{path[0].x:.0f} {path[0].y + _BOX_HEIGHT / 2:.0f}"]
+    for upper, lower in itertools.pairwise(path):
+        middle, top = (upper.y + lower.y) / 2, lower.y - _BOX_HEIGHT / 2
+        end = lower.x + max(-lower.width / 3, min((upper.x - lower.x) / 4, lower.width / 3))
+        steps.append(f"C{upper.x:.0f} {middle:.0f} {end:.0f} {middle:.0f} {end:.0f} {top:.0f}")
+        steps += [f"v{_BOX_HEIGHT}"] * (not lower.width)
+    return "".join(steps)

@@ -1,0 +1,1 @@
+"""How `lamina tune` searches for a faster schedule."""

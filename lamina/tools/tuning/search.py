@@ -1,0 +1,166 @@
+"""Climbs from the automatic schedule, one change at a time."""
+
+import functools
+import math
+import multiprocessing
+import os
+import random
+import signal
+import statistics
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from enum import Enum
+from multiprocessing.connection import Connection
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from xdsl.dialects.builtin import AnyFloat
+
+from lamina import api
+from lamina.dialects import facts
+from lamina.dialects.directives import Directive, directives_of
+from lamina.errors import Error
+from lamina.tools import options
+from lamina.tools.explaining import measuring
+from lamina.tools.explaining.compilation import Compilation
+from lamina.tools.tuning import racing
+from lamina.tools.tuning.candidates import Candidate, Proposal, ScheduleFile
+from lamina.tools.tuning.mutations import Site, mutations
+
+_PATIENCE = 4  # a trial may take this many times what the automatic schedule's would
+_CALLS_IN_A_TRIAL, _LEAST_PATIENCE_SECONDS = 65, 5
+_POLL_SECONDS = 0.2
+_AFTER_A_FAILURE = 0.02  # what is left of the promise of a change that did not help an earlier best
+
+T = TypeVar("T")
+_Change = tuple[frozenset[Directive], tuple[str, ...]]
+
+
+class Verdict(Enum):
+    faster = "faster"
+    slower = "no faster"
+    refused = "refused"
+    wrong = "with another result"
+    failed = "crashed"
+
+
+class Best(NamedTuple):
+    candidate: Candidate
+    seconds: float
+    automatic_seconds: float  # in the same race
+
+
+class Search:
+    """Each trial runs in a process of its own, which can be stopped in the middle of a compile or a call."""
+
+    def __init__(self, file: ScheduleFile) -> None:
+        self._file, self._workload, start = file, file.workload, time.perf_counter()
+        module = self._workload.module()
+        self._written = tuple(each._replace(place=None) for each in directives_of(module))
+        has_floats = any(isinstance(type, AnyFloat) for op in module.walk() for type in op.result_types)
+        self._is_exact = facts.get(module, facts.STRICT_FP) or not has_floats
+        self._automatic = file.compiled(file.completed(Proposal(())))
+        kernel = api.native_kernel(self._automatic.binary, self._workload.threads)
+        compiling = time.perf_counter() - start
+        self._wanted = [np.array(result) for result in options.call(kernel, self._workload.arguments)]
+        seconds = statistics.median(*racing.race([self._workload.timer(kernel, list(map(np.copy, self._wanted)))], 3))
+        self._patience = max(_PATIENCE * (compiling + _CALLS_IN_A_TRIAL * seconds), _LEAST_PATIENCE_SECONDS)
+        self.best, self.verdicts = Best(self._automatic, seconds, seconds), Counter[Verdict]()
+
+    def improvements(self, deadline: float, waiting: Callable[[], None]) -> Iterator[Best]:
+        """Ends at the deadline, or when no one change helps. `waiting` is called a few times a second."""
+        pending, surveyed, tries = self._openings(), None, Counter[_Change]()
+        while time.perf_counter() < deadline:
+            if not pending and surveyed is not self.best:
+                surveyed, survey = self.best, _in_child(lambda: self._survey(tries), deadline, waiting)
+                pending = survey if isinstance(survey, list) else []
+            if not pending:
+                return
+            tries[self._change(proposal := pending.pop())] += 1
+            end = min(time.perf_counter() + self._patience, deadline)
+            outcome = _in_child(functools.partial(self._trial, proposal), end, waiting)
+            if isinstance(outcome, Best):
+                self.best, pending = outcome, [] if surveyed else pending
+                self.verdicts[Verdict.faster] += 1
+                yield outcome
+            elif outcome or end < deadline:
+                self.verdicts[outcome or Verdict.slower] += 1
+
+    def _openings(self) -> list[Proposal]:
+        """The automatic schedule for these very sizes and, to go first, any that the user wrote."""
+        scalars = [(name, value) for name, value in self._workload.scalars.items() if type(value) is int]
+        estimates = tuple(Directive("", 0, "estimate", (name, str(value))) for name, value in scalars)
+        return [Proposal(directives) for directives in (estimates, self._written) if directives]
+
+    def _change(self, proposal: Proposal) -> _Change:
+        return frozenset(self.best.candidate.directives) ^ frozenset(proposal.directives), proposal.released
+
+    def _survey(self, tries: Counter[_Change]) -> list[Proposal]:
+        """Each change to the best schedule, in a random order that puts those to costly stages near the end."""
+        directives, chance, ranks = (
+            self.best.candidate.directives,
+            random.Random(tries.total()),
+            dict[Proposal, float](),
+        )
+        compilation = Compilation(self._file.with_schedule(directives))
+        seconds = measuring.profile(compilation)
+        for nest in (nest for nests in compilation.schedule.nests.values() for nest in nests):
+            site = Site(compilation, directives, nest)
+            inside = [(stage.label, 0) for stage in compilation.schedule.computed_in(nest)]
+            cost = sum(seconds.get(part, 0) for part in (site.part, *inside))
+            for variants in mutations(site):
+                for proposal in variants:
+                    promise = cost / math.sqrt(len(variants)) * _AFTER_A_FAILURE ** tries[self._change(proposal)]
+                    ranks[proposal] = promise * chance.expovariate(1)
+        return sorted(ranks, key=ranks.__getitem__)
+
+    def _trial(self, proposal: Proposal) -> Best | Verdict:
+        try:
+            candidate = self._file.compiled(self._file.completed(proposal))
+            if candidate.binary.code == self.best.candidate.binary.code:
+                return Verdict.slower
+            # Every byte starts wrong, so that an element which is left out shows.
+            outs = [
+                (~wanted.ravel().view(np.uint8)).view(wanted.dtype).reshape(wanted.shape) for wanted in self._wanted
+            ]
+            kernels = [
+                api.native_kernel(each.binary, self._workload.threads)
+                for each in (candidate, self.best.candidate, self._automatic)
+            ]
+            timers = [self._workload.timer(kernel, outs) for kernel in kernels]
+            timers[0]()
+        except Error:
+            return Verdict.refused
+        if not all(racing.agrees(*pair, self._is_exact) for pair in zip(outs, self._wanted, strict=True)):
+            return Verdict.wrong
+        times = racing.challenge(*timers)
+        return Best(candidate, *times) if times else Verdict.slower
+
+
+def _in_child(work: Callable[[], T], deadline: float, waiting: Callable[[], None]) -> T | Verdict | None:
+    """None if it has not ended by the deadline."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_send, args=(work, sender), daemon=True)
+    with receiver:
+        with sender:
+            child.start()
+        try:
+            while (left := deadline - time.perf_counter()) > 0:
+                waiting()
+                if receiver.poll(min(left, _POLL_SECONDS)):
+                    return receiver.recv()
+        except EOFError:
+            return Verdict.failed
+        finally:
+            child.kill()
+            child.join()
+    return None
+
+
+def _send(work: Callable[[], object], sender: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    if not os.environ.get("LAMINA_TRACEBACK"):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    sender.send(work())
