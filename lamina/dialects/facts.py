@@ -44,6 +44,9 @@ REDUCTION = (
 # On an allocation.
 HEAP = "lamina.heap"  # true: never on the stack, however small
 
+# On an `scf.if` without results.
+SHORTCUT = "lamina.shortcut"  # true: its second branch does what its first does, and is right whatever the condition
+
 # On a math function.
 DOMAIN = "lamina.domain"  # [least, greatest, may be NaN] for each operand
 

@@ -1,11 +1,12 @@
 """Prepares scatters, such as histograms, for threads and vectors."""
 
 import math
+from collections.abc import Sequence
 
-from lamina.analysis.algebra import apply, ceildiv, clamp, floordiv, maximum, minimum, reduction, replace
+from lamina.analysis.algebra import apply, ceildiv, clamp, floordiv, maximum, minimum, reduction, replace, select
 from lamina.analysis.bounds import interval, is_modest
 from lamina.analysis.cost import SHORT_LOOP, Typical, arithmetic, rounds, typical_definitions
-from lamina.analysis.expr import ONE, ZERO, Expr, const, index, load, postorder
+from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, const, index, load, postorder
 from lamina.analysis.ranges import FULL
 from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.stages import (
@@ -20,13 +21,13 @@ from lamina.analysis.stages import (
 )
 from lamina.passes.image.outlining import Site, sites
 from lamina.passes.image.writer import PipelinePass
-from lamina.scalars import I64
+from lamina.scalars import BOOL, I64
 
 _WORTH_VECTORS = 6  # in instructions: a costlier operand is computed a row at a time, ahead of the scatter
 _MAX_TASKS = 16
 _ROUNDS_PER_TASK = 1 << 15
 _ROUNDS_PER_ELEMENT = 16  # a private array must be used this much, to pay for clearing and merging it
-_CACHED_ELEMENTS = 2048  # the copies together should stay in the first-level cache
+_CACHED_ELEMENTS = 16384  # in all the copies; few of them are busy at any one time
 _MAX_COPIES = 4
 
 
@@ -48,45 +49,75 @@ class SplitScattersPass(PipelinePass):
             has_lanes = any(counts[i] > SHORT_LOOP for i in independent_loops(stage, update))
             if has_lanes or math.prod(counts) < _ROUNDS_PER_TASK:
                 continue
-            update = stage.definitions[site.number] = _with_stored_operands(site, stage, update)
             elements = math.prod(extent.range.hi for extent in typical.values(stage.extents or ()))
             outer = next(i for i, count in enumerate(counts) if count == max(counts) or count > SHORT_LOOP)
             is_splittable = all(end.free <= site.rounds for end in update.loops[outer].args)
             is_small = 2 * _ROUNDS_PER_ELEMENT * elements <= math.prod(counts)
             if is_splittable and is_modest(update.loops[outer]) and is_small and (found := accumulation(stage, update)):
                 stage.definitions[site.number] = _privatized(site, stage, update, outer, *found)
+            else:
+                stage.definitions[site.number] = _with_stored_operands(site, stage, update)
 
 
 def _with_stored_operands(site: Site, stage: Stage, update: Definition) -> Definition:
     if found := accumulation(stage, update):
         kind, term = found
         update = Definition(update.loops, update.indices, apply(COMBINERS[kind], load(stage, update.indices), term))
-    operands = postorder([*update.indices, update.value], lambda e: e.args if stage in e.arrays else ())
-    varying = frozenset(update.loops[-1:])
-    costly = [e for e in operands if e.arrays and site.can_outline(e) and arithmetic([e], varying) >= _WORTH_VECTORS]
-    return update.with_exprs(replace(update.exprs, {expr: site.outline(expr, "operand") for expr in costly}))
+    return update.with_exprs(_stored(site, update.exprs))
+
+
+def _stored(site: Site, exprs: Sequence[Expr]) -> list[Expr]:
+    """With loads in the place of the costly parts that do not read the site's own stage."""
+    operands = postorder(exprs, lambda e: e.args if site.step in e.arrays else ())
+    return replace(exprs, {expr: site.outline(expr, "operand") for expr in operands if _is_costly(site, expr)})
+
+
+def _is_costly(site: Site, expr: Expr) -> bool:
+    varying = frozenset(site.loops[-1:])
+    return bool(expr.arrays) and site.can_outline(expr) and arithmetic([expr], varying) >= _WORTH_VECTORS
+
+
+def _flattened(indices: Sequence[Expr], extents: Sequence[Expr]) -> Expr:
+    return sum((i * math.prod(extents[axis + 1 :], start=ONE) for axis, i in enumerate(indices)), ZERO)
 
 
 def _privatized(site: Site, stage: Stage, update: Definition, outer: int, kind: str, term: Expr) -> Definition:
     """Adds the private arrays' stage, and gives the update that merges them."""
-    extents = stage.extents or ()
+    extents, places = stage.extents or (), update.indices
     elements = math.prod(extents, start=ONE)
+    axes = new_axes([axis.data.label for axis in stage.axes], extents)
+    slots, merged_from = extents, axes
+    if elements.is_constant and _is_costly(site, _flattened(places, extents) + term):
+        # One number says where a point counts, and one that a condition leaves out counts in a spare slot.
+        condition, term = _conditional(kind, term)
+        places = (select(condition, _flattened(places, extents), elements),)
+        slots, merged_from = (elements + 1,), (_flattened(axes, extents),)
+    *places, term = _stored(site, [*places, term])
+
     copies = 1 << max(min(_CACHED_ELEMENTS // max(elements.range.hi, 1), _MAX_COPIES).bit_length() - 1, 0)
     work = math.prod((maximum(interval(loop, site.rounds).extent, 0) for loop in update.loops), start=ONE)
     tasks = clamp(floordiv(work, maximum(elements * (_ROUNDS_PER_ELEMENT * copies), _ROUNDS_PER_TASK)), 1, _MAX_TASKS)
-
-    shape = (tasks, const(copies), *extents)
-    labels = ["task", "copy", *(axis.data.label for axis in stage.axes)]
+    shape = (tasks, const(copies), *slots)
+    labels = ["task", "copy", *(["slot"] if slots is not extents else (axis.data.label for axis in axes))]
     private = new_stage(f"{stage.label}.private", new_axes(labels, shape), const(NEUTRAL[kind]), shape)
     private.range = FULL[I64]
     site.insert(private)
 
     task, (lo, hi) = index("task", ZERO, tasks - 1), update.loops[outer].args
     share = ceildiv(maximum(hi - lo + 1, 0), tasks)
-    indices = (task, apply("mod", update.loops[-1], copies), *update.indices)
+    indices = (task, apply("mod", update.loops[-1], copies), *places)
     scatter = Definition((task, *update.loops), indices, apply(COMBINERS[kind], load(private, indices), term))
     private.definitions.append(scatter.over(outer + 1, lo + task * share, minimum(lo + task * share + share - 1, hi)))
 
-    task, copy, *axes = new_axes(labels, shape)
-    merged = reduction(kind, load(private, (task, copy, *axes)), [task, copy])
-    return Definition(tuple(axes), tuple(axes), apply(COMBINERS[kind], load(stage, axes), merged))
+    task, copy = new_axes(labels[:2], shape[:2])
+    merged = reduction(kind, load(private, (task, copy, *merged_from)), [task, copy])
+    return Definition(axes, axes, apply(COMBINERS[kind], load(stage, axes), merged))
+
+
+def _conditional(kind: str, term: Expr) -> tuple[Expr, Expr]:
+    """Where a term counts for anything, and what it is there."""
+    if kind == "sum" and term.op == "to_i64" and term.args[0].type is BOOL:
+        return term.args[0], ONE
+    return (
+        (term.args[0], term.args[1]) if term.op == "select" and term.args[2] is const(NEUTRAL[kind]) else (TRUE, term)
+    )

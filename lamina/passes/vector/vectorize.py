@@ -26,7 +26,7 @@ class VectorizePass(ModulePass):
 
     It trusts the mark for independence. Strided accesses that share a stretch of memory become one wide access and
     shuffles, and any others gathers and scatters. Inner loops must have the same bounds in every lane, and an `scf.if`
-    must be free of effects.
+    must be free of effects, unless it is a `lamina.shortcut`, which all lanes take or none does.
     """
 
     name = "vectorize"
@@ -147,9 +147,11 @@ class _Vectorizer:
         return loaded
 
     def widen_nested(self, op: Operation) -> None:
-        outside, vectors = self.at, self.vectors
+        outside, vectors, is_shortcut = self.at, self.vectors, facts.get(op, facts.SHORTCUT)
         if op.name == "scf.for" and self.varying.isdisjoint(op.operands[:3]):
             operands = [*map(self.scalar, op.operands[:3]), *map(self.vector, op.operands[3:])]
+        elif is_shortcut:
+            operands = [outside.make("vector.reduction", [self.vector(op.operands[0])], i1, kind=combining_kind("and"))]
         elif op.name == "scf.if" and not any(inner.name == "memref.store" for inner in op.walk()):
             operands = [outside.make("vector.reduction", [self.vector(op.operands[0])], i1, kind=combining_kind("or"))]
         else:
@@ -158,7 +160,7 @@ class _Vectorizer:
         for region in op.regions:
             blocks.append(self.open_block(region.block))
             self.widen_block(region.block)
-            if op.name == "scf.if" and region is op.regions[0]:
+            if op.name == "scf.if" and region is op.regions[0] and not is_shortcut:
                 self.blend_branches(op, blocks[0])
             self.vectors = vectors
         self.at = outside

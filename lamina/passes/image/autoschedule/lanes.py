@@ -109,12 +109,16 @@ def _lanes(values: Sequence[Expr], loops: Sequence[Expr], target: Target) -> int
     """Enough to fill a register with the narrowest value, but no more than a few with the widest."""
     if target.scalar:
         return 1
+    exprs = list(postorder(values, lambda e: [arg for arg in e.args if arg.arrays or e.op != "load"]))
+    indices = {
+        *postorder((i for read in loads_in(values) for i in read.args), lambda e: e.args if e.type is I64 else ())
+    }
     varying = [
         expr
-        for expr in postorder(values, lambda e: [arg for arg in e.args if arg.arrays or e.op != "load"])
+        for expr in exprs
         if (expr.arrays or expr in values)
         and not expr.free.isdisjoint(loops)
-        and (expr.type is not BOOL or expr.op == "load")
+        and (expr.op == "load" or (expr.type is not BOOL and expr not in indices))  # addresses are mostly narrowed
     ]
     sizes = [(narrowest(e.range) if e.type is I64 else e.type).dtype.itemsize for e in varying] or [4]
     return min(target.vector_bytes // min(sizes), 2 * target.vector_bytes // max(sizes))

@@ -27,6 +27,7 @@ from lamina.dialects import facts
 from lamina.passes.image.lowering.borders import Ruler, interior
 from lamina.passes.image.lowering.channels import is_flat
 from lamina.passes.image.lowering.loop_code import LoopCode
+from lamina.passes.image.lowering.shortcuts import write_with_shortcut
 
 _MAX_PERIOD = 4
 
@@ -63,7 +64,7 @@ class Row:
     is_update: bool
 
     def write_point(self) -> None:
-        self._write_stores(self.exprs, self.unrolled)
+        self._write_stores(self._unrolled(self.exprs, self.unrolled))
 
     def write(
         self,
@@ -90,16 +91,17 @@ class Row:
             self._write_interior(dataclasses.replace(fast, count=count))
             self._write_rest(fast, x, channel)
 
-    def _write_stores(self, exprs: Sequence[Expr], unrolled: Sequence[Expr]) -> None:
-        """`exprs` holds the indices and the value of one store after another."""
-        size, values = (
-            len(self.exprs),
-            ([loop.args[0] + i for i in range(constant_extent(loop) or 0)] for loop in unrolled),
-        )
-        points = [dict(zip(unrolled, point, strict=True)) for point in itertools.product(*values)]
-        stores = [
-            replace(exprs[start : start + size], point) for start in range(0, len(exprs), size) for point in points
-        ]
+    def _unrolled(self, exprs: Sequence[Expr], loops: Sequence[Expr]) -> list[Expr]:
+        """Takes and gives the indices and the value of one store after another."""
+        values = ([loop.args[0] + i for i in range(constant_extent(loop) or 0)] for loop in loops)
+        points = [dict(zip(loops, point, strict=True)) for point in itertools.product(*values)]
+        return [expr for store in self._stores(exprs) for point in points for expr in replace(store, point)]
+
+    def _stores(self, exprs: Sequence[Expr]) -> list[Sequence[Expr]]:
+        return [exprs[start : start + len(self.exprs)] for start in range(0, len(exprs), len(self.exprs))]
+
+    def _write_stores(self, exprs: Sequence[Expr]) -> None:
+        stores = self._stores(exprs)
         self.code.reduce_together([value for *_, value in stores if self.stage not in value.arrays])
         for *indices, value in stores:
             if self.is_update:
@@ -146,7 +148,10 @@ class Row:
             exprs = replace(exprs, {fast.step: ZERO, fast.channel: counter})
         if fast.count is not ZERO:
             with self.code.loop(counter, Interval(k * fast.first, k * (fast.first + fast.count) - 1), fast.marks):
-                self._write_stores(exprs, unrolled)
+                if fast.marks and not self.is_update:
+                    write_with_shortcut(self.code, self._unrolled(exprs, unrolled), counter, self._write_stores)
+                else:
+                    self._write_stores(self._unrolled(exprs, unrolled))
 
     def _write_rest(self, fast: _Interior, x: Expr, channel: Expr | None) -> None:
         """The points on both sides of the interior."""
@@ -164,7 +169,8 @@ def _period(exprs: Sequence[Expr], x: Expr) -> int:
     """The least common multiple of the small constants by which indices divide x."""
     *indices, value = exprs
     indices += [i for read in loads_in([value]) for i in read.args]
-    divisions = [e for e in postorder(indices) if e.op in ("floordiv", "mod") and x in e.free and not e.arrays]
+    parts = postorder(indices, lambda e: e.args if e.op == "sum" or not e.arrays else ())
+    divisions = [e for e in parts if e.op in ("floordiv", "mod") and x in e.free and not e.arrays]
     period = math.lcm(
         *(e.args[1].data for e in divisions if e.args[1].is_constant and 0 < e.args[1].data <= _MAX_PERIOD)
     )
