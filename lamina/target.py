@@ -5,6 +5,16 @@ from typing import NamedTuple
 CACHE_LINE_BYTES = 64
 STACK_BUFFER_BYTES = 16 << 10  # a buffer of constant size, and no more than this, goes on the stack
 
+# By the start of LLVM's name for the CPU.
+_CACHE_KIB = [
+    (("sapphirerapids", "emeraldrapids", "graniterapids", "raptorlake", "meteorlake", "arrowlake"), (48, 2048)),
+    (("icelake-server", "tigerlake", "alderlake"), (48, 1280)),
+    (("znver5",), (48, 1024)),
+    (("znver4", "skylake-avx512", "cascadelake", "cooperlake"), (32, 1024)),
+    (("neoverse",), (64, 1024)),
+    (("haswell", "broadwell", "skylake", "sandybridge", "ivybridge"), (32, 256)),
+]
+
 
 class Target(NamedTuple):
     """An LLVM triple and CPU, with the LLVM names of the features that it has. `scalar` turns vectorization off."""
@@ -20,6 +30,16 @@ class Target(NamedTuple):
     @property
     def vector_bytes(self) -> int:
         return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
+
+    @property
+    def vector_registers(self) -> int:
+        return 16 if self.triple.startswith("x86") and not self.has("avx512bw") else 32
+
+    @property
+    def cache_bytes(self) -> tuple[int, int]:
+        """Of one core's first and second data caches."""
+        first, second = next((sizes for names, sizes in _CACHE_KIB if self.cpu.startswith(names)), (32, 512))
+        return first << 10, second << 10
 
     @property
     def gathers_quickly(self) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from lamina.analysis.algebra import apply, clamp, most_points, replace, select
 from lamina.analysis.expr import Expr, Name, index
 from lamina.analysis.ranges import FULL, Range, hull
-from lamina.scalars import F64
+from lamina.scalars import F32, F64
 
 COMBINERS = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
 """The kinds that may be taken in any order, and the operation of each."""
@@ -70,7 +70,8 @@ def fold(reduce: Expr, fuses: bool = False) -> Fold:
     kind, (term, _, *indices) = reduce.data, reduce.args
     if kind in ("argmin", "argmax"):
         return _first_best(kind, term, indices[0])
-    if kind == "sum" and term.type is F64 and most_points(indices) > PLAIN_SUM_TERMS:
+    is_widened = term.op == "to_f64" and term.args[0].type is F32  # and so has bits to spare
+    if kind == "sum" and term.type is F64 and not is_widened and most_points(indices) > PLAIN_SUM_TERMS:
         return Fold([term.like(0)] * 2, [FULL[F64]] * 2, _compensated_step, _compensated_result)
     if fuses and kind == "sum" and term.type.is_float:
         return Fold([term.like(0)], [reduce.range], _fused_step)

@@ -20,6 +20,7 @@ from lamina.passes.image.count_keys import CountKeysPass
 from lamina.passes.image.inline import InlinePass
 from lamina.passes.image.inline_rows import InlineRowsPass
 from lamina.passes.image.lowering.to_affine import ImageToAffinePass
+from lamina.passes.image.pack_products import PackProductsPass
 from lamina.passes.image.pad_borders import PadBordersPass
 from lamina.passes.image.sink_axes import SinkAxesPass
 from lamina.passes.image.split_cells import SplitCellsPass
@@ -71,6 +72,7 @@ _REWRITES = [
     StoreKeysPass,
     CountKeysPass,
     InlineRowsPass,
+    PackProductsPass,
     SplitReductionsPass,
     SplitScattersPass,
     SplitCellsPass,

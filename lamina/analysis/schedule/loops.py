@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
@@ -114,6 +115,19 @@ class Nest:
     def whole_of(self, loop: Loop) -> Loop:
         """The definition's own loop, or the fused one, that this is a piece of."""
         return [loop, *(split.whole for _, split in self.splits_above(loop))][-1]
+
+    def stride(self, loop: Loop, within: Loop | None = None) -> int:
+        """How far one round moves through the whole, or the loop that it is `within`, by the fixed factors."""
+        stride = 1
+        for piece, split in self.splits_above(loop):
+            if piece is within:
+                break
+            stride *= split.factor if piece is split.outer and split.sizing is Sizing.fixed else 1
+        return stride
+
+    def step(self, split: Split) -> int:
+        """Pieces that are a multiple of this cut no vector or unrolled block in two."""
+        return math.lcm(*(self.stride(piece, split.inner) for piece in self.pieces(split.inner)))
 
     def most_rounds(self, loop: Loop) -> int | None:
         """A bound that the factors alone give."""

@@ -6,6 +6,7 @@ from lamina.analysis.algebra import apply, maximum, minimum, most_points, reduct
 from lamina.analysis.bounds import is_modest
 from lamina.analysis.cost import Typical, rounds
 from lamina.analysis.expr import Expr, index, loads_in, postorder
+from lamina.analysis.products import operands
 from lamina.analysis.ranges import FULL
 from lamina.analysis.stages import Pipeline
 from lamina.passes.image.outlining import Site, every_site
@@ -20,7 +21,7 @@ _LANES = 8  # about how many accumulators share a block of neighbouring terms
 
 
 class BlockSumsPass(PipelinePass):
-    """Takes a long float sum in blocks, whose totals are added in `f64`."""
+    """Takes a long float sum in blocks, whose totals are added in `f64` or in blocks again."""
 
     name = "image-block-sums"
     is_optional = False
@@ -45,6 +46,8 @@ def _in_blocks(expr: Expr, site: Site, lanes: int, typical: Typical) -> Expr:
     if across_lanes and not outer and rounds(typical([inner])[0]) <= _WINDOW and _slides(term, inner, site):
         block, inner, term = cut(inner, _WINDOW, term)
         return reduction("sum", reduction("sum", term, [inner]), [block])
+    if across_lanes and len(site.loops) > 1 and operands(expr, site.loops[-2], site.loops[-1:]):
+        return _in_levels(term, outer, inner)
     if most_points([inner]) > size:
         block, inner, term = cut(inner, size, term)
         outer.append(block)
@@ -62,6 +65,17 @@ def _head_and_tail(term: Expr, loop: Expr) -> Expr:
     head, tail = index(loop.data.label, lo, minimum(split - 1, hi)), index("tail", maximum(lo, split), hi)
     first, rest = (replace([term], {loop: part})[0] for part in (head, tail))
     return reduction("sum", first, [head]) + _in_doubles(rest, [tail])
+
+
+def _in_levels(term: Expr, outer: Sequence[Expr], inner: Expr) -> Expr:
+    """Blocks of blocks, with no change of precision, which for a matrix product's many results would take too long."""
+    for size in (SHORT_SUM, _BLOCK, _BLOCK):
+        if most_points([inner]) > size:
+            block, inner, term = cut(inner, size, term)
+            term, inner = reduction("sum", term, [inner]), block
+    for counter in (inner, *reversed(outer)):
+        term = reduction("sum", term, [counter])
+    return term
 
 
 def _slides(term: Expr, offset: Expr, site: Site) -> bool:

@@ -74,9 +74,9 @@ class Site:
         inner = sorted(expr.free - self.rounds - set(self.loops), key=lambda counter: (counter.height, counter.key))
         return [loop for loop in self.loops if loop in expr.free] + inner
 
-    def outline(self, expr: Expr, suffix: str) -> Expr:
+    def outline(self, expr: Expr, suffix: str, innermost: Expr | None = None) -> Expr:
         """A load from a new stage that holds the expression, with an axis for each index that it depends on."""
-        indices = self.indices_of(expr)
+        indices = sorted(self.indices_of(expr), key=lambda counter: counter is innermost)
         axes = new_axes([counter.data.label for counter in indices], None)
         value = reclamped(replace([expr], dict(zip(indices, axes, strict=True)))[0])
         if expr.type is I64:  # the new axes are unbounded, which would widen its range

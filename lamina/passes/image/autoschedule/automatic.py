@@ -14,6 +14,7 @@ from lamina.analysis.schedule.replay import replay, unchecked_levels
 from lamina.analysis.stages import Stage
 from lamina.dialects import facts
 from lamina.dialects.directives import Directive, set_directives
+from lamina.passes.image.autoschedule.blocks import choose_register_blocks
 from lamina.passes.image.autoschedule.choices import Plan
 from lamina.passes.image.autoschedule.fusion import fuse_rows
 from lamina.passes.image.autoschedule.lanes import choose_lanes
@@ -36,9 +37,10 @@ class AutoschedulePass(ModulePass):
         placed = _follow_producers(written, stages)
         plan = Plan(pipeline, facts.target(op), typical_definitions(pipeline), boxes, stages)
         choose_lanes(plan)
+        choose_register_blocks(plan)
         choose_storage_orders(plan)
-        choose_parallel_loops(plan, staying=placed)
-        fuse_rows(plan, staying=placed)
+        choose_parallel_loops(plan, staying={*placed, *plan.panels})
+        fuse_rows(plan, staying={*placed, *plan.panels})
         choose_tiles(plan)
         set_directives(op, [*pipeline.directives, *spelled(plan, placed)])
 

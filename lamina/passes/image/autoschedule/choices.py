@@ -1,5 +1,6 @@
 """The shape of every loop nest that the autoscheduler makes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from lamina.analysis.bounds import Box
@@ -37,3 +38,7 @@ class Plan:
         default_factory=dict[Stage, tuple[Stage, int]]
     )  # slides in its `rows`
     storage_orders: dict[Stage, list[int]] = field(default_factory=dict[Stage, list[int]])  # outermost first
+    panels: dict[Stage, tuple[Stage, int]] = field(default_factory=dict[Stage, tuple[Stage, int]])  # in its tile loop
+
+    def definitions(self) -> Iterator[tuple[Stage, int, Definition]]:
+        return ((stage, *numbered) for stage in self.stages for numbered in enumerate(stage.definitions))

@@ -22,13 +22,12 @@ def spelled(plan: Plan, placed: Mapping[Stage, Sequence[Directive]]) -> Iterator
     }
     for stage in plan.stages:
         yield from placed.get(stage, ())
-        calls = (
-            []
-            if stage in placed
-            else [("compute_root",)]
-            if stage not in plan.hosts
-            else nests[plan.hosts[stage]].levels()
-        )
+        if host := plan.hosts.get(stage):
+            calls = nests[host].levels()
+        elif host := plan.panels.get(stage):
+            calls: list[_Call] = [("compute_at", host[0].label, nests[host].tile)]
+        else:
+            calls = [] if stage in placed else [("compute_root",)]
         if (order := plan.storage_orders.get(stage, [])) != sorted(order):
             calls.append(("reorder_storage", *(nests[stage, 0].names[axis] for axis in reversed(order))))
         for number in range(len(stage.definitions)):
@@ -41,6 +40,7 @@ class _Loops:
 
     def __init__(self, plan: Plan, nest: Nest) -> None:
         self.nest, self.choice = nest, plan.choices[nest.definition]
+        self.tile = ""
         self.names = [root.name for root in nest.roots]
         self.taken, self.calls = [*self.names, *nest.generators()], list[_Call]()
         bounds = plan.boxes[nest.stage] if not nest.number else [Interval(*loop.args) for loop in nest.definition.loops]
@@ -76,6 +76,7 @@ class _Loops:
             split("distribute", names[choice.parallel], "task")
         if choice.tile:
             split("split_evenly" if choice.lanes else "split", order[-1], "tile", choice.tile)
+            self.tile = pieces[-1]
         if choice.jam and lanes > 1 and not long:
             unrolled.insert(0, self._new(f"{order[-2]}_jam"))
             current.insert(current.index(order[-2]) + 1, unrolled[0])

@@ -7,7 +7,6 @@ from lamina.analysis.cost import rounds, walks_down_columns
 from lamina.analysis.stages import Stage
 from lamina.passes.image.autoschedule.choices import Plan
 
-_CACHE_BYTES = 256 << 10  # half of the smallest second-level cache in common use
 _TYPICAL_WINDOW = 4
 _MIN_TILE = 512
 _TRANSPOSED_TILE = 64
@@ -25,7 +24,9 @@ def choose_tiles(plan: Plan) -> None:
         if host := plan.hosts.get(stage):
             row = math.prod(counts) // max(counts[choice.order[0]], 1) * stage.stored_as.dtype.itemsize
             window_bytes[host] += _TYPICAL_WINDOW * row
+        elif choice.tile or stage in plan.panels:
+            continue
         elif choice.lanes and (held := window_bytes[stage, 0]):
-            choice.tile = max(_CACHE_BYTES * counts[choice.order[-1]] // held, _MIN_TILE)
+            choice.tile = max(plan.target.cache_bytes[1] // 2 * counts[choice.order[-1]] // held, _MIN_TILE)
         elif choice.lanes and walks_down_columns(definition, choice.order[0], choice.order[-1]):
             choice.tile = max(_TRANSPOSED_TILE, 2 * choice.lanes)

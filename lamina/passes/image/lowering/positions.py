@@ -14,7 +14,7 @@ from lamina.analysis.algebra import all_of, apply, clamp, floordiv, maximum, min
 from lamina.analysis.bounds import Interval
 from lamina.analysis.expr import ONE, ZERO, Expr, const, may_overflow
 from lamina.analysis.proofs import at_most
-from lamina.analysis.schedule.loops import Fusion, Loop, Nest, Sizing, Split
+from lamina.analysis.schedule.loops import Fusion, Kind, Loop, Nest, Sizing, Split
 from lamina.analysis.stages import Definition
 
 Sizer = Callable[["Position", Split], Expr]
@@ -52,7 +52,7 @@ class Position:
             case Split(whole, outer, inner) as split:
                 room, factor = self.last(whole), self.factors[split]
                 if loop is inner:
-                    return minimum(factor - 1, room - factor * self._least(outer))
+                    return minimum(factor - 1, room - self._start(split, self._least(outer)))
                 return floordiv(maximum(room - self._least(inner), -1), factor)
             case Fusion(_, outer, inner):
                 return maximum(self.lasts[outer] + 1, 0) * maximum(self.lasts[inner] + 1, 0) - 1
@@ -127,6 +127,19 @@ class Position:
             return inside._with(fusion.outer, outer)._with(fusion.inner, inner)
         return inside
 
+    def _start(self, split: Split, piece: Expr) -> Expr:
+        start, step = self.factors[split] * piece, self.nest.step(split)
+        return minimum(start, maximum(self.last(split.whole) + 1 - step, 0)) if self.backs_up(split) else start
+
+    def backs_up(self, split: Split) -> bool:
+        """Whether the last of even pieces overlaps the one before, where it would be too short for a vector."""
+        nest = self.nest
+        if split.sizing is not Sizing.even or nest.number or nest.step(split) == 1 or split.factor % nest.step(split):
+            return False
+        pieces = nest.pieces(nest.whole_of(split.whole))
+        is_in_order = [loop for loop in nest.order if loop in pieces] == pieces
+        return is_in_order and all(nest.kind(loop) is not Kind.parallel for loop in nest.pieces(split.outer))
+
     def _width(self, fusion: Fusion) -> Expr:
         return maximum(self.lasts[fusion.inner] + 1, 1)
 
@@ -135,7 +148,7 @@ class Position:
             case _ if loop in self.values:
                 return self.values[loop]
             case Split(_, outer, inner) as split if self.is_begun(loop):
-                return self.factors[split] * self._least(outer) + self._least(inner)
+                return self._start(split, self._least(outer)) + self._least(inner)
             case Fusion(fused, outer, _) as fusion if loop is outer and self.is_begun(loop):
                 return floordiv(self._least(fused), self._width(fusion))
             case _:
@@ -148,7 +161,7 @@ class Position:
                 return self.values[loop]
             case Split(_, outer, inner) as split if (whole_pieces := self._most(outer)) is not None:
                 factor, rest = self.factors[split], self._most(inner)
-                return factor * whole_pieces + (factor - 1 if rest is None else minimum(rest, factor - 1))
+                return self._start(split, whole_pieces) + (factor - 1 if rest is None else minimum(rest, factor - 1))
             case Fusion(fused, outer, _) as fusion if loop is outer and (most := self._most(fused)) is not None:
                 return floordiv(most, self._width(fusion))
             case _:

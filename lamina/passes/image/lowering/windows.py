@@ -36,7 +36,8 @@ def slide(
     """Plans a serial loop that leads its axis. `boxes` has what all its rounds need of the stages inside it."""
     (axis,), y = level.loop.axes, row_counter()
     (lo, hi), stride = position.piece.loops[axis].args, position.stride(level.loop)
-    if not stride.is_constant:
+    splits = level.nest.splits_above(level.loop)
+    if not stride.is_constant or any(piece is split.outer and position.backs_up(split) for piece, split in splits):
         return None
     is_direct = position.is_direct(level.loop)
     start, stop = (lo, hi) if is_direct else (ZERO, position.last(level.loop))

@@ -1,0 +1,48 @@
+"""Keeps a block of a matrix product's results in registers, and a panel of its shared operand in the cache."""
+
+from collections import Counter
+
+from lamina.analysis.cost import lanes_within, rounds
+from lamina.analysis.expr import Array, Expr, postorder
+from lamina.analysis.products import operands, product_in
+from lamina.analysis.ranges import narrowest
+from lamina.analysis.stages import Stage, independent_loops, is_rectangular
+from lamina.passes.image.autoschedule.choices import Choice, Plan
+from lamina.scalars import I64
+
+_VECTORS = 2  # across a block: each then serves every row, and each row's value serves both
+_MAX_ROWS = 8  # each is a stream of loads, and those a page apart share one set of the cache
+_SPARE_REGISTERS = 4
+
+
+def choose_register_blocks(plan: Plan) -> None:
+    """Replaces the choices of the definitions that are products."""
+    target, readers = plan.target, Counter[Array](array for stage in plan.pipeline.stages for array in stage.reads)
+    for stage, number, definition in plan.definitions():
+        typical = plan.typical[definition]
+        if target.scalar or not (product := product_in(typical)):
+            continue
+        loops = range(len(definition.loops))
+        if independent_loops(stage, definition) != list(loops) or not all(is_rectangular(definition, i) for i in loops):
+            continue
+        row, column = product
+        x = definition.loops[column]
+        lanes = _VECTORS * target.vector_bytes // _accumulator_bytes(definition.value)
+        if (lanes := lanes_within(lanes, typical.loops[column])) < 4:
+            continue
+        rows = min((target.vector_registers - _SPARE_REGISTERS) // _VECTORS, _MAX_ROWS, rounds(typical.loops[row]))
+        order = [*(i for i in loops if i not in (row, column)), row, column]
+        choice = plan.choices[definition] = Choice(order, lanes=lanes, jam=rows)
+        shared = operands(definition.value, x, [loop for loop in definition.loops if loop is not x])
+        choice.tile = lanes if shared else None  # so that a panel is read from one end to the other
+        for panel in (operand.data for operand in shared if operand.op == "load"):
+            is_own = readers[panel] == 1 and sum(panel in d.value.arrays for d in stage.definitions) == 1
+            if isinstance(panel, Stage) and panel in plan.stages and not panel.is_whole and is_own:
+                plan.panels[panel] = stage, number
+                if (own := plan.choices[panel.definitions[0]]).lanes and len(own.order) > 1 and not own.unroll:
+                    own.lanes, own.jam = lanes, _MAX_ROWS  # each short row misses the cache, so several wait together
+
+
+def _accumulator_bytes(value: Expr) -> int:
+    innermost = next(expr for expr in postorder([value]) if expr.op == "reduce")
+    return (narrowest(innermost.range) if innermost.type is I64 else innermost.type).dtype.itemsize
