@@ -26,6 +26,7 @@ from lamina.passes.image.sink_axes import SinkAxesPass
 from lamina.passes.image.split_cells import SplitCellsPass
 from lamina.passes.image.split_reductions import SplitReductionsPass
 from lamina.passes.image.split_scatters import SplitScattersPass
+from lamina.passes.image.start_scans import StartScansPass
 from lamina.passes.image.store_keys import StoreKeysPass
 from lamina.passes.image.structure.force_inline import ForceInlinePass
 from lamina.passes.image.structure.stage_copies import StageCopiesPass
@@ -76,6 +77,7 @@ _REWRITES = [
     SplitReductionsPass,
     SplitScattersPass,
     SplitCellsPass,
+    StartScansPass,
 ]
 _AS_WRITTEN = [ForceInlinePass]
 _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {

@@ -18,6 +18,7 @@ class Choice:
     )  # or, if it may be long, the channel that is fused with the last
     lanes: int | None = None  # of the last in `order`, whose rounds may then run in any order; 1 is scalar
     reduction_lanes: int | None = None  # of the innermost loops of the reductions in the value
+    scan: int | None = None  # the loop of a scan, left out of `order`, which each lane runs through
     jam: int | None = None  # this many rounds of the last but one in `order` run together, inside the last
     parallel: int | None = None  # the loop that is split into tasks
     tile: int | None = None  # the last in `order` is split into pieces of about this size, outside the other loops

@@ -15,6 +15,7 @@ from lamina.analysis.cost import (
 )
 from lamina.analysis.expr import Expr, loads_in, postorder
 from lamina.analysis.ranges import narrowest
+from lamina.analysis.scans import scan_of, walks_along_rows
 from lamina.analysis.stages import (
     Definition,
     Stage,
@@ -32,6 +33,7 @@ _ACCUMULATORS = 2  # registers for each reduction, so that a step need not wait 
 _MIN_VECTOR_ROUNDS = 8
 _JAM_GAIN = 0.8  # running rows together must leave no more than this share of the instructions
 _MAX_JAMMED_COST = 240
+_SCANNED_ROWS = 16  # with a row in each lane; more would crowd the cache's sets
 _INTERLEAVED_SCANS = 8  # a scan along rows waits on itself, so this many rows take turns
 
 
@@ -62,7 +64,13 @@ def _choice(stage: Stage, definition: Definition, typical: Definition, target: T
     order = [*outer, *(i for i in order if i != inner and i not in outer), inner]
     after = definition.indices[definition.indices.index(loops[inner]) + 1 :]
     if any(loops[i] in index.free for index in after for i in order if counts[i] > LONG_LOOP):
-        return Choice(order, unroll, tile=_INTERLEAVED_SCANS)
+        scan = scan_of(stage, definition)
+        if target.scalar or reductions or not scan or not walks_along_rows(scan, definition):
+            return Choice(order, unroll, tile=_INTERLEAVED_SCANS)
+        lanes = min(_SCANNED_ROWS, 2 * target.vector_bytes // stage.stored_as.dtype.itemsize)
+        return Choice(
+            [i for i in order if i != scan.loop], unroll, lanes_within(lanes, typical.loops[inner]), scan=scan.loop
+        )
     lanes = _lanes([definition.value], [loops[inner]], target)
     if reductions and not target.scalar:
         lanes *= _ACCUMULATORS

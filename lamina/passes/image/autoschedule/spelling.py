@@ -81,7 +81,8 @@ class _Loops:
             unrolled.insert(0, self._new(f"{order[-2]}_jam"))
             current.insert(current.index(order[-2]) + 1, unrolled[0])
             calls.append(("split", order[-2], order[-2], unrolled[0], choice.jam))
-        wanted = [*pieces, *order, *([channel] if channel else []), *unrolled]
+        scanned = [] if choice.scan is None else [names[choice.scan]]
+        wanted = [*pieces, *order, *scanned, *([channel] if channel else []), *unrolled]
         if wanted != current:
             calls.append(("reorder", *reversed(wanted)))
         if channel and lanes > 1:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lamina.analysis.bounds import Interval, greatest
 from lamina.analysis.cost import LONG_LOOP, constant_extent, rounds
+from lamina.analysis.scans import Scan, scan_of
 from lamina.analysis.schedule.dependences import free_axes, takes_any_order
 from lamina.analysis.schedule.loop_directives import MAX_LANES
 from lamina.analysis.schedule.loops import Fusion, Kind, Loop, Nest
@@ -22,6 +23,7 @@ class Innermost:
     axis: int | None = None  # the row covers all that is left of this loop of the definition
     channel: int | None = None  # and of this one, which has been fused with it
     lanes: int = 1
+    scan: Scan | None = None  # which each lane runs from end to end
     period: int = 1  # the neighbouring points that each lane takes
 
 
@@ -40,8 +42,23 @@ def static_rounds(nest: Nest, loop: Loop, piece: Definition) -> int:
 def innermost(nest: Nest, piece: Definition, typical: Definition, is_occupied: Callable[[Loop], bool]) -> Innermost:
     """Lanes sink below every loop inside them, which is what running those loops on vectors means."""
     _check_unrolled_size(nest, piece)
-    vector = next((loop for loop in nest.order if nest.kind(loop) is Kind.vectorized), None)
-    others, free = [loop for loop in nest.order if loop is not vector], free_axes(nest)
+    scan = scan_of(nest.stage, piece) if nest.number and not nest.generators() else None
+    if scan and (along := nest.roots[scan.loop]) in nest.order and nest.kind(along) is Kind.serial:
+        place, found = nest.order.index(along), None
+        if place and nest.kind(nest.order[place - 1]) is Kind.vectorized and not is_occupied(along):
+            found = _innermost(nest, [loop for loop in nest.order if loop is not along], piece, typical, is_occupied)
+        if found and found.axis is not None and found.channel is None and found.period == 1:
+            is_whole = all(constant_extent(piece.loops[min(loop.axes)]) is not None for loop in found.body)
+            if is_whole and found.body == nest.order[place + 1 :]:
+                return replace(found, scan=scan)
+    return _innermost(nest, nest.order, piece, typical, is_occupied)
+
+
+def _innermost(
+    nest: Nest, order: Sequence[Loop], piece: Definition, typical: Definition, is_occupied: Callable[[Loop], bool]
+) -> Innermost:
+    vector = next((loop for loop in order if nest.kind(loop) is Kind.vectorized), None)
+    others, free = [loop for loop in order if loop is not vector], free_axes(nest)
     unrolled: list[Loop] = []
     while others and nest.kind(others[-1]) is Kind.unrolled and not is_occupied(others[-1]):
         unrolled.insert(0, others.pop())
@@ -70,7 +87,7 @@ def innermost(nest: Nest, piece: Definition, typical: Definition, is_occupied: C
         counts = {loop: static_rounds(nest, loop, piece) for loop in along if nest.kind(loop) is not Kind.serial}
         period = math.prod(counts.get(loop, 1) for loop in pieces[pieces.index(main) + 1 :])
         lanes = _power_of_two(math.prod(counts.values()) // period) if vector else 1
-        return Innermost(outer, along, body, axis, None, lanes, period)
+        return Innermost(outer, along, body, axis, lanes=lanes, period=period)
 
     if vector:
         found = with_row(vector) if len(vector.axes) == 1 else None

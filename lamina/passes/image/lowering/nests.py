@@ -21,6 +21,7 @@ from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.positions import Position
 from lamina.passes.image.lowering.prefetches import write_prefetches
 from lamina.passes.image.lowering.rows import Jam, Row
+from lamina.passes.image.lowering.scans import ScannedRows, without_overwritten
 from lamina.passes.image.lowering.storage import check_bounded, layout_of
 from lamina.passes.image.lowering.tasks import Tasks, even_size
 from lamina.passes.image.lowering.windows import Slide, Window, slide
@@ -83,7 +84,9 @@ class Nests:
 
     def _write_stage(self, stage: Stage, scope: _Scope) -> None:
         code, box = self.code, scope.boxes[stage]
-        for nest, piece in zip(self.schedule.nests[stage], boxed_definitions(stage, box), strict=True):
+        for nest, piece in zip(
+            self.schedule.nests[stage], without_overwritten(stage, boxed_definitions(stage, box)), strict=True
+        ):
             typical = self.tasks.likely[nest.definition]
             inner = innermost(
                 nest, piece, typical, lambda loop, nest=nest: self.schedule.is_occupied(Level(nest, loop))
@@ -204,7 +207,11 @@ class Nests:
                 unrolled.append(counter)
         row = Row(code, nest.stage, exprs, unrolled, nest.number > 0)
         code.reduction_lanes = nest.generator_lanes
-        if inner.axis is not None:
+        if inner.axis is not None and inner.scan:
+            ScannedRows(code, nest.stage, inner.scan, loops[inner.scan.loop], row.stores).write(
+                loops[inner.axis], inner.lanes
+            )
+        elif inner.axis is not None:
             channel = None if inner.channel is None else loops[inner.channel]
             ruler = Ruler(self.typical, likely[inner.axis].range)
             row.write(loops[inner.axis], inner.lanes, ruler, inner.period, channel, jams)

@@ -63,6 +63,10 @@ class Row:
     unrolled: Sequence[Expr]
     is_update: bool
 
+    @property
+    def stores(self) -> list[Sequence[Expr]]:
+        return self._stores(self._unrolled(self.exprs, self.unrolled))
+
     def write_point(self) -> None:
         self._write_stores(self._unrolled(self.exprs, self.unrolled))
 

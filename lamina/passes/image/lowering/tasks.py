@@ -49,8 +49,10 @@ class Tasks:
         stride, threads = nest.stride(split.whole), clamp(self.threads, 1, _MAX_THREADS)
         is_repeated = any(self._is_made_by_each_task(stage, split) for stage in members)
         least = -(-(_ROWS_PER_PANEL if is_repeated else _ROWS_PER_FUSED_STAGE * len(members) + 1) // stride)
-        each = clamp(floordiv(extent, threads * least), 1, _TASKS_PER_THREAD)
-        has_lanes = any(nest.kind(loop) is Kind.vectorized for loop in nest.pieces(nest.whole_of(split.whole)))
+        innermost = [loop for loop in nest.order if nest.kind(loop) is not Kind.unrolled][-1]
+        has_lanes = nest.kind(innermost) is Kind.vectorized and innermost in nest.pieces(nest.whole_of(split.whole))
+        # Columns are cut as seldom as can be, since short pieces of rows defeat the prefetcher.
+        each = clamp(floordiv(extent, threads * least), 1, 1 if has_lanes else _TASKS_PER_THREAD)
         size = ceildiv(extent, clamp(worth, 1, threads * each))
         return _rounded_up(size, math.lcm(nest.step(split), -(-_MIN_COLUMNS // stride) if has_lanes else 1))
 
