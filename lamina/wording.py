@@ -11,7 +11,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def either(choices: Iterable[str], word: str = "or") -> str:
-    *others, last = choices
+    *others, last = [*choices] or ["nothing"]
     return f"{', '.join(others)} {word} {last}" if others else last
 
 

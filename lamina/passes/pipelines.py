@@ -29,6 +29,8 @@ from lamina.passes.image.split_scatters import SplitScattersPass
 from lamina.passes.image.start_scans import StartScansPass
 from lamina.passes.image.store_keys import StoreKeysPass
 from lamina.passes.image.structure.force_inline import ForceInlinePass
+from lamina.passes.image.structure.generators import ShapeGeneratorsPass
+from lamina.passes.image.structure.rfactor import RfactorPass
 from lamina.passes.image.structure.stage_copies import StageCopiesPass
 from lamina.passes.image.tabulate import TabulatePass
 from lamina.passes.image.tabulate_axes import TabulateAxesPass
@@ -79,7 +81,7 @@ _REWRITES = [
     SplitCellsPass,
     StartScansPass,
 ]
-_AS_WRITTEN = [ForceInlinePass]
+_AS_WRITTEN = [RfactorPass, ShapeGeneratorsPass, ForceInlinePass]
 _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
     "hpvm": [ImageToHpvmPass],
     "affine": [

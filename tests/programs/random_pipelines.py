@@ -23,6 +23,8 @@ class Case:
     parameters: tuple[Array, ...]
     sizes: tuple[tuple[int, int], ...]
     has_floats: bool
+    modes: tuple[bool, ...] = (True, False)  # of `strict_fp`; floats are compared only in the first
+    refusals: tuple[str, ...] = ()  # why directives were left out of its schedule
 
     def arguments(self, height, width):
         """By name, for the parameters that the text still has."""

@@ -1,10 +1,12 @@
 """Compares a target with `reference` on random programs, bit for bit.
 
 python tests/programs/random_programs.py --first 0 --count 1000    # prints each seed that fails
+python tests/programs/random_programs.py --schedules --count 1000  # the same, each with a random schedule
 python tests/programs/random_programs.py --shrink 17               # prints a small program that fails as it does
 """
 
 import argparse
+import functools
 import multiprocessing
 import os
 import re
@@ -21,8 +23,10 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 import lamina
+from tests.programs import random_stencils
 from tests.programs.guard_pages import as_tuple, call_guarded
 from tests.programs.random_pipelines import generate
+from tests.programs.random_schedules import scheduled
 from tests.programs.shrinking import shrink
 
 SAME, BOTH_FAIL, REFUSED = "same results", "both fail at the largest size", "refused by the front end"
@@ -35,6 +39,18 @@ class Verdict(NamedTuple):
     @property
     def is_agreement(self):
         return self.kind in (SAME, BOTH_FAIL, REFUSED)
+
+
+def scheduled_case(seed, target):
+    return scheduled((random_stencils.generate if seed % 3 else generate)(seed), target)
+
+
+def directive_names(case):
+    return re.findall(r"(\w+)\([^()]*\)$", case.text.partition("schedule main")[2], re.MULTILINE)
+
+
+def _case(seed, options):
+    return scheduled_case(seed, options.target) if options.schedules else generate(seed)
 
 
 def _attempt(function, *arguments, **keywords):
@@ -50,7 +66,7 @@ def compare(case, target):
         return Verdict(REFUSED, str(reference))
     runs = [(size, case.arguments(*size)) for size in case.sizes]
     expected = [_attempt(reference, **arguments) for _, arguments in runs]
-    for strict_fp in [True] if case.has_floats else [True, False]:
+    for strict_fp in [True] if case.has_floats else case.modes:
         program = _attempt(lamina.compile, case.text, target=target, strict_fp=strict_fp, threads=3)
         for (size, arguments), wanted in zip(runs, expected, strict=True):
             if verdict := _difference(program, arguments, wanted, is_empty=0 in size):
@@ -80,47 +96,52 @@ def _difference(program, arguments, expected, is_empty):
     return None
 
 
-def compare_apart(case, target, seconds):
-    """`compare` in a process of its own, so that a crash or a hang is one more verdict."""
+def compare_apart(make_case, target, seconds):
+    """The case and its verdict, from a process of its own, so that a crash or a hang is one more verdict."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def work():
-        signal.alarm(seconds)
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        signal.alarm(10 * seconds)
         try:
-            sender.send(compare(case, target))
+            sender.send((case := make_case(), compare(case, target)))
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             kind = f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}"
-            sender.send(Verdict(kind, traceback.format_exc(limit=-6)[-3000:]))
+            sender.send((None, Verdict(kind, traceback.format_exc(limit=-6)[-3000:])))
 
     worker = multiprocessing.get_context("fork").Process(target=work)
     worker.start()
     worker.join()
     if worker.exitcode:
-        return Verdict(
-            "takes too long" if worker.exitcode == -signal.SIGALRM else f"dies with status {worker.exitcode}"
-        )
+        is_late = -worker.exitcode in (signal.SIGALRM, signal.SIGPROF)
+        return None, Verdict("takes too long" if is_late else f"dies with status {worker.exitcode}")
     return receiver.recv()
 
 
 def _survey(options):
-    tally, failures = Counter(), 0
+    tally, directives, refusals, failures = Counter(), Counter(), Counter(), 0
     for seed in range(options.first, options.first + options.count):
-        verdict = compare_apart(generate(seed), options.target, options.seconds)
+        case, verdict = compare_apart(functools.partial(_case, seed, options), options.target, options.seconds)
         tally[verdict.kind] += 1
+        if case:
+            directives.update(directive_names(case))
+            refusals.update(re.sub(r"`[^`]*`|\d+", "_", cause) for cause in case.refusals)
         if not verdict.is_agreement:
             failures += 1
             lines = verdict.detail.splitlines() or [""]
             print(f"seed {seed}: {verdict.kind}: {lines[-1 if 'Traceback' in lines[0] else 0][:200]}", flush=True)
-    print(*(f"{count:6} {kind}" for kind, count in tally.most_common()), sep="\n")
+    for title, counts in {"programs": tally, "directives applied": directives, "refused": refusals}.items():
+        if counts:
+            print(f"{counts.total()} {title}", *(f"{n:6} {kind}" for kind, n in counts.most_common()), sep="\n")
     return failures
 
 
 def _explain(seed, options):
     def verdict(case):
-        return compare_apart(case, options.target, options.seconds)
+        return compare_apart(lambda: case, options.target, options.seconds)[1]
 
-    case = generate(seed)
+    case = _case(seed, options)
     first = verdict(case)
     if options.shrink is not None and not first.is_agreement:
         case = shrink(case, lambda smaller: verdict(smaller).kind == first.kind)
@@ -134,7 +155,8 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many seeds")
     parser.add_argument("--target", default="cpu")
-    parser.add_argument("--seconds", type=int, default=60, help="how long one program may take")
+    parser.add_argument("--schedules", action="store_true", help="give each program a random schedule")
+    parser.add_argument("--seconds", type=int, default=60, help="the CPU time that one program may take")
     parser.add_argument("--show", type=int, metavar="SEED", help="print one program and its verdict")
     parser.add_argument("--shrink", type=int, metavar="SEED", help="the same, after cutting the program down")
     options = parser.parse_args()

@@ -94,7 +94,12 @@ def check_bounded(schedule: Schedule, stage: Stage, box: Box, typical: Typical) 
     directive = next((d for d in schedule.pipeline.directives if d.stage == stage.label and d.place), None)
     if directive and stage.extents is None:
         extents = [greatest(extent).range.hi for extent in typical.values([bounds.extent for bounds in box])]
-        if max(extents) >= MAX_EXTENT or math.prod(extents) > _MAX_POINTS:
+        # The difference of two ends that could be anything wraps round.
+        extents = [
+            MAX_EXTENT if any(e.range.magnitude > 2**61 for e in ends) else n
+            for ends, n in zip(box, extents, strict=True)
+        ]
+        if max(extents, default=0) >= MAX_EXTENT or math.prod(extents) > _MAX_POINTS:
             name = schedule.nests[stage][0].roots[extents.index(max(extents))].name
             cause = f"`{stage.label}` cannot be stored: nothing bounds the `{name}` at which it is read"
             raise directive.error(cause, "clamp that index, or use `compute_inline()`")

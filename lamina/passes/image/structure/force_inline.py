@@ -16,7 +16,7 @@ _LEVELS = ("compute_inline", "compute_root", "compute_at")
 
 
 class ForceInlinePass(DirectivePass):
-    """Inlines the stages that the schedule says to, and unmentioned ones between a placed stage and its host.
+    """Inlines the stages that the schedule says to, and keeps checks from reading those that it places in a loop.
 
     It runs after the rewrites, which therefore do the same whether or not a schedule lists what they inline anyway.
     """
@@ -34,10 +34,10 @@ class ForceInlinePass(DirectivePass):
             _check_inlinable(pipeline, stages[directive.stage], directive)
             inlined.add(stages[directive.stage])
         pipeline.directives = [directive for directive in pipeline.directives if directive.name != "compute_inline"]
-        _inline(pipeline, inlined)
+        for site in (site for site in every_site(pipeline) if site.step not in inlined):
+            site.transform(lambda exprs: expanded(exprs, inlined))
         placed = {stages[label]: each for label, each in levels.items() if each.host in stages}
         _detach_checks(pipeline, placed)
-        _close_gaps(pipeline, placed)
 
 
 def _no_such_stage(pipeline: Pipeline, directive: Directive) -> Exception:
@@ -58,12 +58,6 @@ def _check_inlinable(pipeline: Pipeline, stage: Stage, directive: Directive) -> 
             raise other.error(cause, f"remove this directive, or `{stage.label}.compute_inline()`")
 
 
-def _inline(pipeline: Pipeline, inlined: set[Array]) -> None:
-    for site in every_site(pipeline):
-        if site.step not in inlined:
-            site.transform(lambda exprs: expanded(exprs, inlined))
-
-
 def _detach_checks(pipeline: Pipeline, placed: dict[Stage, Directive]) -> None:
     """Run-time checks get their own copy of a placed stage, since they would stop it from being placed anywhere."""
     checks = [stage for stage in pipeline.stages if labels.is_check(stage.label)]
@@ -79,24 +73,3 @@ def _detach_checks(pipeline: Pipeline, placed: dict[Stage, Directive]) -> None:
             checks.append(copy)
             for reader in (copy, *readers):
                 redirect(reader, stage, copy)
-
-
-def _close_gaps(pipeline: Pipeline, placed: dict[Stage, Directive]) -> None:
-    """As in Halide, an unmentioned stage on the way to a host is inlined. One with updates joins the host's loop."""
-    stages, needed, mentioned, inlined = pipeline.stages, pipeline.needed, pipeline.mentioned, set[Array]()
-    stages = [stage for stage in stages if stage in needed]
-    for producer, directive in placed.items():
-        downstream: set[Array] = {producer}
-        for stage in stages:
-            if stage.label not in mentioned and not stage.exported and stage.reads & downstream:
-                downstream.add(stage)
-        upstream: set[Array] = set()
-        for stage in reversed(stages):
-            if stage.label == directive.host or stage in upstream:
-                upstream |= stage.reads
-        for stage in (stage for stage in stages if stage in downstream & upstream and stage is not producer):
-            if not stage.is_whole:
-                inlined.add(stage)
-            elif stage.label not in pipeline.mentioned:
-                pipeline.directives.append(directive._replace(stage=stage.label))
-    _inline(pipeline, inlined)
