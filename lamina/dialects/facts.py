@@ -37,6 +37,7 @@ PROBES = "lamina.probes"  # what the readings of instrumented code mean
 PARALLEL = "lamina.parallel"  # true: its iterations are independent tasks for the thread pool
 VECTORIZE = "lamina.vectorize"  # a number of lanes: its iterations are independent, and come in whole vectors
 OVERLAP = "lamina.overlap"  # true: instead, there are none or at least one vector's, and any may be repeated
+ALIGN = "lamina.align"  # with OVERLAP, true: vectors other than the first and last start at multiples of their lanes
 REDUCTION = (
     "lamina.reduction"  # with VECTORIZE: the `vector.reduction` kind of its one carried value, which starts neutral
 )

@@ -89,10 +89,16 @@ class _Vectorizer:
     def replace_loop(self) -> None:
         loop, outside, (start, stop, _, *initial) = self.loop, self.at, self.loop.operands
         last = outside.offset(stop, -self.lanes) if facts.get(loop, facts.OVERLAP) else None
-        operands = [start, stop, outside.constant(self.lanes, ops.INDEX), *map(self.vector, initial)]
+        is_aligned = last and facts.get(loop, facts.ALIGN)
+        begin = outside.make("arith.andi", [start, outside.constant(-self.lanes, ops.INDEX)]) if is_aligned else start
+        if is_aligned:
+            begin = outside.make("arith.select", [outside.compare("slt", start, stop), begin, start])
+        operands = [begin, stop, outside.constant(self.lanes, ops.INDEX), *map(self.vector, initial)]
         block, counter = self.open_block(self.body), self.body.args[0]
         if last:
             self.scalars[counter] = self.at.make("arith.minsi", [block.args[0], last])
+        if is_aligned:
+            self.scalars[counter] = self.at.make("arith.maxsi", [self.scalars[counter], start])
         if counter in self.in_all_lanes:
             firsts = self.at.make("vector.broadcast", [self.wide_scalar(counter)], self.steps.type)
             self.vectors[counter] = self.at.make("arith.addi", [firsts, self.steps])

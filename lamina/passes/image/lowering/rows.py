@@ -30,6 +30,7 @@ from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.shortcuts import write_with_shortcut
 
 _MAX_PERIOD = 4
+_ALIGNED_VECTORS = 16  # a row of fewer does not make up for the one more that aligning it takes
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,8 @@ class Row:
         if lanes > 1 and not self.is_update:
             elements = count * (Interval(*channel.args).extent if channel else 1)
             count, marks[facts.OVERLAP] = select(apply("lt", elements, lanes), 0, count), True
+            if elements.range.hi >= _ALIGNED_VECTORS * lanes and apply("mod", first, lanes) is not ZERO:
+                marks[facts.ALIGN] = True
         else:
             count = floordiv(count, lanes) * lanes
         return _Interior(step, first, count, period, channel, marks, exprs)

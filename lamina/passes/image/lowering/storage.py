@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 
-from lamina.analysis.algebra import minimum
+from lamina.analysis.algebra import apply, floordiv, minimum
 from lamina.analysis.bounds import Box, Fixed, Interval, greatest
 from lamina.analysis.cost import Typical
 from lamina.analysis.expr import ZERO, Expr, const
@@ -15,9 +15,10 @@ from lamina.analysis.stages import Stage
 from lamina.passes.image.lowering.buffers import Layout, packed
 from lamina.passes.image.lowering.windows import Window
 from lamina.scalars import MAX_EXTENT
-from lamina.target import STACK_BUFFER_BYTES
+from lamina.target import CACHE_LINE_BYTES, STACK_BUFFER_BYTES
 
 _FOLDS = [1 << bits for bits in range(9)]
+_ALIGNED_LINES = 8
 _MAX_POINTS = 1 << 40
 _REGISTER_BYTES = 2048
 
@@ -33,6 +34,11 @@ def layout_of(
         const(folds[axis]) if axis in folds else _most(bounds, limit, fixed)
         for axis, (bounds, limit) in enumerate(zip(box, whole, strict=True))
     ]
+    origins, line = [bounds.lo for bounds in box], CACHE_LINE_BYTES // stage.stored_as.dtype.itemsize
+    for axis in (axis for axis in _vector_axes(schedule, stage) if axis not in folds):
+        if _ALIGNED_LINES * line < extents[axis].range.hi < _MAX_POINTS and apply("mod", origins[axis], line) is not ZERO:
+            # A column then lies at the same place in a cache line in every stage.
+            origins[axis], extents[axis] = floordiv(origins[axis], line) * line, extents[axis] + line - 1
     most_bytes = math.prod(extent.range.hi for extent in extents) * stage.stored_as.dtype.itemsize
     room = _REGISTER_BYTES if placement.memory == "register" else STACK_BUFFER_BYTES
     if most_bytes <= room and not stage.exported and (placement.compute or placement.memory):
@@ -42,13 +48,18 @@ def layout_of(
         raise placement.causes["store_in"].error(cause, "compute it in a smaller tile, or use `heap`")
     sized = [bounds if bounds.extent is n else Interval(ZERO, n - 1) for bounds, n in zip(box, extents, strict=True)]
     layout = packed(stage.stored_as, tuple(sized), order, 1 + _has_flat_rows(schedule, stage, order))
-    return dataclasses.replace(layout, origins=[bounds.lo for bounds in box], folds=folds)
+    return dataclasses.replace(layout, origins=origins, folds=folds)
 
 
 def _most(bounds: Interval, limit: Interval, fixed: Fixed) -> Expr:
     if bounds.extent.free <= fixed:
         return bounds.extent
     return minimum(greatest(bounds.extent, fixed), limit.extent)
+
+
+def _vector_axes(schedule: Schedule, stage: Stage) -> list[int]:
+    nest = schedule.nests[stage][0]
+    return [min(loop.axes) for loop in nest.order if nest.kind(loop) is Kind.vectorized]
 
 
 def _has_flat_rows(schedule: Schedule, stage: Stage, order: Sequence[int]) -> bool:
