@@ -26,6 +26,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lamina.dialects.upstream.llvm import POINTER
 from lamina.errors import Error, diagnostic
+from lamina.passes.llvm.addresses import Addresses
 from lamina.passes.llvm.builder import FunctionBuilder, ModuleBuilder
 from lamina.passes.llvm.outline_parallel import NOALIAS
 from lamina.passes.llvm.pieces import Piece
@@ -95,6 +96,7 @@ class Function(FunctionBuilder):
         self.stack_bytes = 0
         self._allocations: SSAValue | None = None
         self._values: dict[SSAValue, SSAValue] = {}
+        self._addresses, self._steps = Addresses(), dict[object, SSAValue]()
         self._exit = Block(arg_types=[STATUS])
 
     def convert_body(self) -> None:
@@ -128,6 +130,20 @@ class Function(FunctionBuilder):
 
     def operands(self, values: Sequence[SSAValue]) -> list[SSAValue]:
         return [self._values[value] for value in values]
+
+    def address(self, access: Operation, memref: SSAValue, index: SSAValue) -> SSAValue:
+        """Of an element. The arguments are not yet converted."""
+        element, (address,) = converted(cast(MemRefType, memref.type).element_type), self.operands([memref])
+        terms, constant = self._addresses.terms(index)
+        for value, is_negated in terms:
+            key = (access.parent, address, value, is_negated)
+            if key not in self._steps:
+                (step,) = self.operands([value])
+                self._steps[key] = self.offset(
+                    address, self.binary("sub", self.value(0), step) if is_negated else step, element
+                )
+            address = self._steps[key]
+        return self.offset(address, constant, element) if constant else address
 
     def live_allocations(self) -> SSAValue:
         """The address of the list of heap blocks that this call of the function has yet to free."""

@@ -61,11 +61,11 @@ def _as_index(function: Function, op: Operation, address: SSAValue) -> SSAValue:
 
 
 def _load(function: Function, op: Operation, base: SSAValue, index: SSAValue) -> SSAValue:
-    return function.load(function.offset(base, index, _element(op.operands[0])), result_type(op))
+    return function.load(function.address(op, *op.operands), result_type(op))
 
 
 def _store(function: Function, op: Operation, value: SSAValue, base: SSAValue, index: SSAValue) -> None:
-    function.store(value, function.offset(base, index, _element(op.operands[1])))
+    function.store(value, function.address(op, *op.operands[1:]))
 
 
 def _prefetch(function: Function, op: PrefetchOp, base: SSAValue, index: SSAValue) -> None:

@@ -36,7 +36,10 @@ def layout_of(
     ]
     origins, line = [bounds.lo for bounds in box], CACHE_LINE_BYTES // stage.stored_as.dtype.itemsize
     for axis in (axis for axis in _vector_axes(schedule, stage) if axis not in folds):
-        if _ALIGNED_LINES * line < extents[axis].range.hi < _MAX_POINTS and apply("mod", origins[axis], line) is not ZERO:
+        if (
+            _ALIGNED_LINES * line < extents[axis].range.hi < _MAX_POINTS
+            and apply("mod", origins[axis], line) is not ZERO
+        ):
             # A column then lies at the same place in a cache line in every stage.
             origins[axis], extents[axis] = floordiv(origins[axis], line) * line, extents[axis] + line - 1
     most_bytes = math.prod(extent.range.hi for extent in extents) * stage.stored_as.dtype.itemsize
