@@ -19,6 +19,7 @@ from lamina.passes.image.check_reads import CheckReadsPass
 from lamina.passes.image.count_keys import CountKeysPass
 from lamina.passes.image.inline import InlinePass
 from lamina.passes.image.inline_rows import InlineRowsPass
+from lamina.passes.image.join_siblings import JoinSiblingsPass
 from lamina.passes.image.lowering.to_affine import ImageToAffinePass
 from lamina.passes.image.pack_products import PackProductsPass
 from lamina.passes.image.pad_borders import PadBordersPass
@@ -75,6 +76,7 @@ _REWRITES = [
     StoreKeysPass,
     CountKeysPass,
     InlineRowsPass,
+    JoinSiblingsPass,
     PackProductsPass,
     SplitReductionsPass,
     SplitScattersPass,

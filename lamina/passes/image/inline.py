@@ -30,10 +30,28 @@ class InlinePass(PipelinePass):
     is_optional = False
 
     def rewrite(self, pipeline: Pipeline) -> None:
-        inlined = _choose(pipeline)
-        for site in every_site(pipeline):
-            if site.step not in inlined:
-                site.transform(lambda exprs: expanded(exprs, inlined))
+        # A stage is judged together with those that only pass it a value, since storing it would save them too.
+        for choose in (_read_once, _choose):
+            inlined = choose(pipeline)
+            for site in every_site(pipeline):
+                if site.step not in inlined:
+                    site.transform(lambda exprs, inlined=inlined: expanded(exprs, inlined))
+
+
+def _read_once(pipeline: Pipeline) -> set[Array]:
+    """The stages whose one reader loads them at its own point."""
+    readers: dict[Array, list[tuple[Step, Expr]]] = defaultdict(list)
+    for step, _ in walk(pipeline.steps):
+        exprs = [e for each in step.definitions for e in each.exprs] if isinstance(step, Stage) else control_of(step)
+        for read in loads_in(exprs):
+            readers[read.data].append((step, read))
+    found, mentioned = set[Array](), pipeline.mentioned
+    for stage in (stage for stage in pipeline.stages if len(readers[stage]) == 1 and not stage.is_whole):
+        ((reader, read),), value = readers[stage], stage.definitions[0].value
+        is_pointwise = isinstance(reader, Stage) and not reader.is_whole and read.args == reader.axes
+        if is_pointwise and stage.label not in mentioned and all(e.op != "reduce" for e in postorder([value])):
+            found.add(stage)
+    return found
 
 
 def _at(stage: Stage, exprs: Sequence[Expr], read: Expr) -> list[Expr]:

@@ -14,6 +14,7 @@ from lamina.analysis.schedule.replay import replay, unchecked_levels
 from lamina.analysis.stages import Stage
 from lamina.dialects import facts
 from lamina.dialects.directives import Directive, set_directives
+from lamina.passes.image.autoschedule.bands import choose_bands
 from lamina.passes.image.autoschedule.blocks import choose_register_blocks
 from lamina.passes.image.autoschedule.choices import Plan
 from lamina.passes.image.autoschedule.fusion import fuse_rows
@@ -41,6 +42,7 @@ class AutoschedulePass(ModulePass):
         choose_storage_orders(plan)
         choose_parallel_loops(plan, staying={*placed, *plan.panels})
         fuse_rows(plan, staying={*placed, *plan.panels})
+        choose_bands(plan)
         choose_tiles(plan)
         set_directives(op, [*pipeline.directives, *spelled(plan, placed)])
 

@@ -27,6 +27,6 @@ def choose_tiles(plan: Plan) -> None:
         elif choice.tile or stage in plan.panels:
             continue
         elif choice.lanes and (held := window_bytes[stage, 0]):
-            choice.tile = max(plan.target.cache_bytes[1] // 2 * counts[choice.order[-1]] // held, _MIN_TILE)
+            choice.tile = max(plan.target.cache_bytes[1] * counts[choice.order[-1]] // held, _MIN_TILE)
         elif choice.lanes and walks_down_columns(definition, choice.order[0], choice.order[-1]):
             choice.tile = max(_TRANSPOSED_TILE, 2 * choice.lanes)
