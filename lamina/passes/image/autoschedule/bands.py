@@ -31,11 +31,8 @@ def choose_bands(plan: Plan) -> None:
 
 def _moves_in_step(definition: Definition, choice: Choice) -> bool:
     """Whether it is a plain vector loop, and each of its rows needs one more row of the stages that it reads."""
-    if (
-        len(choice.order) != 2
-        or (choice.lanes or 1) == 1
-        or any(e.op == "reduce" for e in postorder([definition.value]))
-    ):
+    has_loops = any(expr.op == "reduce" for expr in postorder([definition.value]))
+    if len(choice.order) != 2 or (choice.lanes or 1) == 1 or has_loops:
         return False
     y = definition.loops[choice.order[0]]
     parts = postorder(i for read in definition.loads if isinstance(read.data, Stage) for i in read.args if y in i.free)
