@@ -37,8 +37,7 @@ def _stage(schedule: Schedule, stage: Stage, outer_indent: str) -> Lines:
     for nest in schedule.nests[stage]:
         part, indent, lanes = (stage.label, nest.number), outer_indent, _unnamed_lanes(schedule, nest)
         for loop in (loop for loop in nest.order if loop not in lanes.values()):
-            width = f", {nest.most_rounds(lanes[loop])} lanes at a time" if loop in lanes else ""
-            yield f"{indent}{_heading(nest, loop)}{width}:", part
+            yield f"{indent}{_heading(nest, loop, lanes.get(loop))}:", part
             level, indent = Level(nest, loop), indent + "  "
             yield from ((f"{indent}prefetch {each.array.label}", part) for each in schedule.prefetches[level])
             yield from _buffers(schedule, schedule.inside[level], level, indent)
@@ -56,9 +55,11 @@ def _unnamed_lanes(schedule: Schedule, nest: Nest) -> dict[Loop, Loop]:
     }
 
 
-def _heading(nest: Nest, loop: Loop) -> str:
+def _heading(nest: Nest, loop: Loop, lanes: Loop | None) -> str:
     kind, words = nest.kind(loop), ["for", loop.name]
-    if rounds := nest.most_rounds(loop):
+    if lanes:
+        words[-1] += f", {nest.most_rounds(lanes)} lanes at a time"
+    elif rounds := nest.most_rounds(loop):
         words.append(f"< {rounds}")
     elif shares := [piece is split.outer for piece, split in nest.splits_above(loop) if split.sizing is Sizing.tasks]:
         words.append("in tasks" if shares[0] else "in the task")

@@ -119,7 +119,7 @@ class _Page:
         widths = {label: _CHARACTER_WIDTH * max(len(label), 0.85 * len(text)) + 20 for label, text in captions.items()}
         drawing = graph.lay_out(sources, widths)
 
-        svg = _add(pane, "svg", width=round(drawing.width), height=round(drawing.height))
+        svg = _add(pane, "svg", width=round(drawing.width), viewBox=f"0 0 {drawing.width:.0f} {drawing.height:.0f}")
         arrow = _add(svg, "marker", id="arrow", viewBox="0 0 8 8", refX=7, refY=4, markerWidth=6, markerHeight=6)
         _add(arrow, "path", d="M0 0L8 4L0 8z")
         arrow.set("orient", "auto")
