@@ -21,6 +21,8 @@ from lamina.runtime.arguments import count
 from lamina.tools import options
 from lamina.tools.staging import staged_outputs
 
+_BAR = "{n:.0f}/{total:.0f} s |{bar:20}| {desc}"
+
 
 def configure(parser: ArgumentParser) -> None:
     options.add_call_options(parser, "or cpu:NAME")
@@ -39,9 +41,8 @@ def main(given: Namespace) -> None:
     start, workload = time.perf_counter(), Workload.from_options(given)
     path = given.output or str(Path(given.program).with_suffix(".tuned.lam"))
     if workload.request.is_mlir or path.lower().endswith(".mlir"):
-        raise Error(
-            diagnostic("a schedule is a `.lam` file that imports another", help="give -o and the program as such")
-        )
+        way_out = "tune the program's `.lam` file, and end the name after -o with `.lam`"
+        raise Error(diagnostic("a schedule is a `.lam` file that imports another", help=way_out))
     options.check_apart(path, [*workload.files(), *given.inputs])
     file = ScheduleFile(workload, path)
 
@@ -60,9 +61,7 @@ def main(given: Namespace) -> None:
         bar.n = min(time.perf_counter() - start, given.seconds)
         bar.set_description_str(f"{search.verdicts.total()} tried; {summary()}")
 
-    with tqdm(
-        total=given.seconds, bar_format="{n:.0f}/{total:.0f} s |{bar:20}| {desc}", leave=False, disable=None
-    ) as bar:
+    with tqdm(total=given.seconds, bar_format=_BAR, leave=False, disable=None) as bar:
         search = Search(file)
         with contextlib.suppress(KeyboardInterrupt):
             for _ in search.improvements(start + given.seconds, show_progress):
@@ -71,5 +70,5 @@ def main(given: Namespace) -> None:
     verdicts = ", ".join(f"{search.verdicts[each]} {each.value}" for each in Verdict if search.verdicts[each])
     print(f"{workload}\ntried {count(search.verdicts.total(), 'schedule')}{verdicts and ': '}{verdicts}")
     print(f"wrote {path}: {summary()}")
-    if search.verdicts[Verdict.failed]:
+    if search.verdicts[Verdict.crashed]:
         warnings.warn("a crash is a fault in Lamina: please report what LAMINA_TRACEBACK=1 shows", stacklevel=1)

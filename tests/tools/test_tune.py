@@ -112,7 +112,7 @@ def test_the_search_goes_on_from_each_winner(command, monkeypatch):
 
 def test_each_kind_of_change_gives_new_code_with_the_same_result():
     file = ScheduleFile(Workload(api.request_for_file("p.lam", None, "cpu", False, None), {"img": IMAGE}, 2), "t.lam")
-    start = file.compiled(file.completed(Proposal(())))
+    start = file.compiled(Proposal(()))
     compilation, wanted = (
         Compilation(file.with_schedule(start.directives)),
         lamina.load("p.lam", target="reference")(IMAGE),
@@ -121,7 +121,7 @@ def test_each_kind_of_change_gives_new_code_with_the_same_result():
     codes = {start.binary.code}
     for kind in zip(*map(mutations, sites), strict=True):
         proposal = list(itertools.chain(*kind))[-1]
-        candidate = file.compiled(file.completed(proposal))
+        candidate = file.compiled(proposal)
         np.testing.assert_array_equal(api.native_kernel(candidate.binary, 2).call((), {"img": IMAGE}, None), wanted)
         assert candidate.binary.code not in codes, file.text(proposal.directives)
         codes.add(candidate.binary.code)

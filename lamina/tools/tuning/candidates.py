@@ -41,18 +41,18 @@ class ScheduleFile(NamedTuple):
             self.workload, request=self.workload.request._replace(text=self.text(directives), path=self.path)
         )
 
-    def completed(self, proposal: Proposal) -> tuple[Directive, ...]:
+    def compiled(self, proposal: Proposal) -> Candidate:
         """The released stages are mentioned only until it is too late to inline them."""
-        stored = [Directive(label, 0, "compute_root") for label in proposal.released]
+        target, stored = self.workload.request.target, [Directive(s, 0, "compute_root") for s in proposal.released]
         module = self.with_schedule([*proposal.directives, *stored]).module()
-        steps = compiler.passes_for(module, "affine", self.workload.request.target)
+        steps = compiler.passes_for(module, "affine", target)
         position = [type(step) for step in steps].index(AutoschedulePass)
         compiler.run_passes(module, steps[:position])
         set_directives(module, [each for each in directives_of(module) if each.stage not in proposal.released])
-        compiler.run_passes(module, [steps[position]])
-        return (*proposal.directives, *(each for each in directives_of(module) if each.place is None))
-
-    def compiled(self, directives: tuple[Directive, ...]) -> Candidate:
-        return Candidate(
-            directives, compiler.binary(self.with_schedule(directives).module(), self.workload.request.target)
-        )
+        compiler.run_passes(module, steps[position : position + 1])
+        added = [each for each in directives_of(module) if each.place is None]
+        if added or stored:  # what is timed must be what the file will give
+            module = self.with_schedule([*proposal.directives, *added]).module()
+        else:
+            compiler.run_passes(module, steps[position + 1 :])
+        return Candidate((*proposal.directives, *added), compiler.binary(module, target))

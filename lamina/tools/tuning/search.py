@@ -2,17 +2,13 @@
 
 import functools
 import math
-import multiprocessing
-import os
 import random
-import signal
 import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from enum import Enum
-from multiprocessing.connection import Connection
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import AnyFloat
@@ -21,19 +17,20 @@ from lamina import api
 from lamina.dialects import facts
 from lamina.dialects.directives import Directive, directives_of
 from lamina.errors import Error
+from lamina.runtime.kernel import Kernel
+from lamina.scalars import Values
 from lamina.tools import options
 from lamina.tools.explaining import measuring
 from lamina.tools.explaining.compilation import Compilation
 from lamina.tools.tuning import racing
 from lamina.tools.tuning.candidates import Candidate, Proposal, ScheduleFile
+from lamina.tools.tuning.isolation import Stop, run_apart
 from lamina.tools.tuning.mutations import Site, mutations
 
 _PATIENCE = 4  # a trial may take this many times what the automatic schedule's would
 _CALLS_IN_A_TRIAL, _LEAST_PATIENCE_SECONDS = 65, 5
-_POLL_SECONDS = 0.2
 _AFTER_A_FAILURE = 0.02  # what is left of the promise of a change that did not help an earlier best
 
-T = TypeVar("T")
 _Change = tuple[frozenset[Directive], tuple[str, ...]]
 
 
@@ -42,7 +39,10 @@ class Verdict(Enum):
     slower = "no faster"
     refused = "refused"
     wrong = "with another result"
-    failed = "crashed"
+    crashed = "crashed"
+
+
+_STOPPED = {Stop.late: Verdict.slower, Stop.died: Verdict.crashed}
 
 
 class Best(NamedTuple):
@@ -52,16 +52,14 @@ class Best(NamedTuple):
 
 
 class Search:
-    """Each trial runs in a process of its own, which can be stopped in the middle of a compile or a call."""
-
     def __init__(self, file: ScheduleFile) -> None:
         self._file, self._workload, start = file, file.workload, time.perf_counter()
         module = self._workload.module()
         self._written = tuple(each._replace(place=None) for each in directives_of(module))
         has_floats = any(isinstance(type, AnyFloat) for op in module.walk() for type in op.result_types)
         self._is_exact = facts.get(module, facts.STRICT_FP) or not has_floats
-        self._automatic = file.compiled(file.completed(Proposal(())))
-        kernel = api.native_kernel(self._automatic.binary, self._workload.threads)
+        self._automatic = file.compiled(Proposal(()))
+        kernel = self._kernel(self._automatic)
         compiling = time.perf_counter() - start
         self._wanted = [np.array(result) for result in options.call(kernel, self._workload.arguments)]
         seconds = statistics.median(*racing.race([self._workload.timer(kernel, list(map(np.copy, self._wanted)))], 3))
@@ -73,19 +71,22 @@ class Search:
         pending, surveyed, tries = self._openings(), None, Counter[_Change]()
         while time.perf_counter() < deadline:
             if not pending and surveyed is not self.best:
-                surveyed, survey = self.best, _in_child(lambda: self._survey(tries), deadline, waiting)
+                surveyed, survey = self.best, run_apart(lambda: self._survey(tries), deadline, waiting)
                 pending = survey if isinstance(survey, list) else []
             if not pending:
                 return
             tries[self._change(proposal := pending.pop())] += 1
             end = min(time.perf_counter() + self._patience, deadline)
-            outcome = _in_child(functools.partial(self._trial, proposal), end, waiting)
+            outcome = run_apart(functools.partial(self._trial, proposal), end, waiting)
             if isinstance(outcome, Best):
                 self.best, pending = outcome, [] if surveyed else pending
                 self.verdicts[Verdict.faster] += 1
                 yield outcome
-            elif outcome or end < deadline:
-                self.verdicts[outcome or Verdict.slower] += 1
+            elif outcome is not Stop.late or end < deadline:
+                self.verdicts[_STOPPED[outcome] if isinstance(outcome, Stop) else outcome] += 1
+
+    def _kernel(self, candidate: Candidate) -> Kernel:
+        return api.native_kernel(candidate.binary, self._workload.threads)
 
     def _openings(self) -> list[Proposal]:
         """The automatic schedule for these very sizes and, to go first, any that the user wrote."""
@@ -98,11 +99,8 @@ class Search:
 
     def _survey(self, tries: Counter[_Change]) -> list[Proposal]:
         """Each change to the best schedule, in a random order that puts those to costly stages near the end."""
-        directives, chance, ranks = (
-            self.best.candidate.directives,
-            random.Random(tries.total()),
-            dict[Proposal, float](),
-        )
+        directives, chance = self.best.candidate.directives, random.Random(tries.total())
+        ranks: dict[Proposal, float] = {}
         compilation = Compilation(self._file.with_schedule(directives))
         seconds = measuring.profile(compilation)
         for nest in (nest for nests in compilation.schedule.nests.values() for nest in nests):
@@ -117,18 +115,11 @@ class Search:
 
     def _trial(self, proposal: Proposal) -> Best | Verdict:
         try:
-            candidate = self._file.compiled(self._file.completed(proposal))
+            candidate = self._file.compiled(proposal)
             if candidate.binary.code == self.best.candidate.binary.code:
                 return Verdict.slower
-            # Every byte starts wrong, so that an element which is left out shows.
-            outs = [
-                (~wanted.ravel().view(np.uint8)).view(wanted.dtype).reshape(wanted.shape) for wanted in self._wanted
-            ]
-            kernels = [
-                api.native_kernel(each.binary, self._workload.threads)
-                for each in (candidate, self.best.candidate, self._automatic)
-            ]
-            timers = [self._workload.timer(kernel, outs) for kernel in kernels]
+            outs, entrants = list(map(_inverted, self._wanted)), (candidate, self.best.candidate, self._automatic)
+            timers = [self._workload.timer(self._kernel(entrant), outs) for entrant in entrants]
             timers[0]()
         except Error:
             return Verdict.refused
@@ -138,29 +129,6 @@ class Search:
         return Best(candidate, *times) if times else Verdict.slower
 
 
-def _in_child(work: Callable[[], T], deadline: float, waiting: Callable[[], None]) -> T | Verdict | None:
-    """None if it has not ended by the deadline."""
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_send, args=(work, sender), daemon=True)
-    with receiver:
-        with sender:
-            child.start()
-        try:
-            while (left := deadline - time.perf_counter()) > 0:
-                waiting()
-                if receiver.poll(min(left, _POLL_SECONDS)):
-                    return receiver.recv()
-        except EOFError:
-            return Verdict.failed
-        finally:
-            child.kill()
-            child.join()
-    return None
-
-
-def _send(work: Callable[[], object], sender: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    if not os.environ.get("LAMINA_TRACEBACK"):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    sender.send(work())
+def _inverted(array: Values) -> Values:
+    """An output in which every bit is wrong, so that any element which is not written shows."""
+    return np.invert(array.ravel().view(np.uint8)).view(array.dtype).reshape(array.shape)
