@@ -34,10 +34,10 @@ def add_call_options(parser: ArgumentParser, targets: str = "cpu:NAME or referen
 
 
 def add_assignments(parser: ArgumentParser, flag: str, help: str) -> None:
-    parser.add_argument(flag, type=_assignment, action="append", default=[], metavar="NAME=VALUE", help=help)
+    parser.add_argument(flag, type=assignment, action="append", default=[], metavar="NAME=VALUE", help=help)
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def assignment(text: str) -> tuple[str, Any]:
     """The value is a number or a truth value where it reads as one, and otherwise text."""
     name, equals, value = (part.strip() for part in text.partition("="))
     if not (name and equals):

@@ -10,18 +10,19 @@ from lamina.runtime import arguments, extents, memory
 from lamina.scalars import I64, Element, Values
 from lamina.signature import Parameter, Signature
 
-DEFAULT_SIZE = 1024
+_DEFAULT_SIZE = 1024
 
 
-def random_arguments(
-    signature: Signature | None, settings: Mapping[str, Any], default_sizes: Mapping[str, int] = {}
-) -> dict[str, Any]:
+def random_arguments(signature: Signature | None, settings: Mapping[str, Any]) -> dict[str, Any]:
     """A call's arguments by name. `settings` holds scalar parameters and sizes."""
     if not signature:
         way_out = "give it input files, or choose each type, as in `--type T=u8`"
         raise Error(diagnostic("the program's element types come from its inputs", help=way_out))
-    sizes = [Parameter(size, I64, default=default_sizes.get(size, DEFAULT_SIZE)) for size in signature.sizes]
+    sizes = [Parameter(size, I64, default=_DEFAULT_SIZE) for size in signature.sizes]
     settable = (*(parameter for parameter in signature.parameters if not parameter.extents), *sizes)
+    if missing := [p.name for p in settable if p.default is None and p.name not in settings]:
+        way_out = f"give {' '.join(f'--set {name}=VALUE' for name in missing)}"
+        raise Error(diagnostic(f"`{signature.name}` needs a value for `{missing[0]}`", help=way_out))
     values = arguments.in_order(signature._replace(parameters=settable), (), settings)
     known = {
         p.name: p.element.reads_as.dtype.type(arguments.scalar_reader(p)(value))

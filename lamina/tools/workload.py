@@ -29,8 +29,8 @@ class Workload:
     threads: int
 
     @staticmethod
-    def from_options(given: Namespace, default_size: int | None = None) -> "Workload":
-        """Without input files the data is random, at the sizes that are set, estimated by the schedule or usual."""
+    def from_options(given: Namespace, size: int | None = None) -> "Workload":
+        """Without files the data is random. What is not set is as the schedule estimates, or each size is `size`."""
         request, threads = options.request(given), api.thread_count(given.threads)
         if request.target == "reference":
             raise Error(diagnostic("the target `reference` has no loops or schedule", help="use the target `cpu`"))
@@ -45,8 +45,8 @@ class Workload:
         if isinstance(module, Template):
             return Workload(request, samples.random_arguments(None, {}), threads)
         signature = facts.signature(module)
-        sizes = dict.fromkeys(signature.sizes, default_size) if default_size else _estimates(module)
-        return Workload(request, samples.random_arguments(signature, dict(given.set), sizes), threads)
+        settings = _estimates(module) | dict.fromkeys(signature.sizes if size else (), size) | dict(given.set)
+        return Workload(request, samples.random_arguments(signature, settings), threads)
 
     def module(self) -> ModuleOp:
         """A new one, as the front end leaves it."""
@@ -100,5 +100,7 @@ class Workload:
         return f"{samples.describe_call(self.signature, self.arguments)} on {self.request.target}, {threads}"
 
 
-def _estimates(module: ModuleOp) -> Mapping[str, int]:
-    return {str(d.args[0]): int(d.args[1]) for op in module.walk() for d in directives_of(op) if d.name == "estimate"}
+def _estimates(module: ModuleOp) -> dict[str, Any]:
+    signature = facts.signature(module)
+    found = dict(options.assignment("{}={}".format(*d.args)) for d in directives_of(module) if d.name == "estimate")
+    return {name: found[name] for name in (*signature.sizes, *(p.name for p in signature.parameters)) if name in found}

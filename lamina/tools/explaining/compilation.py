@@ -17,7 +17,7 @@ from lamina.dialects.directives import directives_of, printable, to_text
 from lamina.passes import ops
 from lamina.passes.hpvm.merge_nodes import MergeNodesPass
 from lamina.passes.image.instruments.origins import LocatePass, inherit_locations, part_at
-from lamina.passes.image.instruments.probes import Part
+from lamina.passes.image.instruments.probes import NO_PART, Part
 from lamina.passes.image.lowering.to_affine import ImageToAffinePass
 from lamina.tools.explaining.history import History, Line, lines_at
 from lamina.tools.explaining.loop_nest import loop_nest
@@ -55,18 +55,14 @@ class Compilation:
         return to_text(self.workload.signature.name, printable(self.scheduled))
 
     def schedule_listing(self) -> Listing:
-        listing, lines = Listing(), list[Line]()
-        for text_line in self.schedule_text().splitlines():
-            if not text_line.lstrip().startswith("."):
-                titles = (
-                    nest
-                    for nests in self.schedule.nests.values()
-                    for nest in nests
-                    if text_line.startswith(f"  {nest.title}.")
-                )
-                nest = max(titles, key=lambda nest: len(nest.title), default=None)
-                lines = self.history.lines_of((nest.stage.label, nest.number)) if nest else []
-            listing.append((text_line, lines))
+        """An indented line that starts with a dot goes on with the subject before."""
+        parts = {f"  {n.title}.": (n.stage.label, n.number) for nests in self.schedule.nests.values() for n in nests}
+        parts |= {f"  {label}.": (label, 0) for label in self.history.lives}
+        listing, part = Listing(), NO_PART
+        for line in self.schedule_text().splitlines():
+            if not line.lstrip().startswith("."):
+                part = parts.get(max(filter(line.startswith, parts), key=len, default=""), NO_PART)
+            listing.append((line, self.history.lines_of(part)[:1]))
         return listing
 
     def loops(self) -> Listing:

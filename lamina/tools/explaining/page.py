@@ -64,7 +64,7 @@ class _Page:
         texts = self._compilation.workload.files()
         _add(section, "h2", "Source")
         pane, first = _add(section, "div", class_="pane"), self._compilation.workload.request.path
-        for file in dict.fromkeys([first, *(line.file for line in self._keys)]):
+        for file in dict.fromkeys([first, *(line.file for line in self._keys if os.path.abspath(line.file) in texts)]):
             _add(pane, "h3", file)
             listing, brackets, line = _add(pane, "pre"), 0, Line(file, 1)
             for number, text in enumerate(texts[os.path.abspath(file)].removesuffix("\n").split("\n"), 1):

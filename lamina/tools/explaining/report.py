@@ -91,9 +91,8 @@ class Report:
             cells["storage"] = self._storage(stage)
         if self.counts:
             cells["evaluations"] = f"{self.counts.evaluations[part]:,}"
-            cells["per point"] = (
-                f"{self.per_point(stage.label):.2f}" if not number and cells["evaluations"] != "0" else ""
-            )
+            if not number and self.counts.evaluations[part]:
+                cells["per point"] = f"{self.per_point(stage.label):.2f}"
         return cells | self._time(part)
 
     def _storage(self, stage: Stage) -> str:

@@ -83,7 +83,7 @@ def test_a_chain_frees_each_buffer_after_its_last_reader(compiled):
 def test_updates_and_the_rounds_of_a_repeat_are_counted(compiled):
     source = """pipeline step(a: f32[N]) -> (sums: f32[N]) {
       sums[i] = a[i]
-      sums[i] += sums[i - 1] for i in range(1, N)
+      sums[i] += sums[N - 1 - i] for i in range(1, N)
     }
     pipeline p(a: f32[N], n: i32) -> (out: f32[N]) {
       out = a
