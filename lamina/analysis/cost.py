@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from lamina.analysis.algebra import most_points, replace, rewrite
 from lamina.analysis.bounds import Box, Footprints, Interval, restricted, whole
-from lamina.analysis.expr import ONE, Expr, const, index, loads_in, postorder, symbol
+from lamina.analysis.expr import ONE, Expr, const, index, loads_in, postorder, symbol, terms_of
 from lamina.analysis.reciprocals import split_reciprocal
 from lamina.analysis.stages import Definition, Pipeline, Stage, control_of, walk
 from lamina.scalars import I64, MATH_FUNCTIONS
@@ -92,6 +92,17 @@ def is_by_products(dividend: Expr, divisor: Expr) -> bool:
     is_integer = dividend.op == "to_f32" and dividend.args[0].type is I64
     is_power_of_two = abs(math.frexp(divisor.data)[0]) == 0.5
     return is_power_of_two or (is_integer and bool(split_reciprocal(divisor.data, dividend.args[0].range)))
+
+
+def gathers_records(value: Expr, field: Expr) -> bool:
+    """Whether vectors along `field` would load records at loaded indices, and compute nothing else from loaded data."""
+    along = [e for e in postorder([value], lambda e: e.args if field in e.free else ()) if field in e.free]
+    reads = [expr for expr in along if expr.op == "load"]
+    shared = (arg for expr in along for arg in expr.args if arg.arrays and field not in arg.free)
+    is_loaded = all(term.op == "load" or not term.arrays for arg in shared for term in terms_of(arg)[0])
+    is_dense = all(field in read.args[-1].free for read in reads)
+    is_dense &= all(field not in key.free for read in reads for key in loads_in(read.args))
+    return is_loaded and is_dense and any(i.arrays for read in reads for i in read.args)
 
 
 def long_loops(typical: Definition) -> list[int]:

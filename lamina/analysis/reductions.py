@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lamina.analysis.algebra import apply, clamp, most_points, replace, select
-from lamina.analysis.expr import Expr, Name, index
+from lamina.analysis.expr import Expr, Name, index, postorder
 from lamina.analysis.ranges import FULL, Range, hull
 from lamina.scalars import F32, F64
 
@@ -121,3 +121,8 @@ def renamed(exprs: Sequence[Expr], loops: Sequence[Expr]) -> tuple[list[Expr], l
         old = parts[position]
         parts = replace(parts, {old: index(Name(old.data.label), *old.args)})
     return parts[: len(exprs)], parts[len(exprs) :]
+
+
+def bounds_a_reduction(counter: Expr, exprs: Sequence[Expr]) -> bool:
+    """If so, lanes along the counter would not run the reduction's loops together."""
+    return any(counter in loop.free for e in postorder(exprs) if e.op == "reduce" for loop in e.args[2:])

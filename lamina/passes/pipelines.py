@@ -28,6 +28,7 @@ from lamina.passes.image.split_cells import SplitCellsPass
 from lamina.passes.image.split_reductions import SplitReductionsPass
 from lamina.passes.image.split_scatters import SplitScattersPass
 from lamina.passes.image.start_scans import StartScansPass
+from lamina.passes.image.store_fields import StoreFieldsPass
 from lamina.passes.image.store_keys import StoreKeysPass
 from lamina.passes.image.structure.force_inline import ForceInlinePass
 from lamina.passes.image.structure.generators import ShapeGeneratorsPass
@@ -43,6 +44,7 @@ from lamina.passes.image.writer import PipelinePass
 from lamina.passes.llvm.convert_to_llvm import ConvertToLlvmPass
 from lamina.passes.llvm.outline_parallel import OutlineParallelPass
 from lamina.passes.llvm.select_instructions import SelectInstructionsPass
+from lamina.passes.vector.join_vectors import JoinVectorsPass
 from lamina.passes.vector.narrow import NarrowLanesPass
 from lamina.passes.vector.vectorize import VectorizePass
 from lamina.target import Target
@@ -74,6 +76,7 @@ _REWRITES = [
     TabulateAxesPass,
     TrimMarginsPass,
     StoreKeysPass,
+    StoreFieldsPass,
     CountKeysPass,
     InlineRowsPass,
     JoinSiblingsPass,
@@ -96,7 +99,7 @@ _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
         AutoschedulePass,
         ImageToAffinePass,
     ],
-    "vector": [ExpandMathPass, LowerAffinePass, ExpandQuotientsPass, VectorizePass, NarrowLanesPass],
+    "vector": [ExpandMathPass, LowerAffinePass, ExpandQuotientsPass, VectorizePass, JoinVectorsPass, NarrowLanesPass],
     "llvm": [SelectInstructionsPass, OutlineParallelPass, ConvertToLlvmPass],
 }
 

@@ -5,6 +5,7 @@ import pytest
 
 import lamina
 from tests.programs.guard_pages import call_guarded
+from tests.programs.support import COMPILED_TARGETS
 
 SIZES = [(0, 0), (1, 1), (3, 40), (37, 5), (260, 203)]
 
@@ -94,3 +95,31 @@ def test_a_deep_pyramid_whose_margins_are_trimmed(border, mode):
         for _ in range(5):
             level = np.correlate(level, np.arange(1, 8), "same")[::2] % 1009
         np.testing.assert_array_equal(program(a), level[28 : 28 + size // 32 + 9])
+
+
+@pytest.mark.parametrize("target", COMPILED_TARGETS)
+def test_records_that_are_gathered_and_interpolated_whole(target):
+    source = """def lerp(a, b, t) = a + (b - a) * t
+    pipeline p(grid: f32[W // 8 + 2, 8, 2], a: u8[H, W]) -> (out: f32[H, W]) {
+      along[y, x, z, c] = lerp(grid[x // 8, z, c], grid[x // 8 + 1, z, c], x % 8 / 8) * grid[0, z, c]
+      layer[y, x] = a[y, x] // 37
+      out[y, x] = sum((1 + c + 2 * d) * along[y, x, layer[y, x] + d, c] for d in range(2) for c in range(2))
+    }"""
+    program, rng = lamina.compile(source, target=target), np.random.default_rng(0)
+    for height, width in SIZES:
+        grid, a = rng.random((width // 8 + 2, 8, 2), np.float32), rng.integers(0, 256, (height, width), np.uint8)
+        x = np.arange(width)
+        along = (grid[x // 8] + (grid[x // 8 + 1] - grid[x // 8]) * (x % 8 / 8)[:, None, None]) * grid[0]
+        wanted = along[x, a // 37] @ [1, 2] + along[x, a // 37 + 1] @ [3, 4]
+        (found,) = call_guarded(program, {"grid": grid, "a": a}, [wanted.astype(np.float32)], "end")
+        np.testing.assert_allclose(found, wanted, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("cell", "shift"), [(8, 0), (16, -8), (64, 32), (64, 3), (24, 0)])
+def test_vectors_that_start_where_a_cell_does(cell, shift):
+    program = lamina.compile(f"""pipeline p(a: f32[N] border clamp, b: f32[M]) -> (out: f32[M]) {{
+      out[x] = a[(x + {shift}) // {cell}] * ((x + {shift}) % {cell}) + b[x]
+    }}""")
+    for size in (0, 7, 8, 301):
+        a, x = np.arange(1, 4, dtype=np.float32), np.arange(size) + shift
+        np.testing.assert_array_equal(program(a, np.ones(size, np.float32)), a[(x // cell).clip(0, 2)] * (x % cell) + 1)

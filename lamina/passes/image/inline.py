@@ -113,7 +113,10 @@ def _shrinks(stage: Stage) -> bool:
 
 
 def _is_cheaper_inline(stage: Stage, points: int, evaluations: Mapping[Expr, int], is_shared: bool) -> bool:
-    """A stage that several groups share cannot be fused into any, so storing it means a round trip to memory."""
+    """A stage that several groups share cannot be fused into any, so storing it means a round trip to memory.
+
+    One that is gathered from fares little better: most of each row is never read, and the rows are long.
+    """
     if stage.is_whole:
         return False
     value, total = stage.definitions[0].value, sum(evaluations.values())
@@ -123,7 +126,7 @@ def _is_cheaper_inline(stage: Stage, points: int, evaluations: Mapping[Expr, int
     if (len(evaluations) - 1) * cost > _MAX_GROWTH or any(expr.op == "reduce" for expr in postorder([value])):
         return False
     gathers = sum(count * _added_gathers(stage, read) for read, count in evaluations.items())
-    traffic = _TRAFFIC if is_shared and points > _CACHED_POINTS else 0
+    traffic = _TRAFFIC if (is_shared or gathers) and points > _CACHED_POINTS else 0
     return total * (cost - 1) + gathers * GATHER <= points * (cost + STORING + traffic)
 
 

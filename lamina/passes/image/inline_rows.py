@@ -1,20 +1,34 @@
 """Trades the line buffers of a short stencil for registers."""
 
+import math
 from collections import Counter
 
-from lamina.analysis.cost import JAMMED_ROWS, STORING, arithmetic, jammed_arithmetic, long_loops, typical_definitions
+from lamina.analysis.cost import (
+    JAMMED_ROWS,
+    LONG_LOOP,
+    STORING,
+    arithmetic,
+    jammed_arithmetic,
+    long_loops,
+    rounds,
+    typical_definitions,
+)
 from lamina.analysis.expr import Array
-from lamina.analysis.stages import Pipeline, Stage, control_of
+from lamina.analysis.stages import Definition, Pipeline, Stage, control_of
 from lamina.passes.image.inline import expanded
 from lamina.passes.image.outlining import sites
 from lamina.passes.image.writer import PipelinePass
 
 _MAX_COST = 40  # of one point: a larger body would not fit the registers several times over
+_LEAST_POINTS = 1 << 19  # fewer are not worth the code
 _LEAST_GAIN = 0.85  # rows that run together are more streams for the prefetcher, so a draw goes to line buffers
 
 
 class InlineRowsPass(PipelinePass):
-    """Inlines an output's only producers where the rows that the autoscheduler runs together will share them."""
+    """Inlines an output's only producers where the rows that the autoscheduler runs together will share them.
+
+    The same for a large stage of records, each about a vector long, whose columns run together.
+    """
 
     name = "image-inline-rows"
 
@@ -25,6 +39,10 @@ class InlineRowsPass(PipelinePass):
                 control_of(site.step) if not isinstance(site.step, Stage) else site.step.definitions[site.number].exprs
             )
             readers.update(set[Array]().union(*(expr.arrays for expr in exprs)))
+        records = [stage for stage in pipeline.stages if _has_records(stage, typical[stage.definitions[0]])]
+        for stage in records:
+            for producer in (producer for producer in _partial_stages(stage) if readers[producer] == 1):
+                _share_columns(stage, producer, typical)
         for stage in (stage for stage in pipeline.stages if stage.exported and len(stage.definitions) == 1):
             definition, producers = stage.definitions[0], _partial_stages(stage)
             long = long_loops(typical[definition])
@@ -35,6 +53,25 @@ class InlineRowsPass(PipelinePass):
             together = jammed_arithmetic(merged, *long) / JAMMED_ROWS + STORING
             if together <= min(_LEAST_GAIN * apart, _MAX_COST):
                 stage.definitions[0] = merged
+
+
+def _has_records(stage: Stage, typical: Definition) -> bool:
+    counts = [rounds(loop) for loop in typical.loops]
+    is_large = len(counts) > 2 and math.prod(counts) >= _LEAST_POINTS and counts[-2] > LONG_LOOP
+    return is_large and counts[-1] in (8, 16) and len(stage.definitions) == 1 and stage.element.is_float
+
+
+def _share_columns(stage: Stage, producer: Stage, typical: dict[Definition, Definition]) -> None:
+    def cost(definition: Definition) -> float:
+        each = arithmetic([definition.value], frozenset(definition.loops[-1:])) + STORING
+        return each * math.prod(map(rounds, typical[definition].loops))
+
+    definition, depth = stage.definitions[0], len(stage.axes)
+    merged = definition.with_exprs(expanded(definition.exprs, {producer}))
+    together = jammed_arithmetic(merged, depth - 2, depth - 1) / JAMMED_ROWS + STORING
+    apart = (cost(definition) + cost(producer.definitions[0])) / math.prod(map(rounds, typical[definition].loops))
+    if together <= min(_LEAST_GAIN * apart, _MAX_COST):
+        stage.definitions[0], typical[merged] = merged, typical[definition]
 
 
 def _partial_stages(stage: Stage) -> list[Stage]:

@@ -23,6 +23,8 @@ class Choice:
     parallel: int | None = None  # the loop that is split into tasks
     tile: int | None = None  # the last in `order` is split into pieces of about this size, outside the other loops
     rows: int | None = None  # the loop in which other stages are computed
+    has_records: bool = False  # the lanes are along the one loop in `unroll` instead, which just fills them
+    period: int = 1  # with records: this many rounds of the last in `order` are unrolled
 
 
 @dataclass

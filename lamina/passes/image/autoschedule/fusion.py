@@ -5,10 +5,11 @@ from collections.abc import Container
 
 from lamina.analysis.algebra import replace
 from lamina.analysis.bounds import Interval, interval, restricted, rises_with, union
-from lamina.analysis.cost import TYPICAL_SIZE, Typical
-from lamina.analysis.expr import Array, Expr, const, loads_in
+from lamina.analysis.cost import LONG_LOOP, TYPICAL_SIZE, Typical, rounds
+from lamina.analysis.expr import Array, Expr, const, loads_in, terms_of
+from lamina.analysis.keys import entries
 from lamina.analysis.stages import Definition, Stage, control_of, row_counter, walk
-from lamina.passes.image.autoschedule.choices import Choice, Plan
+from lamina.passes.image.autoschedule.choices import Plan
 
 _MAX_GROUP = 24  # each stage adds to the rows that neighbouring strips both compute
 _MAX_WINDOW = 64
@@ -26,7 +27,7 @@ def fuse_rows(plan: Plan, staying: Container[Stage]) -> None:
         if not isinstance(stage, Stage):
             continue
         is_free = stage.definitions[0] in plan.choices and stage not in staying
-        rows = [_row_loop(plan.choices[d], d is stage.definitions[0]) if is_free else None for d in stage.definitions]
+        rows = [_row_loop(plan, stage, definition) if is_free else None for definition in stage.definitions]
         hosts = {host for _, host, _ in readers[stage]}
         host = hosts.pop() if len(hosts) == 1 and not stage.is_whole else None
         reads = [(read, row) for read, _, row in readers[stage] if row]
@@ -51,14 +52,19 @@ def _without_overflow(stage: Stage, definition: Definition) -> tuple[list[Expr],
     return exprs[: len(definition.loops)], [e for e in exprs[len(definition.loops) :] if e.op == "load"]
 
 
-def _row_loop(choice: Choice, is_first: bool) -> int | None:
+def _row_loop(plan: Plan, stage: Stage, definition: Definition) -> int | None:
+    choice, typical = plan.choices[definition], plan.typical[definition]
     outer = choice.order if choice.reduction_lanes and not choice.lanes else choice.order[:-1]
-    return outer[0 if is_first else -1] if outer and not choice.tile else None
+    if not outer or choice.tile:
+        return None
+    long = [i for i in outer if rounds(typical.loops[i]) > LONG_LOOP]
+    return outer[0] if definition is stage.definitions[0] else (long or outer)[-1]
 
 
 def _slides(reads: list[tuple[Expr, Expr]], axis: int, typical: Typical) -> bool:
     """`reads` pairs each load with the counter of its consumer's rows."""
-    if any(row in index.free for read, row in reads for other, index in enumerate(read.args) if other != axis):
+    across = ((index, row) for read, row in reads for other, index in enumerate(read.args) if other != axis)
+    if any(row in term.free and not _is_key(term) for index, row in across for term in terms_of(index)[0]):
         return False
     y = row_counter()
     windows = [interval(read.args[axis], frozenset([y]), {row: Interval(y, y)}) for read, row in reads]
@@ -68,8 +74,13 @@ def _slides(reads: list[tuple[Expr, Expr]], axis: int, typical: Typical) -> bool
     return height.range.hi <= _MAX_WINDOW
 
 
+def _is_key(term: Expr) -> bool:
+    """Whether it is loaded, and takes so few values that each row may as well hold them all."""
+    return bool(term.arrays) and entries(term) <= _MAX_WINDOW
+
+
 def _join(plan: Plan, stage: Stage, host: _Host) -> None:
     consumer, own = plan.choices[host[0].definitions[host[1]]], plan.choices[stage.definitions[0]]
-    consumer.rows, consumer.jam = _row_loop(consumer, not host[1]), None
+    consumer.rows, consumer.jam = _row_loop(plan, host[0], host[0].definitions[host[1]]), None
     own.parallel = own.jam = None
     plan.hosts[stage] = host

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from lamina.analysis.cost import (
     JAMMED_ROWS,
     LONG_LOOP,
+    SHORT_LOOP,
     arithmetic,
     can_unroll,
+    constant_extent,
+    gathers_records,
     jammed_arithmetic,
     lanes_within,
     rounds,
@@ -29,6 +32,8 @@ from lamina.scalars import BOOL, I64
 from lamina.target import Target
 
 _MAX_UNROLLED = 12
+_RECORD_FIELDS = (2, 4, 8, 16)
+_JOINED_BYTES = 32  # of the neighbouring records that `join-vectors` makes one vector
 _ACCUMULATORS = 2  # registers for each reduction, so that a step need not wait for the last
 _MIN_VECTOR_ROUNDS = 8
 _JAM_GAIN = 0.8  # running rows together must leave no more than this share of the instructions
@@ -41,7 +46,33 @@ def choose_lanes(plan: Plan) -> None:
     """Unrolls short loops such as channels, and vectorizes the loop that walks through neighbouring elements."""
     for stage in plan.stages:
         for definition in stage.definitions:
-            plan.choices[definition] = _choice(stage, definition, plan.typical[definition], plan.target)
+            records = _along_records(plan, stage, definition)
+            plan.choices[definition] = records or _choice(stage, definition, plan.typical[definition], plan.target)
+
+
+def _along_records(plan: Plan, stage: Stage, definition: Definition) -> Choice | None:
+    """A point at a time, with lanes along the last axis, if that is about a vector long or is reached through data."""
+    loops, typical = definition.loops, plan.typical[definition]
+    if plan.target.scalar or len(loops) < 2 or not definition.indices or (field := definition.indices[-1]) not in loops:
+        return None
+    last, extent = loops.index(field), plan.boxes[stage][-1].extent
+    order = [i for i in range(len(loops)) if i != last]
+    is_short = extent.is_constant and extent.data in _RECORD_FIELDS and rounds(typical.loops[last]) == extent.data
+    has_reductions = any(expr.op == "reduce" for expr in postorder([definition.value]))
+    if not is_short or has_reductions or rounds(typical.loops[order[-1]]) <= LONG_LOOP:
+        return None
+    if definition is not stage.definitions[0]:
+        keys = [i for i in definition.indices if i.arrays]
+        is_free = {last, order[-1]} <= set(independent_loops(stage, definition)) and is_rectangular(definition, last)
+        is_whole = constant_extent(field) == extent.data and not any(field in key.free for key in keys)
+        return Choice(order, [last], 1, has_records=True) if keys and is_free and is_whole else None
+    lanes = _lanes([definition.value], [field], plan.target)
+    fills = extent.data > SHORT_LOOP and 2 * extent.data >= lanes and _has_flat_rows(typical)
+    if not fills and not gathers_records(definition.value, field):
+        return None
+    joined = max(_JOINED_BYTES // (extent.data * stage.stored_as.dtype.itemsize), 1) if stage.element.is_float else 1
+    period = JAMMED_ROWS if _shares_work(definition, order[-1], last) else joined
+    return Choice(order, [last], 1, has_records=True, period=period)
 
 
 def _choice(stage: Stage, definition: Definition, typical: Definition, target: Target) -> Choice:
@@ -95,10 +126,13 @@ def _has_flat_rows(typical: Definition) -> bool:
     return is_image and treats_channels_alike(typical, len(typical.loops) - 2)
 
 
-def _pays_to_jam(definition: Definition, row: int, column: int) -> bool:
+def _shares_work(definition: Definition, row: int, column: int, gain: float = _JAM_GAIN) -> bool:
     alone = JAMMED_ROWS * arithmetic([definition.value], frozenset([definition.loops[column]]))
-    together = jammed_arithmetic(definition, row, column)
-    return together < _MAX_JAMMED_COST and (together < _JAM_GAIN * alone or walks_down_columns(definition, row, column))
+    return jammed_arithmetic(definition, row, column) < min(gain * alone, _MAX_JAMMED_COST)
+
+
+def _pays_to_jam(definition: Definition, row: int, column: int) -> bool:
+    return _shares_work(definition, row, column, math.inf if walks_down_columns(definition, row, column) else _JAM_GAIN)
 
 
 def _prefers_own_lanes(reductions: Sequence[Expr], loop: Expr) -> bool:

@@ -10,7 +10,8 @@ def choose_storage_orders(plan: Plan) -> None:
         choice, typical = plan.choices[stage.definitions[0]], plan.typical[stage.definitions[0]]
         if choice.lanes:
             *outer, inner = choice.order
-            is_interleaved = choice.unroll == [len(stage.axes) - 1] and treats_channels_alike(typical, inner)
+            is_last = choice.unroll == [len(stage.axes) - 1]
+            is_interleaved = is_last and (choice.has_records or treats_channels_alike(typical, inner))
             plan.storage_orders[stage] = [
                 *outer,
                 *([inner, *choice.unroll] if is_interleaved else [*choice.unroll, inner]),

@@ -94,5 +94,7 @@ class _Loops:
             calls.extend(
                 ("vectorize", name, choice.reduction_lanes or 1) for name in vectorizable_generators(self.nest)
             )
-        calls.extend(("unroll", name) for name in unrolled)
+        if choice.period > 1:
+            calls.append(("unroll", order[-1], choice.period))
+        calls.extend(("vectorize" if choice.has_records else "unroll", name) for name in unrolled)
         return wanted

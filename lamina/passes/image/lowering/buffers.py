@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from lamina.analysis.algebra import all_of, apply, ceildiv, clamp, floordiv, maximum, select
 from lamina.analysis.bounds import Box, Interval, whole
-from lamina.analysis.expr import ONE, ZERO, Expr, linear, may_overflow
+from lamina.analysis.expr import ONE, ZERO, Expr, linear, may_overflow, terms_of
 from lamina.passes import ops
 from lamina.scalars import Element
 from lamina.target import CACHE_LINE_BYTES
@@ -29,7 +29,7 @@ class Layout:
         offsets = [i - origin for i, origin in zip(indices, self.origins, strict=True)]
         for axis, size in self.folds.items():
             offsets[axis] = apply("mod", indices[axis], size)
-        return linear((offset * stride, 1) for offset, stride in zip(offsets, self.strides, strict=True))
+        return _rejoined(linear((offset * stride, 1) for offset, stride in zip(offsets, self.strides, strict=True)))
 
     @property
     def type(self) -> MemRefType:
@@ -41,6 +41,17 @@ class Layout:
 class Buffer:
     memref: SSAValue
     layout: Layout
+
+
+def _rejoined(address: Expr) -> Expr:
+    """d * (i // d) + i % d -> i"""
+    terms = terms_of(address)[0]
+    for rest, c in terms.items():
+        if rest.op == "mod" and rest.args[1].is_constant and rest.args[1].data > 0:
+            i, d = rest.args
+            if terms.get(quotient := floordiv(i, d)) == c * d.data:
+                return address + c * (i - rest - quotient * d)
+    return address
 
 
 def packed(element: Element, box: Box, order: Sequence[int] | None = None, row_axes: int = 1) -> Layout:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from lamina.analysis.bounds import Interval, greatest
 from lamina.analysis.cost import LONG_LOOP, constant_extent, rounds
+from lamina.analysis.reductions import bounds_a_reduction
 from lamina.analysis.scans import Scan, scan_of
 from lamina.analysis.schedule.dependences import free_axes, takes_any_order
 from lamina.analysis.schedule.loop_directives import MAX_LANES
@@ -25,6 +26,7 @@ class Innermost:
     lanes: int = 1
     scan: Scan | None = None  # which each lane runs from end to end
     period: int = 1  # the neighbouring points that each lane takes
+    inside: int | None = None  # the short loop of the definition that has the lanes, in each step of a scalar row
 
 
 def static_rounds(nest: Nest, loop: Loop, piece: Definition) -> int:
@@ -86,20 +88,33 @@ def _innermost(
             return None
         counts = {loop: static_rounds(nest, loop, piece) for loop in along if nest.kind(loop) is not Kind.serial}
         period = math.prod(counts.get(loop, 1) for loop in pieces[pieces.index(main) + 1 :])
-        lanes = _power_of_two(math.prod(counts.values()) // period) if vector else 1
+        lanes = _power_of_two(math.prod(counts.values()) // period) if main is vector else 1
         return Innermost(outer, along, body, axis, lanes=lanes, period=period)
 
+    def with_scalar_row() -> Innermost | None:
+        long = (loop for loop in serial if len(loop.axes) == 1 and rounds(typical.loops[min(loop.axes)]) > LONG_LOOP)
+        return next((with_row(main) for main in long if main.axes <= free or takes_any_order(nest)), None)
+
+    if vector and _is_one_vector(nest, piece, vector) and (found := with_scalar_row()):
+        return replace(found, inside=min(vector.axes))
     if vector:
         found = with_row(vector) if len(vector.axes) == 1 else None
         return found or Innermost(
             [*others, *unrolled], [vector], lanes=_power_of_two(static_rounds(nest, vector, piece))
         )
-    for main in (loop for loop in serial if len(loop.axes) == 1 and rounds(typical.loops[min(loop.axes)]) > LONG_LOOP):
-        if (main.axes <= free or takes_any_order(nest)) and (found := with_row(main)):
-            return found
+    if found := with_scalar_row():
+        return found
     if all(fits_body(loop, ()) and len(loop.axes) == 1 for loop in unrolled):
         return Innermost(others, body=unrolled)
     return Innermost([*others, *unrolled])
+
+
+def _is_one_vector(nest: Nest, piece: Definition, vector: Loop) -> bool:
+    """Whether it is a whole loop of the definition, whose rounds just fill the lanes."""
+    counter = piece.loops[min(vector.axes)]
+    extent = constant_extent(counter) or 0
+    is_plain = vector in nest.roots and is_rectangular(piece, min(vector.axes))
+    return is_plain and 1 < extent == _power_of_two(max(extent, 1)) and not bounds_a_reduction(counter, piece.exprs)
 
 
 def _flat(nest: Nest, piece: Definition, others: list[Loop], serial: list[Loop], vector: Loop) -> Innermost | None:

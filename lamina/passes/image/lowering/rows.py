@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,16 +21,26 @@ from lamina.analysis.algebra import (
 )
 from lamina.analysis.bounds import Interval
 from lamina.analysis.cost import can_unroll, constant_extent, jammed, lanes_within
-from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, index, loads_in, postorder
+from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, const, index, loads_in, postorder
+from lamina.analysis.reductions import bounds_a_reduction
 from lamina.analysis.stages import Stage
 from lamina.dialects import facts
 from lamina.passes.image.lowering.borders import Ruler, interior
 from lamina.passes.image.lowering.channels import is_flat
 from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.shortcuts import write_with_shortcut
+from lamina.scalars import I64
 
 _MAX_PERIOD = 4
 _ALIGNED_VECTORS = 16  # a row of fewer does not make up for the one more that aligning it takes
+_MAX_SCALAR_PERIOD = 8  # of a row whose lanes are inside each point, so that a period costs no shuffles
+
+
+class Lanes(NamedTuple):
+    """A short loop, of whole vectors, that runs inside each step of a row."""
+
+    counter: Expr
+    count: int
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,7 @@ class _Interior:
     channel: Expr | None  # the loop that runs with x as one flat loop
     marks: Mapping[str, int]
     exprs: list[Expr]  # the indices and the value, for each x of a period in turn
+    inside: Lanes | None
 
 
 class Jam(NamedTuple):
@@ -63,13 +74,15 @@ class Row:
     exprs: Sequence[Expr]  # the indices, then the value
     unrolled: Sequence[Expr]
     is_update: bool
+    inside: Lanes | None = None
 
     @property
     def stores(self) -> list[Sequence[Expr]]:
         return self._stores(self._unrolled(self.exprs, self.unrolled))
 
     def write_point(self) -> None:
-        self._write_stores(self._unrolled(self.exprs, self.unrolled))
+        with self._opened(self.inside):
+            self._write_stores(self._unrolled(self.exprs, self.unrolled))
 
     def write(
         self,
@@ -95,6 +108,9 @@ class Row:
                 loops.enter_context(self.code.loop(jam.counter))
             self._write_interior(dataclasses.replace(fast, count=count))
             self._write_rest(fast, x, channel)
+
+    def _opened(self, lanes: Lanes | None) -> AbstractContextManager[object]:
+        return self.code.loop(lanes.counter, marks={facts.VECTORIZE: lanes.count}) if lanes else nullcontext()
 
     def _unrolled(self, exprs: Sequence[Expr], loops: Sequence[Expr]) -> list[Expr]:
         """Takes and gives the indices and the value of one store after another."""
@@ -126,14 +142,21 @@ class Row:
         return all_of(runs)
 
     def _plan(self, x: Expr, lanes: int, ruler: Ruler | None, period: int, channel: Expr | None) -> _Interior:
-        (lo, hi), period = x.args, max(period, _period(self.exprs, x) if ruler else 1)
+        most = _MAX_SCALAR_PERIOD if self.inside else _MAX_PERIOD
+        (lo, hi), period = x.args, max(period, _period(self.exprs, x, most) if ruler else 1)
+        inside, phases = self.inside, list(map(const, range(period)))
+        if ruler and period == 1 and not channel and _has_cells(self.exprs, x, lanes):
+            inside = Lanes(index("lane", ZERO, const(lanes - 1)), lanes)
+            period, phases, lanes = lanes, [inside.counter], 1
         step = x if period == 1 else index(x.data.label, ceildiv(lo, period), floordiv(hi + 1, period) - 1)
-        exprs = [expr for phase in range(period) for expr in replace(self.exprs, {x: period * step + phase})]
+        exprs = [expr for phase in phases for expr in replace(self.exprs, {x: period * step + phase})]
+        if inside and inside is not self.inside:
+            exprs = rewrite(exprs, lambda expr: _by_whole_vectors(expr, inside))
         first, last = step.args
         if ruler:
             (first, last), exprs = interior(exprs, step, frozenset(self.code.counters), ruler.in_steps_of(period))
         exprs = rewrite(exprs, lambda expr: _from_zero(expr, step))
-        if any(step in loop.free for e in postorder(exprs) if e.op == "reduce" for loop in e.args[2:]):
+        if bounds_a_reduction(step, exprs):
             lanes = 1
         if not (channel and period == 1 and lanes > 1 and is_flat(self.stage, exprs, step, channel, self.code.buffers)):
             channel = None
@@ -145,7 +168,7 @@ class Row:
                 marks[facts.ALIGN] = True
         else:
             count = floordiv(count, lanes) * lanes
-        return _Interior(step, first, count, period, channel, marks, exprs)
+        return _Interior(step, first, count, period, channel, marks, exprs, inside)
 
     def _write_interior(self, fast: _Interior) -> None:
         counter, k, unrolled, exprs = fast.step, ONE, self.unrolled, fast.exprs
@@ -158,7 +181,8 @@ class Row:
                 if fast.marks and not self.is_update:
                     write_with_shortcut(self.code, self._unrolled(exprs, unrolled), counter, self._write_stores)
                 else:
-                    self._write_stores(self._unrolled(exprs, unrolled))
+                    with self._opened(fast.inside):
+                        self._write_stores(self._unrolled(exprs, unrolled))
 
     def _write_rest(self, fast: _Interior, x: Expr, channel: Expr | None) -> None:
         """The points on both sides of the interior."""
@@ -172,16 +196,37 @@ class Row:
                 self.write_point()
 
 
-def _period(exprs: Sequence[Expr], x: Expr) -> int:
-    """The least common multiple of the small constants by which indices divide x."""
+def _divisions(exprs: Sequence[Expr], x: Expr) -> list[Expr]:
+    """Those of x, by positive constants, in indices."""
     *indices, value = exprs
     indices += [i for read in loads_in([value]) for i in read.args]
     parts = postorder(indices, lambda e: e.args if e.op == "sum" or not e.arrays else ())
-    divisions = [e for e in parts if e.op in ("floordiv", "mod") and x in e.free and not e.arrays]
-    period = math.lcm(
-        *(e.args[1].data for e in divisions if e.args[1].is_constant and 0 < e.args[1].data <= _MAX_PERIOD)
-    )
-    return period if period <= _MAX_PERIOD else 1
+    divisions = (e for e in parts if e.op in ("floordiv", "mod") and x in e.free and not e.arrays)
+    return [e for e in divisions if e.args[1].is_constant and e.args[1].data > 0]
+
+
+def _period(exprs: Sequence[Expr], x: Expr, most: int) -> int:
+    """The least common multiple of the small constants by which indices divide x."""
+    period = math.lcm(*(e.args[1].data for e in _divisions(exprs, x) if e.args[1].data <= most))
+    return period if period <= most else 1
+
+
+def _has_cells(exprs: Sequence[Expr], x: Expr, lanes: int) -> bool:
+    """Whether indices divide x so that a vector which starts at a multiple of its length has one quotient, or few."""
+
+    def is_aligned(division: Expr) -> bool:
+        shift, (least, most) = division.args[0] - x, sorted((division.args[1].data, lanes))
+        return shift.is_constant and least > _MAX_PERIOD and not shift.data % least and not most % least
+
+    return any(map(is_aligned, _divisions(exprs, x))) and not bounds_a_reduction(x, exprs)
+
+
+def _by_whole_vectors(expr: Expr, lanes: Lanes) -> Expr:
+    """Divides by the number of lanes first, which drops the lane's own number."""
+    if expr.op != "floordiv" or expr.type is not I64 or lanes.counter not in expr.free or not expr.args[1].is_constant:
+        return expr
+    vectors, rest = divmod(expr.args[1].data, lanes.count)
+    return floordiv(floordiv(expr.args[0], lanes.count), vectors) if vectors > 0 and not rest else expr
 
 
 def _from_zero(expr: Expr, x: Expr) -> Expr:
