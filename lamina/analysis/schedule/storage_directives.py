@@ -102,10 +102,10 @@ def prefetch(schedule: Schedule, stage: Stage, directive: Directive, label: str,
     nest, names = schedule.nests[stage][directive.definition], [arg for arg in args if isinstance(arg, str)]
     at, ahead_in = (loop_named(nest, name, directive) for name in (names[0], names[-1]))
     rounds = next((arg for arg in args if isinstance(arg, int)), 1)
-    read = {a.label: a for expr in nest.definition.exprs for a in expr.arrays if isinstance(a, Grid) and a is not stage}
+    arrays = (*schedule.pipeline.arguments, *schedule.pipeline.stages)
+    read = {array.label: array for array in arrays if isinstance(array, Grid) and array is not stage}
     if label not in read:
-        help = f"it reads {each_of(sorted(read))}" if read else None
-        raise directive.error(f"`{nest.title}` does not read `{label}`", help)
+        raise directive.error(f"`{label}` is not an input or another stored stage", one_of(label, read))
     if nest.order.index(ahead_in) > nest.order.index(at):
         raise directive.error(f"`{ahead_in.name}` has no value yet in `{at.name}`", "look ahead in a loop around it")
     if len(ahead_in.axes) > 1 or nest.whole_of(ahead_in) not in nest.roots:

@@ -53,13 +53,15 @@ class _Vectorizer:
         accesses = [op for op in inner if op.name in _ACCESSES and op.operands[-1] in self.varying]
         self.runs = find_runs(accesses, self.body.args[0], self.varying, lift)
 
+        hints = [op for op in inner if op.name == "memref.prefetch"]
+
         # Address arithmetic is needed only for lane 0, and most other values only as vectors.
-        self.in_lane_zero: set[SSAValue] = {op.operands[-1] for op in self.runs}
+        self.in_lane_zero: set[SSAValue] = {op.operands[-1] for op in (*self.runs, *hints)}
         self.in_all_lanes: set[SSAValue] = set()
         for op in reversed(inner):
             if not self.in_lane_zero.isdisjoint(op.results):
                 self.in_lane_zero.update(op.operands)
-            if op.regions or not op.results or not self.in_all_lanes.isdisjoint(op.results):
+            if op.regions or not (op.results or op in hints) or not self.in_all_lanes.isdisjoint(op.results):
                 self.in_all_lanes.update(op.operands[: -2 if op in self.runs else None])
         self.scalars: dict[SSAValue, SSAValue] = {}
         self.vectors: ChainMap[SSAValue | Run, SSAValue] = ChainMap()
@@ -128,6 +130,8 @@ class _Vectorizer:
                 self.widen_nested(op)
             elif op.name == "memref.store":
                 self.store(op)
+            elif op.name == "memref.prefetch":
+                self.at.add(op.create(operands=list(map(self.scalar, op.operands)), properties=op.properties))
             elif op.name == "scf.yield":
                 self.at.add(ops.create("scf.yield", [self.vector(value) for value in op.operands]))
             elif len(op.results) != 1:

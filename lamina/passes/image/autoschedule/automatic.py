@@ -21,6 +21,7 @@ from lamina.passes.image.autoschedule.fusion import fuse_rows
 from lamina.passes.image.autoschedule.lanes import choose_lanes
 from lamina.passes.image.autoschedule.layouts import choose_storage_orders
 from lamina.passes.image.autoschedule.spelling import spelled
+from lamina.passes.image.autoschedule.streams import choose_prefetches
 from lamina.passes.image.autoschedule.threads import choose_parallel_loops
 from lamina.passes.image.autoschedule.tiles import choose_tiles
 
@@ -43,6 +44,7 @@ class AutoschedulePass(ModulePass):
         choose_parallel_loops(plan, staying={*placed, *plan.panels})
         fuse_rows(plan, staying={*placed, *plan.panels})
         choose_bands(plan)
+        choose_prefetches(plan)
         choose_tiles(plan)
         set_directives(op, [*pipeline.directives, *spelled(plan, placed)])
 

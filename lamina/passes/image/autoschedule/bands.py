@@ -1,7 +1,5 @@
 """Lets a fused group advance a few rows at a time, where its stages then share loads between rows."""
 
-from collections import defaultdict
-
 from lamina.analysis.cost import STORING, arithmetic, jammed
 from lamina.analysis.expr import postorder, terms_of
 from lamina.analysis.stages import Definition, Stage
@@ -15,12 +13,9 @@ _MAX_POINTERS = 14  # one for each row that is loaded or stored; more would not 
 
 
 def choose_bands(plan: Plan) -> None:
-    groups: dict[Stage, list[Stage]] = defaultdict(list)
-    for member, (host, number) in plan.hosts.items():
-        groups[host] += [member] if number == 0 else []
-    for host, members in groups.items():
+    for host, members in plan.groups().items():
         definitions = [stage.definitions[0] for stage in (host, *members)]
-        if not members or not all(_moves_in_step(each, plan.choices[each]) for each in definitions):
+        if not all(moves_in_step(each, plan.choices[each]) for each in definitions):
             continue
         costs = [_costs(each, plan.choices[each]) for each in definitions]
         if costs[0][1] <= _MAX_COST and sum(map(min, costs)) < _GROUP_GAIN * sum(alone for alone, _ in costs):
@@ -29,10 +24,10 @@ def choose_bands(plan: Plan) -> None:
                     plan.choices[definition].jam = BAND_ROWS
 
 
-def _moves_in_step(definition: Definition, choice: Choice) -> bool:
+def moves_in_step(definition: Definition, choice: Choice) -> bool:
     """Whether it is a plain vector loop, and each of its rows needs one more row of the stages that it reads."""
     has_loops = any(expr.op == "reduce" for expr in postorder([definition.value]))
-    if len(choice.order) != 2 or (choice.lanes or 1) == 1 or has_loops:
+    if len(choice.order) != 2 or (choice.lanes or 1) == 1 or has_loops or choice.has_records:
         return False
     y = definition.loops[choice.order[0]]
     parts = postorder(i for read in definition.loads if isinstance(read.data, Stage) for i in read.args if y in i.free)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from lamina.analysis.bounds import Box
-from lamina.analysis.stages import Definition, Pipeline, Stage
+from lamina.analysis.stages import Definition, Grid, Pipeline, Stage
 from lamina.target import Target
 
 
@@ -25,6 +25,7 @@ class Choice:
     rows: int | None = None  # the loop in which other stages are computed
     has_records: bool = False  # the lanes are along the one loop in `unroll` instead, which just fills them
     period: int = 1  # with records: this many rounds of the last in `order` are unrolled
+    prefetches: list[tuple[Grid, int]] = field(default_factory=list[tuple[Grid, int]])  # so many rounds of rows ahead
 
 
 @dataclass
@@ -45,3 +46,10 @@ class Plan:
 
     def definitions(self) -> Iterator[tuple[Stage, int, Definition]]:
         return ((stage, *numbered) for stage in self.stages for numbered in enumerate(stage.definitions))
+
+    def groups(self) -> dict[Stage, list[Stage]]:
+        """The stages that slide in the rows of each first definition."""
+        found: dict[Stage, list[Stage]] = {}
+        for member in (stage for stage in self.stages if stage in self.hosts and self.hosts[stage][1] == 0):
+            found.setdefault(self.hosts[member][0], []).append(member)
+        return found

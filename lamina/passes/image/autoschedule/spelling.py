@@ -97,4 +97,5 @@ class _Loops:
         if choice.period > 1:
             calls.append(("unroll", order[-1], choice.period))
         calls.extend(("vectorize" if choice.has_records else "unroll", name) for name in unrolled)
+        calls.extend(("prefetch", array.label, order[-1], order[0], rounds) for array, rounds in choice.prefetches)
         return wanted

@@ -19,7 +19,7 @@ from lamina.passes.image.lowering.buffers import Buffer
 from lamina.passes.image.lowering.innermost import Innermost, innermost, static_rounds
 from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.positions import Position
-from lamina.passes.image.lowering.prefetches import write_prefetches
+from lamina.passes.image.lowering.prefetches import streams_in, write_prefetches
 from lamina.passes.image.lowering.rows import Jam, Lanes, Row
 from lamina.passes.image.lowering.scans import ScannedRows, without_overwritten
 from lamina.passes.image.lowering.storage import check_bounded, layout_of
@@ -208,6 +208,7 @@ class Nests:
         row = Row(code, nest.stage, exprs, unrolled, nest.number > 0)
         if inner.inside is not None:
             row.inside = Lanes(loops[inner.inside], constant_extent(loops[inner.inside]) or 1)
+        row.streams = streams_in(code, self.schedule, position, inner.along)
         code.reduction_lanes = nest.generator_lanes
         if inner.axis is not None and inner.scan:
             ScannedRows(code, nest.stage, inner.scan, loops[inner.scan.loop], row.stores).write(

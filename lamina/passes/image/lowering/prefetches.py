@@ -1,18 +1,37 @@
 """Asks the cache, at the top of a loop, for what a later round will read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from lamina.analysis.algebra import floordiv, minimum, replace
 from lamina.analysis.bounds import Box, Footprints, whole
-from lamina.analysis.expr import ZERO, index
+from lamina.analysis.cost import SHORT_LOOP
+from lamina.analysis.expr import ZERO, Expr, const, index
 from lamina.analysis.schedule.levels import Level, Schedule
-from lamina.analysis.stages import Stage
+from lamina.analysis.schedule.loops import Loop
+from lamina.analysis.stages import Grid, Stage
 from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.positions import Position
 from lamina.target import CACHE_LINE_BYTES
 
 _MAX_ROUNDS = 1 << 12  # along one axis: a read at indices from data could be anywhere
+
+
+class Stream(NamedTuple):
+    array: Grid
+    axis: int  # of the stage that is being computed
+    distance: Expr
+
+
+def streams_in(code: LoopCode, schedule: Schedule, position: Position, loops: Sequence[Loop]) -> list[Stream]:
+    """The prefetches of loops that have become one row."""
+    piece, streams = position.piece, list[Stream]()
+    for array, ahead_in, rounds in (each for loop in loops for each in schedule.prefetches[Level(position.nest, loop)]):
+        counter = piece.loops[min(ahead_in.axes)]
+        if array in code.buffers and array.extents != () and counter in piece.indices:
+            streams.append(Stream(array, piece.indices.index(counter), const(rounds * position.nest.stride(ahead_in))))
+    return streams
 
 
 def write_prefetches(
@@ -21,6 +40,8 @@ def write_prefetches(
     for array, ahead_in, rounds in schedule.prefetches[level]:
         counter, footprints = inside.piece.loops[min(ahead_in.axes)], Footprints()
         reads = [read for read in inside.piece.loads if read.data is array]
+        if not reads:
+            continue
         footprints.add(replace(reads, {counter: counter + rounds * inside.stride(ahead_in)}))
         stored = boxes[array] if isinstance(array, Stage) else whole(array.extents or ())
         layout, point = code.buffers[array].layout, [bounds.lo for bounds in stored]
@@ -37,3 +58,21 @@ def write_prefetches(
                 loops.enter_context(code.loop(line))
                 point[axis] = lo + step * line
             code.prefetch(array, point)
+
+
+def prefetch_alongside(code: LoopCode, streams: Sequence[Stream], points: Sequence[Sequence[Expr]], lanes: int) -> None:
+    """In a loop over vectors, asks for the same columns as it stores, some rows ahead in other arrays."""
+    for array, axis, distance in streams:
+        layout, asked = code.buffers[array].layout, set[tuple[Expr, ...]]()
+        for point in points:
+            moving = [ZERO if index.is_constant else index for index in point]
+            moving[axis] += distance
+            asked_at = (*moving, *[ZERO] * len(layout.strides))[: len(layout.strides)]
+            if asked_at not in asked:
+                asked.add(asked_at)
+                strides = [
+                    stride for i, stride in zip(asked_at, layout.strides, strict=True) if code.counters[-1] in i.free
+                ]
+                elements = lanes * min(strides[0].range.hi, SHORT_LOOP) if strides else 1
+                for offset in range(0, elements, CACHE_LINE_BYTES // layout.element.dtype.itemsize):
+                    code.prefetch(array, [*asked_at[:-1], asked_at[-1] + offset])

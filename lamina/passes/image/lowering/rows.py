@@ -28,6 +28,7 @@ from lamina.dialects import facts
 from lamina.passes.image.lowering.borders import Ruler, interior
 from lamina.passes.image.lowering.channels import is_flat
 from lamina.passes.image.lowering.loop_code import LoopCode
+from lamina.passes.image.lowering.prefetches import Stream, prefetch_alongside
 from lamina.passes.image.lowering.shortcuts import write_with_shortcut
 from lamina.scalars import I64
 
@@ -75,6 +76,7 @@ class Row:
     unrolled: Sequence[Expr]
     is_update: bool
     inside: Lanes | None = None
+    streams: Sequence[Stream] = ()
 
     @property
     def stores(self) -> list[Sequence[Expr]]:
@@ -178,6 +180,9 @@ class Row:
             exprs = replace(exprs, {fast.step: ZERO, fast.channel: counter})
         if fast.count is not ZERO:
             with self.code.loop(counter, Interval(k * fast.first, k * (fast.first + fast.count) - 1), fast.marks):
+                if fast.marks and self.streams:
+                    points = [indices for *indices, _ in self._stores(exprs)]
+                    prefetch_alongside(self.code, self.streams, points, fast.marks[facts.VECTORIZE])
                 if fast.marks and not self.is_update:
                     write_with_shortcut(self.code, self._unrolled(exprs, unrolled), counter, self._write_stores)
                 else:

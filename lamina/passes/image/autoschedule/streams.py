@@ -1,0 +1,48 @@
+"""Overlaps a fused group's memory traffic with its arithmetic.
+
+Only the first stages of a group read its inputs and only the last writes its result, so the processor's own prefetcher
+idles while the others run. The busiest stages therefore ask for the next rows in passing.
+"""
+
+import itertools
+
+from lamina.analysis.cost import arithmetic
+from lamina.analysis.expr import Expr, terms_of
+from lamina.analysis.stages import Definition, Grid, Input, Stage
+from lamina.passes.image.autoschedule.bands import moves_in_step
+from lamina.passes.image.autoschedule.choices import Plan
+
+_LEAST_COST = 10  # in instructions: a shorter loop has no time to spare
+
+
+def choose_prefetches(plan: Plan) -> None:
+    for host, members in plan.groups().items():
+        stages = [*members, host]
+        if not all(moves_in_step(stage.definitions[0], plan.choices[stage.definitions[0]]) for stage in stages):
+            continue
+        costs = {stage: arithmetic([stage.definitions[0].value], frozenset(stage.axes)) for stage in stages}
+        busy = [stage for stage in sorted(stages, key=lambda stage: -costs[stage]) if costs[stage] >= _LEAST_COST]
+        streams: dict[Grid, Stage] = {host: host} if host.exported else {}
+        streams |= {array: stage for stage in reversed(stages) for array in _streamed_by(stage.definitions[0], plan)}
+        band = plan.choices[host.definitions[0]].jam or 1
+        for (array, user), carrier in zip(streams.items(), itertools.cycle(busy), strict=False):
+            if carrier is not array:
+                choice = plan.choices[carrier.definitions[0]]
+                lead = max(_last_row(user, plan) - _last_row(carrier, plan), 0) + (array is not user)
+                choice.prefetches.append((array, -(-(lead + band) // (choice.jam or 1))))
+
+
+def _last_row(stage: Stage, plan: Plan) -> int:
+    definition = stage.definitions[0]
+    return plan.typical[definition].loops[plan.choices[definition].order[0]].range.hi
+
+
+def _streamed_by(definition: Definition, plan: Plan) -> list[Grid]:
+    """The inputs that it reads at about its own row and column."""
+    y, x = (definition.loops[axis] for axis in plan.choices[definition].order)
+
+    def follows(index: Expr, loop: Expr) -> bool:
+        return index.free == {loop} and not index.arrays and (index.op != "sum" or terms_of(index)[0].get(loop) == 1)
+
+    reads = (read for read in definition.loads if isinstance(read.data, Input) and len(read.args) > 1)
+    return list(dict.fromkeys(read.data for read in reads if follows(read.args[0], y) and follows(read.args[1], x)))
