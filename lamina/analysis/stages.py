@@ -92,10 +92,6 @@ class Stage(Grid):
         """Whether it is computed over all its extents, whatever is read of it."""
         return self.exported or len(self.definitions) > 1
 
-    def at(self, indices: Sequence[Expr]) -> Expr:
-        """The first definition's value there."""
-        return replace([self.definitions[0].value], dict(zip(self.axes, indices, strict=True)))[0]
-
     @property
     def stored_as(self) -> Element:
         return narrowest(self.range) if self.element.is_integer and not self.exported else self.element
@@ -221,6 +217,13 @@ def copy_of(array: Grid, label: str) -> Stage:
 def is_pure_load(expr: Expr) -> bool:
     """Whether it loads from a stage that could as well be inlined."""
     return expr.op == "load" and isinstance(expr.data, Stage) and not expr.data.is_whole
+
+
+def looked_up(expr: Expr) -> Expr:
+    """The stage's own expression, if it is such a load."""
+    if not is_pure_load(expr):
+        return expr
+    return replace([expr.data.definitions[0].value], dict(zip(expr.data.axes, expr.args, strict=True)))[0]
 
 
 def nearest_inside(array: Array, indices: Sequence[Expr]) -> tuple[Expr, ...]:

@@ -38,6 +38,7 @@ from lamina.passes.image.tabulate import TabulatePass
 from lamina.passes.image.tabulate_axes import TabulateAxesPass
 from lamina.passes.image.trim_margins import TrimMarginsPass
 from lamina.passes.image.unroll_reductions import UnrollReductionsPass
+from lamina.passes.image.windows.bases import ClampBasesPass
 from lamina.passes.image.windows.blocks import BlockWindowsPass
 from lamina.passes.image.windows.separate import SeparateWindowsPass
 from lamina.passes.image.writer import PipelinePass
@@ -66,6 +67,7 @@ class SetTargetPass(ModulePass):
 
 _REWRITES = [
     SeparateWindowsPass,
+    ClampBasesPass,
     BlockWindowsPass,
     UnrollReductionsPass,
     InlinePass,

@@ -15,7 +15,7 @@ from lamina.scalars import I64
 
 _BYTE_LOOKUP = 14  # in vector instructions: a table of at most 256 bytes is looked up by shuffles
 _ROW_LOOKUP = 14  # a key fetches a whole vector, unless the short axis ends up outside the rows
-_GATHER = 40
+_GATHER = 30
 
 
 class TabulatePass(PipelinePass):

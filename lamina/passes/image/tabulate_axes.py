@@ -1,5 +1,6 @@
 """Computes what depends on the column alone once a call, rather than once a row."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from lamina.analysis.algebra import most_points, replace
@@ -29,7 +30,7 @@ class TabulateAxesPass(PipelinePass):
 
 
 def _tabulated(roots: Sequence[Expr], site: Site, long: Sequence[Expr]) -> list[Expr]:
-    column, costly = long[-1], set[Expr]()
+    column, costly, users = long[-1], set[Expr](), Counter[Expr]()
 
     def operands(expr: Expr) -> Sequence[Expr]:
         """Along a row, the far side of a border is partitioned away, with the remainders that a mirror takes."""
@@ -37,6 +38,7 @@ def _tabulated(roots: Sequence[Expr], site: Site, long: Sequence[Expr]) -> list[
         return () if expr in site.loops else expr.args[:2] if is_border else expr.args
 
     for expr in postorder(roots, operands):
+        users.update(operands(expr))
         if not costly.isdisjoint(operands(expr)) or (expr.free and _is_costly(expr)):
             costly.add(expr)
 
@@ -44,12 +46,18 @@ def _tabulated(roots: Sequence[Expr], site: Site, long: Sequence[Expr]) -> list[
         inner = expr.free - site.rounds - set(site.loops)
         if column in expr.free:
             return len(long) > 1 and expr.free.isdisjoint(long[:-1]) and most_points(inner) <= LONG_LOOP
-        return len(inner) == 1 and len(expr.free.intersection(long)) <= 1
+        return 0 < len(inner) <= 2 - len(expr.free.intersection(long))
+
+    def is_tap(expr: Expr) -> bool:
+        """An offset from a costly index stays outside with its clamps, so that neighbours are still seen to be that."""
+        top = expr
+        while expr.type is I64 and expr.op in ("sum", "min", "max") and len(inner := costly & set(expr.args)) == 1:
+            if users[expr := inner.pop()] > 1 or top.op == "sum":
+                return True
+        return False
 
     def is_tabulated(expr: Expr) -> bool:
-        """A sum of indices stays outside, so that reads of neighbours are still seen to be that."""
-        is_offset = expr.op == "sum" and sum(term in costly for term in expr.args) == 1
-        if expr not in costly or is_offset or expr.op == "index" or not is_repeated(expr):
+        if expr not in costly or is_tap(expr) or expr.op == "index" or not is_repeated(expr):
             return False
         return site.can_share(expr) and not (expr.type is I64 and _hides_bounds(expr, site))
 

@@ -7,14 +7,15 @@ from lamina.analysis.algebra import apply, floordiv, most_points, reduction, rep
 from lamina.analysis.cost import constant_extent
 from lamina.analysis.expr import FALSE, TRUE, Expr, linear, postorder
 from lamina.analysis.reductions import fold, neutral, renamed
-from lamina.analysis.stages import Pipeline, is_pure_load
+from lamina.analysis.stages import Pipeline, Table, looked_up
 from lamina.passes.image.outlining import every_site
 from lamina.passes.image.windows.medians import in_order, median_of_lines
 from lamina.passes.image.writer import PipelinePass
 from lamina.scalars import I64
 
 _MAX_TERMS = 49
-_MAX_SORTED_TERMS = 121
+_MAX_FOLDING_TERMS = 121  # of a median, or of a window with a constant mask
+_CHAIN = 9  # each float addition waits for the last, so a longer sum is taken in several chains
 _MAX_NODES = 1500
 
 
@@ -57,11 +58,19 @@ def written_out(expr: Expr) -> Expr:
     return steps.result(accumulators)
 
 
-def _is_short(reduce: Expr) -> bool:
-    loops = frozenset(reduce.args[2:])
-    repeated = sum(not e.free.isdisjoint(loops) for e in postorder(reduce.args[:2], lambda e: e.args if e.free else ()))
-    points = most_points(loops)
-    return points <= (_MAX_SORTED_TERMS if reduce.data == "median" else _MAX_TERMS) and points * repeated <= _MAX_NODES
+def _is_short(expr: Expr) -> bool:
+    loops = frozenset(expr.args[2:])
+    repeated = [e for e in postorder(expr.args[:2], lambda e: e.args if e.free else ()) if not e.free.isdisjoint(loops)]
+    points, growth = most_points(loops), most_points(loops) * len(repeated)
+    if len(loops) > 1 and any(_folds(e, loops) for e in repeated):
+        return points <= _MAX_FOLDING_TERMS and growth <= 3 * _MAX_NODES
+    return points <= (_MAX_FOLDING_TERMS if expr.data == "median" else _MAX_TERMS) and growth <= _MAX_NODES
+
+
+def _folds(expr: Expr, loops: frozenset[Expr]) -> bool:
+    """Whether it is a mask or weight that will be a constant in each term, and may remove it."""
+    deciding = expr.args[:1] if expr.op == "select" else expr.args if expr.op == "mul" else ()
+    return any(e.free == loops and all(isinstance(array, Table) for array in e.arrays) for e in deciding)
 
 
 def _terms(term: Expr, condition: Expr, loops: Sequence[Expr]) -> list[tuple[Expr, Expr, Expr]] | None:
@@ -86,21 +95,18 @@ def _total(terms: Sequence[Expr]) -> Expr:
     for term in terms:
         match sorted(term.args, key=_is_small_integer) if term.op == "mul" else [term.like(1), term]:
             case [weight, value] if _is_small_integer(value):
-                alike[_looked_up(weight)].append((weight, value.args[0]))
+                alike[looked_up(weight)].append((weight, value.args[0]))
             case _:
                 others.append(term)
     for group in alike.values():
         weights, integers = zip(*group, strict=True)
         others.append(apply("mul", weights[0], apply(f"to_{terms[0].type.name}", _total(integers))))
-    return sum(others[1:], others[0])
+    chains = [sum(others[at + 1 : at + _CHAIN], others[at]) for at in range(0, len(others), _CHAIN)]
+    return sum(chains[1:], chains[0])
 
 
 def _is_small_integer(value: Expr) -> bool:
     return value.op in ("to_f32", "to_f64") and value.args[0].type is I64 and value.range.magnitude < 2**17
-
-
-def _looked_up(weight: Expr) -> Expr:
-    return weight.data.at(weight.args) if is_pure_load(weight) else weight
 
 
 def _median_by_rank(median: Expr) -> Expr:

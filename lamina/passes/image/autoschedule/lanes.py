@@ -1,6 +1,7 @@
 """The first step of the automatic schedule: the order of each definition's loops, and its vectors."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 from lamina.analysis.cost import (
@@ -16,7 +17,7 @@ from lamina.analysis.cost import (
     rounds,
     walks_down_columns,
 )
-from lamina.analysis.expr import Expr, loads_in, postorder
+from lamina.analysis.expr import Array, Expr, loads_in, postorder
 from lamina.analysis.ranges import narrowest
 from lamina.analysis.scans import scan_of, walks_along_rows
 from lamina.analysis.stages import (
@@ -28,7 +29,7 @@ from lamina.analysis.stages import (
     treats_channels_alike,
 )
 from lamina.passes.image.autoschedule.choices import Choice, Plan
-from lamina.scalars import BOOL, I64
+from lamina.scalars import BOOL, I64, MATH_FUNCTIONS
 from lamina.target import Target
 
 _MAX_UNROLLED = 12
@@ -36,6 +37,7 @@ _RECORD_FIELDS = (2, 4, 8, 16)
 _JOINED_BYTES = 32  # of the neighbouring records that `join-vectors` makes one vector
 _ACCUMULATORS = 2  # registers for each reduction, so that a step need not wait for the last
 _MIN_VECTOR_ROUNDS = 8
+_MAX_PLANES = 256
 _JAM_GAIN = 0.8  # running rows together must leave no more than this share of the instructions
 _MAX_JAMMED_COST = 240
 _SCANNED_ROWS = 16  # with a row in each lane; more would crowd the cache's sets
@@ -44,10 +46,17 @@ _INTERLEAVED_SCANS = 8  # a scan along rows waits on itself, so this many rows t
 
 def choose_lanes(plan: Plan) -> None:
     """Unrolls short loops such as channels, and vectorizes the loop that walks through neighbouring elements."""
-    for stage in plan.stages:
+    walked: dict[Array, set[int]] = defaultdict(set)  # the axes along which the vectors of an array's readers go
+    for stage in reversed(plan.stages):
         for definition in stage.definitions:
-            records = _along_records(plan, stage, definition)
-            plan.choices[definition] = records or _choice(stage, definition, plan.typical[definition], plan.target)
+            typical = plan.typical[definition]
+            planes = _planes(stage, typical, walked[stage])
+            records = None if planes else _along_records(plan, stage, definition)
+            choice = plan.choices[definition] = records or _choice(stage, definition, typical, planes, plan.target)
+            along = {definition.loops[i] for i in (*choice.order[-1:], *choice.unroll)}
+            for read in definition.loads:
+                moving = (axis for axis, i in enumerate(read.args) if not choice.lanes or not i.free.isdisjoint(along))
+                walked[read.data].update(moving)
 
 
 def _along_records(plan: Plan, stage: Stage, definition: Definition) -> Choice | None:
@@ -75,15 +84,23 @@ def _along_records(plan: Plan, stage: Stage, definition: Definition) -> Choice |
     return Choice(order, [last], 1, has_records=True, period=period)
 
 
-def _choice(stage: Stage, definition: Definition, typical: Definition, target: Target) -> Choice:
+def _planes(stage: Stage, typical: Definition, walked: set[int]) -> list[int]:
+    """Axes after the columns, such as a search's candidates, of which each of the readers' vectors takes one value."""
+    counts, column = [rounds(loop) for loop in typical.loops], max(walked, default=None)
+    if stage.is_whole or column is None or counts[column] <= _MAX_PLANES:
+        return []
+    return [axis for axis in range(column + 1, len(counts)) if counts[axis] <= _MAX_PLANES]
+
+
+def _choice(stage: Stage, definition: Definition, typical: Definition, planes: list[int], target: Target) -> Choice:
     loops, counts = definition.loops, [rounds(loop) for loop in typical.loops]
     free = [i for i in independent_loops(stage, definition) if is_rectangular(definition, i)]
     is_first = definition is stage.definitions[0]
     unroll = _short_loops(typical, [i for i in free if is_first or can_unroll(loops[i])])
-    if is_first and not unroll and _has_flat_rows(typical):
+    if is_first and not unroll and not planes and _has_flat_rows(typical):
         unroll = [len(loops) - 1]
     order = [i for i in range(len(loops)) if i not in unroll]
-    long = [i for i in order if i in free and counts[i] >= _MIN_VECTOR_ROUNDS]
+    long = [i for i in order if i in free and i not in planes and counts[i] >= _MIN_VECTOR_ROUNDS]
     reductions = [expr for expr in postorder([definition.value]) if expr.op == "reduce"]
 
     inner = max(long, key=lambda i: definition.indices.index(loops[i]), default=None)
@@ -94,7 +111,7 @@ def _choice(stage: Stage, definition: Definition, typical: Definition, target: T
     outer = [i for i in long if i != inner and counts[i] > LONG_LOOP][:1]
     order = [*outer, *(i for i in order if i != inner and i not in outer), inner]
     after = definition.indices[definition.indices.index(loops[inner]) + 1 :]
-    if any(loops[i] in index.free for index in after for i in order if counts[i] > LONG_LOOP):
+    if any(loops[i] in index.free for index in after for i in order if counts[i] > LONG_LOOP and i not in planes):
         scan = scan_of(stage, definition)
         if target.scalar or reductions or not scan or not walks_along_rows(scan, definition):
             return Choice(order, unroll, tile=_INTERLEAVED_SCANS)
@@ -163,4 +180,6 @@ def _lanes(values: Sequence[Expr], loops: Sequence[Expr], target: Target) -> int
         and (expr.op == "load" or (expr.type is not BOOL and expr not in indices))  # addresses are mostly narrowed
     ]
     sizes = [(narrowest(e.range) if e.type is I64 else e.type).dtype.itemsize for e in varying] or [4]
+    if any(e.op in MATH_FUNCTIONS for e in varying):  # each step of a polynomial waits for the last
+        return 4 * target.vector_bytes // max(sizes)
     return min(target.vector_bytes // min(sizes), 2 * target.vector_bytes // max(sizes))

@@ -2,14 +2,10 @@
 
 from dataclasses import dataclass
 
-from lamina.analysis.algebra import clamp, replace
-from lamina.analysis.bounds import interval
-from lamina.analysis.expr import Expr, const, index, linear, load, loads_in, postorder, terms_of
-from lamina.analysis.stages import Grid, new_axes, new_stage, reclamped
+from lamina.analysis.algebra import replace
+from lamina.analysis.expr import Expr, linear, load, postorder, terms_of
+from lamina.analysis.stages import new_axes, new_stage, reclamped
 from lamina.passes.image.outlining import Site
-
-_WIDE = 2**16
-_FAR = 2**40
 
 
 @dataclass(frozen=True)
@@ -41,28 +37,8 @@ class Sliding:
         axes = [self.axis if i is self.point else new_axes([i.data.label], None)[0] for i in indices]
         renaming = {i: axis for i, axis in zip(indices, axes, strict=True) if i is not self.point}
         stage = new_stage(f"{site.label}.{suffix}", axes, reclamped(replace([function], renaming)[0]))
-        position = self._bounded_base() + self.sign * self.offset
+        position = self.base + self.sign * self.offset
         return site.insert(stage), load(stage, [position if i is self.point else i for i in indices])
-
-    def _bounded_base(self) -> Expr:
-        """A base that could be anything is clamped to where a border stops the function from changing."""
-        is_wide = any(end.is_constant and abs(end.data) > _WIDE for end in interval(self.base))
-        if self.stride is not None or not is_wide:
-            return self.base
-        extents = (
-            extent
-            for read in loads_in([self.function])
-            if isinstance(read.data, Grid) and read.data.extents
-            for i, extent in zip(read.args, read.data.extents, strict=True)
-            if self.axis in i.free
-        )
-        if (extent := next(extents, None)) is None:
-            return self.base
-        for outside in (index("before", const(-_FAR), const(-1)), index("after", extent, const(_FAR))):
-            if outside in replace([self.function], {self.axis: outside})[0].free:
-                return self.base
-        reach = interval(self.sign * self.offset)
-        return clamp(self.base, -1 - reach.hi, extent - reach.lo)
 
 
 def sliding(value: Expr, offset: Expr, site: Site) -> Sliding | None:

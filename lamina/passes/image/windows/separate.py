@@ -4,14 +4,13 @@ import math
 
 from lamina.analysis.algebra import all_of, apply, most_points, reduction, select
 from lamina.analysis.cost import constant_extent
-from lamina.analysis.expr import Expr, const
+from lamina.analysis.expr import Expr
 from lamina.analysis.stages import Pipeline
 from lamina.passes.image.outlining import Site, sites
 from lamina.passes.image.windows.positions import Sliding, sliding
+from lamina.passes.image.windows.weights import factors
 from lamina.passes.image.writer import PipelinePass
-from lamina.scalars import I64
 
-_MAX_FACTORS = 8
 _MAX_BUFFERED_ROWS = 5
 
 
@@ -38,7 +37,8 @@ def _separated(expr: Expr, site: Site) -> Expr | None:
         return None
     if any(offset in other.free for offset in window for other in window if other is not offset):
         return None
-    splits = {offset: _split(expr, offset) for offset in window}
+    parts = factors(expr.args[0], window) if expr.data == "sum" else [expr.args[0]]
+    splits = {offset: _split(expr, parts, offset) for offset in window}
     choices = [
         found
         for offset, (_, inner) in splits.items()
@@ -65,12 +65,11 @@ def _takes_few_rows(window: Sliding) -> bool:
     return moves_slowly and (constant_extent(window.offset) or math.inf) <= _MAX_BUFFERED_ROWS
 
 
-def _split(reduce: Expr, offset: Expr) -> tuple[Expr, Expr]:
+def _split(reduce: Expr, parts: list[Expr], offset: Expr) -> tuple[Expr, Expr]:
     """The weight of an offset, and the reduction over the other offsets that it multiplies."""
     term, others = reduce.args[0], [other for other in reduce.args[2:] if other is not offset]
-    factors = _factors(term) if reduce.data == "sum" else [term]
-    weights = [factor for factor in factors if factor.free.isdisjoint(others) and len(factors) > 1]
-    rest = [factor for factor in factors if factor not in weights]
+    weights = [factor for factor in parts if factor.free.isdisjoint(others) and len(parts) > 1]
+    rest = [factor for factor in parts if factor not in weights]
     one = term.like(1)
     return _product(weights, one), reduction(reduce.data, _product(rest, one), others)
 
@@ -83,20 +82,5 @@ def _joined(reduce: Expr, offset: Expr, weight: Expr, inner: Expr) -> Expr:
     return select(all_of(apply("le", *other.args) for other in reduce.args[2:] if other is not offset), joined, 0)
 
 
-def _product(factors: list[Expr], one: Expr) -> Expr:
-    return math.prod(factors[1:], start=factors[0]) if factors else one
-
-
-def _factors(term: Expr) -> list[Expr]:
-    found, pending = list[Expr](), [term]
-    while pending and len(found) + len(pending) < _MAX_FACTORS:
-        factor = pending.pop()
-        if factor.op == "mul":
-            pending += factor.args
-        elif factor.op == "sum" and len(factor.args) == 1 and not factor.data[1]:
-            pending += [factor.args[0], const(factor.data[0][0])]
-        elif factor.op in ("to_f32", "to_f64") and factor.args[0].type is I64 and factor.range.magnitude < 2**24:
-            found += (apply(factor.op, part) for part in _factors(factor.args[0]))
-        else:
-            found.append(factor)
-    return found + pending
+def _product(parts: list[Expr], one: Expr) -> Expr:
+    return math.prod(parts[1:], start=parts[0]) if parts else one
