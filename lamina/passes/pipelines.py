@@ -21,6 +21,7 @@ from lamina.passes.image.inline import InlinePass
 from lamina.passes.image.inline_rows import InlineRowsPass
 from lamina.passes.image.join_siblings import JoinSiblingsPass
 from lamina.passes.image.lowering.to_affine import ImageToAffinePass
+from lamina.passes.image.merge_duplicates import MergeDuplicatesPass
 from lamina.passes.image.pack_products import PackProductsPass
 from lamina.passes.image.pad_borders import PadBordersPass
 from lamina.passes.image.sink_axes import SinkAxesPass
@@ -70,6 +71,7 @@ _REWRITES = [
     ClampBasesPass,
     BlockWindowsPass,
     UnrollReductionsPass,
+    MergeDuplicatesPass,
     InlinePass,
     TabulatePass,
     InlinePass,  # what is now only a lookup may no longer be worth storing

@@ -33,6 +33,7 @@ from lamina.scalars import BOOL, I64, MATH_FUNCTIONS
 from lamina.target import Target
 
 _MAX_UNROLLED = 12
+_MAX_PLANES = 128  # a loop this short, such as one over disparities, goes inside a longer one over rows
 _RECORD_FIELDS = (2, 4, 8, 16)
 _JOINED_BYTES = 32  # of the neighbouring records that `join-vectors` makes one vector
 _ACCUMULATORS = 2  # registers for each reduction, so that a step need not wait for the last
@@ -108,7 +109,8 @@ def _choice(stage: Stage, definition: Definition, typical: Definition, planes: l
         lanes = 1 if order and accumulation(stage, definition) else None
         terms, counters = [r.args[0] for r in reductions], [r.args[-1] for r in reductions]
         return Choice(order, unroll, lanes, _lanes(terms, counters, target) if reductions else None)
-    outer = [i for i in long if i != inner and counts[i] > LONG_LOOP][:1]
+    rows = (i for i in long if i != inner and counts[i] > LONG_LOOP)
+    outer = sorted(rows, key=lambda i: counts[i] <= _MAX_PLANES)[:1]
     order = [*outer, *(i for i in order if i != inner and i not in outer), inner]
     after = definition.indices[definition.indices.index(loops[inner]) + 1 :]
     if any(loops[i] in index.free for index in after for i in order if counts[i] > LONG_LOOP and i not in planes):
@@ -139,7 +141,8 @@ def _short_loops(typical: Definition, candidates: Sequence[int]) -> list[int]:
 
 def _has_flat_rows(typical: Definition) -> bool:
     """Whether the last axis, however few or many it holds, can run as one loop with the columns before it."""
-    is_image = len(typical.loops) > 2 and all(rounds(loop) > LONG_LOOP for loop in typical.loops[-3:-1])
+    *outer, channels = map(rounds, typical.loops) if typical.loops else [0]
+    is_image = len(outer) > 1 and min(outer[-2:]) > LONG_LOOP and (outer[-2] > _MAX_PLANES or channels <= _MAX_PLANES)
     return is_image and treats_channels_alike(typical, len(typical.loops) - 2)
 
 
