@@ -52,7 +52,7 @@ def choose_lanes(plan: Plan) -> None:
         for definition in stage.definitions:
             typical = plan.typical[definition]
             planes = _planes(stage, typical, walked[stage])
-            records = None if planes else _along_records(plan, stage, definition)
+            records = _along_records(plan, stage, definition, planes)
             choice = plan.choices[definition] = records or _choice(stage, definition, typical, planes, plan.target)
             along = {definition.loops[i] for i in (*choice.order[-1:], *choice.unroll)}
             for read in definition.loads:
@@ -60,7 +60,7 @@ def choose_lanes(plan: Plan) -> None:
                 walked[read.data].update(moving)
 
 
-def _along_records(plan: Plan, stage: Stage, definition: Definition) -> Choice | None:
+def _along_records(plan: Plan, stage: Stage, definition: Definition, planes: list[int]) -> Choice | None:
     """A point at a time, with lanes along the last axis, if that is about a vector long or is reached through data."""
     loops, typical = definition.loops, plan.typical[definition]
     if plan.target.scalar or len(loops) < 2 or not definition.indices or (field := definition.indices[-1]) not in loops:
@@ -77,7 +77,7 @@ def _along_records(plan: Plan, stage: Stage, definition: Definition) -> Choice |
         is_whole = constant_extent(field) == extent.data and not any(field in key.free for key in keys)
         return Choice(order, [last], 1, has_records=True) if keys and is_free and is_whole else None
     lanes = _lanes([definition.value], [field], plan.target)
-    fills = extent.data > SHORT_LOOP and 2 * extent.data >= lanes and _has_flat_rows(typical)
+    fills = extent.data > SHORT_LOOP and 2 * extent.data >= lanes and not planes and _has_flat_rows(typical)
     if not fills and not gathers_records(definition.value, field):
         return None
     joined = max(_JOINED_BYTES // (extent.data * stage.stored_as.dtype.itemsize), 1) if stage.element.is_float else 1

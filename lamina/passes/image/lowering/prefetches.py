@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lamina.analysis.algebra import floordiv, minimum, replace
 from lamina.analysis.bounds import Box, Footprints, whole
-from lamina.analysis.cost import SHORT_LOOP
+from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP
 from lamina.analysis.expr import ZERO, Expr, const, index
 from lamina.analysis.schedule.levels import Level, Schedule
 from lamina.analysis.schedule.loops import Loop
@@ -73,6 +73,11 @@ def prefetch_alongside(code: LoopCode, streams: Sequence[Stream], points: Sequen
                 strides = [
                     stride for i, stride in zip(asked_at, layout.strides, strict=True) if code.counters[-1] in i.free
                 ]
-                elements = lanes * min(strides[0].range.hi, SHORT_LOOP) if strides else 1
+                elements = lanes * _pixel_size(strides[0]) if strides else 1
                 for offset in range(0, elements, CACHE_LINE_BYTES // layout.element.dtype.itemsize):
                     code.prefetch(array, [*asked_at[:-1], asked_at[-1] + offset])
+
+
+def _pixel_size(stride: Expr) -> int:
+    """In elements. A number of channels that is not known is taken to be small."""
+    return min(stride.range.hi, LONG_LOOP if stride.is_constant else SHORT_LOOP)

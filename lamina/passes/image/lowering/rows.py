@@ -183,6 +183,9 @@ class Row:
                 if fast.marks and self.streams:
                     points = [indices for *indices, _ in self._stores(exprs)]
                     prefetch_alongside(self.code, self.streams, points, fast.marks[facts.VECTORIZE])
+                elif fast.inside and self.streams:
+                    first = replace(self._stores(exprs)[0][:-1], {fast.inside.counter: ZERO})
+                    prefetch_alongside(self.code, self.streams, [first], fast.period)
                 if fast.marks and not self.is_update:
                     write_with_shortcut(self.code, self._unrolled(exprs, unrolled), counter, self._write_stores)
                 else:
