@@ -15,9 +15,10 @@ from lamina import api, compiler
 from lamina.dialects import facts
 from lamina.dialects.directives import directives_of
 from lamina.errors import Error, diagnostic
-from lamina.runtime import arguments, extents
+from lamina.runtime import arguments, extents, memory
 from lamina.runtime.artifact import Request, Template
 from lamina.runtime.kernel import Kernel
+from lamina.scalars import Values
 from lamina.signature import Signature
 from lamina.tools import options, samples
 
@@ -79,6 +80,10 @@ class Workload:
             p.name: value for p, value in zip(self.signature.parameters, self.values, strict=True) if not p.extents
         }
         return given | dict(zip(self.signature.sizes, self.extents.sizes, strict=True))
+
+    def new_outputs(self) -> list[Values]:
+        pairs = zip(self.extents.outputs, self.signature.outputs, strict=True)
+        return [memory.allocator(shape, output.element.dtype)() for shape, output in pairs]
 
     def kernel(self, module: ModuleOp) -> Kernel:
         """Lowers the module the rest of the way."""

@@ -55,7 +55,7 @@ def test_with_no_time_it_writes_the_automatic_schedule(command):
 
 @pytest.mark.parametrize("wins", [True, False])
 def test_a_schedule_is_kept_only_if_it_wins(command, monkeypatch, only_openings, wins):
-    monkeypatch.setattr(Search, "_openings", lambda self, every=Search._openings: every(self)[-1:])
+    monkeypatch.setattr(Search, "_openings", lambda self, every=Search._openings: every(self)[:1])
     monkeypatch.setattr(racing, "challenge", lambda *_: (0.001, 0.002) if wins else None)
     printed = command("tune own.lam img.npy --set bias=3")
     assert ("1 faster\n" in printed) == ("2.00 times as fast" in printed) == wins
@@ -81,7 +81,7 @@ def test_ctrl_c_stops_a_trial_and_keeps_the_best(command, monkeypatch):
         time.sleep(600)
 
     monkeypatch.setattr(Search, "_survey", survey)
-    monkeypatch.setattr(Search, "_openings", lambda self, every=Search._openings: every(self)[-1:])
+    monkeypatch.setattr(Search, "_openings", lambda self, every=Search._openings: every(self)[:1])
     monkeypatch.setattr(racing, "challenge", lambda *_: (0.001, 0.002))
     assert "wrote fast.lam: 1.000 ms" in command("tune own.lam img.npy -o fast.lam --seconds 600")
     assert "split(y, yo, yi, 5)" in Path("fast.lam").read_text()
@@ -89,17 +89,17 @@ def test_ctrl_c_stops_a_trial_and_keeps_the_best(command, monkeypatch):
 
 
 def test_a_crash_in_a_trial_is_survived(monkeypatch, only_openings, capfd):
-    monkeypatch.setattr(Search, "_trial", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+    monkeypatch.setattr(Search, "_compile", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
     assert main(["tune", "p.lam", "img.npy"]) == 0
     printed, warned = capfd.readouterr()
     assert "1 crashed" in printed and warned.startswith("warning: a crash") and Path("p.tuned.lam").exists()
 
 
 def test_the_search_goes_on_from_each_winner(command, monkeypatch):
-    def survey(self, tries, every=Search._survey):
+    def survey(self, every=Search._survey):
         used = {directive.name for directive in self.best.candidate.directives}
         wanted = [name for name in ("compute_inline", "prefetch") if name not in used][:1]
-        proposals = every(self, tries) if wanted else []
+        proposals = every(self) if wanted else []
         return [proposal for proposal in proposals if any(d.name in wanted for d in proposal.directives)][:1]
 
     monkeypatch.setattr(Search, "_survey", survey)

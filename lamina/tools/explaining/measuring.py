@@ -28,14 +28,12 @@ class _Probed:
         self._workload, self._module = compilation.workload, compilation.scheduled.clone()
         compiler.run_passes(self._module, [probes])
         self._kernel = self._workload.kernel(self._module)
-        *outputs, readings = self._kernel.signature.outputs
-        shapes = self._workload.extents.outputs
-        self.outs = [np.zeros(shape, output.element.dtype) for output, shape in zip(outputs, shapes, strict=True)]
-        self._readings = np.zeros(np.array(readings.extents), np.int64)
+        self._readings = np.zeros(np.array(self._kernel.signature.outputs[-1].extents), np.int64)
+        self._outs = (*self._workload.new_outputs(), self._readings)
 
     def run(self, read: Callable[[ModuleOp, Values], T]) -> T:
         self._readings.fill(0)
-        options.call(self._kernel, self._workload.arguments, (*self.outs, self._readings))
+        options.call(self._kernel, self._workload.arguments, self._outs)
         return read(self._module, self._readings)
 
 
@@ -47,13 +45,20 @@ def trace(compilation: Compilation) -> tuple[list[Access], int]:
     return _Probed(compilation, TracePass()).run(read_accesses)
 
 
+def shares(compilation: Compilation) -> dict[Part, float]:
+    """Each definition's share of a call's time."""
+    probed = _Probed(compilation, TimePass())
+    calls = _repeated(lambda: probed.run(read_shares))
+    medians = {part: statistics.median(call[part] for call in calls) for part in calls[0]}
+    return {part: share / sum(medians.values()) for part, share in medians.items()}
+
+
 def profile(compilation: Compilation) -> dict[Part, float]:
-    """The seconds of a call without probes, divided as those of a call with them are. Both are medians."""
-    workload, probed = compilation.workload, _Probed(compilation, TimePass())
-    shares = _repeated(lambda: probed.run(read_shares))
-    seconds = statistics.median(_repeated(workload.timer(workload.kernel(compilation.scheduled.clone()), probed.outs)))
-    medians = {part: statistics.median(call[part] for call in shares) for part in shares[0]}
-    return {part: seconds * share / sum(medians.values()) for part, share in medians.items()}
+    """The median time of a call without probes, divided as that of a call with them is."""
+    workload, divided = compilation.workload, shares(compilation)
+    timer = workload.timer(workload.kernel(compilation.scheduled.clone()), workload.new_outputs())
+    seconds = statistics.median(_repeated(timer))
+    return {part: seconds * share for part, share in divided.items()}
 
 
 def _repeated(measure: Callable[[], T]) -> list[T]:

@@ -1,12 +1,13 @@
-"""Runs work in a process of its own, which can be stopped in the middle of a compile or of a call."""
+"""Runs each piece of work in a process of its own, which can be stopped in the middle of a compile or of a call."""
 
 import multiprocessing
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, contextmanager
 from enum import Enum
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -15,8 +16,25 @@ Stop = Enum("Stop", ["late", "died"])
 _POLL_SECONDS = 0.2
 
 
-def run_apart(work: Callable[[], T], deadline: float, waiting: Callable[[], None]) -> T | Stop:
-    """What the work gives. `waiting` is called a few times a second."""
+def run_apart(works: Sequence[Callable[[], T]], deadline: float, waiting: Callable[[], None]) -> list[T | Stop]:
+    """What each gives, when they all run at once. `waiting` is called a few times a second."""
+    results: list[T | Stop] = [Stop.late] * len(works)
+    with ExitStack() as children:
+        running = {children.enter_context(_started(work)): number for number, work in enumerate(works)}
+        while running and (left := deadline - time.perf_counter()) > 0:
+            waiting()
+            ready = wait(running, min(left, _POLL_SECONDS))
+            for receiver in [receiver for receiver in running if receiver in ready]:
+                number = running.pop(receiver)
+                try:
+                    results[number] = receiver.recv()
+                except (EOFError, OSError):
+                    results[number] = Stop.died
+    return results
+
+
+@contextmanager
+def _started(work: Callable[[], object]) -> Generator[Connection]:
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_send, args=(work, sender), daemon=True)
@@ -24,16 +42,10 @@ def run_apart(work: Callable[[], T], deadline: float, waiting: Callable[[], None
         with sender:
             child.start()
         try:
-            while (left := deadline - time.perf_counter()) > 0:
-                waiting()
-                if receiver.poll(min(left, _POLL_SECONDS)):
-                    return receiver.recv()
-        except EOFError:
-            return Stop.died
+            yield receiver
         finally:
             child.kill()
             child.join()
-    return Stop.late
 
 
 def _send(work: Callable[[], object], sender: Connection) -> None:

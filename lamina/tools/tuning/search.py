@@ -6,9 +6,9 @@ import random
 import statistics
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import AnyFloat
@@ -18,7 +18,7 @@ from lamina.dialects import facts
 from lamina.dialects.directives import Directive, directives_of
 from lamina.errors import Error
 from lamina.runtime.kernel import Kernel
-from lamina.scalars import Values
+from lamina.runtime.processors import default_threads
 from lamina.tools import options
 from lamina.tools.explaining import measuring
 from lamina.tools.explaining.compilation import Compilation
@@ -29,8 +29,11 @@ from lamina.tools.tuning.mutations import Site, mutations
 
 _PATIENCE = 4  # a trial may take this many times what the automatic schedule's would
 _CALLS_IN_A_TRIAL, _LEAST_PATIENCE_SECONDS = 65, 5
+_MOST_COMPILES = 8  # at once
 _AFTER_A_FAILURE = 0.02  # what is left of the promise of a change that did not help an earlier best
 
+A = TypeVar("A")
+B = TypeVar("B")
 _Change = tuple[frozenset[Directive], tuple[str, ...]]
 
 
@@ -62,73 +65,86 @@ class Search:
         kernel = self._kernel(self._automatic)
         compiling = time.perf_counter() - start
         self._wanted = [np.array(result) for result in options.call(kernel, self._workload.arguments)]
-        seconds = statistics.median(*racing.race([self._workload.timer(kernel, list(map(np.copy, self._wanted)))], 3))
+        seconds = statistics.median(*racing.race([self._workload.timer(kernel, self._workload.new_outputs())], 3))
         self._patience = max(_PATIENCE * (compiling + _CALLS_IN_A_TRIAL * seconds), _LEAST_PATIENCE_SECONDS)
+        self._tries = Counter[_Change]()
         self.best, self.verdicts = Best(self._automatic, seconds, seconds), Counter[Verdict]()
 
     def improvements(self, deadline: float, waiting: Callable[[], None]) -> Iterator[Best]:
-        """Ends at the deadline, or when no one change helps. `waiting` is called a few times a second."""
-        pending, surveyed, tries = self._openings(), None, Counter[_Change]()
+        """Ends at the deadline, or when no one change helps. `waiting` is called a few times a second.
+
+        Candidates are compiled several at a time, and then timed one by one while nothing else runs.
+        """
+
+        def attempt(step: Callable[[A], B | Verdict], subjects: Sequence[A]) -> list[B]:
+            end, passed = min(time.perf_counter() + self._patience, deadline), list[B]()
+            for outcome in run_apart([functools.partial(step, subject) for subject in subjects], end, waiting):
+                if not isinstance(outcome, Verdict | Stop):
+                    passed.append(outcome)
+                elif outcome is not Stop.late or end < deadline:
+                    self.verdicts[_STOPPED[outcome] if isinstance(outcome, Stop) else outcome] += 1
+            return passed
+
+        pending, surveyed, width = self._openings(), None, min(default_threads(), _MOST_COMPILES)
         while time.perf_counter() < deadline:
             if not pending and surveyed is not self.best:
-                surveyed, survey = self.best, run_apart(lambda: self._survey(tries), deadline, waiting)
+                surveyed, (survey,) = self.best, run_apart([self._survey], deadline, waiting)
                 pending = survey if isinstance(survey, list) else []
             if not pending:
                 return
-            tries[self._change(proposal := pending.pop())] += 1
-            end = min(time.perf_counter() + self._patience, deadline)
-            outcome = run_apart(functools.partial(self._trial, proposal), end, waiting)
-            if isinstance(outcome, Best):
-                self.best, pending = outcome, [] if surveyed else pending
-                self.verdicts[Verdict.faster] += 1
-                yield outcome
-            elif outcome is not Stop.late or end < deadline:
-                self.verdicts[_STOPPED[outcome] if isinstance(outcome, Stop) else outcome] += 1
+            batch, pending = pending[:width], pending[width:]
+            self._tries.update(map(self._change, batch))
+            for candidate in attempt(self._compile, batch):
+                for winner in attempt(self._judge, [candidate]):
+                    self.best, pending = winner, [] if surveyed else pending
+                    self.verdicts[Verdict.faster] += 1
+                    yield winner
 
     def _kernel(self, candidate: Candidate) -> Kernel:
         return api.native_kernel(candidate.binary, self._workload.threads)
 
     def _openings(self) -> list[Proposal]:
-        """The automatic schedule for these very sizes and, to go first, any that the user wrote."""
+        """Any schedule that the user wrote, and the automatic one for these very sizes."""
         scalars = [(name, value) for name, value in self._workload.scalars.items() if type(value) is int]
         estimates = tuple(Directive("", 0, "estimate", (name, str(value))) for name, value in scalars)
-        return [Proposal(directives) for directives in (estimates, self._written) if directives]
+        return [Proposal(directives) for directives in (self._written, estimates) if directives]
 
     def _change(self, proposal: Proposal) -> _Change:
         return frozenset(self.best.candidate.directives) ^ frozenset(proposal.directives), proposal.released
 
-    def _survey(self, tries: Counter[_Change]) -> list[Proposal]:
-        """Each change to the best schedule, in a random order that puts those to costly stages near the end."""
-        directives, chance = self.best.candidate.directives, random.Random(tries.total())
+    def _survey(self) -> list[Proposal]:
+        """Each change to the best schedule, in a random order that favours those to costly stages."""
+        directives, chance = self.best.candidate.directives, random.Random(self._tries.total())
         ranks: dict[Proposal, float] = {}
         compilation = Compilation(self._file.with_schedule(directives))
-        seconds = measuring.profile(compilation)
+        shares = measuring.shares(compilation)
         for nest in (nest for nests in compilation.schedule.nests.values() for nest in nests):
             site = Site(compilation, directives, nest)
             inside = [(stage.label, 0) for stage in compilation.schedule.computed_in(nest)]
-            cost = sum(seconds.get(part, 0) for part in (site.part, *inside))
+            cost = sum(shares.get(part, 0) for part in (site.part, *inside))
             for variants in mutations(site):
                 for proposal in variants:
-                    promise = cost / math.sqrt(len(variants)) * _AFTER_A_FAILURE ** tries[self._change(proposal)]
+                    promise = cost / math.sqrt(len(variants)) * _AFTER_A_FAILURE ** self._tries[self._change(proposal)]
                     ranks[proposal] = promise * chance.expovariate(1)
-        return sorted(ranks, key=ranks.__getitem__)
+        return sorted(ranks, key=ranks.__getitem__, reverse=True)
 
-    def _trial(self, proposal: Proposal) -> Best | Verdict:
+    def _compile(self, proposal: Proposal) -> Candidate | Verdict:
         try:
             candidate = self._file.compiled(proposal)
-            if candidate.binary.code == self.best.candidate.binary.code:
-                return Verdict.slower
-            outs, entrants = list(map(_inverted, self._wanted)), (candidate, self.best.candidate, self._automatic)
-            timers = [self._workload.timer(self._kernel(entrant), outs) for entrant in entrants]
-            timers[0]()
         except Error:
+            return Verdict.refused
+        return Verdict.slower if candidate.binary.code == self.best.candidate.binary.code else candidate
+
+    def _judge(self, candidate: Candidate) -> Best | Verdict:
+        outs, entrants = self._workload.new_outputs(), (candidate, self.best.candidate, self._automatic)
+        for out, wanted in zip(outs, self._wanted, strict=True):  # so that any element which is not written shows
+            np.invert(wanted.view(bits := f"u{wanted.itemsize}"), out.view(bits))
+        timers = [self._workload.timer(self._kernel(entrant), outs) for entrant in entrants]
+        try:
+            timers[0]()
+        except Error:  # as when it needs more memory than there is
             return Verdict.refused
         if not all(racing.agrees(*pair, self._is_exact) for pair in zip(outs, self._wanted, strict=True)):
             return Verdict.wrong
         times = racing.challenge(*timers)
         return Best(candidate, *times) if times else Verdict.slower
-
-
-def _inverted(array: Values) -> Values:
-    """An output in which every bit is wrong, so that any element which is not written shows."""
-    return np.invert(array.ravel().view(np.uint8)).view(array.dtype).reshape(array.shape)
