@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from lamina.analysis.schedule.loops import Nest
 from lamina.analysis.stages import Pipeline, Stage
 from lamina.dialects.directives import Directive, Kind
+from lamina.dialects.labels import owners
 
 Mention = tuple[str, int | None, str]
 """A stage, one of its definitions or `None` for any, and the name of a loop in it or of an array that it reads."""
@@ -22,7 +23,7 @@ class Mentions:
                 self.readers[array.label].add(stage.label)
         nests, reshaping = self._nests(stages), [each for each in pipeline.directives if each.name != "vectorize"]
         self.wanted, self.present = set(_named(pipeline.directives)), set(_present(nests))
-        self.own_loops = {(nest.stage.label, None, root.name) for nest in nests for root in nest.roots}
+        self.own_loops = {(nest.stage.label, nest.number, root.name) for nest in nests for root in nest.roots}
         # Whoever factors a definition, or moves one of its generators' loops, counts on all its other loops too.
         moved, factored = set(_named(reshaping)), {each[:2] for each in reshaping if each.name == "rfactor"}
         for nest in nests:
@@ -39,11 +40,11 @@ class Mentions:
         labels, present = {stage.label for stage in stages}, set(_present(self._nests(stages)))
         broken = {label for label, _, _ in (self.wanted & self.present) - present}
         broken.update(*(readers for label, readers in self.readers.items() if label not in labels))
-        if labels & self.mentioned <= self.readers.keys():
-            # The error for a misspelt loop should list the program's loops, and not those of a rewriting of it.
-            broken |= {label for label, _, _ in self.wanted - present} & {
-                label for label, _, _ in self.own_loops - present
-            }
+        # New loops may have the names of old ones, so it takes a mention of something new to accept them.
+        new = [owner for label in (labels & self.mentioned) - self.readers.keys() for owner in owners(label)]
+        accepted = {*new, *(label for label, _, _ in (self.wanted & present) - self.present)}
+        addressed = {(label, number) for label, number, _ in self.wanted if label not in accepted}
+        broken.update(label for label, number, _ in self.own_loops - present if (label, number) in addressed)
         return broken
 
 

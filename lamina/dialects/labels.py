@@ -11,7 +11,8 @@ from itertools import count
 from xdsl.ir import SSAValue
 
 NARROWED = "narrowed"  # `f.narrowed` is an updated stage `f`, converted to its declared type
-OWN_STAGES = ("status", "scalar")  # labels that start with these belong to the compiler
+STATUS = "checks.status"  # the worst fault that a check has found
+OWN_STAGES = (STATUS, "scalar")  # labels that start with these belong to the compiler
 
 
 def numbered(label: str, number: int) -> str:
@@ -30,7 +31,7 @@ def owners(label: str) -> list[str]:
 
 def is_check(label: str) -> bool:
     """Whether the stage is one that `image-check-reads` made, or a part of one."""
-    return bool(re.search(r"^status(_\d+)?(\.|$)|\.(fault|checked|twin)(_\d+)?(\.|$)", label))
+    return bool(re.search(r"^checks\.status(_\d+)?(\.|$)|\.(fault|checked|twin)(_\d+)?(\.|$)", label))
 
 
 def default_axes(rank: int) -> list[str]:

@@ -36,6 +36,7 @@ CASES = [
     ("histogram", "counts.vectorize(level, 8).update(0).reorder(y, x)\nkey.compute_at(counts, x)", "%key"),
     ("histogram", "counts.update(0).split(y, yo, yi, 4).rfactor(yo, u).update(0).parallel(u)", "counts_parts"),
     ("histogram", "counts.update(0).split(x, xo, xi, 4).rfactor(xi, u).update(0).vectorize(u)", "counts_parts"),
+    ("histogram", "counts.update(0).unroll(x, 2)", r"\A(?!.*counts_private)"),
     ("scan", "down.compute_at(out, x)\nout.reorder(y, x).parallel(x, 4)", "lamina.parallel"),
     ("scan", "down.update(0).reorder(x, y).vectorize(x, 8).unroll(y, 2)", ""),
     ("product", "out.unroll(k, 4).vectorize(j, 8)", ""),
@@ -46,7 +47,8 @@ CASES = [
     ("product", "out.split(k, ko, ki, 4).rfactor(ko, u).compute_at(out, i)", "out_parts"),
     ("window", "most.reorder(j, x, k).unroll(j)\nbest.unroll(y, 2)", "most_max"),
     ("window", "most.split(k, ko, ki, 2).reorder(ko, j, ki).unroll(ki)", r"\A(?!.*most_across)"),
-    ("floats", "total.rfactor(y, u).parallel(u).vectorize(x, 8)\ncolumns.reorder(x, y).vectorize(x, 8)", "total_parts"),
+    ("window", "most.vectorize(k)", "lamina.reduction"),
+    ("floats", "total.vectorize(x, 8).rfactor(y, u).parallel(u)\ncolumns.reorder(x, y).vectorize(x, 8)", "total_parts"),
     ("floats", "bins.update(0).rfactor(y).update(0).parallel(y)", "bins_parts"),
     ("lookup", "row.compute_at(out, y)", "%row"),
 ]

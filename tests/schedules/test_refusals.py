@@ -41,6 +41,8 @@ CASES = [
     ("histogram", "counts.compute_inline()", "it has updates"),
     ("histogram", "counts.update(0).fuse(x, y, t).rfactor(t, u)", "`fuse` made it"),
     ("histogram", "counts.update(0).rfactor(z, u)", "are `y` and `x`"),
+    ("histogram", "counts.update(1).rfactor(y, u)", "its last is `update(0)`"),
+    ("chain", "first.in(unused)", "nothing needs it"),
     ("scan", "down.update(0).parallel(y)", "reads an element of `down` that another round writes|choose `x`"),
     ("scan", "down.update(0).split(y, yo, yi, 4).reorder(yo, yi)", "cannot run in this order|`x` can go anywhere"),
     ("scan", "down.update(0).rfactor(y, u)", "do not just accumulate"),

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from lamina.analysis.cost import constant_extent
 from lamina.analysis.expr import postorder
 from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.schedule.dependences import carried_dependence, check_order, free_axes
@@ -24,7 +25,7 @@ def loop_named(nest: Nest, name: str, directive: Directive) -> Loop:
         if made
         else f"`{nest.title}` has no loop `{name}`"
     )
-    names = [loop.name for loop in nest.order if "." not in loop.name]
+    names = [*(loop.name for loop in nest.order if "." not in loop.name), *nest.generators()]
     raise directive.error(cause, f"its loops are {each_of(names)}" if names else "it is a single value")
 
 
@@ -158,10 +159,15 @@ def vectorize(nest: Nest, directive: Directive, name: str, lanes: int | None = N
         )
         why = "`argmin`, `argmax` and strict float sums keep their order"
         raise directive.error(cause, f"choose {quoted(legal)}" if legal else why)
-    elif lanes is None:
+    elif not 0 < (lanes := lanes or _constant_rounds(nest, label) or 0) <= MAX_LANES:
         raise directive.error(f"a generator's loop needs a number of lanes: `vectorize({name}, 8)`")
     else:
         nest.generator_lanes[label] = lanes
+
+
+def _constant_rounds(nest: Nest, label: str) -> int | None:
+    loops = (expr for expr in postorder(nest.definition.exprs) if expr.op == "index" and expr.data.label == label)
+    return constant_extent(next(loop for loop in loops if loop not in nest.definition.loops))
 
 
 def vectorizable_generators(nest: Nest) -> list[str]:

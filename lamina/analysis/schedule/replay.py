@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lamina.analysis.schedule.levels import Schedule
 from lamina.analysis.schedule.loop_directives import LOOP_DIRECTIVES, finish
 from lamina.analysis.schedule.storage_directives import STORAGE_DIRECTIVES, check_levels
-from lamina.analysis.stages import Pipeline
+from lamina.analysis.stages import Pipeline, Stage
 from lamina.dialects.directives import Directive
 
 
@@ -24,10 +24,7 @@ def unchecked_levels(pipeline: Pipeline, directives: Sequence[Directive]) -> Sch
     schedule, stages = Schedule.plain(pipeline), {stage.label: stage for stage in pipeline.stages}
     applied = [(stages[directive.stage], directive) for directive in directives if directive.stage in stages]
     for stage, directive in applied:
-        if directive.definition >= len(stage.definitions):
-            updates = len(stage.definitions) - 1
-            help = f"its last is `update({updates - 1})`" if updates else "it has a definition only"
-            raise directive.error(f"`{stage.label}` has no `update({directive.definition - 1})`", help)
+        check_definition(stage, directive)
         if action := LOOP_DIRECTIVES.get(directive.name):
             action(schedule.nests[stage][directive.definition], directive, *directive.args)
     for nest in (nest for nests in schedule.nests.values() for nest in nests):
@@ -37,3 +34,10 @@ def unchecked_levels(pipeline: Pipeline, directives: Sequence[Directive]) -> Sch
             action(schedule, stage, directive, *directive.args)
             schedule.placements[stage].causes[directive.name] = directive
     return schedule
+
+
+def check_definition(stage: Stage, directive: Directive) -> None:
+    if directive.definition >= len(stage.definitions):
+        updates = len(stage.definitions) - 1
+        help = f"its last is `update({updates - 1})`" if updates else "it has a definition only"
+        raise directive.error(f"`{stage.label}` has no `update({directive.definition - 1})`", help)

@@ -7,6 +7,7 @@ from lamina.analysis.doubts import Doubts, positive_stand_ins
 from lamina.analysis.expr import TRUE, Array, Expr, index, load
 from lamina.analysis.reader import greatest_code
 from lamina.analysis.stages import Check, Pipeline, Stage, Step, new_stage, walk
+from lamina.dialects.labels import STATUS
 from lamina.errors import Error
 from lamina.passes.image.checking.faults import Fault
 
@@ -32,7 +33,7 @@ class Assertions:
     def require(self, fault: Fault) -> None:
         """Fails the call, at the current place, if the fault is not zero."""
         if fault.errors:
-            status = new_stage("status", (), fault.code)
+            status = new_stage(STATUS, (), fault.code)
             self.insert(status)
             for error in sorted(fault.errors):
                 self.insert(Check(apply("ne", load(status, ()), error + 1), error))

@@ -9,6 +9,7 @@ from lamina.analysis.ranges import FULL
 from lamina.analysis.reductions import COMBINERS, neutral
 from lamina.analysis.schedule.loop_directives import LOOP_DIRECTIVES
 from lamina.analysis.schedule.loops import Nest
+from lamina.analysis.schedule.replay import check_definition
 from lamina.analysis.stages import Definition, Pipeline, Stage, accumulation, new_axes, new_stage, reclamped
 from lamina.dialects.directives import Directive, Kind, made_label
 from lamina.passes.image.outlining import Site, every_site
@@ -23,7 +24,7 @@ _STRICT = "strict float arithmetic keeps the order of its terms"
 class RfactorPass(DirectivePass):
     """`f.rfactor(r, u)` makes the stage `f.parts`, with a new first axis `u` for `r`, and leaves `f` to combine those.
 
-    The new stage runs the other loops, and takes over the directives that came before.
+    The new stage runs the other loops, and takes over the earlier directives for them.
     """
 
     name = "image-rfactor"
@@ -32,9 +33,13 @@ class RfactorPass(DirectivePass):
     def rewrite(self, pipeline: Pipeline) -> None:
         written, pipeline.directives = pipeline.directives, []
         for position, directive in enumerate(written):
-            subjects = (site for site in every_site(pipeline) if (site.label, site.number) == directive[:2])
-            if directive.name == "rfactor" and (site := next(subjects, None)):
-                _Factoring(pipeline, site, directive, made_label(directive, written[:position])).run()
+            sites = every_site(pipeline) if directive.name == "rfactor" else ()
+            subjects = [site for site in sites if site.label == directive.stage]
+            if subjects and isinstance(stage := subjects[0].step, Stage):
+                check_definition(stage, directive)
+                _Factoring(
+                    pipeline, subjects[directive.definition], directive, made_label(directive, written[:position])
+                ).run()
             else:
                 pipeline.directives.append(directive)
 
@@ -64,18 +69,17 @@ class _Factoring:
         nest = Nest.plain(self.stage, self.site.number)
         own, generators = {root.name: min(root.axes) for root in nest.roots}, nest.generators()
         if self.root in generators:
-            parts, kept = self.factor_generator(generators[self.root]), self.earlier
+            parts, moved = self.factor_generator(generators[self.root]), _naming(set(generators), self.earlier)
         elif self.root in own and self.site.number:
-            parts, kept = self.factor_update(own[self.root], list(own)), []
+            parts, moved = self.factor_update(own[self.root], list(own)), self.earlier
         else:
             legal = [*(own if self.site.number else ()), *generators]
             help = f"the loops that can be are {each_of(legal)}" if legal else "address an update, as in `update(0)`"
             raise self.refusal("it is no loop of an update or a generator", help)
         self.site.insert(parts)
-        directives = [each for each in self.pipeline.directives if each not in self.earlier]
-        directives += [each for each in kept if each not in self.splits]
+        directives = [each for each in self.pipeline.directives if each not in moved]
         directives.append(Directive(self.label, 0, "compute_root", (), self.directive.place))
-        for each in (each for each in self.earlier if each not in self.splits):
+        for each in (each for each in moved if each not in self.splits):
             args = tuple(self.axis_name if arg == self.name else arg for arg in each.args)
             directives.append(each._replace(stage=self.label, definition=len(parts.definitions) - 1, args=args))
         self.pipeline.directives = directives
@@ -145,6 +149,16 @@ class _Factoring:
         parts = new_stage(self.label, axes, reclamped(replace([rest], dict(zip(indices, axes, strict=True)))[0]))
         self.site.transform(lambda exprs: replace(exprs, {reduce: reduction(kind, load(parts, indices), [loop])}))
         return parts
+
+
+def _naming(loops: set[str], directives: Sequence[Directive]) -> list[Directive]:
+    """Those that name one of the loops, or a piece of one."""
+    found: list[Directive] = []
+    for directive in directives:
+        if not loops.isdisjoint(directive.names(Kind.loop)):
+            loops = loops.union(directive.names(Kind.new))
+            found.append(directive)
+    return found
 
 
 def _identity(kind: str, term: Expr) -> Expr:

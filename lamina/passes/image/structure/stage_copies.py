@@ -35,6 +35,8 @@ def _stage_copy(pipeline: Pipeline, directive: Directive, label: str) -> Stage:
         raise directive.error(f"no stage reads `{directive.stage}`, as the program is written", "remove `in`")
     if wrong := [name for name in directive.args if name not in names]:
         cause = f"`{wrong[0]}` does not read `{directive.stage}` directly, or another `in` gave it a copy"
+        if wrong[0] not in arrays:
+            cause = f"`{wrong[0]}` cannot be given a copy: nothing needs it, or only a later rewrite makes it"
         raise directive.error(cause, f"`{directive.stage}` is read by {each_of(names)}")
     readers = [stage for stage in readers if stage.label in directive.args or not directive.args]
     _insert(pipeline, copy := copy_of(source, label), source, readers)
