@@ -194,15 +194,17 @@ class _Scheduler:
             self.attempt(directive("compute_at", level.nest.stage.label, level.loop.name))
             for level in self.rng.sample(levels, min(len(levels), 4))
         ):
+            level = replay(self.pipeline, self.plain).placements[stage].compute
+            sliding = axes[min(*level.loop.axes, len(axes) - 1)]
             outer = [directive("store_at", level.nest.stage.label, level.loop.name) for level in levels]
             stores = self.rng.sample([directive("store_root"), *outer], min(len(outer), 3))
             if self.chance(0.7) and any(map(self.attempt, stores)) and self.chance(0.3):
-                self.attempt(directive("fold_storage", self.pick([axes[0], *axes]), self.pick([5, 6, 8, 16, 40])))
+                self.attempt(directive("fold_storage", sliding, self.pick([5, 6, 8, 16, 40])))
             if self.chance(0.15):
-                self.attempt(directive("store_in", self.pick(["stack", "heap", "heap", "register"])))
+                self.attempt(directive("store_in", self.pick(["stack", *["heap"] * 4, "register"])))
         if self.chance(0.2):
             self.attempt(directive("reorder_storage", *self.rng.sample(axes, len(axes))))
-        if self.chance(0.08):
+        if self.chance(0.04):
             self.attempt(directive("bound", *self.pick([(axes[-1], 0, 6), (axes[0], 0, "H"), (axes[-1], 0, "W")])))
 
 

@@ -62,7 +62,7 @@ def _tabulated(roots: Sequence[Expr], site: Site, long: Sequence[Expr]) -> list[
         return site.can_share(expr) and not (expr.type is I64 and _hides_bounds(expr, site))
 
     found = filter(is_tabulated, postorder(roots, lambda e: () if is_tabulated(e) else operands(e)))
-    return replace(roots, {expr: site.outline(expr, "table") for expr in found})
+    return replace(roots, {expr: site.outline(expr, "along") for expr in found})
 
 
 def _is_costly(expr: Expr) -> bool:
