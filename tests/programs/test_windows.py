@@ -63,3 +63,24 @@ def test_a_stage_read_through_a_table_of_indices_keeps_its_bounds():
       out[y, x] = root[y, x * W // max(3 * W, width)] + root[y, x * W // max(3 * W, width) + 1]
     }"""
     assert_matches_reference(text, "u1", (0,), (255,))
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        "",
+        "total.compute_root().split(y, yo, yi, 4).parallel(yo).vectorize(x, 8)",
+        "out.split(y, yo, yi, 3)\n total.store_root().compute_at(out, yo)\n cubes.store_root().compute_at(out, yo)",
+        "total.store_root().compute_at(out, y)\n cubes.compute_at(out, y)",
+        "total.store_root().compute_at(out, y).fold_storage(y, 2)\n"
+        "cubes.store_root().compute_at(out, y).fold_storage(y, 9)",
+    ],
+)
+def test_running_sum_finds_the_row_before_it(schedule):
+    text = f"""pipeline p(img: u8[H, W] border mirror) -> (out: i64[H, W]) {{
+      cubes[y, x] = img[y, x] ** 3 // 7 + y
+      total[y, x] = sum(cubes[y - i, x] for i in range(-3, 6))
+      out[y, x] = total[y, x - 1] - total[y + 1, x]
+    }}
+    schedule p for cpu {{ {schedule} }}"""
+    assert_matches_reference(text, "u1", ())

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from lamina.analysis.algebra import clamp, replace, rewrite
+from lamina.analysis.algebra import clamp, rebuilt, replace, rewrite
 from lamina.analysis.bounds import is_modest
 from lamina.analysis.expr import Expr, load
+from lamina.analysis.running import running_stage
 from lamina.analysis.stages import (
     Check,
     Definition,
@@ -43,6 +44,11 @@ class Site:
     def loops(self) -> tuple[Expr, ...]:
         return self.definition.loops if self.definition else ()
 
+    @property
+    def is_running(self) -> bool:
+        """Whether it is a running sum, which the lowering must find as it stands."""
+        return isinstance(self.step, Stage) and bool(running_stage(self.step, self.step.definitions[self.number]))
+
     def transform(self, function: Callable[[Sequence[Expr]], Sequence[Expr]]) -> None:
         step = self.step
         if isinstance(step, Stage):
@@ -55,6 +61,12 @@ class Site:
 
     def rewrite(self, rule: Callable[[Expr], Expr]) -> None:
         self.transform(lambda exprs: rewrite(exprs, rule))
+
+    def rewrite_terms(self, rule: Callable[[Expr], Expr]) -> None:
+        """Like `rewrite`, but a running sum stays one."""
+        if not self.is_running:
+            return self.rewrite(rule)
+        return self.transform(lambda exprs: [*exprs[:-1], rebuilt(exprs[-1], rewrite(exprs[-1].args, rule))])
 
     def can_outline(self, expr: Expr) -> bool:
         """Whether it can be shared, in a stage whose extents are those of its indices."""

@@ -25,7 +25,11 @@ class TabulateAxesPass(PipelinePass):
     def rewrite(self, pipeline: Pipeline) -> None:
         typical = typical_definitions(pipeline)
         for site in sites(pipeline):
-            if site.definition and (long := [site.loops[i] for i in long_loops(typical[site.definition])]):
+            if (
+                site.definition
+                and not site.is_running
+                and (long := [site.loops[i] for i in long_loops(typical[site.definition])])
+            ):
                 site.transform(lambda exprs, site=site, long=long: _tabulated(exprs, site, long))
 
 

@@ -28,7 +28,7 @@ class UnrollReductionsPass(PipelinePass):
     def rewrite(self, pipeline: Pipeline) -> None:
         for site in every_site(pipeline):
             is_held = site.label in pipeline.held
-            site.rewrite(lambda expr, is_held=is_held: expr if is_held and expr.data != "median" else _unrolled(expr))
+            site.rewrite_terms(lambda e, is_held=is_held: e if is_held and e.data != "median" else _unrolled(e))
 
 
 def _unrolled(expr: Expr) -> Expr:

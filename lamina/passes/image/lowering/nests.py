@@ -9,6 +9,7 @@ from lamina.analysis.algebra import replace as substitute
 from lamina.analysis.bounds import Box, Fixed, Footprints, Interval, boxed_definitions
 from lamina.analysis.cost import Typical, constant_extent
 from lamina.analysis.expr import TRUE, ZERO, Expr, index
+from lamina.analysis.running import running_stage
 from lamina.analysis.schedule.levels import Level, Schedule
 from lamina.analysis.schedule.loops import Kind, Loop, Sizing, Split
 from lamina.analysis.stages import Definition, Stage
@@ -42,6 +43,7 @@ class _Scope:
     home: _Home
     boxes: Mapping[Stage, Box]  # what is still to be computed, inside the open loops, of each stage
     kept: frozenset[Stage] = frozenset()  # those that have storage already, since a loop further out slides them
+    runs_from: Mapping[Stage, Expr] = field(default_factory=dict[Stage, Expr])  # as in their windows
 
 
 @dataclass
@@ -99,6 +101,23 @@ class Nests:
         if not loops:
             self._write_row(position, inner, scope)
             return
+        for piece in self._running_pieces(position, loops[0], scope):
+            self._write_loop(replace(position, piece=piece), loops, inner, scope)
+
+    def _running_pieces(self, position: Position, loop: Loop, scope: _Scope) -> list[Definition]:
+        """If the loop takes a running sum down its rows: the first row, summed in full, and the others."""
+        nest, piece = position.nest, position.piece
+        is_plain = loop.axes == {0} and nest.kind(loop) is Kind.serial and position.is_direct(loop)
+        if not is_plain or self.schedule.is_occupied(Level(nest, loop)) or self.schedule.placements[nest.stage].folds:
+            return [piece]
+        if not (running := running_stage(nest.stage, piece)):
+            return [piece]
+        lo, hi = piece.loops[0].args
+        first = select(running.has_terms, scope.runs_from.get(nest.stage, lo), hi)
+        others = running.following(nest.stage, piece).over(0, maximum(lo, first + 1), hi)
+        return [piece.over(0, lo, minimum(first, hi)), others]
+
+    def _write_loop(self, position: Position, loops: Sequence[Loop], inner: Innermost, scope: _Scope) -> None:
         code, nest, loop = self.code, position.nest, loops[0]
         position, level = self._before(position, loop, scope), Level(nest, loop)
         if position.has_one_round(loop):
@@ -156,7 +175,9 @@ class Nests:
         for stage, window in reversed(sliding.windows.items()) if sliding else ():
             if stage not in scope.kept:
                 self._allocate(stage, scope.boxes[stage], scope.home, window)
-        return replace(scope, kept=scope.kept.union(sliding.windows if sliding else ())), sliding
+        windows = sliding.windows if sliding else {}
+        starts = {s: w.runs_from for s, w in windows.items() if w.runs_from and scope.kept.isdisjoint([s, *s.reads])}
+        return replace(scope, kept=scope.kept.union(windows), runs_from={**scope.runs_from, **starts}), sliding
 
     def _narrowed(self, level: Level, piece: Definition, scope: _Scope, windows: Mapping[Stage, Window]) -> _Scope:
         """With the boxes that a piece of the host needs. None grows: its producers were computed for it as it was."""

@@ -8,6 +8,7 @@ from lamina.analysis.algebra import apply, maximum, minimum, replace, select
 from lamina.analysis.bounds import Box, Fixed, Interval, boxed_definitions, interval, rises_with, union
 from lamina.analysis.expr import ZERO, Array, Expr
 from lamina.analysis.proofs import at_most
+from lamina.analysis.running import running_stage
 from lamina.analysis.schedule.levels import Level, Schedule
 from lamina.analysis.stages import Definition, Stage, is_rectangular, pure_axes, row_counter
 from lamina.passes.image.lowering.positions import Position
@@ -20,6 +21,7 @@ class Window:
     axis: int
     fresh: Interval  # what a round computes along the axis
     held: Sequence[Interval]  # each of these must fit in the storage at once
+    runs_from: Expr | None = None  # each later row of a running sum finds the one before it, and that one's terms
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,10 @@ def slide(
     for stage, (along, need) in needs.items():
         (top, bottom), fresh = boxes[stage][along], _fresh(need, y)
         now = Interval(maximum(top, select(apply("eq", y, first), top, fresh.lo)), minimum(need.hi, bottom))
-        windows[stage] = Window(along, now, [need, fresh, Interval(top, _at(need.hi, y, first))])
+        held = [need, fresh, Interval(top, _at(need.hi, y, first))]
+        is_running = stage in demands.running and stage.reads & demands.stages <= needs.keys()
+        before = [Interval(fresh.lo - 1, fresh.hi)] if is_running else []
+        windows[stage] = Window(along, now, held + before, top if is_running else None)
     return Slide(y, Interval(first, stop), position.piece.over(axis, *rows.intersection(Interval(lo, hi))), windows)
 
 
@@ -76,7 +81,7 @@ class _Demands:
 
     def __init__(self, schedule: Schedule, level: Level, counter: Expr, fixed: Fixed) -> None:
         self.schedule, self.level, self.counter, self.fixed = schedule, level, counter, fixed | {counter}
-        self.stages = set(schedule.inside[level])
+        self.stages, self.running = set(schedule.inside[level]), set[Stage]()
         self.reads: dict[Array, list[tuple[Expr, Mapping[Expr, Interval]]]] = defaultdict(list)
         # Whether the loops further in are sure to reach all that a round is taken to have computed.
         order, definition = level.nest.order, level.nest.definition
@@ -100,8 +105,18 @@ class _Demands:
                 ((axis, need),) = moving.items()
                 found[stage], moving = (axis, need), {axis: _fresh(need, self.counter)}
             for definition in boxed_definitions(stage, boxes[stage]):
-                self.add(definition, {definition.indices[axis]: need for axis, need in moving.items()})
+                given = {definition.indices[axis]: need for axis, need in moving.items()}
+                self.add(definition, given)
+                if stage in found and (running := running_stage(stage, definition)) and self._can_run(stage, moving):
+                    self.running.add(stage)
+                    self.add(Definition(definition.loops, definition.indices, running.change), given)
         return found
+
+    def _can_run(self, stage: Stage, fresh: Mapping[int, Interval]) -> bool:
+        """Whether it slides down its rows and skips none, and it and its producers have room for one more."""
+        placements = (self.schedule.placements[each] for each in self.stages if each is stage or each in stage.reads)
+        is_steady = 0 in fresh and at_most(fresh[0].lo, _at(fresh[0].hi, self.counter, self.counter - 1), 1)
+        return is_steady and all(each.compute == self.level and not each.folds for each in placements)
 
     def _moving(self, stage: Stage) -> dict[int, Interval]:
         reads, found = self.reads[stage], dict[int, Interval]()

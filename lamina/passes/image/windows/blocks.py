@@ -5,6 +5,7 @@ import math
 from lamina.analysis.algebra import apply, ceildiv, clamp, floordiv, minimum, most_points, reduction, replace
 from lamina.analysis.bounds import Interval, is_modest
 from lamina.analysis.expr import ZERO, Expr, index
+from lamina.analysis.running import running_window
 from lamina.analysis.stages import Pipeline, reclamped
 from lamina.passes.image.outlining import Site, sites
 from lamina.passes.image.windows.positions import sliding
@@ -17,14 +18,22 @@ class BlockWindowsPass(PipelinePass):
     """sum(t(x + j) for n values of j) -> sum(block[x + k * b] for b), where block[x] = sum(t(x + j) for j in range(k)).
 
     With `k` the root of `n`, which may be a parameter, a point costs about `2 * k` terms. The same for `min` and
-    `max`. Nothing is ever subtracted, so an infinity or NaN stays inside its windows.
+    `max`. Nothing is subtracted, so an infinity or NaN stays inside its windows. An integer sum down the rows becomes a
+    running sum instead.
     """
 
     name = "image-block-windows"
 
     def rewrite(self, pipeline: Pipeline) -> None:
         for site in sites(pipeline):
-            site.rewrite(lambda expr, site=site: _blocked(expr, site) or expr)
+            site.rewrite_terms(lambda expr, site=site: _running(expr, site) or _blocked(expr, site) or expr)
+
+
+def _running(expr: Expr, site: Site) -> Expr | None:
+    """The lowering keeps a running sum, if it has a stage of its own."""
+    indices = site.indices_of(expr) if expr.op == "reduce" and site.can_share(expr) else []
+    is_down_rows = len(indices) > 1 and indices[0] in site.loops and running_window(expr, indices[0])
+    return site.outline(expr, "running") if is_down_rows else None
 
 
 def _blocked(expr: Expr, site: Site) -> Expr | None:
