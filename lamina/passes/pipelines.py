@@ -42,6 +42,7 @@ from lamina.passes.image.unroll_reductions import UnrollReductionsPass
 from lamina.passes.image.windows.bases import ClampBasesPass
 from lamina.passes.image.windows.blocks import BlockWindowsPass
 from lamina.passes.image.windows.separate import SeparateWindowsPass
+from lamina.passes.image.windows.sort_columns import SortColumnsPass
 from lamina.passes.image.writer import PipelinePass
 from lamina.passes.llvm.convert_to_llvm import ConvertToLlvmPass
 from lamina.passes.llvm.outline_parallel import OutlineParallelPass
@@ -70,6 +71,7 @@ _REWRITES = [
     SeparateWindowsPass,
     ClampBasesPass,
     BlockWindowsPass,
+    SortColumnsPass,
     UnrollReductionsPass,
     MergeDuplicatesPass,
     InlinePass,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lamina.analysis.algebra import maximum, minimum
 from lamina.analysis.expr import Expr
 
-_MAX_SIDE = 7  # the cases of a longer side are too many to follow
+MAX_SIDE = 7  # the cases of a longer side are too many to follow
 
 
 class _Wire(NamedTuple):
@@ -33,7 +33,7 @@ def median_of_lines(lines: Sequence[Sequence[Expr]]) -> Expr:
     """
     count, length = len(lines), len(lines[0])
     middle = count * length // 2
-    if max(count, length) > _MAX_SIDE:
+    if max(count, length) > MAX_SIDE:
         return in_order([value for line in lines for value in line])[middle]
     cases = list(itertools.combinations_with_replacement(range(length + 1), count))  # the ones in each line
     wires = {
