@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lamina.analysis.bounds import Interval
 from lamina.analysis.expr import Array
-from lamina.analysis.schedule.loops import Kind, Loop, Nest, Split
+from lamina.analysis.schedule.loops import Kind, Loop, Nest
 from lamina.analysis.stages import Grid, Pipeline, Stage
 from lamina.dialects.directives import Directive
 
@@ -88,8 +88,8 @@ class Schedule:
 
     def is_occupied(self, level: Level) -> bool:
         """Whether the loop's body holds more than the next loop. A loop over vectors prefetches in passing."""
-        split = level.nest.sources.get(level.loop)
-        is_over_vectors = isinstance(split, Split) and level.nest.kind(split.inner) is Kind.vectorized
+        inside = {level.nest.kind(loop) for loop in level.nest.order[level.nest.order.index(level.loop) + 1 :]}
+        is_over_vectors = inside - {Kind.unrolled} == {Kind.vectorized}
         return bool(self.computed_at(level) or (self.prefetches[level] and not is_over_vectors))
 
     def read_by(self, stage: Stage) -> set[Array]:

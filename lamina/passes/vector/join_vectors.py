@@ -29,7 +29,7 @@ class JoinVectorsPass(ModulePass):
         bits = min(8 * facts.target(op).vector_bytes, _MAX_BITS)
         joined = False
         for block in dict.fromkeys(store.parent for store in op.walk() if _is_short_store(store, bits)):
-            while block and (pairs := _neighbours(block, bits)) and any([_join(*pair) for pair in pairs]):
+            while block and (pairs := _neighbours(block, bits)) and sum(_join(*pair) for pair in pairs):
                 joined = True
         if joined:
             ops.erase_unused(op)

@@ -18,10 +18,12 @@ def choose_bands(plan: Plan) -> None:
         if not all(moves_in_step(each, plan.choices[each]) for each in definitions):
             continue
         costs = [_costs(each, plan.choices[each]) for each in definitions]
-        if costs[0][1] <= _MAX_COST and sum(map(min, costs)) < _GROUP_GAIN * sum(alone for alone, _ in costs):
+        if sum(map(min, costs)) < _GROUP_GAIN * sum(alone for alone, _ in costs):
             for definition, (alone, together) in zip(definitions, costs, strict=True):
-                if definition is definitions[0] or together < _STAGE_GAIN * alone:
+                if together < _STAGE_GAIN * alone or (definition is definitions[0] and together <= _MAX_COST):
                     plan.choices[definition].jam = BAND_ROWS
+                elif definition is definitions[0]:
+                    plan.choices[definition].band = BAND_ROWS
 
 
 def moves_in_step(definition: Definition, choice: Choice) -> bool:

@@ -25,7 +25,12 @@ class Choice:
     rows: int | None = None  # the loop in which other stages are computed
     has_records: bool = False  # the lanes are along the one loop in `unroll` instead, which just fills them
     period: int = 1  # with records: this many rounds of the last in `order` are unrolled
+    band: int | None = None  # in place of `jam`: this many rows run one after another, in each round of `rows`
     prefetches: list[tuple[Grid, int]] = field(default_factory=list[tuple[Grid, int]])  # so many rounds of rows ahead
+
+    @property
+    def rows_per_round(self) -> int:
+        return self.jam or self.band or 1
 
 
 @dataclass

@@ -35,6 +35,7 @@ from lamina.target import Target
 _MAX_UNROLLED = 12
 _MAX_PLANES = 128  # a loop this short, such as one over disparities, goes inside a longer one over rows
 _RECORD_FIELDS = (2, 4, 8, 16)
+_SCATTERED_RECORDS = 4  # in each round of a loop
 _JOINED_BYTES = 32  # of the neighbouring records that `join-vectors` makes one vector
 _ACCUMULATORS = 2  # registers for each reduction, so that a step need not wait for the last
 _MIN_VECTOR_ROUNDS = 8
@@ -75,7 +76,8 @@ def _along_records(plan: Plan, stage: Stage, definition: Definition, planes: lis
         keys = [i for i in definition.indices if i.arrays]
         is_free = {last, order[-1]} <= set(independent_loops(stage, definition)) and is_rectangular(definition, last)
         is_whole = constant_extent(field) == extent.data and not any(field in key.free for key in keys)
-        return Choice(order, [last], 1, has_records=True) if keys and is_free and is_whole else None
+        is_scatter = keys and is_free and is_whole
+        return Choice(order, [last], 1, has_records=True, period=_SCATTERED_RECORDS) if is_scatter else None
     lanes = _lanes([definition.value], [field], plan.target)
     fills = extent.data > SHORT_LOOP and 2 * extent.data >= lanes and not planes and _has_flat_rows(typical)
     if not fills and not gathers_records(definition.value, field):

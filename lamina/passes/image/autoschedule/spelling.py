@@ -81,6 +81,10 @@ class _Loops:
             unrolled.insert(0, self._new(f"{order[-2]}_jam"))
             current.insert(current.index(order[-2]) + 1, unrolled[0])
             calls.append(("split", order[-2], order[-2], unrolled[0], choice.jam))
+        if choice.band:
+            order.insert(-1, self._new(f"{order[-2]}_band"))
+            current.insert(current.index(order[-3]) + 1, order[-2])
+            calls.append(("split", order[-3], order[-3], order[-2], choice.band))
         scanned = [] if choice.scan is None else [names[choice.scan]]
         wanted = [*pieces, *order, *scanned, *([channel] if channel else []), *unrolled]
         if wanted != current:

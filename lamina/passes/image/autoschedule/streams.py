@@ -5,8 +5,9 @@ idles while the others run. The busiest stages therefore ask for the next rows i
 """
 
 import itertools
+from collections.abc import Sequence
 
-from lamina.analysis.cost import arithmetic
+from lamina.analysis.cost import arithmetic, rounds
 from lamina.analysis.expr import Expr, terms_of
 from lamina.analysis.stages import Definition, Grid, Input, Stage
 from lamina.passes.image.autoschedule.bands import moves_in_step
@@ -17,19 +18,31 @@ _LEAST_COST = 10  # in instructions: a shorter loop has no time to spare
 
 def choose_prefetches(plan: Plan) -> None:
     for host, members in plan.groups().items():
-        stages = [*members, host]
-        if not all(moves_in_step(stage.definitions[0], plan.choices[stage.definitions[0]]) for stage in stages):
+        if not (stages := _in_step(host, members, plan)):
             continue
         costs = {stage: arithmetic([stage.definitions[0].value], frozenset(stage.axes)) for stage in stages}
         busy = [stage for stage in sorted(stages, key=lambda stage: -costs[stage]) if costs[stage] >= _LEAST_COST]
         streams: dict[Grid, Stage] = {host: host} if host.exported else {}
         streams |= {array: stage for stage in reversed(stages) for array in _streamed_by(stage.definitions[0], plan)}
-        band = plan.choices[host.definitions[0]].jam or 1
+        band = plan.choices[host.definitions[0]].rows_per_round
         for (array, user), carrier in zip(streams.items(), itertools.cycle(busy), strict=False):
             if carrier is not array:
                 choice = plan.choices[carrier.definitions[0]]
                 lead = max(_last_row(user, plan) - _last_row(carrier, plan), 0) + (array is not user)
-                choice.prefetches.append((array, -(-(lead + band) // (choice.jam or 1))))
+                choice.prefetches.append((array, -(-(lead + band) // choice.rows_per_round)))
+
+
+def _in_step(host: Stage, members: Sequence[Stage], plan: Plan) -> list[Stage]:
+    """The whole group; or, where it slices a grid or a pyramid, those of its stages that have the host's own points."""
+    choices = {stage: plan.choices[stage.definitions[0]] for stage in (*members, host)}
+    if all(moves_in_step(stage.definitions[0], choice) for stage, choice in choices.items()):
+        return list(choices)
+
+    def points(stage: Stage) -> list[int]:
+        return [rounds(plan.typical[stage.definitions[0]].loops[loop]) for loop in choices[stage].order]
+
+    alike = [stage for stage in choices if len(points(stage)) == 2 and points(stage) == points(host)]
+    return alike if any(choices[stage].has_records for stage in alike) else []
 
 
 def _last_row(stage: Stage, plan: Plan) -> int:
