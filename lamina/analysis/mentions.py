@@ -9,7 +9,7 @@ from lamina.dialects.directives import Directive, Kind
 from lamina.dialects.labels import owners
 
 Mention = tuple[str, int | None, str]
-"""A stage, one of its definitions or `None` for any, and the name of a loop in it or of an array that it reads."""
+"""A stage, one of its definitions or `None` for any, and the name of a loop there."""
 
 
 class Mentions:
@@ -58,8 +58,7 @@ def _named(directives: Sequence[Directive]) -> Iterator[Mention]:
     made: dict[tuple[str, int | None], set[str]] = defaultdict(set)
     for directive in sorted(directives, key=lambda each: each.host is not None):
         label, number = (directive.host, None) if directive.host else (directive.stage, directive.definition)
-        arrays = directive.names(Kind.stage) if directive.name == "prefetch" else []
-        names = (*directive.names(Kind.loop), *arrays)
+        names = directive.names(Kind.loop)
         yield from ((label, number, name) for name in names if name not in made[label, number])
         for number in (directive.definition, None):
             made[directive.stage, number].update(directive.names(Kind.new))
@@ -67,6 +66,5 @@ def _named(directives: Sequence[Directive]) -> Iterator[Mention]:
 
 def _present(nests: Sequence[Nest]) -> Iterator[Mention]:
     for nest in nests:
-        arrays = (array.label for expr in nest.definition.exprs for array in expr.arrays)
-        for name in (*(root.name for root in nest.roots), *nest.generators(), *arrays):
+        for name in (*(root.name for root in nest.roots), *nest.generators()):
             yield from ((nest.stage.label, number, name) for number in (nest.number, None))

@@ -201,9 +201,9 @@ class Reader:
         initial = [self._export(array, steps, overwritten=True) for array in op.initial]
         for stage, *arrays in zip(initial, block.args[1:], op.final, strict=True):
             for array, when in zip(arrays, ("current", "final"), strict=True):
-                self.arrays[array] = Grid(
-                    self._unique(f"{stage.label}.{when}"), stage.element, FULL[stage.element], stage.extents
-                )
+                names = (use.operation.label.data for use in array.uses if isinstance(use.operation, image.ShapedOp))
+                label = self._unique(f"{labels.original(min(names, default=stage.label))}.{when}")
+                self.arrays[array] = Grid(label, stage.element, FULL[stage.element], stage.extents)
         body: list[Step] = []
         self._read_steps(block, body)
         end = block.last_op

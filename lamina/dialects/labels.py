@@ -29,6 +29,11 @@ def owners(label: str) -> list[str]:
     return [label, *(label[: dot.start()] for dot in reversed(list(re.finditer(r"\.", label))))]
 
 
+def original(label: str) -> str:
+    """The array that this one is only another version of, or else itself."""
+    return re.sub(rf"(\.({NARROWED}|copy|current|final)(_\d+)?)+$", "", label)
+
+
 def is_check(label: str) -> bool:
     """Whether the stage is one that `image-check-reads` made, or a part of one."""
     return bool(re.search(r"^checks\.status(_\d+)?(\.|$)|\.(fault|checked|twin)(_\d+)?(\.|$)", label))

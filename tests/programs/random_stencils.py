@@ -53,7 +53,9 @@ class _Graph:
         if len(loops) == 2 and rng.random() < 0.2:
             clauses[1] = "for k in range(j % 3 + 1)"
         kind = rng.choice(["sum", "sum", "sum", "min", "max", *["argmax"] * (len(loops) == 1)])
-        return f"{kind}({self.read(last, **places)} * ({loops[0]} + 3) {' '.join(clauses)}) + {self.read()}"
+        term = self.read(last, **places)
+        term = self.rng.choice([term, term, f"f32({term} % 100)"])  # small whole floats add exactly, in any order
+        return f"i64({kind}({term} * ({loops[0]} + 3) {' '.join(clauses)})) + {self.read()}"
 
     def update(self, name):
         here, term = self.at(name), self.read()

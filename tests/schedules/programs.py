@@ -5,6 +5,9 @@ import numpy as np
 from lamina import compiler
 from lamina.runtime.artifact import Request
 
+CALLEE = """pipeline shifted(a: u8[H, W] border wrap) -> (b: u8[H, W]) { b[y, x] = a[y - 1, x] // 2 + a[y, x + 1] // 2 }
+schedule shifted for cpu { a.in().compute_at(b, y) }
+"""
 PROGRAMS = {
     "blur": """(img: u8[H, W] border clamp) -> (out: u8[H, W]) {
       bx[y, x] = img[y, x - 1] + img[y, x] + img[y, x + 1]
@@ -45,6 +48,11 @@ PROGRAMS = {
       bins[b] = 0.0
       bins[img[y, x] % 4] += img[y, x] / 4 for y in range(H) for x in range(W)
     }""",
+    "rounds": """(img: u8[H, W]) -> (out: u8[H, W]) {
+      state = img
+      repeat 3 { state = shifted(state) }
+      out[y, x] = state[y, x] // 2
+    }""",
     "lookup": """(img: u8[H, W]) -> (out: i64[H, W]) {
       row[y, x] = (img[y, x] + img[0, x]) % 5
       far[i] = i % 7
@@ -54,7 +62,7 @@ PROGRAMS = {
 
 
 def source(program, lines):
-    return f"pipeline {program}{PROGRAMS[program]}\nschedule {program} for cpu {{\n{lines}\n}}\n"
+    return f"{CALLEE}pipeline {program}{PROGRAMS[program]}\nschedule {program} for cpu {{\n{lines}\n}}\n"
 
 
 def emitted(text, form, path="<string>", strict_fp=False):

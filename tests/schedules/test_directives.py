@@ -50,6 +50,7 @@ CASES = [
     ("window", "most.vectorize(k)", "lamina.reduction"),
     ("floats", "total.vectorize(x, 8).rfactor(y, u).parallel(u)\ncolumns.reorder(x, y).vectorize(x, 8)", "total_parts"),
     ("floats", "bins.update(0).rfactor(y).update(0).parallel(y)", "bins_parts"),
+    ("rounds", "state.b.parallel(y)", "state_staged"),
     ("lookup", "row.compute_at(out, y)", "%row"),
 ]
 

@@ -27,7 +27,7 @@ CASES = [
     ("blur", "bx.reorder_storage(x, c)", "has no axis `c`"),
     ("blur", "bx.bound(y, 0, H)", "may not cover"),
     ("blur", "out.split(x, xo, xi, 8).vectorize(xi)\nbx.compute_at(out, xi)", "lanes|compute_at(out, xo)"),
-    ("blur", "bx.compute_root()\nout.prefetch(img, y)", "does not read `img`|it reads `bx`"),
+    ("blur", "bx.compute_inline()\nout.prefetch(bx, y)", "is not an input or another stored stage"),
     ("blur", "img.in(out)", "does not read `img` directly|is read by `bx`"),
     ("blur", "out.in()", "no stage reads `out`"),
     ("blur", "img.vectorize(x, 8)", "`img.in()`"),

@@ -144,6 +144,7 @@ def test_statements(refusal, statements, underlined, words):
         ("pipeline p(a: u8[N]) -> (b: u8[M]) { }", "M", "not defined"),
         ("pipeline p(a: T[T]) -> (b: u8) { }\npipeline q() -> (b: u8) { b = p(TAPS) }", "T", "both a type variable"),
         ("pipeline p(a: T[N]) -> (b: T) { b = a[0] }", "T", "only a call decides"),
+        ("const C = K.real", "K.real", "only a schedule has dotted names"),
         ("schedule cpy for cpu { }", "cpy", "did you mean `copy`"),
         ("schedule K for cpu { }", "K", "only a pipeline"),
         ("schedule copy for tpu { }", "tpu", "not a kind of device"),

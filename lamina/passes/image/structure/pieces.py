@@ -7,6 +7,8 @@ from lamina.analysis.bounds import is_modest
 from lamina.analysis.expr import TRUE, ZERO, Expr, const, index
 from lamina.dialects.directives import Directive
 
+_FEW_IDLE_ROUNDS = 64  # a longer piece is cut to the length of the whole loop
+
 
 class Pieces(NamedTuple):
     outer: Expr
@@ -26,7 +28,8 @@ def nested(loop: Expr, split: Directive) -> Pieces:
 def rectangular(loop: Expr, split: Directive) -> Pieces:
     """The pieces can be swapped, at the price of a few idle rounds at the end."""
     (lo, hi), (outer_name, inner_name, factor) = loop.args, _arguments(loop, split)
-    outer, inner = index(outer_name, ZERO, floordiv(hi - lo, factor)), index(inner_name, ZERO, const(factor - 1))
+    last = const(factor - 1) if factor <= _FEW_IDLE_ROUNDS else minimum(factor - 1, hi - lo)
+    outer, inner = index(outer_name, ZERO, floordiv(hi - lo, factor)), index(inner_name, ZERO, last)
     value = lo + factor * outer + inner
     return Pieces(outer, inner, minimum(value, hi), apply("le", value, hi))
 

@@ -1,8 +1,10 @@
 """`in`: gives some readers of an array a copy of it, which can have a schedule of its own."""
 
+from collections.abc import Sequence
+
 from lamina.analysis.algebra import rewrite
 from lamina.analysis.expr import Expr, load
-from lamina.analysis.stages import Grid, Input, Pipeline, Stage, Table, copy_of, walk
+from lamina.analysis.stages import Grid, Pipeline, Repeat, Stage, Step, copy_of, walk
 from lamina.dialects import labels
 from lamina.dialects.directives import Directive, made_label
 from lamina.passes.image.writer import DirectivePass
@@ -26,35 +28,35 @@ class StageCopiesPass(DirectivePass):
 
 
 def _stage_copy(pipeline: Pipeline, directive: Directive, label: str) -> Stage:
-    stages = pipeline.stages
-    arrays = {a.label: a for stage in stages for a in (stage, *stage.reads) if isinstance(a, Stage | Input | Table)}
-    source = arrays.get(f"{directive.stage}.{labels.NARROWED}") or arrays.get(directive.stage)
-    readers = [stage for stage in stages if source in stage.reads and not labels.is_check(stage.label)]
-    names = [stage.label for stage in readers]
-    if source is None or not readers:
+    stages = [stage for stage in pipeline.stages if not labels.is_check(stage.label)]
+    if absent := [name for name in directive.args if all(stage.label != name for stage in stages)]:
+        raise directive.error(f"`{absent[0]}` cannot be given a copy: nothing needs it, or only a rewrite makes it")
+    # Each reader sees one version of the array: as it is defined, or narrowed, or as a `repeat` carries it.
+    reads = [(stage, array) for stage in stages for array in sorted(stage.reads, key=lambda array: array.label)]
+    reads = [(stage, array) for stage, array in reads if labels.original(array.label) == directive.stage]
+    reads = [(stage, array) for stage, array in reads if labels.original(stage.label) != directive.stage]
+    if not reads:
         raise directive.error(f"no stage reads `{directive.stage}`, as the program is written", "remove `in`")
+    source = next((array for stage, array in reads if stage.label in directive.args), reads[0][1])
+    names = [stage.label for stage, array in reads if array is source]
     if wrong := [name for name in directive.args if name not in names]:
         cause = f"`{wrong[0]}` does not read `{directive.stage}` directly, or another `in` gave it a copy"
-        if wrong[0] not in arrays:
-            cause = f"`{wrong[0]}` cannot be given a copy: nothing needs it, or only a later rewrite makes it"
         raise directive.error(cause, f"`{directive.stage}` is read by {each_of(names)}")
-    readers = [stage for stage in readers if stage.label in directive.args or not directive.args]
-    _insert(pipeline, copy := copy_of(source, label), source, readers)
+    assert isinstance(source, Grid)
+    readers = [stage for stage in stages if stage.label in (directive.args or names)]
+    _insert(pipeline.steps, copy := copy_of(source, label), readers)
     for reader in readers:
         redirect(reader, source, copy)
     return copy
 
 
-def _insert(pipeline: Pipeline, copy: Stage, source: Grid, readers: list[Stage]) -> None:
-    """Beside its readers, where it can be computed in their loops, unless only some are inside a `repeat`."""
-    holders = dict(walk(pipeline.steps))
-    if all(holders[reader] is holders[readers[0]] for reader in readers):
-        steps = holders[readers[0]]
-        steps.insert(steps.index(readers[0]), copy)
-    elif isinstance(source, Stage):
-        holders[source].insert(holders[source].index(source) + 1, copy)
+def _insert(steps: list[Step], copy: Stage, readers: Sequence[Stage]) -> None:
+    """Just before its readers, and inside any `repeat` that they all are in, so that it can go in their loops."""
+    first, *others = (step for step in steps if any(inner in readers for inner, _ in walk([step])))
+    if isinstance(first, Repeat) and not others:
+        _insert(first.steps, copy, readers)
     else:
-        pipeline.steps.insert(0, copy)
+        steps.insert(steps.index(first), copy)
 
 
 def redirect(reader: Stage, source: Grid, copy: Stage) -> None:
