@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from lamina.analysis.algebra import most_points, replace, rewrite
 from lamina.analysis.bounds import Box, Footprints, Interval, restricted, whole
 from lamina.analysis.expr import ONE, Expr, const, index, loads_in, postorder, symbol, terms_of
+from lamina.analysis.ranges import narrowest
 from lamina.analysis.reciprocals import split_reciprocal
 from lamina.analysis.stages import Definition, Pipeline, Stage, control_of, walk
 from lamina.scalars import I64, MATH_FUNCTIONS
@@ -43,6 +44,10 @@ def can_unroll(loop: Expr) -> bool:
 def lanes_within(lanes: int, loop: Expr) -> int:
     """As many, or fewer if the loop could never fill them."""
     return min(lanes, 1 << max(most_points([loop]).bit_length() - 1, 0))
+
+
+def accumulator_bytes(reduce: Expr) -> int:
+    return (narrowest(reduce.range) if reduce.type is I64 else reduce.type).dtype.itemsize
 
 
 def volume(box: Box) -> int:

@@ -10,9 +10,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.analysis.algebra import all_of, apply, clamp, floordiv, reduction, select
 from lamina.analysis.cost import TYPICAL_SIZE
-from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, const, index, load, symbol
+from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, const, index, load, postorder, symbol
 from lamina.analysis.ranges import FULL, Range
-from lamina.analysis.reductions import neutral
+from lamina.analysis.reductions import neutral, slid_arrays
 from lamina.analysis.stages import (
     Carried,
     Check,
@@ -38,6 +38,7 @@ from lamina.errors import Error
 from lamina.scalars import BOOL, MAX_EXTENT, Element
 
 _TYPICAL_SCALAR = 8
+_TYPICAL_WINDOW = 17
 _ENDLESS = 2**56  # no loop of this many rounds ever finishes
 
 
@@ -71,6 +72,18 @@ def _folded_back(i: Expr, extent: Expr, border: Border) -> Expr:
         phase = apply("mod", i, turn if border is Border.mirror else 2 * extent)
         far = apply("min", phase, turn - phase)
     return select(inside([i], [extent]), i, far)
+
+
+def _located(array: Grid, indices: Sequence[Expr], border: Border) -> tuple[Expr, ...]:
+    if border not in (Border.clamp, Border.constant):
+        indices = [_folded_back(i, extent, border) for i, extent in zip(indices, array.extents or (), strict=True)]
+    return nearest_inside(array, indices)
+
+
+def with_border(array: Grid, indices: Sequence[Expr], border: Border, fill: Expr | None = None) -> Expr:
+    """The value at any point."""
+    value = load(array, _located(array, indices, border))
+    return value if fill is None else select(inside(indices, array.extents or ()), value, fill)
 
 
 @dataclass
@@ -269,7 +282,7 @@ class Reader:
             case image.ReadOp():
                 value = self._read_element(op)
             case image.ReduceOp():
-                value = self._read_reduction(op)
+                self._note_window_sizes(value := self._read_reduction(op))
             case _ if op.results and (number := constant_of(op.results[0])) is not None:
                 element = image.ELEMENTS[op.results[0].type]
                 value = const(bool(number) if element is BOOL else number, element)
@@ -283,16 +296,23 @@ class Reader:
         array, indices = self.arrays[op.array], [self.values[i] for i in op.indices]
         if array.extents is None or (op.border is None and op.error is None):
             return tuple(indices)
-        if (border := op.border) and border not in (Border.clamp, Border.constant):
-            indices = [_folded_back(i, extent, border) for i, extent in zip(indices, array.extents, strict=True)]
-        return nearest_inside(array, indices)
+        return _located(array, indices, op.border or Border.clamp)
 
     def _read_element(self, op: image.ReadOp) -> Expr:
         array = self.arrays[op.array]
-        value = load(array, self.locate(op))
         if op.fill is None or array.extents is None:
-            return value
-        return select(inside([self.values[i] for i in op.indices], array.extents), value, self.values[op.fill])
+            return load(array, self.locate(op))
+        return with_border(array, [self.values[i] for i in op.indices], Border.constant, self.values[op.fill])
+
+    def _note_window_sizes(self, reduce: Expr) -> None:
+        """The size of a kernel, which a window's offset indexes while it slides over something else, is likely small."""
+        for offset in reduce.args[2:] if reduce.op == "reduce" else ():
+            slid = slid_arrays(reduce, offset)
+            kernels = (array for array in reduce.arrays if slid and isinstance(array, Input) and array not in slid)
+            images = {size for array in slid if isinstance(array, Grid) for size in array.extents or ()}
+            for size in {size for kernel in kernels for size in kernel.extents or ()} - images:
+                if size in self.pipeline.sizes and size in postorder(offset.args):
+                    self.pipeline.estimates.setdefault(size, const(_TYPICAL_WINDOW))
 
     def _read_reduction(self, op: image.ReduceOp) -> Expr:
         generator, end = self._read_body(op.body.block)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lamina.analysis.algebra import apply, clamp, most_points, replace, select
-from lamina.analysis.expr import Expr, Name, index, postorder
+from lamina.analysis.expr import Array, Expr, Name, index, loads_in, postorder
 from lamina.analysis.ranges import FULL, Range, hull
 from lamina.scalars import F32, F64
 
@@ -112,6 +112,14 @@ def _compensated_step(old: Sequence[Expr], term: Expr, *_: Expr) -> list[Expr]:
 def _compensated_result(old: Sequence[Expr]) -> Expr:
     """An infinite sum leaves a NaN for its error."""
     return select(apply("eq", old[1], old[1]), old[0] + old[1], old[0])
+
+
+def slid_arrays(reduce: Expr, offset: Expr) -> list[Array]:
+    """Those that it reads at a sum of one of its counters and a point outside it, as a window does."""
+    reads = loads_in(reduce.args[:2])
+    return [
+        read.data for read in reads if any(offset in i.free and i.free & reduce.free - offset.free for i in read.args)
+    ]
 
 
 def renamed(exprs: Sequence[Expr], loops: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Operation
 
 from lamina.analysis.algebra import apply, clamp, maximum, replace, rewrite
-from lamina.analysis.expr import ZERO, Array, Expr, Name, const, index, load, loads_in, terms_of
+from lamina.analysis.expr import TRUE, ZERO, Array, Expr, Name, const, index, load, loads_in, terms_of
 from lamina.analysis.ranges import FULL, narrowest
 from lamina.dialects.directives import Directive
 from lamina.dialects.labels import default_axes
@@ -271,6 +271,22 @@ def independent_loops(stage: Stage, definition: Definition) -> list[int]:
         for number, loop in enumerate(definition.loops)
         if any(all(place[axis] is loop for place in places) for axis in range(len(definition.indices)))
     ]
+
+
+def is_innermost_independent(stage: Stage, update: Definition) -> bool:
+    """Whether one round of the outer loops reads only what earlier rounds wrote, besides each point's own element.
+
+    So it is in `f[y, x] += min(f[y - 1, x - 1], f[y - 1, x + 1])`, for `x` within a `y`.
+    """
+    if not update.loops or (inner := update.loops[-1]) not in update.indices or stage in inner.arrays:
+        return False
+
+    def is_apart(read: Expr, written: Expr) -> bool:
+        is_steady = all(inner not in index.free and stage not in index.arrays for index in (read, written))
+        return is_steady and apply("ne", read, written) is TRUE
+
+    axis, reads = update.indices.index(inner), (read.args for read in update.loads if read.data is stage)
+    return all(place[axis] is inner or any(map(is_apart, place, update.indices)) for place in reads)
 
 
 def pure_axes(stage: Stage) -> list[int]:

@@ -24,6 +24,7 @@ from lamina.passes.image.lowering.to_affine import ImageToAffinePass
 from lamina.passes.image.merge_duplicates import MergeDuplicatesPass
 from lamina.passes.image.pack_products import PackProductsPass
 from lamina.passes.image.pad_borders import PadBordersPass
+from lamina.passes.image.pad_reads import PadReadsPass
 from lamina.passes.image.sink_axes import SinkAxesPass
 from lamina.passes.image.split_cells import SplitCellsPass
 from lamina.passes.image.split_reductions import SplitReductionsPass
@@ -43,6 +44,7 @@ from lamina.passes.image.windows.bases import ClampBasesPass
 from lamina.passes.image.windows.blocks import BlockWindowsPass
 from lamina.passes.image.windows.separate import SeparateWindowsPass
 from lamina.passes.image.windows.sort_columns import SortColumnsPass
+from lamina.passes.image.windows.terms import ShareTermsPass
 from lamina.passes.image.writer import PipelinePass
 from lamina.passes.llvm.convert_to_llvm import ConvertToLlvmPass
 from lamina.passes.llvm.outline_parallel import OutlineParallelPass
@@ -70,6 +72,7 @@ class SetTargetPass(ModulePass):
 _REWRITES = [
     SeparateWindowsPass,
     ClampBasesPass,
+    ShareTermsPass,
     BlockWindowsPass,
     SortColumnsPass,
     UnrollReductionsPass,
@@ -86,6 +89,7 @@ _REWRITES = [
     CountKeysPass,
     InlineRowsPass,
     JoinSiblingsPass,
+    PadReadsPass,
     PackProductsPass,
     SplitReductionsPass,
     SplitScattersPass,

@@ -7,8 +7,9 @@ from typing import Any
 from lamina.analysis.cost import constant_extent
 from lamina.analysis.expr import postorder
 from lamina.analysis.reductions import COMBINERS
-from lamina.analysis.schedule.dependences import carried_dependence, check_order, free_axes
+from lamina.analysis.schedule.dependences import carried_dependence, check_order, free_axes, takes_any_order
 from lamina.analysis.schedule.loops import Kind, Loop, Nest, Sizing, Split
+from lamina.analysis.stages import is_innermost_independent
 from lamina.dialects.directives import Directive
 from lamina.wording import each_of, quoted
 
@@ -105,6 +106,8 @@ def reorder(nest: Nest, directive: Directive, *names: str) -> None:
 
 def _check_independent(nest: Nest, loop: Loop, kind: Kind, directive: Directive) -> None:
     free = free_axes(nest)
+    if is_innermost_independent(nest.stage, nest.definition) and not takes_any_order(nest):
+        free |= {len(nest.roots) - 1}  # it stays inside the others, as the loops that are not free keep their order
     if tied := sorted(loop.axes - free):
         legal = [other.name for other in nest.order if other.axes <= free and "." not in other.name]
         ways = [f"choose {quoted(legal)}"] * bool(legal) + ["give an accumulation private copies with `rfactor`"]

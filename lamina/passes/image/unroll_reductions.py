@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from lamina.analysis.algebra import apply, floordiv, most_points, reduction, replace, select
 from lamina.analysis.cost import constant_extent
 from lamina.analysis.expr import FALSE, TRUE, Expr, linear, postorder
-from lamina.analysis.reductions import fold, neutral, renamed
+from lamina.analysis.reductions import COMBINERS, fold, neutral, renamed, slid_arrays
 from lamina.analysis.stages import Pipeline, Table, looked_up
 from lamina.passes.image.outlining import every_site
 from lamina.passes.image.windows.medians import in_order, median_of_lines
@@ -16,6 +16,7 @@ from lamina.scalars import I64
 _MAX_TERMS = 49
 _MAX_FOLDING_TERMS = 121  # of a median, or of a window with a constant mask
 _CHAIN = 9  # each float addition waits for the last, so a longer sum is taken in several chains
+_MAX_ROW = 16
 _MAX_NODES = 1500
 
 
@@ -35,7 +36,7 @@ def _unrolled(expr: Expr) -> Expr:
     if expr.op != "reduce":
         return expr
     if expr.data != "median":
-        return written_out(expr) if _is_short(expr) else expr
+        return written_out(expr) if _is_short(expr) else _with_rows_written_out(expr)
     terms = _terms(expr.args[0], expr.args[1], expr.args[2:]) if _is_short(expr) else None
     if not terms or any(condition is not TRUE for _, condition, _ in terms):
         return _median_by_rank(expr)
@@ -43,6 +44,15 @@ def _unrolled(expr: Expr) -> Expr:
     if not length or length == len(values) or len(values) % length:
         return in_order(values)[len(values) // 2]
     return median_of_lines([in_order(values[at : at + length]) for at in range(0, len(values), length)])
+
+
+def _with_rows_written_out(reduce: Expr) -> Expr:
+    """A large window keeps only its loop over rows, so that the loads of a row are neighbours."""
+    term, _, *outer, inner = reduce.args
+    if not outer or reduce.data not in COMBINERS or not slid_arrays(reduce, inner) or most_points([inner]) > _MAX_ROW:
+        return reduce
+    row = reduction(reduce.data, term, [inner])
+    return reduction(reduce.data, written_out(row), outer) if row.op == "reduce" and _is_short(row) else reduce
 
 
 def written_out(expr: Expr) -> Expr:

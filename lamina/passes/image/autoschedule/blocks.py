@@ -2,13 +2,11 @@
 
 from collections import Counter
 
-from lamina.analysis.cost import lanes_within, rounds
-from lamina.analysis.expr import Array, Expr, postorder
+from lamina.analysis.cost import accumulator_bytes, lanes_within, rounds
+from lamina.analysis.expr import Array, postorder
 from lamina.analysis.products import operands, product_in
-from lamina.analysis.ranges import narrowest
 from lamina.analysis.stages import Stage, independent_loops, is_rectangular
 from lamina.passes.image.autoschedule.choices import Choice, Plan
-from lamina.scalars import I64
 
 _VECTORS = 2  # across a block: each then serves every row, and each row's value serves both
 _MAX_ROWS = 8  # each is a stream of loads, and those a page apart share one set of the cache
@@ -27,7 +25,11 @@ def choose_register_blocks(plan: Plan) -> None:
             continue
         row, column = product
         x = definition.loops[column]
-        lanes = _VECTORS * target.vector_bytes // _accumulator_bytes(definition.value)
+        lanes = (
+            _VECTORS
+            * target.vector_bytes
+            // accumulator_bytes(next(e for e in postorder([definition.value]) if e.op == "reduce"))
+        )
         if (lanes := lanes_within(lanes, typical.loops[column])) < 4:
             continue
         rows = min((target.vector_registers - _SPARE_REGISTERS) // _VECTORS, _MAX_ROWS, rounds(typical.loops[row]))
@@ -39,10 +41,7 @@ def choose_register_blocks(plan: Plan) -> None:
             is_own = readers[panel] == 1 and sum(panel in d.value.arrays for d in stage.definitions) == 1
             if isinstance(panel, Stage) and panel in plan.stages and not panel.is_whole and is_own:
                 plan.panels[panel] = stage, number
-                if (own := plan.choices[panel.definitions[0]]).lanes and len(own.order) > 1 and not own.unroll:
-                    own.lanes, own.jam = lanes, _MAX_ROWS  # each short row misses the cache, so several wait together
-
-
-def _accumulator_bytes(value: Expr) -> int:
-    innermost = next(expr for expr in postorder([value]) if expr.op == "reduce")
-    return (narrowest(innermost.range) if innermost.type is I64 else innermost.type).dtype.itemsize
+                axes = list(range(len(panel.axes)))
+                if plan.typical[panel.definitions[0]].loops[-1].range == typical.loops[column].range:
+                    # Each short row misses the cache, so several wait together.
+                    plan.choices[panel.definitions[0]] = Choice(axes, lanes=lanes, jam=_MAX_ROWS if axes[1:] else None)

@@ -8,10 +8,12 @@ from lamina.analysis.cost import (
     JAMMED_ROWS,
     LONG_LOOP,
     SHORT_LOOP,
+    accumulator_bytes,
     arithmetic,
     can_unroll,
     constant_extent,
     gathers_records,
+    jammed,
     jammed_arithmetic,
     lanes_within,
     rounds,
@@ -25,6 +27,7 @@ from lamina.analysis.stages import (
     Stage,
     accumulation,
     independent_loops,
+    is_innermost_independent,
     is_rectangular,
     treats_channels_alike,
 )
@@ -33,13 +36,12 @@ from lamina.scalars import BOOL, I64, MATH_FUNCTIONS
 from lamina.target import Target
 
 _MAX_UNROLLED = 12
-_MAX_PLANES = 128  # a loop this short, such as one over disparities, goes inside a longer one over rows
 _RECORD_FIELDS = (2, 4, 8, 16)
 _SCATTERED_RECORDS = 4  # in each round of a loop
 _JOINED_BYTES = 32  # of the neighbouring records that `join-vectors` makes one vector
-_ACCUMULATORS = 2  # registers for each reduction, so that a step need not wait for the last
+_ACCUMULATORS = 2  # registers for each reduction, so that a step need not wait for the last; floats take twice as many
 _MIN_VECTOR_ROUNDS = 8
-_MAX_PLANES = 256
+_MAX_PLANES = 256  # a loop this short, such as one over disparities, goes inside a longer one over rows
 _JAM_GAIN = 0.8  # running rows together must leave no more than this share of the instructions
 _MAX_JAMMED_COST = 240
 _SCANNED_ROWS = 16  # with a row in each lane; more would crowd the cache's sets
@@ -89,10 +91,10 @@ def _along_records(plan: Plan, stage: Stage, definition: Definition, planes: lis
 
 def _planes(stage: Stage, typical: Definition, walked: set[int]) -> list[int]:
     """Axes after the columns, such as a search's candidates, of which each of the readers' vectors takes one value."""
-    counts, column = [rounds(loop) for loop in typical.loops], max(walked, default=None)
-    if stage.is_whole or column is None or counts[column] <= _MAX_PLANES:
+    loops, column = typical.loops, max(walked, default=None)
+    if stage.is_whole or column is None:
         return []
-    return [axis for axis in range(column + 1, len(counts)) if counts[axis] <= _MAX_PLANES]
+    return [axis for axis in range(column + 1, len(loops)) if _can_be_plane(loops[axis], loops[column])]
 
 
 def _choice(stage: Stage, definition: Definition, typical: Definition, planes: list[int], target: Target) -> Choice:
@@ -107,7 +109,10 @@ def _choice(stage: Stage, definition: Definition, typical: Definition, planes: l
     reductions = [expr for expr in postorder([definition.value]) if expr.op == "reduce"]
 
     inner = max(long, key=lambda i: definition.indices.index(loops[i]), default=None)
-    if inner is None or _prefers_own_lanes(reductions, loops[inner]):
+    is_wavefront = not is_first and not accumulation(stage, definition) and is_innermost_independent(stage, definition)
+    if inner is None and is_wavefront and not unroll and counts[-1] > LONG_LOOP and not reductions:
+        return Choice(order, lanes=lanes_within(_lanes([definition.value], loops[-1:], target), typical.loops[-1]))
+    if inner is None or _prefers_own_lanes(typical, typical.loops[inner]):
         lanes = 1 if order and accumulation(stage, definition) else None
         terms, counters = [r.args[0] for r in reductions], [r.args[-1] for r in reductions]
         return Choice(order, unroll, lanes, _lanes(terms, counters, target) if reductions else None)
@@ -125,11 +130,32 @@ def _choice(stage: Stage, definition: Definition, typical: Definition, planes: l
         )
     lanes = _lanes([definition.value], [loops[inner]], target)
     if reductions and not target.scalar:
-        lanes *= _ACCUMULATORS
+        vectors = _ACCUMULATORS * (2 if reductions[0].type.is_float else 1)
+        lanes = max(lanes, vectors * target.vector_bytes // accumulator_bytes(reductions[0]))
     choice = Choice(order, unroll, lanes_within(lanes, typical.loops[inner]))
     if lanes > 1 and len(order) == 2 and outer and is_first and not reductions and _pays_to_jam(definition, *order):
         choice.jam = JAMMED_ROWS
+    elif (
+        lanes > 1 and len(order) == 2 and outer and is_first and not reductions and _is_wide_stencil(definition, *order)
+    ):
+        choice.jam = JAMMED_ROWS // 2
+    elif lanes > 1 and len(order) == 2 and outer and not unroll and _waits_on_floats(reductions, loops[order[0]]):
+        choice.jam = 2
     return choice
+
+
+def _is_wide_stencil(definition: Definition, row: int, column: int) -> bool:
+    """Whether it is too large for a full block of rows, but half of one still saves half the loads."""
+    rows, x = JAMMED_ROWS // 2, definition.loops[column]
+    _, values = jammed([definition.value], definition.loops[row], rows)
+    alone, together = (sum(x in read.free for read in loads_in(part)) for part in (values[:1], values))
+    return 2 * together <= rows * alone and arithmetic(values, frozenset([x])) < 2 * _MAX_JAMMED_COST
+
+
+def _waits_on_floats(reductions: Sequence[Expr], row: Expr) -> bool:
+    """Whether two rows can share the loops of a cheap float reduction, to have twice as many steps under way."""
+    is_shared = all(row not in counter.free for reduce in reductions for counter in reduce.args[2:])
+    return bool(reductions) and is_shared and reductions[0].type.is_float and arithmetic(reductions[0].args[:1]) <= 4
 
 
 def _short_loops(typical: Definition, candidates: Sequence[int]) -> list[int]:
@@ -157,16 +183,24 @@ def _pays_to_jam(definition: Definition, row: int, column: int) -> bool:
     return _shares_work(definition, row, column, math.inf if walks_down_columns(definition, row, column) else _JAM_GAIN)
 
 
-def _prefers_own_lanes(reductions: Sequence[Expr], loop: Expr) -> bool:
-    """Whether a reduction walks along rows that the loop would cut across, as in the sum of each row."""
+def _prefers_own_lanes(typical: Definition, loop: Expr) -> bool:
+    """Whether a reduction walks along rows that the loop would cut across, as in the sum of each row.
+
+    A stage's short rows do not count, since they can be stored as planes.
+    """
     return any(
         loop in earlier.free and reduce.args[-1] in later.free and loop not in later.free
-        for reduce in reductions
-        if reduce.data != "ordered_sum"
+        for reduce in postorder([typical.value])
+        if reduce.op == "reduce" and reduce.data != "ordered_sum"
         for read in loads_in([reduce])
+        if not isinstance(read.data, Stage) or read.data.is_whole or not _can_be_plane(reduce.args[-1], loop)
         for earlier, later in zip(read.args, read.args[1:], strict=False)
         if all(loop not in index.free for index in read.args[-1:])
     )
+
+
+def _can_be_plane(loop: Expr, column: Expr) -> bool:
+    return rounds(loop) <= _MAX_PLANES and rounds(column) >= max(2 * rounds(loop), _MAX_PLANES // 2)
 
 
 def _lanes(values: Sequence[Expr], loops: Sequence[Expr], target: Target) -> int:

@@ -1,0 +1,32 @@
+"""Wide windows, searches over offsets and wavefronts, which the autoscheduler treats in ways of their own."""
+
+import numpy as np
+import pytest
+
+import lamina
+
+PROGRAMS = {
+    "stereo": """(a: u8[H, W] border clamp, b: u8[H, W] border reflect) -> (out: u8[H, W]) {
+        cost[y, x, d] = sum(abs(a[y + i, x + j] - b[y + i, x + j - d]) for i in range(-1, 2) for j in range(-2, 3))
+        out[y, x] = argmin(cost[y, x, d] for d in range(12))
+    }""",
+    "window": """(a: u8[H, W] border constant(7), b: u8[H, W] border wrap) -> (out: i32[H, W]) {
+        out[y, x] = sum((a[y + i, x + j] - i) * b[y - i, x + j] for i in range(-4, 5) for j in range(-4, 5))
+    }""",
+    "wavefront": """(a: u8[H, W], b: u8[H, W]) -> (out: i32[H, W] border clamp) {
+        out[y, x] = a[y, x]
+        out[y, x] += min(out[y - 1, x - 1], out[y - 1, x + 1] + b[y, x]) for y in range(1, H) for x in range(W)
+    }""",
+    "chain along a row": """(a: u8[H, W], b: u8[H, W]) -> (out: i32[H, W] border clamp) {
+        out[y, x] = a[y, x]
+        out[y, x] = min(out[y - 1, x + 1], out[y, x - 1]) + b[y, x] for y in range(1, H) for x in range(W)
+    }""",
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_matches_reference(name):
+    compiled, reference = (lamina.compile(f"pipeline p{PROGRAMS[name]}", target=t) for t in ("cpu", "reference"))
+    for shape in [(0, 3), (1, 1), (2, 9), (7, 33), (11, 75)]:
+        a, b = np.random.default_rng(0).integers(0, 256, (2, *shape), np.uint8)
+        np.testing.assert_array_equal(compiled(a, b), reference(a, b))
