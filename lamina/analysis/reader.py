@@ -305,7 +305,7 @@ class Reader:
         return with_border(array, [self.values[i] for i in op.indices], Border.constant, self.values[op.fill])
 
     def _note_window_sizes(self, reduce: Expr) -> None:
-        """The size of a kernel, which a window's offset indexes while it slides over something else, is likely small."""
+        """A kernel, which an offset indexes while it slides over another array, is likely to be small."""
         for offset in reduce.args[2:] if reduce.op == "reduce" else ():
             slid = slid_arrays(reduce, offset)
             kernels = (array for array in reduce.arrays if slid and isinstance(array, Input) and array not in slid)

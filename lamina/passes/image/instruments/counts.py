@@ -74,7 +74,8 @@ class _CountedCode(ProbedCode):
 
     def allocate(self, layout: Layout) -> Buffer:
         buffer, slot = super().allocate(layout), self.reserve()
-        self._buffers[buffer.memref] = {"slot": slot, "folds": [*layout.folds.items()]}
+        folds = [(axis, size.data if size.is_constant else "a power of two") for axis, size in layout.folds.items()]
+        self._buffers[buffer.memref] = {"slot": slot, "folds": folds}
         self._raise_to(slot, _bytes(layout))
         self._raise_to(self._peak, self.increase(self._live, _bytes(layout)))
         return buffer

@@ -23,12 +23,12 @@ class Layout:
     origins: Sequence[Expr]
     strides: Sequence[Expr]
     size: Expr | None = None  # in elements; None for a caller's array with free strides
-    folds: Mapping[int, int] = field(default_factory=dict[int, int])  # the axes that wrap round, and their sizes
+    folds: Mapping[int, Expr] = field(default_factory=dict[int, Expr])  # by axis; a constant, or else a power of two
 
     def address(self, indices: Sequence[Expr]) -> Expr:
         offsets = [i - origin for i, origin in zip(indices, self.origins, strict=True)]
         for axis, size in self.folds.items():
-            offsets[axis] = apply("mod", indices[axis], size)
+            offsets[axis] = apply("mod", indices[axis], size) if size.is_constant else apply("and", indices[axis], size - 1)
         return _rejoined(linear((offset * stride, 1) for offset, stride in zip(offsets, self.strides, strict=True)))
 
     @property

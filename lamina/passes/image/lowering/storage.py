@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 
-from lamina.analysis.algebra import apply, floordiv, minimum
+from lamina.analysis.algebra import apply, floordiv, maximum, minimum
 from lamina.analysis.bounds import Box, Fixed, Interval, greatest
 from lamina.analysis.cost import Typical
 from lamina.analysis.expr import ZERO, Expr, const
@@ -29,9 +29,9 @@ def layout_of(
     """Holds `box`, a part of `whole`. Only its origin depends on counters that are not `fixed`."""
     placement = schedule.placements[stage]
     order = placement.storage_order or list(range(len(box)))
-    folds = _folds(schedule, stage, box, order, window)
+    folds = _folds(schedule, stage, box, order, window, fixed)
     extents = [
-        const(folds[axis]) if axis in folds else _most(bounds, limit, fixed)
+        folds[axis] if axis in folds else _most(bounds, limit, fixed)
         for axis, (bounds, limit) in enumerate(zip(box, whole, strict=True))
     ]
     origins, line = [bounds.lo for bounds in box], CACHE_LINE_BYTES // stage.stored_as.dtype.itemsize
@@ -72,16 +72,20 @@ def _has_flat_rows(schedule: Schedule, stage: Stage, order: Sequence[int]) -> bo
 
 
 def _folds(
-    schedule: Schedule, stage: Stage, box: Box, order: Sequence[int], window: Window | None
-) -> Mapping[int, int]:
+    schedule: Schedule, stage: Stage, box: Box, order: Sequence[int], window: Window | None, fixed: Fixed
+) -> Mapping[int, Expr]:
     def fits(axis: int, size: int) -> bool:
         held = window.held if window and window.axis == axis else [box[axis]]
         return all(at_most(span.hi, span.lo, size - 1) or greatest(span.extent).range.hi <= size for span in held)
 
-    placement, folds = schedule.placements[stage], dict[int, int]()
+    placement, folds = schedule.placements[stage], dict[int, Expr]()
     can_wrap = window and (window.axis != order[-1] or not _meets_vectors(schedule, stage))
     if window and can_wrap and (size := next((n for n in _FOLDS if fits(window.axis, n)), None)):
-        folds[window.axis] = size
+        folds[window.axis] = const(size)
+    elif window and can_wrap:  # its height is a parameter, or a size
+        height = maximum(1, *(greatest(span.extent, fixed) for span in window.held))
+        if not at_most(box[window.axis].extent, height) and height.range.hi < _MAX_POINTS:
+            folds[window.axis] = _power_of_two(minimum(height, maximum(greatest(box[window.axis].extent, fixed), 1)))
     for axis, (size, directive) in placement.folds.items():
         if not fits(axis, size):
             name = schedule.nests[stage][0].roots[axis].name
@@ -92,8 +96,15 @@ def _folds(
                 raise directive.error(cause, f"fold to {least} or more, or remove `fold_storage`")
             cause = f"`{stage.label}` cannot be folded along `{name}`: no constant bounds what it needs at a time"
             raise directive.error(cause, f"compute it inside a serial loop that moves along `{name}`")
-        folds[axis] = size
+        folds[axis] = const(size)
     return folds
+
+
+def _power_of_two(least: Expr) -> Expr:
+    mask = least - 1
+    for shift in (1, 2, 4, 8, 16, 32):
+        mask = apply("or", mask, apply("shr", mask, shift))
+    return mask + 1
 
 
 def _meets_vectors(schedule: Schedule, stage: Stage) -> bool:
