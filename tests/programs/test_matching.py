@@ -30,3 +30,15 @@ def test_matches_reference(name):
     for shape in [(0, 3), (1, 1), (2, 9), (7, 33), (11, 75)]:
         a, b = np.random.default_rng(0).integers(0, 256, (2, *shape), np.uint8)
         np.testing.assert_array_equal(compiled(a, b), reference(a, b))
+
+
+def test_a_window_whose_height_is_a_parameter():
+    """Its line buffer is folded at each call."""
+    source = """pipeline p(a: u8[H, W] border clamp, r: i32 = 2) -> (out: i64[H, W]) {
+        cube[y, x] = a[y, x] * a[y, x + 1] * a[y, x - 1] // 7
+        out[y, x] = sum(cube[y + i, x] ^ i for i in range(-r, 2 * r))
+    }"""
+    compiled, reference = (lamina.compile(source, target=target) for target in ("cpu", "reference"))
+    a = np.random.default_rng(0).integers(0, 256, (45, 40), np.uint8)
+    for r in (-1, 0, 1, 3, 11, 60):
+        np.testing.assert_array_equal(compiled(a, r), reference(a, r))

@@ -28,7 +28,7 @@ class Counts:
     rounds: dict[str, int] = field(default_factory=dict[str, int])  # how often each stage was needed: 1, or by `repeat`
     math_calls: Counter[str] = field(default_factory=Counter[str])
     stored_bytes: dict[str, int] = field(default_factory=dict[str, int])  # of each stage's largest buffer
-    folds: dict[str, list[list[int]]] = field(default_factory=dict[str, list[list[int]]])  # each an axis and its size
+    folds: dict[str, list[Any]] = field(default_factory=dict[str, list[Any]])  # each an axis and its size
     peak_bytes: int = 0  # of all the buffers that exist at once, with one task running
 
 

@@ -28,7 +28,9 @@ class Layout:
     def address(self, indices: Sequence[Expr]) -> Expr:
         offsets = [i - origin for i, origin in zip(indices, self.origins, strict=True)]
         for axis, size in self.folds.items():
-            offsets[axis] = apply("mod", indices[axis], size) if size.is_constant else apply("and", indices[axis], size - 1)
+            offsets[axis] = (
+                apply("mod", indices[axis], size) if size.is_constant else apply("and", indices[axis], size - 1)
+            )
         return _rejoined(linear((offset * stride, 1) for offset, stride in zip(offsets, self.strides, strict=True)))
 
     @property
