@@ -32,6 +32,7 @@ from lamina.passes.image.split_scatters import SplitScattersPass
 from lamina.passes.image.start_scans import StartScansPass
 from lamina.passes.image.store_fields import StoreFieldsPass
 from lamina.passes.image.store_keys import StoreKeysPass
+from lamina.passes.image.store_tests import StoreTestsPass
 from lamina.passes.image.structure.force_inline import ForceInlinePass
 from lamina.passes.image.structure.generators import ShapeGeneratorsPass
 from lamina.passes.image.structure.rfactor import RfactorPass
@@ -77,6 +78,7 @@ _REWRITES = [
     SortColumnsPass,
     UnrollReductionsPass,
     MergeDuplicatesPass,
+    StoreTestsPass,
     InlinePass,
     TabulatePass,
     InlinePass,  # what is now only a lookup may no longer be worth storing

@@ -49,6 +49,10 @@ class Site:
         """Whether it is a running sum, which the lowering must find as it stands."""
         return isinstance(self.step, Stage) and bool(running_stage(self.step, self.step.definitions[self.number]))
 
+    @property
+    def exprs(self) -> list[Expr]:
+        return self.step.definitions[self.number].exprs if isinstance(self.step, Stage) else control_of(self.step)
+
     def transform(self, function: Callable[[Sequence[Expr]], Sequence[Expr]]) -> None:
         step = self.step
         if isinstance(step, Stage):

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from lamina.dialects.upstream.defining import bits_of, element_of, lanes_of
 from lamina.passes import ops
 from lamina.passes.llvm.function import Function, Rule
-from lamina.passes.llvm.index_sums import Term, index_sum
+from lamina.passes.llvm.index_sums import Term, index_sum, signed_term
 from lamina.passes.llvm.pieces import MAX_PIECE_BYTES
 
 _WORD_BITS = 64
@@ -48,7 +48,7 @@ def _scatter(
 def _addresses(function: Function, origin: SSAValue, op: Operation, element: Attribute) -> list[SSAValue]:
     indices = op.operands[2]
     if not (parts := index_sum(indices)):
-        return [function.offset(origin, i, element) for i in _scalars(function, Term(indices, is_signed=True))]
+        return [function.offset(origin, i, element) for i in _scalars(function, signed_term(indices))]
     totals = [function.constant(0)] * len(parts.constants)
     for term, factor in parts.factors.items():
         scaled = (function.binary("mul", scalar, factor) for scalar in _scalars(function, term))

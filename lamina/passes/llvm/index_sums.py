@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
 
+from lamina.dialects import facts
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
 
@@ -26,6 +27,12 @@ class Term(NamedTuple):
             return None
         others = (use.operation for use in op.operands[0].uses if not use.operation.name.endswith(("load", "gather")))
         return None if any(map(loop.is_ancestor, others)) else op
+
+
+def signed_term(vector: SSAValue) -> Term:
+    """Zeros are cheaper to extend by, where it cannot be negative."""
+    lo, hi = facts.get(vector.owner, facts.RANGE, (-1, -1)) if isinstance(vector.owner, Operation) else (-1, -1)
+    return Term(vector, is_signed=lo < 0 or hi >> ops.bits_of(vector) - 1 > 0)
 
 
 class IndexSum(NamedTuple):
@@ -61,7 +68,7 @@ def _taken_apart(value: SSAValue, depth: int) -> IndexSum | None:
         case "arith.extui" | "arith.extsi" if ops.bits_of(op.operands[0]) > 1:
             return IndexSum({Term(op.operands[0], op.name == "arith.extsi"): 1}, zero.constants)
         case "vector.load":
-            return IndexSum({Term(value, is_signed=True): 1}, zero.constants)
+            return IndexSum({signed_term(value): 1}, zero.constants)
         case "arith.trunci":
             return _taken_apart(op.operands[0], depth - 1)
         case "arith.addi" | "arith.subi":

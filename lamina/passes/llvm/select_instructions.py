@@ -58,6 +58,8 @@ def _apply(rule: Rule, names: tuple[str, ...], block: Block, target: Target) -> 
     changed = False
     for op in [op for op in block.ops if op.name.startswith(names) and ops.lanes_of(op.results[0])]:
         if value := rule(op, target):
+            if facts.RANGE in op.attributes and isinstance(value.owner, Operation):
+                value.owner.attributes[facts.RANGE] = op.attributes[facts.RANGE]
             op.results[0].replace_all_uses_with(value)
             changed = True
     if changed:

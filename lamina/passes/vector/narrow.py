@@ -14,6 +14,7 @@ from lamina.dialects import facts
 from lamina.passes import ops
 from lamina.passes.affine.scalar_code import INTEGER_OPS, INTEGER_TESTS
 from lamina.passes.lifting import Lifter, is_seen_through
+from lamina.passes.vector.carries import without_carry
 from lamina.passes.vector.cursor import Cursor
 from lamina.passes.vector.division import without_division
 from lamina.scalars import BOOL, I64, Element
@@ -47,6 +48,10 @@ def _is_rewritten(value: SSAValue) -> bool:
     return is_seen_through(op) or (op.name == "arith.fptosi" and ops.bits_of(value) == 64)
 
 
+def _is_indices(op: Operation, position: int) -> bool:
+    return op.name in ("vector.gather", "vector.scatter") and position == 2
+
+
 def _exact_ranges(expr: Expr) -> list[Range]:
     """Of the integers that an operation must see whole."""
     return [part.range for part in (expr, *expr.args) if part.type is I64]
@@ -65,7 +70,9 @@ class _Narrowing:
         ]
         reduced: dict[Expr, Expr] = {}
         for expr in postorder(self.lift(op.operands[position]) for op, position in uses):
-            reduced[expr] = without_division(with_args(expr, [reduced[arg] for arg in expr.args]), self.is_uniform)
+            reduced[expr] = without_division(
+                without_carry(with_args(expr, [reduced[arg] for arg in expr.args])), self.is_uniform
+            )
         self.roots: dict[Operation, dict[int, Expr]] = {}
         self.demands: dict[Expr, int] = {}
         for op, position in uses:
@@ -81,7 +88,7 @@ class _Narrowing:
         return isinstance(owner, Operation) and owner.name == "vector.broadcast"
 
     def root_bits(self, op: Operation, position: int, root: Expr) -> int:
-        if op.name in ("vector.gather", "vector.scatter") and position == 2:
+        if _is_indices(op, position):
             return next(bits for bits in (16, 32, 64) if root.range.within(FULL[Element[f"i{bits}"]]))
         if op.name == "arith.sitofp":
             return 32 if root.range.within(FULL[Element.i32]) else 64
@@ -119,7 +126,9 @@ class _Narrowing:
             for position, root in self.roots.get(op, {}).items():
                 lanes = ops.lanes_of(op.operands[position])
                 self.compute_all(root, lanes)
-                op.operands[position] = self.value(root, self.root_bits(op, position, root), lanes)
+                op.operands[position] = value = self.value(root, self.root_bits(op, position, root), lanes)
+                if _is_indices(op, position) and isinstance(value.owner, Operation):
+                    facts.put(value.owner, facts.RANGE, root.range[:2])
             for region in op.regions:
                 self.rewrite_block(region.block)
         self.values = outer

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
 from lamina.passes.llvm.x86.lane_order import restored, side_by_side, unpacked_order
-from lamina.passes.llvm.x86.matching import is_short, made_by, shuffled_load, unextended
+from lamina.passes.llvm.x86.matching import half_width, is_short, made_by, shuffled_load, unextended
 from lamina.passes.llvm.x86.registers import PMADDUBSW, PMADDWD, by_register, fills_registers
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
@@ -59,9 +59,7 @@ def dot_product(op: Operation, target: Target, bits: int) -> SSAValue | None:
     if order and (unpacked := list(_unpacked_products(at, target, order, paired, products, limit))):
         parts.append(restored(at, _total(at, unpacked), order))
     parts += (v if weight == 1 else at.make("arith.muli", [v, at.splat(weight, v)]) for v, weight in [*plain, *others])
-    total = _total(at, parts)
-    ops.owner(total).attributes.update(op.attributes)  # its range
-    return total
+    return _total(at, parts)
 
 
 def _unpacked_products(
@@ -75,11 +73,6 @@ def _unpacked_products(
         factors.append([at.constant(0, i16, len(order))] * 2)
     for first, second in zip(factors[::2], factors[1::2], strict=True):
         yield _multiply_add(at, target, *(side_by_side(at, *both, order) for both in zip(first, second, strict=True)))
-
-
-def half_width(at: Cursor, extended: SSAValue) -> SSAValue:
-    op = ops.owner(extended)
-    return at.resize(op.operands[0], ops.bits_of(extended) // 2, signed=op.name == "arith.extsi")
 
 
 def _weights(at: Cursor, a: int, b: int, pairs: SSAValue) -> SSAValue:

@@ -1,27 +1,46 @@
-"""The high half of a product of 16-bit numbers, which is what a division by a constant becomes."""
+"""The high half of a product of 16-bit numbers: a fixed-point product, or what a division by a constant becomes."""
 
 from xdsl.dialects.builtin import i16
 from xdsl.ir import Operation, SSAValue
 
+from lamina.analysis.ranges import FULL, Range
+from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.llvm.x86.matching import by_constant, made_by
-from lamina.passes.llvm.x86.registers import LANE_BYTES, PMULHUW, by_register
+from lamina.passes.llvm.x86.matching import by_constant, half_width, made_by, unextended
+from lamina.passes.llvm.x86.registers import LANE_BYTES, PMULHRSW, PMULHUW, PMULHW, by_register
 from lamina.passes.vector.cursor import Cursor
+from lamina.scalars import Element
 from lamina.target import Target
 
 
 def high_product(truncation: Operation, target: Target) -> SSAValue | None:
-    """trunci(extui(a) * k >> 16) -> pmulhuw(a, k)."""
-    result = truncation.results[0]
-    product, shift = by_constant(truncation.operands[0], "arith.shrui")
-    wide, factor = by_constant(product, "arith.muli")
-    lanes, extension = ops.lanes_of(result) or 0, made_by(wide, "arith.extui")
-    if shift != 16 or not factor or not 0 < factor < 2**16 or 2 * lanes < LANE_BYTES or lanes.bit_count() > 1:
+    """trunci(a * b >> 16) -> pmulhuw or pmulhw, and trunci(a * b + 2^14 >> 15) -> pmulhrsw.
+
+    A smaller shift is made up for in a constant factor.
+    """
+    (source,), result = truncation.operands, truncation.results[0]
+    lanes, shift = ops.lanes_of(result) or 0, made_by(source, "arith.shrui", "arith.shrsi")
+    if not shift or ops.bits_of(source) != 32 or 2 * lanes < LANE_BYTES or lanes.bit_count() > 1:
         return None
-    if not extension or ops.bits_of(extension.operands[0]) > 16:
+    (rest, half), bits = by_constant(shift.operands[0], "arith.addi"), constant_of(shift.operands[1])
+    if not bits or half not in (None, 1 << bits - 1) or not (product := made_by(rest, "arith.muli")):
         return None
-    at = Cursor(truncation)
-    short = at.resize(extension.operands[0], 16)
-    high = by_register(at, target, PMULHUW, [short, at.splat(factor, short)], i16)
-    ops.owner(high).attributes.update(ops.owner(truncation.operands[0]).attributes)  # its range
-    return at.resize(high, ops.bits_of(result))
+    (a, b), missing = product.operands, (15 if half else 16) - bits
+    if missing < 0 or (missing and constant_of(b) is None):
+        return None
+    factor = None if constant_of(b) is None else constant_of(b) << missing
+    known = [_range_of(a), _range_of(b) if factor is None else Range(factor, factor)]
+    choices = [(PMULHRSW, Element.i16)] if half else [(PMULHUW, Element.u16), (PMULHW, Element.i16)]
+    for names, element in choices:
+        if all(values.within(FULL[element]) for values in known):
+            at = Cursor(truncation)
+            short = half_width(at, a)
+            other = half_width(at, b) if factor is None else at.splat(factor, short)
+            high = by_register(at, target, names, [short, other], i16)
+            ops.owner(high).attributes.update(shift.attributes)  # its range
+            return at.resize(high, ops.bits_of(result))
+    return None
+
+
+def _range_of(value: SSAValue) -> Range:
+    return found[1] if (found := unextended(value)) else FULL[Element.i32]

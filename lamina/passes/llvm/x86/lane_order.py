@@ -48,9 +48,7 @@ def in_unpacked_order(op: Operation, target: Target, bits: int) -> SSAValue | No
     at = Cursor(op)
     operands = [_unpacked(at, value, order) if value in moved else value for value in op.operands]
     new = op.create(operands=operands, result_types=[result.type], properties=op.properties, attributes=op.attributes)
-    value = restored(at, at.add(new).results[0], order)
-    ops.owner(value).attributes.update(op.attributes)  # its range
-    return value
+    return restored(at, at.add(new).results[0], order)
 
 
 @cache

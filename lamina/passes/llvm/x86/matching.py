@@ -6,6 +6,7 @@ from lamina.analysis.ranges import Range
 from lamina.dialects import facts
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.vector.cursor import Cursor
 
 
 def made_by(value: SSAValue, *names: str) -> Operation | None:
@@ -52,6 +53,12 @@ def unextended(value: SSAValue) -> tuple[SSAValue, Range] | None:
     full = Range(0, 2**bits - 1) if op.name == "arith.extui" else Range(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
     stated = stated_range(op.operands[0])
     return op.operands[0], stated if stated and stated.within(full) else full
+
+
+def half_width(at: Cursor, extended: SSAValue) -> SSAValue:
+    """The same extension, to half as many bits."""
+    op = ops.owner(extended)
+    return at.resize(op.operands[0], ops.bits_of(extended) // 2, signed=op.name == "arith.extsi")
 
 
 def is_short(value: SSAValue) -> bool:

@@ -27,8 +27,14 @@ def pack(truncation: Operation, target: Target) -> SSAValue | None:
     if not (limits := _limits(truncation)):
         return None
     at, result = Cursor(truncation), truncation.results[0]
-    source = _unclamped(at, target, truncation.operands[0], limits)
+    source, top = _unclamped(at, target, truncation.operands[0], limits), None
+    if source is truncation.operands[0] and not limits.lo:  # a lower ceiling is cheaper on the packed lanes
+        below, ceiling = by_constant(source, "arith.minui")
+        if ceiling is not None and (clamped := by_constant(below, "arith.maxsi"))[1] == 0:
+            source, top = clamped[0], ceiling
     registers = _packed(at, target, _registers(at, target, source), limits)
+    if top is not None:
+        registers = [r._replace(value=at.make("arith.minui", [r.value, at.splat(top, r.value)])) for r in registers]
     held = [lane for register in registers for lane in register.lanes]
     return at.pick(at.concatenate([r.value for r in registers]), map(held.index, range(ops.lanes_of(result) or 0)))
 

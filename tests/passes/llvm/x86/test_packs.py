@@ -20,6 +20,7 @@ def test_conversions_saturate(check):
     for element in NARROW:
         for value, wanted in [("f[x]", FLOATS), ("round(f[x])", np.rint(FLOATS)), ("i[x]", whole), ("s[x]", short)]:
             stages.append((f"{element}[N]", f"{element}({value})", saturated(wanted.astype(np.float64), element)))
+    stages.append(("u16[N]", "clamp(i[x], 0, 1023)", whole.clip(0, 1023).astype(np.uint16)))
     check("f: f32[N], i: i32[N], s: i16[N]", {"f": FLOATS, "i": whole, "s": short}, stages)
 
 
