@@ -25,6 +25,7 @@ Besides the operations of `lamina.scalars`, an expression's `op` is one of:
 
 from __future__ import annotations
 
+import itertools
 import math
 import weakref
 import zlib
@@ -115,6 +116,7 @@ class Expr:
 
 
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
+_MAX_BLENDED = 3
 _NEVER_PRODUCTS = ("const", "to_f32", "to_f64", "floor", "ceil", "round")
 _NOTHING: frozenset[Any] = frozenset()
 
@@ -267,7 +269,32 @@ def linear(parts: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
     if not constant and list(terms.values()) == [1]:
         return next(iter(terms))
     data = (tuple(terms.values()), constant)
-    return node("sum", I64, tuple(terms), data, lambda: ranges.wrapping(*span(terms, constant)))
+    return node("sum", I64, tuple(terms), data, lambda: ranges.wrapping(*_blend_span(terms, constant)))
+
+
+def _blend_span(terms: Mapping[Expr, int], constant: int) -> tuple[int, int]:
+    """As `span`, but tight for a blend such as `a * t + b * (255 - t)`, whose extremes are at corners."""
+    if len(terms) > _MAX_BLENDED or not any(term.op == "mul" for term in terms):
+        return span(terms, constant)
+
+    def parts(factor: Expr) -> tuple[dict[Expr, int], int]:
+        factor = factor.args[0] if factor.op == "assume" and factor.args[0].range == factor.range else factor
+        is_simple = len(factor.args) <= 2 and not may_overflow(factor) and all(a.op != "mul" for a in factor.args)
+        return terms_of(factor) if is_simple else ({factor: 1}, 0)
+
+    products = {term: [parts(factor) for factor in (term.args if term.op == "mul" else [term])] for term in terms}
+    uses = [atom for factors in products.values() for atoms, _ in factors for atom in atoms]
+    atoms = list(dict.fromkeys(uses))
+    has_square = any(len(factors) > 1 and factors[0][0].keys() & factors[1][0] for factors in products.values())
+    if has_square or len(atoms) == len(uses) or len(atoms) > _MAX_BLENDED:
+        return span(terms, constant)
+    corners = (dict(zip(atoms, ends, strict=True)) for ends in itertools.product(*(atom.range[:2] for atom in atoms)))
+    values = [
+        sum(c * math.prod(sum(k * at[a] for a, k in f.items()) + n for f, n in products[t]) for t, c in terms.items())
+        for at in corners
+    ]
+    lo, hi = span(terms, constant)
+    return max(min(values) + constant, lo), min(max(values) + constant, hi)
 
 
 def may_overflow(expr: Expr) -> bool:

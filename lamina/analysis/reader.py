@@ -29,6 +29,7 @@ from lamina.analysis.stages import (
     new_axes,
     new_stage,
     safe_load,
+    with_kept_range,
 )
 from lamina.dialects import facts, hpvm, image, labels
 from lamina.dialects.directives import directives_of
@@ -152,7 +153,7 @@ class Reader:
                 case image.UpdateOp():
                     stage = self._read_update(op)
                     steps.remove(stage)
-                    steps.append(stage)
+                    steps.append(self._finished(op, stage))
                 case image.AssertOp():
                     steps.append(Check(self.values[op.condition], op.error.value.data))
                 case hpvm.RepeatOp():
@@ -206,6 +207,14 @@ class Reader:
         value = select(generator.condition, value, old)
         stage.definitions.append(Definition(tuple(generator.loops), old.args, value, op))
         return stage
+
+    def _finished(self, op: image.UpdateOp, stage: Stage) -> Stage:
+        """After its last update, a stage may prove to stay within a range."""
+        if self.fallible or any(isinstance(use.operation, image.UpdateOp) for use in op.result.uses):
+            return stage
+        bounded = self.arrays[op.result] = with_kept_range(stage)
+        self.made.update((definition.op, bounded) for definition in stage.definitions if definition.op)
+        return bounded
 
     def _read_repeat(self, op: hpvm.RepeatOp, steps: list[Step]) -> Repeat:
         block = op.body.block

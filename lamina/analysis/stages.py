@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -11,7 +12,7 @@ from xdsl.ir import Operation
 
 from lamina.analysis.algebra import apply, clamp, maximum, replace, rewrite
 from lamina.analysis.expr import TRUE, ZERO, Array, Expr, Name, const, index, load, loads_in, terms_of
-from lamina.analysis.ranges import FULL, narrowest
+from lamina.analysis.ranges import FULL, hull, narrowest
 from lamina.dialects.directives import Directive
 from lamina.dialects.labels import default_axes
 from lamina.scalars import I64, Element
@@ -240,6 +241,21 @@ def safe_load(array: Array, indices: Sequence[Expr]) -> Expr:
 def reclamped(value: Expr) -> Expr:
     """The value with every load made safe again, for use beyond the points at which it was known to be."""
     return rewrite([value], lambda expr: safe_load(expr.data, expr.args) if expr.op == "load" else expr)[0]
+
+
+def with_kept_range(stage: Stage) -> Stage:
+    """The stage with a range that its integer updates never leave, as minima do not, if one is quickly found."""
+    known = stage.definitions[0].value.range
+    for _ in range(2 if stage.element is I64 else 0):
+        twin = dataclasses.replace(stage, range=known)
+        reads = {read for definition in stage.definitions for read in definition.loads if read.data is stage}
+        if any(stage in index.arrays for read in reads for index in read.args):
+            break
+        twins = {read: load(twin, read.args) for read in reads}
+        twin.definitions = [each.with_exprs(replace(each.exprs, twins)) for each in stage.definitions]
+        if (known := hull(each.value.range for each in twin.definitions)).within(twin.range):
+            return twin
+    return stage
 
 
 def accumulation(stage: Stage, update: Definition) -> tuple[str, Expr] | None:

@@ -16,6 +16,7 @@ from lamina.passes.llvm.x86.high_products import high_product
 from lamina.passes.llvm.x86.lane_order import in_unpacked_order
 from lamina.passes.llvm.x86.lookups import table_lookup
 from lamina.passes.llvm.x86.packs import pack, packed_channels
+from lamina.passes.llvm.x86.partial_sums import partial_sum
 from lamina.passes.llvm.x86.permutes import permuted_load, widened_load
 from lamina.target import Target
 
@@ -25,6 +26,7 @@ Rule = Callable[[Operation, Target], SSAValue | None]
 _SUMS, _ELEMENTWISE = ("arith.addi", "arith.subi"), ("arith.", "math.")
 _X86: Sequence[tuple[tuple[str, ...], Rule]] = [  # each for the ops whose names start so
     (("vector.gather",), table_lookup),
+    (("arith.ext", "arith.muli"), partial_sum),
     (_SUMS, partial(dot_product, bits=16)),
     (_ELEMENTWISE, partial(in_unpacked_order, bits=8)),
     (("arith.trunci",), high_product),

@@ -52,6 +52,10 @@ def _is_indices(op: Operation, position: int) -> bool:
     return op.name in ("vector.gather", "vector.scatter") and position == 2
 
 
+def _is_sum_of_bytes(expr: Expr) -> bool:
+    return expr.op == "sum" and all(_bits(term.range) == 8 and abs(c) == 1 for term, c in terms_of(expr)[0].items())
+
+
 def _exact_ranges(expr: Expr) -> list[Range]:
     """Of the integers that an operation must see whole."""
     return [part.range for part in (expr, *expr.args) if part.type is I64]
@@ -114,7 +118,7 @@ class _Narrowing:
                 bits = 64
         elif expr.op == "assume" and expr.args[0].op == "truncate":
             bits = 32 if expr.range.within(FULL[Element.i32]) else 64
-        elif expr.op == "assume":
+        elif expr.op == "assume" and not _is_sum_of_bytes(expr.args[0]):
             bits = max(bits, min(self.demands[expr], 16))  # a trip through bytes would only add conversions
         self.widths[expr] = bits
         self.demand(expr.args, bits)

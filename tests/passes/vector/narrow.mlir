@@ -1,18 +1,18 @@
 // RUN: lamina-opt %s -p narrow-lanes | filecheck %s
 
-// The shift needs the carry.
-// CHECK-LABEL: @mean
+// The shift needs the carries.
+// CHECK-LABEL: @quarter
 // CHECK: arith.addi {{.*}} : vector<8xi16>
 // CHECK: arith.shrui {{.*}} : vector<8xi16>
 // CHECK-NEXT: arith.trunci {{.*}} : vector<8xi16> to vector<8xi8>
-func.func @mean(%a: vector<8xi8>, %b: vector<8xi8>) -> vector<8xi8> {
-  %one = arith.constant dense<1> : vector<8xi64>
+func.func @quarter(%a: vector<8xi8>, %b: vector<8xi8>) -> vector<8xi8> {
+  %two = arith.constant dense<2> : vector<8xi64>
   %p = arith.extui %a : vector<8xi8> to vector<8xi64>
   %q = arith.extui %b : vector<8xi8> to vector<8xi64>
   %sum = arith.addi %p, %q : vector<8xi64>
-  %half = arith.shrsi %sum, %one : vector<8xi64>
-  %mean = arith.trunci %half : vector<8xi64> to vector<8xi8>
-  func.return %mean : vector<8xi8>
+  %shifted = arith.shrsi %sum, %two : vector<8xi64>
+  %quarter = arith.trunci %shifted : vector<8xi64> to vector<8xi8>
+  func.return %quarter : vector<8xi8>
 }
 
 // CHECK-LABEL: @only_low_bits_are_wanted

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import reduce
 
-from xdsl.dialects.builtin import i16
+from xdsl.dialects.builtin import f32, i16
 from xdsl.ir import Operation, SSAValue
 
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
 from lamina.passes.llvm.x86.lane_order import restored, side_by_side, unpacked_order
-from lamina.passes.llvm.x86.matching import half_width, is_short, made_by, shuffled_load, unextended
+from lamina.passes.llvm.x86.matching import as_short, is_short, is_splat, made_by, short_factors, shuffled_load
 from lamina.passes.llvm.x86.registers import PMADDUBSW, PMADDWD, by_register, fills_registers
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
@@ -34,10 +34,12 @@ def dot_product(op: Operation, target: Target, bits: int) -> SSAValue | None:
     products: list[_Term] = []
     others: list[_Term] = []
     for value, weight in _terms(op):
-        if _is_half_width(value) and abs(weight) <= 2 * limit:
+        if order and weight == 1 and short_factors(value):
+            products.append((value, weight))
+        elif _is_half_width(value) and not is_splat(value) and abs(weight) <= 2 * limit:
             sources[shuffled_load(ops.owner(value).operands[0])].append((value, weight))
         else:
-            (products if order and weight == 1 and _is_short_product(value) else others).append((value, weight))
+            others.append((value, weight))
     plain = sources.pop(None, []) + [term for terms in sources.values() if len(terms) < 2 for term in terms]
     channels = {load: terms for load, terms in sources.items() if load and len(terms) > 1}
     # An extension that others share is paid for already, and adding it costs less than pairing it.
@@ -66,9 +68,10 @@ def _unpacked_products(
     at: Cursor, target: Target, order: tuple[int, ...], terms: list[_Term], products: list[_Term], limit: int
 ) -> Iterator[SSAValue]:
     for (p, a), (q, b) in _pairs(terms, limit):
-        pairs = side_by_side(at, half_width(at, p), half_width(at, q), order)
+        first, second = (ops.owner(v).operands[0] if ops.bits_of(v) == 16 else _short(at, v) for v in (p, q))
+        pairs = side_by_side(at, first, second, order)
         yield _multiply_add(at, target, pairs, _weights(at, a, b, pairs))
-    factors = [[half_width(at, factor) for factor in ops.owner(product).operands] for product, _ in products]
+    factors = [[_short(at, f) for f in sorted(short_factors(product) or (), key=is_splat)] for product, _ in products]
     if len(factors) % 2:
         factors.append([at.constant(0, i16, len(order))] * 2)
     for first, second in zip(factors[::2], factors[1::2], strict=True):
@@ -115,12 +118,15 @@ def _is_half_width(value: SSAValue) -> bool:
     """Whether it extends what the instruction takes: unsigned bytes, or signed shorts."""
     if ops.bits_of(value) == 32:
         return is_short(value)
-    return made_by(value, "arith.extui") is not None and unextended(value) is not None
+    return made_by(value, "arith.extui") is not None and ops.bits_of(ops.owner(value).operands[0]) == 8
 
 
-def _is_short_product(value: SSAValue) -> bool:
-    op = made_by(value, "arith.muli")
-    return op is not None and ops.bits_of(value) == 32 and all(map(is_short, op.operands))
+def _short(at: Cursor, extended: SSAValue) -> SSAValue:
+    """A fence keeps LLVM from unpacking bytes before it widens them, which crosses lanes."""
+    short = as_short(at, extended)
+    if ops.bits_of(ops.owner(extended).operands[0]) > 8 or is_splat(short):
+        return short
+    return at.bitcast(at.intrinsic("llvm.arithmetic.fence", [at.bitcast(short, f32)]), i16)
 
 
 def _pairs(terms: list[_Term], limit: int) -> Iterator[tuple[_Term, _Term]]:

@@ -6,7 +6,7 @@ from xdsl.ir import Operation, SSAValue
 from lamina.analysis.ranges import FULL, Range
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.llvm.x86.matching import by_constant, half_width, made_by, unextended
+from lamina.passes.llvm.x86.matching import as_short, by_constant, made_by, range_of
 from lamina.passes.llvm.x86.registers import LANE_BYTES, PMULHRSW, PMULHUW, PMULHW, by_register
 from lamina.passes.vector.cursor import Cursor
 from lamina.scalars import Element
@@ -29,18 +29,14 @@ def high_product(truncation: Operation, target: Target) -> SSAValue | None:
     if missing < 0 or (missing and constant_of(b) is None):
         return None
     factor = None if constant_of(b) is None else constant_of(b) << missing
-    known = [_range_of(a), _range_of(b) if factor is None else Range(factor, factor)]
+    known = [range_of(a), range_of(b) if factor is None else Range(factor, factor)]
     choices = [(PMULHRSW, Element.i16)] if half else [(PMULHUW, Element.u16), (PMULHW, Element.i16)]
     for names, element in choices:
         if all(values.within(FULL[element]) for values in known):
             at = Cursor(truncation)
-            short = half_width(at, a)
-            other = half_width(at, b) if factor is None else at.splat(factor, short)
+            short = as_short(at, a)
+            other = as_short(at, b) if factor is None else at.splat(factor, short)
             high = by_register(at, target, names, [short, other], i16)
             ops.owner(high).attributes.update(shift.attributes)  # its range
             return at.resize(high, ops.bits_of(result))
     return None
-
-
-def _range_of(value: SSAValue) -> Range:
-    return found[1] if (found := unextended(value)) else FULL[Element.i32]

@@ -4,12 +4,12 @@ Widening in the natural order crosses the 16-byte parts of a register, which is 
 """
 
 from functools import cache
+from itertools import permutations
 
 from xdsl.ir import Operation, SSAValue
 
-from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.llvm.x86.matching import made_by, picked_from
+from lamina.passes.llvm.x86.matching import is_splat, made_by, picked_from
 from lamina.passes.llvm.x86.registers import LANE_BYTES
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
@@ -40,9 +40,9 @@ def in_unpacked_order(op: Operation, target: Target, bits: int) -> SSAValue | No
     narrow = [value for value in (*op.operands, result) if 1 < ops.bits_of(value) <= bits]
     if not order or not op.operands or (narrow and (op.name != "arith.trunci" or len(narrow) > 1)):
         return None
-    moved = [operand for operand in op.operands if not _is_splat(operand)]
+    moved = [operand for operand in op.operands if not is_splat(operand)]
     if not moved or not all(_is_restored(value, order) or _is_widened(value, bits) for value in moved):
-        return None
+        return _regrouped(op, order)
     if len(moved) == 1 and not _is_restored(moved[0], order) and ops.bits_of(result) != 2 * bits:
         return None
     at = Cursor(op)
@@ -51,15 +51,21 @@ def in_unpacked_order(op: Operation, target: Target, bits: int) -> SSAValue | No
     return restored(at, at.add(new).results[0], order)
 
 
+def _regrouped(op: Operation, order: Order) -> SSAValue | None:
+    """(k + restored(a)) + restored(b) -> k + restored(a + b)."""
+    for first, b in permutations(op.operands) if op.name == "arith.addi" else ():
+        inner = made_by(first, "arith.addi") if first.has_one_use() and _is_restored(b, order) else None
+        for rest, a in permutations(inner.operands) if inner else ():
+            if _is_restored(a, order):
+                at = Cursor(op)
+                total = at.make("arith.addi", [_unpacked(at, a, order), _unpacked(at, b, order)])
+                return at.make("arith.addi", [rest, restored(at, total, order)])
+    return None
+
+
 @cache
 def _inverse(order: Order) -> Order:
     return tuple(map(order.index, range(len(order))))
-
-
-def _is_splat(value: SSAValue) -> bool:
-    if cast := made_by(value, "arith.extui", "arith.extsi", "arith.trunci"):
-        return _is_splat(cast.operands[0])
-    return constant_of(value) is not None or made_by(value, "vector.broadcast") is not None
 
 
 def _is_restored(value: SSAValue, order: Order) -> bool:

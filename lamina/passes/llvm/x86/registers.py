@@ -17,6 +17,7 @@ PMADDUBSW = {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pm
 PMULHUW = {16: "sse2.pmulhu.w", 32: "avx2.pmulhu.w", 64: "avx512.pmulhu.w.512"}
 PMULHW = {16: "sse2.pmulh.w", 32: "avx2.pmulh.w", 64: "avx512.pmulh.w.512"}
 PMULHRSW = {16: "ssse3.pmul.hr.sw.128", 32: "avx2.pmul.hr.sw", 64: "avx512.pmul.hr.sw.512"}
+PSADBW = {16: "sse2.psad.bw", 32: "avx2.psad.bw", 64: "avx512.psad.bw.512"}
 PMADDWD = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
 PACKS = {  # by the source's bits, and whether the result is unsigned
     (16, False): {16: "sse2.packsswb.128", 32: "avx2.packsswb", 64: "avx512.packsswb.512"},

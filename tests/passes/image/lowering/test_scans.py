@@ -14,6 +14,11 @@ SCANS = {
         out[y, x, c] = a[y, x] + c
         out[y, x, c] += out[y, x + 2, c] - out[y, x + 1, c] for x in range(W - 3, -1, -1)
     }""",
+    "within a range": """pipeline p(a: u8[H, W]) -> (out: u16[H, W]) {
+        out[y, x] = 0 if a[y, x] > 240 else 999
+        out[y, x] = min(out[y, x], out[y, x - 1] + 1) for x in range(1, W)
+        out[y, x] = max(out[y, x], 4 * a[y, x])
+    }""",
     "stops short": """pipeline p(a: u8[H, W]) -> (out: i32[H, W]) {
         out[y, x] = a[y, x]
         out[y, x] += out[y, x - 1] for x in range(2, W - 1)

@@ -41,6 +41,8 @@ def test_weighted_sums_of_neighbours_and_of_products_are_exact(check, element):
     p, q, r = a[:-2], a[1:-1], a[2:]
     products = "a[x] * a[x + 1] + a[x + 2] * a[x + 2] + a[x] * a[x + 2] + 3 * a[x]"
     stages = [("i32[N - 2]", f"wrap_i32({products})", (p * q + r * r + p * r + 3 * p).astype(np.int32))]
+    squares = "(a[x] - a[x + 1]) ** 2 + (a[x + 1] - a[x + 2]) ** 2"
+    stages.append(("i32[N - 2]", f"wrap_i32({squares})", ((p - q) ** 2 + (q - r) ** 2).astype(np.int32)))
     for weights in [(1, -2, 1), *(BYTES[::3] if element == "u8" else SHORTS[2:])]:
         total = " + ".join(f"{weight} * a[x + {d}]" for d, weight in enumerate(weights))
         wanted = np.dot(weights, [p, q, r])
