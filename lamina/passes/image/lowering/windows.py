@@ -93,8 +93,10 @@ class _Demands:
         for read in definition.loads:
             if read.data in self.stages:
                 self.reads[read.data].append((read, moving))
-                own = (index.free.intersection(definition.loops) - self.fixed for index in read.args)
-                self.is_regular &= all(len(loops) == 1 for loops in own if not loops.isdisjoint(moving))
+                for index in (index for index in read.args if not index.free.isdisjoint(moving)):
+                    # The bounds of an index that wraps round take in points that no round further in will compute.
+                    loops = index.free.intersection(definition.loops) - self.fixed
+                    self.is_regular &= len(loops) == 1 and rises_with(index, *loops)
 
     def sliding(self, boxes: Mapping[Stage, Box]) -> dict[Stage, tuple[int, Interval]]:
         """For each stage that can slide, the axis and what a round needs along it."""
