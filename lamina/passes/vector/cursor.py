@@ -46,6 +46,9 @@ class Cursor:
         """An integer truncated or extended."""
         if bits == (old := ops.bits_of(value)):
             return value
+        op = value.owner
+        if isinstance(op, Operation) and op.name.startswith("arith.ext") and ops.bits_of(op.operands[0]) == bits:
+            return op.operands[0]
         return self.cast(
             "arith.trunci" if bits < old else "arith.extsi" if signed else "arith.extui", value, ops.integer(bits)
         )

@@ -52,6 +52,11 @@ def _is_indices(op: Operation, position: int) -> bool:
     return op.name in ("vector.gather", "vector.scatter") and position == 2
 
 
+def _is_product(term: Expr, coefficient: int) -> bool:
+    """Rather than a shift, or a choice between two constants."""
+    return coefficient.bit_count() > 1 and term.op != "to_i64"
+
+
 def _is_sum_of_bytes(expr: Expr) -> bool:
     return expr.op == "sum" and all(_bits(term.range) == 8 and abs(c) == 1 for term, c in terms_of(expr)[0].items())
 
@@ -106,7 +111,7 @@ class _Narrowing:
         bits = min(self.demands[expr], _bits(expr.range)) if expr.type is I64 else 1
         if expr.op.startswith("wrap_"):
             bits = min(bits, 8 * Element[expr.op[5:]].dtype.itemsize)
-        elif expr.op == "mul" or (expr.op == "sum" and any(abs(c) > 2 for c in expr.data[0])):
+        elif expr.op == "mul" or (expr.op == "sum" and any(map(_is_product, expr.args, expr.data[0]))):
             bits = max(bits, 16)  # few machines multiply bytes
         elif expr.op in ("to_f32", "to_f64", "truncate"):
             bits = 32 if all(r.within(FULL[Element.i32]) for r in _exact_ranges(expr)) else 64

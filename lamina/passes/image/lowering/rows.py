@@ -181,7 +181,7 @@ class Row:
         if fast.count is not ZERO:
             with self.code.loop(counter, Interval(k * fast.first, k * (fast.first + fast.count) - 1), fast.marks):
                 if fast.marks and self.streams:
-                    points = [indices for *indices, _ in self._stores(exprs)]
+                    points = [replace(store[:-1], dict.fromkeys(unrolled, ZERO)) for store in self._stores(exprs)]
                     prefetch_alongside(self.code, self.streams, points, fast.marks[facts.VECTORIZE])
                 elif fast.inside and self.streams:
                     first = replace(self._stores(exprs)[0][:-1], {fast.inside.counter: ZERO})
