@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 
 from lamina.analysis.expr import postorder
 from lamina.analysis.stages import Definition, Stage
@@ -69,6 +70,10 @@ class Nest:
     @property
     def title(self) -> str:
         return f"{self.stage.label}.update({self.number - 1})" if self.number else self.stage.label
+
+    @cached_property
+    def has_reductions(self) -> bool:
+        return any(expr.op == "reduce" for expr in postorder([self.definition.value]))
 
     def kind(self, loop: Loop) -> Kind:
         return self.kinds.get(loop, Kind.serial)

@@ -128,13 +128,22 @@ class Position:
         return inside
 
     def _start(self, split: Split, piece: Expr) -> Expr:
-        start, step = self.factors[split] * piece, self.nest.step(split)
-        return minimum(start, maximum(self.last(split.whole) + 1 - step, 0)) if self.backs_up(split) else start
+        start, least = (
+            self.factors[split] * piece,
+            self.nest.step(split) if split.sizing is Sizing.even else split.factor,
+        )
+        return minimum(start, maximum(self.last(split.whole) + 1 - least, 0)) if self.backs_up(split) else start
 
     def backs_up(self, split: Split) -> bool:
-        """Whether the last of even pieces overlaps the one before, where it would be too short for a vector."""
-        nest = self.nest
-        if split.sizing is not Sizing.even or nest.number or nest.step(split) == 1 or split.factor % nest.step(split):
+        """Whether the last piece overlaps the one before, to fill a vector, or a block of reductions that run together."""
+        nest, step = self.nest, self.nest.step(split)
+        if split.sizing is Sizing.even:
+            is_worthwhile = step > 1 and split.factor % step == 0
+        else:
+            is_worthwhile = (
+                split.sizing is Sizing.fixed and nest.kind(split.inner) is Kind.unrolled and nest.has_reductions
+            )
+        if nest.number or not is_worthwhile:
             return False
         pieces = nest.pieces(nest.whole_of(split.whole))
         is_in_order = [loop for loop in nest.order if loop in pieces] == pieces
