@@ -69,3 +69,21 @@ def test_refusal(program, lines, phrases):
     quoted, marks = str(caught.value).splitlines()[2:4]
     assert quoted[marks.index("^") : len(marks)] == quoted.rpartition(".")[2]
     assert [phrase for phrase in phrases.split("|") if phrase not in str(caught.value)] == [], caught.value
+
+
+@pytest.mark.parametrize(
+    ("stages", "directive", "cause"),
+    [
+        (60, "compute_at(f(j + 1), x)", "inside more than 48 loops"),
+        (3, "compute_at(f(j + 1), y).bound(y, 0, 40).unroll(y)", "written out over"),
+    ],
+)
+def test_nests_have_limits(stages, directive, cause):
+    source = f"""pipeline p(a: f32[40, W]) -> (out: f32[40, W]) {{
+      f(0)[y, x] = a[y, x]
+      for j in range({stages}) {{ f(j + 1)[y, x] = f(j)[y, x] + 1 }}
+      out[y, x] = f({stages})[y, x]
+    }}
+    schedule p for cpu {{ for j in range({stages}) {{ f(j).{directive} }} }}"""
+    with pytest.raises(lamina.Error, match=cause):
+        lamina.compile(source)

@@ -12,6 +12,8 @@ from lamina.analysis.stages import Grid, Stage, control_of, walk
 from lamina.dialects.directives import Directive
 from lamina.wording import each_of, one_of, quoted
 
+_MAX_DEPTH = 48
+
 
 def _axis(schedule: Schedule, stage: Stage, name: str, directive: Directive) -> int:
     names = [root.name for root in schedule.nests[stage][0].roots]
@@ -147,6 +149,9 @@ def check_levels(schedule: Schedule) -> None:
                 raise directive.error(
                     f"`{stage.label}` is prefetched, so it must be computed first", "use `compute_root()`"
                 )
+            if sum(1 for _ in schedule.around(level)) > _MAX_DEPTH:
+                cause = f"`{stage.label}` would be inside more than {_MAX_DEPTH} loops"
+                raise directive.error(cause, "compute it, or a stage that reads it, further out")
             _check_readers(schedule, stage, level, readers[stage], directive)
         _check_storage(schedule, stage)
 

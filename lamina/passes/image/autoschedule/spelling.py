@@ -64,7 +64,7 @@ class _Loops:
         lanes = choice.lanes or 1
         channel = names[-1] if long and choice.lanes and choice.unroll == [len(names) - 1] else None
         unrolled = [names[axis] for axis in choice.unroll if axis not in long]
-        order = [names[axis] for axis in (*choice.order[:-1], *([] if channel else long), *choice.order[-1:])]
+        order = [names[axis] for axis in (*choice.order[:-1], *(() if channel else long), *choice.order[-1:])]
         pieces: list[str] = []
 
         def split(directive: str, name: str, suffix: str, *factor: int) -> None:

@@ -55,7 +55,11 @@ def _streamed_by(definition: Definition, plan: Plan) -> list[Grid]:
     y, x = (definition.loops[axis] for axis in plan.choices[definition].order)
 
     def follows(index: Expr, loop: Expr) -> bool:
-        return index.free == {loop} and not index.arrays and (index.op != "sum" or terms_of(index)[0].get(loop) == 1)
+        return (
+            index.free == frozenset([loop])
+            and not index.arrays
+            and (index.op != "sum" or terms_of(index)[0].get(loop) == 1)
+        )
 
     reads = (read for read in definition.loads if isinstance(read.data, Input) and len(read.args) > 1)
     return list(dict.fromkeys(read.data for read in reads if follows(read.args[0], y) and follows(read.args[1], x)))

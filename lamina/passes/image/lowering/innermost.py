@@ -1,7 +1,7 @@
 """Finds the innermost loops of a nest that can be written as one row: a fast interior, and a loop for the rest."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 
 from lamina.analysis.bounds import Interval, greatest
@@ -41,30 +41,30 @@ def static_rounds(nest: Nest, loop: Loop, piece: Definition) -> int:
     return most
 
 
-def innermost(nest: Nest, piece: Definition, typical: Definition, is_occupied: Callable[[Loop], bool]) -> Innermost:
+def innermost(nest: Nest, piece: Definition, typical: Definition, occupied: Container[Loop]) -> Innermost:
     """Lanes sink below every loop inside them, which is what running those loops on vectors means."""
     _check_unrolled_size(nest, piece)
     scan = scan_of(nest.stage, piece) if nest.number and not nest.generators() else None
     if scan and (along := nest.roots[scan.loop]) in nest.order and nest.kind(along) is Kind.serial:
         place, found = nest.order.index(along), None
-        if place and nest.kind(nest.order[place - 1]) is Kind.vectorized and not is_occupied(along):
-            found = _innermost(nest, [loop for loop in nest.order if loop is not along], piece, typical, is_occupied)
+        if place and nest.kind(nest.order[place - 1]) is Kind.vectorized and along not in occupied:
+            found = _innermost(nest, [loop for loop in nest.order if loop is not along], piece, typical, occupied)
         if found and found.axis is not None and found.channel is None and found.period == 1:
             is_whole = all(constant_extent(piece.loops[min(loop.axes)]) is not None for loop in found.body)
             if is_whole and found.body == nest.order[place + 1 :]:
                 return replace(found, scan=scan)
-    return _innermost(nest, nest.order, piece, typical, is_occupied)
+    return _innermost(nest, nest.order, piece, typical, occupied)
 
 
 def _innermost(
-    nest: Nest, order: Sequence[Loop], piece: Definition, typical: Definition, is_occupied: Callable[[Loop], bool]
+    nest: Nest, order: Sequence[Loop], piece: Definition, typical: Definition, occupied: Container[Loop]
 ) -> Innermost:
     vector = next((loop for loop in order if nest.kind(loop) is Kind.vectorized), None)
     others, free = [loop for loop in order if loop is not vector], free_axes(nest)
     unrolled: list[Loop] = []
-    while others and nest.kind(others[-1]) is Kind.unrolled and not is_occupied(others[-1]):
+    while others and nest.kind(others[-1]) is Kind.unrolled and others[-1] not in occupied:
         unrolled.insert(0, others.pop())
-    serial = others[-1:] if others and nest.kind(others[-1]) is Kind.serial and not is_occupied(others[-1]) else []
+    serial = others[-1:] if others and nest.kind(others[-1]) is Kind.serial and others[-1] not in occupied else []
     if vector and not unrolled and (flat := _flat(nest, piece, others, serial, vector)):
         return flat
 

@@ -51,6 +51,10 @@ class LoopCode(ScalarCode):
         """Goes round the code of one definition, and of the stages computed inside it, for instruments to see."""
         yield
 
+    @property
+    def fixed(self) -> frozenset[Expr]:
+        return frozenset(self.counters)
+
     def as_index(self, expr: Expr) -> SSAValue:
         return self.value(node("as_index", I64, (expr,), None, lambda: FULL[I64]))
 

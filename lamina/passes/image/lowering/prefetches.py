@@ -47,7 +47,7 @@ def write_prefetches(
         layout, point = code.buffers[array].layout, [bounds.lo for bounds in stored]
         with ExitStack() as loops:
             for axis, bounds in enumerate(stored if footprints.loads[array] else ()):
-                lo, hi = footprints.along(array, axis, frozenset(code.counters)).intersection(bounds)
+                lo, hi = footprints.along(array, axis, code.fixed).intersection(bounds)
                 stride = layout.strides[axis]
                 step = (
                     max(CACHE_LINE_BYTES // layout.element.dtype.itemsize // stride.data, 1)

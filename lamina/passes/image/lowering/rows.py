@@ -137,7 +137,7 @@ class Row:
         with ExitStack() as loops:
             for counter, rounds, ruler in jams:
                 top, exprs = jammed(exprs, counter, rounds)
-                clear, exprs = interior(exprs, top, frozenset(self.code.counters), ruler)
+                clear, exprs = interior(exprs, top, self.code.fixed, ruler)
                 loops.enter_context(self.code.loop(top, clear))
                 runs.append(apply("le", *clear))
             self._write_interior(dataclasses.replace(fast, exprs=exprs))
@@ -156,7 +156,7 @@ class Row:
             exprs = rewrite(exprs, lambda expr: _by_whole_vectors(expr, inside))
         first, last = step.args
         if ruler:
-            (first, last), exprs = interior(exprs, step, frozenset(self.code.counters), ruler.in_steps_of(period))
+            (first, last), exprs = interior(exprs, step, self.code.fixed, ruler.in_steps_of(period))
         exprs = rewrite(exprs, lambda expr: _from_zero(expr, step))
         if bounds_a_reduction(step, exprs):
             lanes = 1

@@ -65,11 +65,11 @@ def write_with_shortcut(
     code: LoopCode, exprs: Sequence[Expr], x: Expr, write: Callable[[Sequence[Expr]], None]
 ) -> None:
     """Has the expressions written once as they are, and if they have keys, also as they are away from the borders."""
-    limits = _find_limits(exprs, x, frozenset(code.counters))
+    limits = _find_limits(exprs, x, code.fixed)
     if not limits:
         write(exprs)
         return
-    fixed = frozenset(code.counters) - {x}
+    fixed = code.fixed - {x}
     bounds = {key: _bounds(key, own, fixed) for key, own in limits.items()}
     plain = {key: _unsaturated(key) for key in bounds}
     inside = replace(rewrite(exprs, lambda expr: _folded(expr, x, limits)), plain)
