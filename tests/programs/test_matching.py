@@ -42,3 +42,16 @@ def test_a_window_whose_height_is_a_parameter():
     a = np.random.default_rng(0).integers(0, 256, (45, 40), np.uint8)
     for r in (-1, 0, 1, 3, 11, 60):
         np.testing.assert_array_equal(compiled(a, r), reference(a, r))
+
+
+@pytest.mark.parametrize("last", ["x", "x - 1"])
+def test_batches_are_shared_among_threads(last):
+    """Without a neighbour along it, the last axis may be one of channels."""
+    source = f"""pipeline p(a: u8[N, H, W] border mirror) -> (out: i32[N, H, W]) {{
+        cube[n, y, x] = a[n, y, x] * a[n, y + 1, {last}] * a[n, y - 1, x] // 7
+        out[n, y, x] = cube[n, y - 1, x] - cube[n, y + 2, x]
+    }}"""
+    compiled, reference = lamina.compile(source, threads=3), lamina.compile(source, target="reference")
+    for shape in [(0, 2, 2), (1, 1, 1), (1, 700, 333), (2, 1500, 3), (5, 97, 401), (600, 9, 35)]:
+        a = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        np.testing.assert_array_equal(compiled(a), reference(a))

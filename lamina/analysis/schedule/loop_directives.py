@@ -8,7 +8,7 @@ from lamina.analysis.cost import constant_extent
 from lamina.analysis.expr import postorder
 from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.schedule.dependences import carried_dependence, check_order, free_axes, takes_any_order
-from lamina.analysis.schedule.loops import Kind, Loop, Nest, Sizing, Split
+from lamina.analysis.schedule.loops import Fusion, Kind, Loop, Nest, Sizing
 from lamina.analysis.stages import is_innermost_independent
 from lamina.dialects.directives import Directive
 from lamina.wording import each_of, quoted
@@ -85,8 +85,8 @@ def fuse(nest: Nest, directive: Directive, inner_name: str, outer_name: str, nam
         if a != b and (loops[a] in loops[b].free or loops[b] in loops[a].free):
             cause = f"`{inner_name}` and `{outer_name}` cannot be fused: the bounds of one depend on the other"
             raise directive.error(cause, "fuse loops that cover a rectangle")
-    if Kind.parallel in (nest.kind(inner), nest.kind(outer)):
-        raise directive.error("a parallel loop cannot be fused", f"fuse first, then write `parallel({name})`")
+    if nest.kind(inner) is not nest.kind(outer):
+        raise directive.error("a parallel loop fuses only with another", f"fuse first, then write `parallel({name})`")
     nest.fuse(inner, outer, name)
     check_order(nest, directive)
 
@@ -207,13 +207,15 @@ def gpu_tile(nest: Nest, directive: Directive, *args: Any) -> None:
 
 def finish(nest: Nest) -> None:
     """Lets each task take several rounds of a parallel loop, as `distribute` does."""
-    for loop in [loop for loop in nest.order if nest.kind(loop) is Kind.parallel]:
-        if not (
-            isinstance(source := nest.sources.get(loop), Split)
-            and source.sizing is Sizing.tasks
-            and loop is source.outer
-        ):
-            nest.split(loop, f"{loop.name}.task", loop.name, 1, Sizing.tasks)
+    for loop in [loop for loop in nest.order if nest.kind(loop) is Kind.parallel and not _counts_tasks(nest, loop)]:
+        nest.split(loop, f"{loop.name}.task", loop.name, 1, Sizing.tasks)
+
+
+def _counts_tasks(nest: Nest, loop: Loop) -> bool:
+    source = nest.sources.get(loop)
+    if isinstance(source, Fusion):
+        return _counts_tasks(nest, source.outer) and _counts_tasks(nest, source.inner)
+    return source is not None and source.sizing is Sizing.tasks and loop is source.outer
 
 
 _ALL = (split, split_evenly, distribute, tile, fuse, reorder, parallel, unroll, vectorize)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -105,6 +105,18 @@ class Nest:
         self.fates[inner] = self.fates[outer] = self.sources[fusion.fused] = fusion
         self.order[self.order.index(inner)] = fusion.fused
         self.order.remove(outer)
+        if inner in self.kinds:
+            self.kinds[fusion.fused], self.causes[fusion.fused] = self.kinds[inner], self.causes[inner]
+
+    def carriers(self, loop: Loop) -> list[Loop]:
+        """The running loops that together step through this one."""
+        fate = self.fates.get(loop)
+        if isinstance(fate, Split):
+            return [*self.carriers(fate.outer), *self.carriers(fate.inner)]
+        return self.carriers(fate.fused) if fate else [loop]
+
+    def are_among(self, loops: Iterable[Loop], running: Container[Loop]) -> bool:
+        return all(carrier in running for loop in loops for carrier in self.carriers(loop))
 
     def pieces(self, loop: Loop) -> list[Loop]:
         """What the loop has been split into, most significant first. A piece may have been fused since."""

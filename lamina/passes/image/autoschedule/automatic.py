@@ -15,9 +15,11 @@ from lamina.analysis.stages import Stage
 from lamina.dialects import facts
 from lamina.dialects.directives import Directive, set_directives
 from lamina.passes.image.autoschedule.bands import choose_bands
+from lamina.passes.image.autoschedule.batches import choose_batches
 from lamina.passes.image.autoschedule.blocks import choose_register_blocks
 from lamina.passes.image.autoschedule.choices import Plan
 from lamina.passes.image.autoschedule.fusion import fuse_rows
+from lamina.passes.image.autoschedule.jams import choose_jams
 from lamina.passes.image.autoschedule.lanes import choose_lanes
 from lamina.passes.image.autoschedule.layouts import choose_storage_orders
 from lamina.passes.image.autoschedule.spelling import spelled
@@ -40,6 +42,8 @@ class AutoschedulePass(ModulePass):
         plan = Plan(pipeline, facts.target(op), typical_definitions(pipeline), boxes, stages)
         choose_lanes(plan)
         choose_register_blocks(plan)
+        choose_batches(plan)
+        choose_jams(plan)
         choose_storage_orders(plan)
         choose_parallel_loops(plan, staying={*placed, *plan.panels})
         fuse_rows(plan, staying={*placed, *plan.panels})

@@ -20,12 +20,13 @@ class Choice:
     reduction_lanes: int | None = None  # of the innermost loops of the reductions in the value
     scan: int | None = None  # the loop of a scan, left out of `order`, which each lane runs through
     jam: int | None = None  # this many rounds of the last but one in `order` run together, inside the last
-    parallel: int | None = None  # the loop that is split into tasks
+    parallel: list[int] = field(default_factory=list[int])  # a second is split only if the first gives too few tasks
     tile: int | None = None  # the last in `order` is split into pieces of about this size, outside the other loops
     rows: int | None = None  # the loop in which other stages are computed
     has_records: bool = False  # the lanes are along the one loop in `unroll` instead, which just fills them
     period: int = 1  # with records: this many rounds of the last in `order` are unrolled
     band: int | None = None  # in place of `jam`: this many rows run one after another, in each round of `rows`
+    batch: list[int] = field(default_factory=list[int])  # outside `order`
     prefetches: list[tuple[Grid, int]] = field(default_factory=list[tuple[Grid, int]])  # so many rounds of rows ahead
 
     @property

@@ -9,7 +9,7 @@ from lamina.analysis.cost import LONG_LOOP, TYPICAL_SIZE, Typical, rounds
 from lamina.analysis.expr import Array, Expr, const, loads_in, terms_of
 from lamina.analysis.keys import entries
 from lamina.analysis.stages import Definition, Stage, control_of, row_counter, walk
-from lamina.passes.image.autoschedule.choices import Plan
+from lamina.passes.image.autoschedule.choices import Choice, Plan
 
 _MAX_GROUP = 24  # each stage adds to the rows that neighbouring strips both compute
 _MAX_WINDOW = 64
@@ -27,10 +27,12 @@ def fuse_rows(plan: Plan, staying: Container[Stage]) -> None:
         if not isinstance(stage, Stage):
             continue
         is_free = stage.definitions[0] in plan.choices and stage not in staying
-        rows = [_row_loop(plan, stage, definition) if is_free else None for definition in stage.definitions]
         hosts = {host for _, host, _ in readers[stage]}
         host = hosts.pop() if len(hosts) == 1 and not stage.is_whole else None
         reads = [(read, row) for read, _, row in readers[stage] if row]
+        if is_free and host and _slides_along_batch(own := plan.choices[stage.definitions[0]], reads, typical):
+            own.order, own.batch, own.jam = [*own.batch, *own.order], [], None
+        rows = [_row_loop(plan, stage, definition) if is_free else None for definition in stage.definitions]
         has_room = host and sizes[host] < _MAX_GROUP and holders[host[0]] is holders[stage]
         if host and has_room and rows[0] is not None and _slides(reads, rows[0], typical):
             sizes[host] += 1
@@ -74,6 +76,11 @@ def _slides(reads: list[tuple[Expr, Expr]], axis: int, typical: Typical) -> bool
     return height.range.hi <= _MAX_WINDOW
 
 
+def _slides_along_batch(choice: Choice, reads: list[tuple[Expr, Expr]], typical: Typical) -> bool:
+    """What is a batch to a stage may be the depth of a volume to its readers."""
+    return bool(choice.batch) and _slides(reads, choice.batch[0], typical)
+
+
 def _is_key(term: Expr) -> bool:
     """Whether it is loaded, and takes so few values that each row may as well hold them all."""
     return bool(term.arrays) and entries(term) <= _MAX_WINDOW
@@ -82,5 +89,5 @@ def _is_key(term: Expr) -> bool:
 def _join(plan: Plan, stage: Stage, host: _Host) -> None:
     consumer, own = plan.choices[host[0].definitions[host[1]]], plan.choices[stage.definitions[0]]
     consumer.rows, consumer.jam = _row_loop(plan, host[0], host[0].definitions[host[1]]), None
-    own.parallel = own.jam = None
+    own.parallel, own.jam = [], None
     plan.hosts[stage] = host

@@ -9,21 +9,19 @@ from lamina.analysis.cost import (
     LONG_LOOP,
     SHORT_LOOP,
     accumulator_bytes,
-    arithmetic,
     can_unroll,
     constant_extent,
     gathers_records,
-    jammed,
-    jammed_arithmetic,
     lanes_within,
     rounds,
-    walks_down_columns,
 )
 from lamina.analysis.expr import Array, Expr, loads_in, postorder
 from lamina.analysis.ranges import narrowest
 from lamina.analysis.scans import scan_of, walks_along_rows
 from lamina.analysis.stages import (
     Definition,
+    Input,
+    Pipeline,
     Stage,
     accumulation,
     independent_loops,
@@ -32,6 +30,7 @@ from lamina.analysis.stages import (
     treats_channels_alike,
 )
 from lamina.passes.image.autoschedule.choices import Choice, Plan
+from lamina.passes.image.autoschedule.jams import shares_work
 from lamina.scalars import BOOL, I64, MATH_FUNCTIONS
 from lamina.target import Target
 
@@ -42,8 +41,6 @@ _JOINED_BYTES = 32  # of the neighbouring records that `join-vectors` makes one 
 _ACCUMULATORS = 2  # registers for each reduction, so that a step need not wait for the last; floats take twice as many
 _MIN_VECTOR_ROUNDS = 8
 _MAX_PLANES = 256  # a loop this short, such as one over disparities, goes inside a longer one over rows
-_JAM_GAIN = 0.8  # running rows together must leave no more than this share of the instructions
-_MAX_JAMMED_COST = 240
 _SCANNED_ROWS = 16  # with a row in each lane; more would crowd the cache's sets
 _INTERLEAVED_SCANS = 8  # a scan along rows waits on itself, so this many rows take turns
 
@@ -51,16 +48,34 @@ _INTERLEAVED_SCANS = 8  # a scan along rows waits on itself, so this many rows t
 def choose_lanes(plan: Plan) -> None:
     """Unrolls short loops such as channels, and vectorizes the loop that walks through neighbouring elements."""
     walked: dict[Array, set[int]] = defaultdict(set)  # the axes along which the vectors of an array's readers go
+    widths = _widths(plan.pipeline)
     for stage in reversed(plan.stages):
+        has_channels = widths.isdisjoint(postorder(end for bounds in plan.boxes[stage][-1:] for end in bounds))
         for definition in stage.definitions:
             typical = plan.typical[definition]
             planes = _planes(stage, typical, walked[stage])
             records = _along_records(plan, stage, definition, planes)
-            choice = plan.choices[definition] = records or _choice(stage, definition, typical, planes, plan.target)
+            is_flat = has_channels and not planes and definition is stage.definitions[0] and _has_flat_rows(typical)
+            choice = plan.choices[definition] = records or _choice(
+                stage, definition, typical, planes, is_flat, plan.target
+            )
             along = {definition.loops[i] for i in (*choice.order[-1:], *choice.unroll)}
             for read in definition.loads:
                 moving = (axis for axis, i in enumerate(read.args) if not choice.lanes or not i.free.isdisjoint(along))
                 walked[read.data].update(moving)
+
+
+def _widths(pipeline: Pipeline) -> set[Expr]:
+    """The sizes of inputs' last axes along which something reads a neighbour: they are no counts of channels."""
+    reads = (read for stage in pipeline.stages for definition in stage.definitions for read in definition.loads)
+    ends = (
+        (read.args[-1], read.data.extents[-1]) for read in reads if isinstance(read.data, Input) and read.data.extents
+    )
+    return {
+        size
+        for index, size in ends
+        if size.op == "symbol" and any(e.op == "sum" and e.free for e in postorder([index]))
+    }
 
 
 def _along_records(plan: Plan, stage: Stage, definition: Definition, planes: list[int]) -> Choice | None:
@@ -85,7 +100,7 @@ def _along_records(plan: Plan, stage: Stage, definition: Definition, planes: lis
     if not fills and not gathers_records(definition.value, field):
         return None
     joined = max(_JOINED_BYTES // (extent.data * stage.stored_as.dtype.itemsize), 1) if stage.element.is_float else 1
-    period = JAMMED_ROWS if _shares_work(definition, order[-1], last) else joined
+    period = JAMMED_ROWS if shares_work(definition, order[-1], last) else joined
     return Choice(order, [last], 1, has_records=True, period=period)
 
 
@@ -97,12 +112,14 @@ def _planes(stage: Stage, typical: Definition, walked: set[int]) -> list[int]:
     return [axis for axis in range(column + 1, len(loops)) if _can_be_plane(loops[axis], loops[column])]
 
 
-def _choice(stage: Stage, definition: Definition, typical: Definition, planes: list[int], target: Target) -> Choice:
+def _choice(
+    stage: Stage, definition: Definition, typical: Definition, planes: list[int], is_flat: bool, target: Target
+) -> Choice:
     loops, counts = definition.loops, [rounds(loop) for loop in typical.loops]
     free = [i for i in independent_loops(stage, definition) if is_rectangular(definition, i)]
     is_first = definition is stage.definitions[0]
     unroll = _short_loops(typical, [i for i in free if is_first or can_unroll(loops[i])])
-    if is_first and not unroll and not planes and _has_flat_rows(typical):
+    if is_flat and not unroll:
         unroll = [len(loops) - 1]
     order = [i for i in range(len(loops)) if i not in unroll]
     long = [i for i in order if i in free and i not in planes and counts[i] >= _MIN_VECTOR_ROUNDS]
@@ -132,30 +149,7 @@ def _choice(stage: Stage, definition: Definition, typical: Definition, planes: l
     if reductions and not target.scalar:
         vectors = _ACCUMULATORS * (2 if reductions[0].type.is_float else 1)
         lanes = max(lanes, vectors * target.vector_bytes // accumulator_bytes(reductions[0]))
-    choice = Choice(order, unroll, lanes_within(lanes, typical.loops[inner]))
-    if lanes > 1 and len(order) == 2 and outer and is_first and not reductions and _pays_to_jam(definition, *order):
-        choice.jam = JAMMED_ROWS
-    elif (
-        lanes > 1 and len(order) == 2 and outer and is_first and not reductions and _is_wide_stencil(definition, *order)
-    ):
-        choice.jam = JAMMED_ROWS // 2
-    elif lanes > 1 and len(order) == 2 and outer and not unroll and _waits_on_floats(reductions, loops[order[0]]):
-        choice.jam = 2
-    return choice
-
-
-def _is_wide_stencil(definition: Definition, row: int, column: int) -> bool:
-    """Whether it is too large for a full block of rows, but half of one still saves half the loads."""
-    rows, x = JAMMED_ROWS // 2, definition.loops[column]
-    _, values = jammed([definition.value], definition.loops[row], rows)
-    alone, together = (sum(x in read.free for read in loads_in(part)) for part in (values[:1], values))
-    return 2 * together <= rows * alone and arithmetic(values, frozenset([x])) < 2 * _MAX_JAMMED_COST
-
-
-def _waits_on_floats(reductions: Sequence[Expr], row: Expr) -> bool:
-    """Whether two rows can share the loops of a cheap float reduction, to have twice as many steps under way."""
-    is_shared = all(row not in counter.free for reduce in reductions for counter in reduce.args[2:])
-    return bool(reductions) and is_shared and reductions[0].type.is_float and arithmetic(reductions[0].args[:1]) <= 4
+    return Choice(order, unroll, lanes_within(lanes, typical.loops[inner]))
 
 
 def _short_loops(typical: Definition, candidates: Sequence[int]) -> list[int]:
@@ -172,15 +166,6 @@ def _has_flat_rows(typical: Definition) -> bool:
     *outer, channels = map(rounds, typical.loops) if typical.loops else [0]
     is_image = len(outer) > 1 and min(outer[-2:]) > LONG_LOOP and (outer[-2] > _MAX_PLANES or channels <= _MAX_PLANES)
     return is_image and treats_channels_alike(typical, len(typical.loops) - 2)
-
-
-def _shares_work(definition: Definition, row: int, column: int, gain: float = _JAM_GAIN) -> bool:
-    alone = JAMMED_ROWS * arithmetic([definition.value], frozenset([definition.loops[column]]))
-    return jammed_arithmetic(definition, row, column) < min(gain * alone, _MAX_JAMMED_COST)
-
-
-def _pays_to_jam(definition: Definition, row: int, column: int) -> bool:
-    return _shares_work(definition, row, column, math.inf if walks_down_columns(definition, row, column) else _JAM_GAIN)
 
 
 def _prefers_own_lanes(typical: Definition, loop: Expr) -> bool:

@@ -12,7 +12,7 @@ def choose_storage_orders(plan: Plan) -> None:
     for stage in (stage for stage in plan.stages if not stage.is_whole):
         choice, typical = plan.choices[stage.definitions[0]], plan.typical[stage.definitions[0]]
         if choice.lanes:
-            *outer, inner = choice.order
+            *outer, inner = (*choice.batch, *choice.order)
             is_last = choice.unroll == [len(stage.axes) - 1]
             is_alike = is_last and treats_channels_alike(typical, inner) and not _parts_channels(typical, inner, planar)
             if is_alike or choice.has_records:

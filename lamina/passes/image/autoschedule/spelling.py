@@ -72,8 +72,10 @@ class _Loops:
             current.insert(current.index(name), pieces[-1])
             calls.append((directive, name, pieces[-1], name, *factor))
 
-        if choice.parallel is not None:
-            split("distribute", names[choice.parallel], "task")
+        batch = [names[axis] for axis in choice.batch]
+        for axis in choice.parallel:
+            split("distribute", names[axis], "task")
+        tasks = list(pieces)
         if choice.tile:
             split("split_evenly" if choice.lanes else "split", order[-1], "tile", choice.tile)
             self.tile = pieces[-1]
@@ -86,9 +88,11 @@ class _Loops:
             current.insert(current.index(order[-3]) + 1, order[-2])
             calls.append(("split", order[-3], order[-3], order[-2], choice.band))
         scanned = [] if choice.scan is None else [names[choice.scan]]
-        wanted = [*pieces, *order, *scanned, *([channel] if channel else []), *unrolled]
+        wanted = [*tasks, *batch, *pieces[len(tasks) :], *order, *scanned, *([channel] if channel else []), *unrolled]
         if wanted != current:
             calls.append(("reorder", *reversed(wanted)))
+        if len(tasks) > 1:
+            calls.append(("fuse", *reversed(tasks), self._new("task")))
         if channel and lanes > 1:
             order[-1] = self._new(f"{order[-1]}_{channel}")
             calls.append(("fuse", channel, wanted[-2], order[-1]))

@@ -61,5 +61,6 @@ def _streamed_by(definition: Definition, plan: Plan) -> list[Grid]:
             and (index.op != "sum" or terms_of(index)[0].get(loop) == 1)
         )
 
-    reads = (read for read in definition.loads if isinstance(read.data, Input) and len(read.args) > 1)
-    return list(dict.fromkeys(read.data for read in reads if follows(read.args[0], y) and follows(read.args[1], x)))
+    row = len(plan.choices[definition].batch)
+    reads = (read for read in definition.loads if isinstance(read.data, Input) and len(read.args) > row + 1)
+    return list(dict.fromkeys(r.data for r in reads if follows(r.args[row], y) and follows(r.args[row + 1], x)))

@@ -22,7 +22,11 @@ def choose_tiles(plan: Plan) -> None:
         definition = stage.definitions[0]
         choice, counts = plan.choices[definition], [rounds(loop) for loop in plan.typical[definition].loops]
         if host := plan.hosts.get(stage):
-            row = math.prod(counts) // max(counts[choice.order[0]], 1) * stage.stored_as.dtype.itemsize
+            row = (
+                math.prod(counts)
+                // max(math.prod(counts[i] for i in (*choice.batch, choice.order[0])), 1)
+                * stage.stored_as.dtype.itemsize
+            )
             window_bytes[host] += _TYPICAL_WINDOW * row
         elif choice.tile or stage in plan.panels:
             continue

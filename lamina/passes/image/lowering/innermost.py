@@ -70,7 +70,7 @@ def _innermost(
 
     def fits_body(loop: Loop, along: Sequence[Loop]) -> bool:
         pieces = nest.pieces(nest.roots[min(loop.axes)])
-        if loop is not pieces[-1] or not all(p in others or p in unrolled[: unrolled.index(loop)] for p in pieces[:-1]):
+        if loop is not pieces[-1] or not nest.are_among(pieces[:-1], [*others, *unrolled[: unrolled.index(loop)]]):
             return False
         is_constant = len(pieces) == 1 and constant_extent(piece.loops[min(loop.axes)]) is not None
         can_move = loop.axes <= free and bool(along)
@@ -81,7 +81,7 @@ def _innermost(
         along = [loop for loop in (*serial, *unrolled, *([vector] if vector else ())) if loop.axes == main.axes]
         pieces = nest.pieces(nest.roots[axis])
         outer, body = [loop for loop in others if loop not in along], [loop for loop in unrolled if loop not in along]
-        covers = set(along) == set(pieces[-len(along) :]) and all(p in outer for p in pieces[: -len(along)])
+        covers = set(along) == set(pieces[-len(along) :]) and nest.are_among(pieces[: -len(along)], outer)
         if not covers or not all(fits_body(loop, along) and len(loop.axes) == 1 for loop in body):
             return None
         if len({loop.axes for loop in body}) < len(body):
@@ -125,7 +125,7 @@ def _flat(nest: Nest, piece: Definition, others: list[Loop], serial: list[Loop],
     (axis,), (channel,), along = fusion.outer.axes, fusion.inner.axes, nest.pieces(whole)
     *earlier, last = nest.pieces(nest.roots[axis])
     outer = [loop for loop in others if loop not in along]
-    if along not in ([vector], [*serial, vector]) or last is not fusion.outer or not set(earlier) <= set(outer):
+    if along not in ([vector], [*serial, vector]) or last is not fusion.outer or not nest.are_among(earlier, outer):
         return None
     return Innermost(outer, along, [], axis, channel, _power_of_two(static_rounds(nest, vector, piece)))
 

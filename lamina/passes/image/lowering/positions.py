@@ -135,7 +135,7 @@ class Position:
         return minimum(start, maximum(self.last(split.whole) + 1 - least, 0)) if self.backs_up(split) else start
 
     def backs_up(self, split: Split) -> bool:
-        """Whether the last piece overlaps the one before, to fill a vector, or a block of reductions that run together."""
+        """Whether the last piece overlaps the one before, to fill a vector or a block of reductions."""
         nest, step = self.nest, self.nest.step(split)
         if split.sizing is Sizing.even:
             is_worthwhile = step > 1 and split.factor % step == 0

@@ -9,7 +9,7 @@ from lamina.analysis.bounds import Fixed, interval
 from lamina.analysis.cost import arithmetic
 from lamina.analysis.expr import ONE, Expr
 from lamina.analysis.schedule.levels import Schedule
-from lamina.analysis.schedule.loops import Kind, Nest, Split
+from lamina.analysis.schedule.loops import Kind, Nest, Sizing, Split
 from lamina.analysis.stages import Definition, Stage
 from lamina.passes.image.lowering.positions import Position
 
@@ -53,7 +53,10 @@ class Tasks:
         has_lanes = nest.kind(innermost) is Kind.vectorized and innermost in nest.pieces(nest.whole_of(split.whole))
         # Columns are cut as seldom as can be, since short pieces of rows defeat the prefetcher.
         each = clamp(floordiv(extent, threads * least), 1, 1 if has_lanes else _TASKS_PER_THREAD)
-        size = ceildiv(extent, clamp(worth, 1, threads * each))
+        wanted = clamp(worth, 1, threads * each)
+        for earlier in (other for other in position.factors if other.sizing is Sizing.tasks):  # it is fused with this
+            wanted = ceildiv(wanted, maximum(position.last(earlier.outer) + 1, 1))
+        size = ceildiv(extent, maximum(wanted, 1))
         return _rounded_up(size, math.lcm(nest.step(split), -(-_MIN_COLUMNS // stride) if has_lanes else 1))
 
     def _is_made_by_each_task(self, stage: Stage, split: Split) -> bool:
