@@ -9,7 +9,7 @@ from lamina.analysis.expr import postorder
 from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.schedule.dependences import carried_dependence, check_order, free_axes, takes_any_order
 from lamina.analysis.schedule.loops import Fusion, Kind, Loop, Nest, Sizing
-from lamina.analysis.stages import is_innermost_independent
+from lamina.analysis.stages import Stage, is_innermost_independent
 from lamina.dialects.directives import Directive
 from lamina.wording import each_of, quoted
 
@@ -222,3 +222,8 @@ _ALL = (split, split_evenly, distribute, tile, fuse, reorder, parallel, unroll, 
 LOOP_DIRECTIVES: dict[str, Callable[..., object]] = {
     function.__name__: function for function in (*_ALL, gpu_blocks, gpu_threads, gpu_tile)
 }
+
+
+def loop_directives(directives: Sequence[Directive], stage: Stage, number: int) -> list[Directive]:
+    """Those for one definition."""
+    return [each for each in directives if each[:2] == (stage.label, number) and each.name in LOOP_DIRECTIVES]

@@ -10,9 +10,12 @@ _GROUP_GAIN = 0.88  # bands must leave no more than this share of the group's in
 _STAGE_GAIN = 0.92
 _MAX_COST = 120
 _MAX_POINTERS = 14  # one for each row that is loaded or stored; more would not fit the registers
+_MAX_STAGES = 48  # bands triple a stage's code, so a longer pipeline would take too long to compile
 
 
 def choose_bands(plan: Plan) -> None:
+    if len(plan.hosts) > _MAX_STAGES:
+        return
     for host, members in plan.groups().items():
         definitions = [stage.definitions[0] for stage in (host, *members)]
         if not all(moves_in_step(each, plan.choices[each]) for each in definitions):

@@ -6,6 +6,7 @@ from lamina.analysis.expr import Array
 from lamina.analysis.stages import Pipeline, Stage, walk
 from lamina.dialects import labels
 from lamina.dialects.directives import FORMS, Directive
+from lamina.errors import Error
 from lamina.passes.image.inline import expanded
 from lamina.passes.image.outlining import every_site
 from lamina.passes.image.structure.stage_copies import redirect
@@ -26,8 +27,8 @@ class ForceInlinePass(DirectivePass):
 
     def rewrite(self, pipeline: Pipeline) -> None:
         stages = {stage.label: stage for stage in pipeline.stages}
-        for directive in (each for each in pipeline.directives if each.stage and each.stage not in stages):
-            raise _no_such_stage(pipeline, directive)
+        if unknown := [each for each in pipeline.directives if each.stage and each.stage not in stages]:
+            raise _no_such_stage(pipeline, unknown[0])
         levels = {directive.stage: directive for directive in pipeline.directives if directive.name in _LEVELS}
         inlined: set[Array] = set()
         for directive in (each for each in levels.values() if each.name == "compute_inline"):
@@ -40,7 +41,7 @@ class ForceInlinePass(DirectivePass):
         _detach_checks(pipeline, placed)
 
 
-def _no_such_stage(pipeline: Pipeline, directive: Directive) -> Exception:
+def _no_such_stage(pipeline: Pipeline, directive: Directive) -> Error:
     label = directive.stage
     if any(array.label == label for stage in pipeline.stages for array in stage.reads):
         return directive.error(f"`{label}` is not computed, so it has no schedule", f"schedule a copy: `{label}.in()`")
@@ -61,13 +62,13 @@ def _check_inlinable(pipeline: Pipeline, stage: Stage, directive: Directive) -> 
 def _detach_checks(pipeline: Pipeline, placed: dict[Stage, Directive]) -> None:
     """Run-time checks get their own copy of a placed stage, since they would stop it from being placed anywhere."""
     checks = [stage for stage in pipeline.stages if labels.is_check(stage.label)]
-    taken, mentioned, tainted = {stage.label for stage in pipeline.stages}, pipeline.mentioned, set[Array]()
-    for stage in pipeline.stages:
+    taken, mentioned, inside = {stage.label for stage in pipeline.stages}, pipeline.mentioned, set[Array]()
+    for stage in pipeline.stages:  # `inside` are those that are placed, and those that will follow them
         is_placed = stage in placed and not labels.is_check(placed[stage].host or "")
-        if is_placed or (stage.label not in mentioned and not stage.exported and stage.reads & tainted):
-            tainted |= {stage} - set(checks)
+        if is_placed or (stage.label not in mentioned and not stage.exported and stage.reads & inside):
+            inside |= {stage} - set(checks)
     for stage, steps in reversed(list(walk(pipeline.steps))):
-        if isinstance(stage, Stage) and stage in tainted and (readers := [c for c in checks if stage in c.reads]):
+        if isinstance(stage, Stage) and stage in inside and (readers := [c for c in checks if stage in c.reads]):
             copy = replace(stage, label=labels.distinct(f"{stage.label}.checked", taken))
             steps.insert(steps.index(stage), copy)
             checks.append(copy)

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from lamina.analysis.algebra import apply, most_points, reduction, replace, select
 from lamina.analysis.cost import constant_extent
 from lamina.analysis.expr import Expr, index, postorder
 from lamina.analysis.reductions import COMBINERS, neutral
-from lamina.analysis.schedule.loop_directives import LOOP_DIRECTIVES
+from lamina.analysis.schedule.loop_directives import LOOP_DIRECTIVES, loop_directives
 from lamina.analysis.schedule.loops import Kind, Loop, Nest, Split
 from lamina.analysis.stages import Pipeline, Stage
 from lamina.dialects.directives import Directive
@@ -20,6 +21,7 @@ from lamina.passes.image.unroll_reductions import written_out
 from lamina.passes.image.writer import DirectivePass
 
 _MAX_NODES = 10_000
+_Form = Literal["nested", "rectangular", "groups"]  # see `pieces`
 
 
 class ShapeGeneratorsPass(DirectivePass):
@@ -40,10 +42,9 @@ class ShapeGeneratorsPass(DirectivePass):
 def _first_use(pipeline: Pipeline, stage: Stage, number: int) -> Directive | None:
     """The first directive that names a generator's loop, other than to give it lanes, which the lowering sees to."""
     generators = set(Nest.plain(stage, number).generators())
-    own = [each for each in pipeline.directives if each[:2] == (stage.label, number) and each.name in LOOP_DIRECTIVES]
     real = {loop.data.label for definition in stage.definitions for loop in definition.loops}
     placed = [each for each in pipeline.directives if each.host == stage.label and each.args[1] not in real]
-    for directive in (*own, *placed):
+    for directive in (*loop_directives(pipeline.directives, stage, number), *placed):
         if directive.name != "vectorize" and generators.intersection(directive.names(Argument.loop)):
             return directive._replace(stage=stage.label, definition=number)
         generators -= set(directive.names(Argument.new))
@@ -51,14 +52,11 @@ def _first_use(pipeline: Pipeline, stage: Stage, number: int) -> Directive | Non
 
 
 def _shape(pipeline: Pipeline, site: Site, stage: Stage, cause: Directive) -> None:
-    both, others = GeneratorNest(stage, site.number), list[Directive]()
-    for directive in pipeline.directives:
-        if directive[:2] == cause[:2] and directive.name in LOOP_DIRECTIVES:
-            both.apply(directive)
-        else:
-            others.append(directive)
-    nest, pipeline.directives = both.nest, others
-    outside = _outside_loops(both, {str(each.args[1]) for each in others if each.host == stage.label})
+    both, written = GeneratorNest(stage, site.number), loop_directives(pipeline.directives, stage, site.number)
+    for directive in written:
+        both.apply(directive)
+    nest, pipeline.directives = both.nest, [each for each in pipeline.directives if each not in written]
+    outside = _outside_loops(both, {str(each.args[1]) for each in pipeline.directives if each.host == stage.label})
 
     def for_each_reduction(function: Callable[..., Expr], *args: object) -> None:
         site.rewrite(lambda expr: function(expr, *args) if expr.op == "reduce" else expr)
@@ -91,7 +89,8 @@ def _outside_loops(both: GeneratorNest, hosts: set[str]) -> list[Loop]:
     return [loop for loop in nest.order[:depth] if both.is_generator(loop)]
 
 
-def _form(nest: Nest, split: Split, is_lifted: bool) -> str:
+def _form(nest: Nest, split: Split, is_lifted: bool) -> _Form:
+    """The cheapest way to split that allows the order and the unrolling of the pieces."""
     outer, inner = ([*map(nest.order.index, nest.pieces(piece))] for piece in (split.outer, split.inner))
     if max(outer) < min(inner) and not any(nest.kind(nest.order[place]) is Kind.unrolled for place in inner):
         return "nested"
@@ -111,7 +110,7 @@ def _renamed(reduce: Expr, names: dict[str, str]) -> Expr:
     return reduce
 
 
-def _split(reduce: Expr, split: Directive, form: str) -> Expr:
+def _split(reduce: Expr, split: Directive, form: _Form) -> Expr:
     kind, (term, _, *loops) = reduce.data, reduce.args
     if (place := _place_of(str(split.args[0]), loops)) is None:
         return reduce

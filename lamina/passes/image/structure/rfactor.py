@@ -7,11 +7,12 @@ from lamina.analysis.bounds import Interval
 from lamina.analysis.expr import ZERO, Expr, index, load, postorder
 from lamina.analysis.ranges import FULL
 from lamina.analysis.reductions import COMBINERS, neutral
-from lamina.analysis.schedule.loop_directives import LOOP_DIRECTIVES
+from lamina.analysis.schedule.loop_directives import loop_directives
 from lamina.analysis.schedule.loops import Nest
 from lamina.analysis.schedule.replay import check_definition
 from lamina.analysis.stages import Definition, Pipeline, Stage, accumulation, new_axes, new_stage, reclamped
 from lamina.dialects.directives import Directive, Kind, made_label
+from lamina.errors import Error
 from lamina.passes.image.outlining import Site, every_site
 from lamina.passes.image.structure import pieces
 from lamina.passes.image.writer import DirectivePass
@@ -33,15 +34,18 @@ class RfactorPass(DirectivePass):
     def rewrite(self, pipeline: Pipeline) -> None:
         written, pipeline.directives = pipeline.directives, []
         for position, directive in enumerate(written):
-            sites = every_site(pipeline) if directive.name == "rfactor" else ()
-            subjects = [site for site in sites if site.label == directive.stage]
-            if subjects and isinstance(stage := subjects[0].step, Stage):
-                check_definition(stage, directive)
-                _Factoring(
-                    pipeline, subjects[directive.definition], directive, made_label(directive, written[:position])
-                ).run()
+            if directive.name == "rfactor" and (site := _subject(pipeline, directive)):
+                _Factoring(pipeline, site, directive, made_label(directive, written[:position])).run()
             else:
                 pipeline.directives.append(directive)
+
+
+def _subject(pipeline: Pipeline, directive: Directive) -> Site | None:
+    sites = [site for site in every_site(pipeline) if site.label == directive.stage]
+    if not sites or not isinstance(sites[0].step, Stage):
+        return None
+    check_definition(sites[0].step, directive)
+    return sites[directive.definition]
 
 
 class _Factoring:
@@ -49,20 +53,16 @@ class _Factoring:
         assert isinstance(site.step, Stage)
         self.pipeline, self.site, self.stage, self.directive, self.label = pipeline, site, site.step, directive, label
         self.name, self.axis_name = str(directive.args[0]), str(directive.args[-1])
-        self.earlier = [
-            each for each in pipeline.directives if each[:2] == directive[:2] and each.name in LOOP_DIRECTIVES
-        ]
+        self.earlier = loop_directives(pipeline.directives, self.stage, site.number)
         # The splits that made the loop, and the loop of the program that they started from.
         self.splits, self.root = list[Directive](), self.name
         for each in reversed(self.earlier):
             if self.root in each.names(Kind.new):
                 if each.name != "split":
-                    raise self.refusal(
-                        f"`{each.name}` made it", "factor a loop of the program, or a piece from `split`"
-                    )
+                    raise self.refusal(f"`{each.name}` made it", "factor a whole loop, or a piece from `split`")
                 self.splits, self.root = [each, *self.splits], str(each.args[0])
 
-    def refusal(self, why: str, help: str | None = None) -> Exception:
+    def refusal(self, why: str, help: str | None = None) -> Error:
         return self.directive.error(f"`{self.name}` of `{self.stage.label}` cannot be factored: {why}", help)
 
     def run(self) -> None:
@@ -86,12 +86,12 @@ class _Factoring:
 
     def split(self, loops: Sequence[Expr], root: Expr, exprs: Sequence[Expr], idle: Expr) -> tuple[list[Expr], int]:
         """The loops and then the expressions once split, and the place of the loop to factor. The last is the term."""
-        parts, place, depth = [*loops, *exprs], loops.index(root), len(loops)
+        parts, place = [*loops, *exprs], loops.index(root)
         for split, name in zip(self.splits, [*(each.args[0] for each in self.splits[1:]), self.name], strict=False):
             outer, inner, value, is_new = pieces.rectangular(parts[place], split)
             parts = replace(parts, {parts[place]: value})
             parts[place : place + 1], parts[-1] = [outer, inner], select(is_new, parts[-1], idle)
-            place, depth = place + (name == split.args[2]), depth + 1
+            place += name == split.args[2]
         loop = parts[place]
         if any(end.arrays or end.free - self.site.rounds for end in loop.args):
             raise self.refusal("its bounds depend on data or on another loop", "split it, and factor the inner piece")
@@ -117,9 +117,8 @@ class _Factoring:
         share = index(self.axis_name, ZERO, hi - lo)
         exprs = replace(exprs, {exprs[place]: lo + share})
         loops, indices = [*exprs[:place], share, *exprs[place + 1 : -rank - 1]], (share, *exprs[-rank - 1 : -1])
-        parts.definitions.append(
-            Definition(tuple(loops), indices, apply(COMBINERS[kind], load(parts, indices), exprs[-1]))
-        )
+        value = apply(COMBINERS[kind], load(parts, indices), exprs[-1])
+        parts.definitions.append(Definition(tuple(loops), indices, value))
 
         # Where the update ran along an axis, the merge keeps its name for it.
         known = dict(zip(update.loops, names, strict=True)) | {update.loops[position]: ""}
