@@ -127,8 +127,9 @@ def lowering(source: str, goal: str, target: Target) -> list[ModulePass]:
 
 
 def applied(steps: Iterable[ModulePass], context: Context, module: ModuleOp) -> Iterator[ModulePass]:
-    """Gives each pass once it has run. Most rewrites change nothing, and then the next need not read the ops again."""
+    """Runs the passes, and gives each that may have changed the ops. One that has not saves the next a reading."""
     pipeline = None
     for step in steps:
         pipeline = step.resume(module, pipeline) if isinstance(step, PipelinePass) else step.apply(context, module)
-        yield step
+        if pipeline is None:
+            yield step
