@@ -33,6 +33,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(given: Namespace) -> None:
     from lamina.tools.tuning.candidates import ScheduleFile
+    from lamina.tools.tuning.isolation import noting_interrupts
     from lamina.tools.tuning.search import Search, Verdict
     from lamina.tools.workload import Workload
 
@@ -49,22 +50,24 @@ def main(given: Namespace) -> None:
     def summary() -> str:
         _, seconds, automatic = search.best
         if seconds == automatic:
-            return f"{1e3 * seconds:.3f} ms with the automatic schedule"
-        return f"{1e3 * seconds:.3f} ms, {automatic / seconds:.2f} times as fast as the automatic schedule"
+            return f"{1e3 * seconds:#.4g} ms with the automatic schedule"
+        return f"{1e3 * seconds:#.4g} ms, {automatic / seconds:.2f} times as fast as the automatic schedule"
 
     def save() -> None:
         text = f"# Tuned for {workload}:\n# {summary()}.\n{file.text(search.best.candidate.directives)}"
         with staged_outputs() as write:
             write(path, lambda draft: draft.write_text(text, encoding="utf-8"))
 
-    def show_progress() -> None:
+    def waiting() -> None:
+        if interrupts:
+            raise KeyboardInterrupt
         bar.n = min(time.perf_counter() - start, given.seconds)
         bar.set_description_str(f"{search.verdicts.total()} tried; {summary()}")
 
     with tqdm(total=given.seconds, bar_format=_BAR, leave=False, disable=None) as bar:
         search = Search(file)
-        with contextlib.suppress(KeyboardInterrupt):
-            for _ in search.improvements(start + given.seconds, show_progress):
+        with noting_interrupts() as interrupts, contextlib.suppress(KeyboardInterrupt):
+            for _ in search.improvements(start + given.seconds, waiting):
                 save()
     save()
     verdicts = ", ".join(f"{search.verdicts[each]} {each.value}" for each in Verdict if search.verdicts[each])

@@ -78,12 +78,14 @@ def test_ctrl_c_stops_a_trial_and_keeps_the_best(command, monkeypatch):
     def survey(*_):
         Path("child").write_text(str(os.getpid()))
         os.kill(os.getppid(), signal.SIGINT)
-        time.sleep(600)
+        time.sleep(60)
+        Path("finished").touch()
 
     monkeypatch.setattr(Search, "_survey", survey)
     monkeypatch.setattr(Search, "_openings", lambda self, every=Search._openings: every(self)[:1])
     monkeypatch.setattr(racing, "challenge", lambda *_: (0.001, 0.002))
     assert "wrote fast.lam: 1.000 ms" in command("tune own.lam img.npy -o fast.lam --seconds 600")
+    assert not Path("finished").exists()
     assert "split(y, yo, yi, 5)" in Path("fast.lam").read_text()
     assert not Path("/proc", Path("child").read_text()).exists()
 
@@ -98,7 +100,7 @@ def test_a_crash_in_a_trial_is_survived(monkeypatch, only_openings, capfd):
 def test_the_search_goes_on_from_each_winner(command, monkeypatch):
     def survey(self, every=Search._survey):
         used = {directive.name for directive in self.best.candidate.directives}
-        wanted = [name for name in ("compute_inline", "prefetch") if name not in used][:1]
+        wanted = [name for name in ("compute_inline", "parallel") if name not in used][:1]
         proposals = every(self) if wanted else []
         return [proposal for proposal in proposals if any(d.name in wanted for d in proposal.directives)][:1]
 
@@ -107,7 +109,7 @@ def test_the_search_goes_on_from_each_winner(command, monkeypatch):
     monkeypatch.setattr(racing, "challenge", lambda *_: (0.001, 0.002))
     assert "tried 2 schedules: 2 faster" in command("tune p.lam img.npy")
     tuned = Path("p.tuned.lam").read_text()
-    assert "across.compute_inline()" in tuned and "prefetch(" in tuned
+    assert "across.compute_inline()" in tuned and "parallel(" in tuned
 
 
 def test_each_kind_of_change_gives_new_code_with_the_same_result():

@@ -34,6 +34,17 @@ def run_apart(works: Sequence[Callable[[], T]], deadline: float, waiting: Callab
 
 
 @contextmanager
+def noting_interrupts() -> Generator[list[int]]:
+    """Ctrl-C only adds to the list, here and in children: Python drops an exception that it raises during a fork."""
+    noted: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, _: noted.append(number))
+    try:
+        yield noted
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+@contextmanager
 def _started(work: Callable[[], object]) -> Generator[Connection]:
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
@@ -49,7 +60,6 @@ def _started(work: Callable[[], object]) -> Generator[Connection]:
 
 
 def _send(work: Callable[[], object], sender: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     if not os.environ.get("LAMINA_TRACEBACK"):
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     sender.send(work())

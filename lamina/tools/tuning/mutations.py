@@ -153,9 +153,11 @@ def _reorder(site: Site) -> Iterator[Directives]:
 
 
 def _prefetch(site: Site) -> Iterator[Directives]:
+    """One fewer; or else one for an input's coming rows."""
+    yield from (_replaced(site.directives, prefetch) for prefetch in site.own("prefetch"))
     inputs = dict.fromkeys(read.data.label for read in site.nest.definition.loads if isinstance(read.data, Input))
-    for (row, _, _), label in itertools.product(site.row_and_column(), () if site.own("prefetch") else inputs):
-        yield site.followed_by(site.make("prefetch", label, row, 2))
+    for (row, column, _), label in itertools.product(site.row_and_column(), () if site.own("prefetch") else inputs):
+        yield site.followed_by(site.make("prefetch", label, column, row, 2))
 
 
 def _move(site: Site) -> Iterator[Directives]:
