@@ -15,7 +15,8 @@ def split_reciprocal(divisor: float, dividends: Range) -> tuple[float, float] | 
     if dividends.magnitude > _MAX_DIVIDENDS or not 2**-60 < abs(divisor) < 2**60:
         return None
     high = np.float32(1 / divisor)
-    low, n = np.float32(1 / divisor - float(high)), np.arange(dividends.lo, dividends.hi + 1).astype(np.float32)
+    low = np.float32(1 / divisor - float(high))
+    n = np.arange(int(dividends.lo), int(dividends.hi) + 1, dtype=np.float32)
     fused, wanted = n.astype(np.float64) * float(high) + n * low, n / np.float32(divisor)
     # That sum was rounded to an `f64`, so the true one may lie a little to either side.
     is_exact = all((fused * s).astype(np.float32).tobytes() == wanted.tobytes() for s in (1 - 2**-52, 1 + 2**-52))

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from lamina.analysis.cost import (
     JAMMED_ROWS,
@@ -40,10 +41,11 @@ class InlineRowsPass(PipelinePass):
             )
             readers.update(set[Array]().union(*(expr.arrays for expr in exprs)))
         records = [stage for stage in pipeline.stages if _has_records(stage, typical[stage.definitions[0]])]
-        for stage in records:
-            for producer in (producer for producer in _partial_stages(stage) if readers[producer] == 1):
-                _share_columns(stage, producer, typical)
+        for stage in reversed(records):
+            _share_columns(stage, [p for p in _partial_stages(stage) if readers[p] == 1], typical)
         for stage in (stage for stage in pipeline.stages if stage.exported and len(stage.definitions) == 1):
+            if stage in records:
+                continue
             definition, producers = stage.definitions[0], _partial_stages(stage)
             long = long_loops(typical[definition])
             if len(long) != 2 or not producers or any(readers[p] > 1 or _partial_stages(p) for p in producers):
@@ -61,17 +63,18 @@ def _has_records(stage: Stage, typical: Definition) -> bool:
     return is_large and counts[-1] in (8, 16) and len(stage.definitions) == 1 and stage.element.is_float
 
 
-def _share_columns(stage: Stage, producer: Stage, typical: dict[Definition, Definition]) -> None:
-    def cost(definition: Definition) -> float:
-        each = arithmetic([definition.value], frozenset(definition.loops[-1:])) + STORING
-        return each * math.prod(map(rounds, typical[definition].loops))
+def _share_columns(stage: Stage, producers: Sequence[Stage], typical: Mapping[Definition, Definition]) -> None:
+    def points(each: Stage) -> int:
+        return math.prod(map(rounds, typical[each.definitions[0]].loops))
+
+    def cost(each: Stage) -> float:
+        return points(each) * (arithmetic([each.definitions[0].value], frozenset(each.axes[-1:])) + STORING)
 
     definition, depth = stage.definitions[0], len(stage.axes)
-    merged = definition.with_exprs(expanded(definition.exprs, {producer}))
+    merged = definition.with_exprs(expanded(definition.exprs, set(producers)))
     together = jammed_arithmetic(merged, depth - 2, depth - 1) / JAMMED_ROWS + STORING
-    apart = (cost(definition) + cost(producer.definitions[0])) / math.prod(map(rounds, typical[definition].loops))
-    if together <= min(_LEAST_GAIN * apart, _MAX_COST):
-        stage.definitions[0], typical[merged] = merged, typical[definition]
+    if together <= min(_LEAST_GAIN * sum(map(cost, (stage, *producers))) / points(stage), _MAX_COST):
+        stage.definitions[0] = merged
 
 
 def _partial_stages(stage: Stage) -> list[Stage]:

@@ -7,7 +7,7 @@ from lamina.analysis.algebra import all_of, apply, clamp, replace, select
 from lamina.analysis.cost import Typical, typical_definitions
 from lamina.analysis.expr import TRUE, Expr, load, postorder
 from lamina.analysis.stages import Pipeline, Stage, last, new_axes
-from lamina.passes.image.outlining import sites
+from lamina.passes.image.outlining import every_site
 from lamina.passes.image.writer import PipelinePass
 from lamina.scalars import MAX_EXTENT
 
@@ -91,7 +91,7 @@ def _pad(pipeline: Pipeline, stage: Stage, margins: _Margins) -> None:
             tests = [test for test in tests if test not in _tests(i, extents[axis])]
         return select(all_of(tests), load(stage, indices), fill)
 
-    for site in sites(pipeline):
+    for site in every_site(pipeline):
         site.rewrite(without_tests)
         site.rewrite(lambda e: load(stage, shifted(e.args)) if e.op == "load" and e.data is stage else e)
     first, *updates = stage.definitions

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP, rounds, typical_definitions
 from lamina.analysis.expr import Array, Expr, load
 from lamina.analysis.stages import Definition, Pipeline
-from lamina.passes.image.outlining import sites
+from lamina.passes.image.outlining import every_site
 from lamina.passes.image.writer import PipelinePass
 
 _Axis = tuple[Array, int]
@@ -83,7 +83,7 @@ def _permute(pipeline: Pipeline, orders: Mapping[Array, Sequence[int]]) -> None:
     def arranged(array: Array, parts: Sequence[Expr]) -> tuple[Expr, ...]:
         return tuple(parts[axis] for axis in orders.get(array, range(len(parts))))
 
-    for site in sites(pipeline):
+    for site in every_site(pipeline):
         site.rewrite(lambda expr: load(expr.data, arranged(expr.data, expr.args)) if expr.op == "load" else expr)
     for stage in pipeline.stages:
         stage.extents = stage.extents and arranged(stage, stage.extents)

@@ -8,6 +8,7 @@ from lamina.analysis.bounds import is_modest
 from lamina.analysis.cost import LONG_LOOP, rounds, typical_definitions
 from lamina.analysis.expr import ZERO, Expr, const, index, terms_of
 from lamina.analysis.stages import Definition, Pipeline, Stage, independent_loops, is_rectangular
+from lamina.passes.image.outlining import sites
 from lamina.passes.image.writer import PipelinePass
 
 _WORTH_SPLITTING = 1 << 15  # rounds
@@ -24,10 +25,11 @@ class SplitCellsPass(PipelinePass):
     name = "image-split-cells"
 
     def rewrite(self, pipeline: Pipeline) -> None:
-        updates = [(stage, number) for stage in pipeline.stages for number in range(1, len(stage.definitions))]
-        typical = typical_definitions(pipeline) if updates else {}
-        for stage, number in updates:
-            update = stage.definitions[number]
+        typical = typical_definitions(pipeline)
+        for site in sites(pipeline):
+            stage, update = site.step, site.definition
+            if not isinstance(stage, Stage) or not update or not site.number:
+                continue
             counts = [rounds(loop) for loop in typical[update].loops]
             long = [i for i, count in enumerate(counts) if count > LONG_LOOP]
             if not long or math.prod(counts) < _WORTH_SPLITTING or set(long) & set(independent_loops(stage, update)):
@@ -36,13 +38,13 @@ class SplitCellsPass(PipelinePass):
                 update = _interleaved(update, long[-1], columns)
             if rows := _cells(stage, update, long[0]):
                 update = _outermost(update, long[0], rows)
-            stage.definitions[number] = update
+            stage.definitions[site.number] = update
 
 
 class _Cells(NamedTuple):
     """An index that is `(counter + shift) // size`."""
 
-    index: Expr
+    quotient: Expr
     shift: int
     size: int
 
@@ -68,7 +70,7 @@ def _outermost(update: Definition, loop: int, cells: _Cells) -> Definition:
     (lo, hi), label = counter.args, counter.data.label
     cell = index(f"{label}_cell", *(floordiv(end + cells.shift, cells.size) for end in (lo, hi)))
     start = cell * cells.size - cells.shift
-    update = update.with_exprs(replace(update.exprs, {cells.index: cell}))
+    update = update.with_exprs(replace(update.exprs, {cells.quotient: cell}))
     within = update.over(loop, maximum(start, lo), minimum(start + cells.size - 1, hi))
     return Definition((cell, *within.loops), within.indices, within.value)
 
@@ -80,5 +82,7 @@ def _interleaved(update: Definition, loop: int, cells: _Cells) -> Definition:
     phase = index(f"{label}_phase", ZERO, const(cells.size - 1))
     offset = phase - cells.shift
     cell = index(f"{label}_cell", ceildiv(lo - offset, cells.size), floordiv(hi - offset, cells.size))
-    *indices, value = replace([*update.indices, update.value], {cells.index: cell, counter: cell * cells.size + offset})
+    *indices, value = replace(
+        [*update.indices, update.value], {cells.quotient: cell, counter: cell * cells.size + offset}
+    )
     return Definition((*update.loops[:loop], phase, cell, *update.loops[loop + 1 :]), tuple(indices), value)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 from lamina.analysis.algebra import apply, floordiv, rebuilt, replace
 from lamina.analysis.cost import gathers_records
@@ -44,22 +45,22 @@ def _with_stored_fields(roots: Sequence[Expr], site: Site) -> list[Expr]:
         else:
             moved[expr] = rebuilt(expr, [moved[arg] for arg in expr.args])
 
+    def in_each_field(value: Expr) -> list[Expr]:
+        return [replace([value], {field: const(number)})[0] for number in range(math.prod(shape))]
+
+    @cache
+    def combines_records(expr: Expr) -> bool:
+        return sum(field in read.free for read in loads_in([moved[expr]])) >= _LEAST_RECORDS
+
+    @cache
+    def is_first_field(expr: Expr) -> bool:
+        is_own = combines_records(expr) and expr.free - site.rounds <= set(site.loops) and site.can_share(moved[expr])
+        return is_own and gathers_records(moved[expr], field) and set(in_each_field(moved[expr])) <= moved.keys()
+
+    outermost = postorder(roots, lambda e: e.args if combines_records(e) and not is_first_field(e) else ())
     stored: dict[Expr, Expr] = {}
-
-    def operands(expr: Expr) -> Sequence[Expr]:
-        value = moved[expr]
-        if expr in stored or sum(field in read.free for read in loads_in([value])) < _LEAST_RECORDS:
-            return ()
-        family = [replace([value], {field: const(f)})[0] for f in range(math.prod(shape))]
-        is_own = expr.free - site.rounds <= set(site.loops) and site.can_share(value)
-        if not (is_own and all(member in moved for member in family) and gathers_records(value, field)):
-            return expr.args
-        fields = site.outline(value, "fields")
-        stored.update((member, replace([fields], {field: const(f)})[0]) for f, member in enumerate(family))
-        return ()
-
-    for _ in postorder(roots, operands):
-        pass
+    for value in (moved[expr] for expr in outermost if is_first_field(expr)):
+        stored.update(zip(in_each_field(value), in_each_field(site.outline(value, "fields")), strict=True))
     return replace(roots, stored) if stored else list(roots)
 
 

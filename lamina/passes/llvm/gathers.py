@@ -65,7 +65,8 @@ def _scalars(function: Function, term: Term) -> list[SSAValue]:
     bits, lanes = ops.bits_of(term.vector), ops.lanes_of(term.vector) or 0
     together = _WORD_BITS // bits if not term.load and lanes * bits % _WORD_BITS == 0 else 1
     if term.load:
-        first = function.offset(*function.operands(term.load.operands), ops.integer(bits))
+        base, start = function.operands(term.load.operands)
+        first = function.offset(base, start, ops.integer(bits))
         words = [function.load(function.offset(first, k, ops.integer(bits)), ops.integer(bits)) for k in range(lanes)]
     else:
         packed = _as(function, function.operands([term.vector])[0], ops.integer(bits * together))

@@ -41,7 +41,7 @@ class Lanes(NamedTuple):
     """A short loop, of whole vectors, that runs inside each step of a row."""
 
     counter: Expr
-    count: int
+    width: int
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Row:
             self._write_rest(fast, x, channel)
 
     def _opened(self, lanes: Lanes | None) -> AbstractContextManager[object]:
-        return self.code.loop(lanes.counter, marks={facts.VECTORIZE: lanes.count}) if lanes else nullcontext()
+        return self.code.loop(lanes.counter, marks={facts.VECTORIZE: lanes.width}) if lanes else nullcontext()
 
     def _unrolled(self, exprs: Sequence[Expr], loops: Sequence[Expr]) -> list[Expr]:
         """Takes and gives the indices and the value of one store after another."""
@@ -233,8 +233,8 @@ def _by_whole_vectors(expr: Expr, lanes: Lanes) -> Expr:
     """Divides by the number of lanes first, which drops the lane's own number."""
     if expr.op != "floordiv" or expr.type is not I64 or lanes.counter not in expr.free or not expr.args[1].is_constant:
         return expr
-    vectors, rest = divmod(expr.args[1].data, lanes.count)
-    return floordiv(floordiv(expr.args[0], lanes.count), vectors) if vectors > 0 and not rest else expr
+    vectors, rest = divmod(expr.args[1].data, lanes.width)
+    return floordiv(floordiv(expr.args[0], lanes.width), vectors) if vectors > 0 and not rest else expr
 
 
 def _from_zero(expr: Expr, x: Expr) -> Expr:
