@@ -36,6 +36,7 @@ PROBES = "lamina.probes"  # what the readings of instrumented code mean
 # On a loop.
 PARALLEL = "lamina.parallel"  # true: its iterations are independent tasks for the thread pool
 VECTORIZE = "lamina.vectorize"  # a number of lanes: its iterations are independent, and come in whole vectors
+COUNTER = "lamina.counter"  # [least, greatest] of its counter, which its bounds alone may not show
 OVERLAP = "lamina.overlap"  # true: instead, there are none or at least one vector's, and any may be repeated
 ALIGN = "lamina.align"  # with OVERLAP, true: vectors other than the first and last start at multiples of their lanes
 REDUCTION = (

@@ -100,8 +100,10 @@ def _stated_range(value: SSAValue) -> Range | None:
 
 
 def _leaf_range(value: SSAValue, args: list[Expr]) -> Range:
-    if len(args) == 2:  # a loop's counter
-        return Range(args[0].range.lo, max(args[1].range.hi - 1, args[0].range.lo))
+    if len(args) == 2 and (loop := value.owner.parent_op()):  # its counter
+        lo, hi = facts.get(loop, facts.COUNTER, FULL[I64][:2])
+        lo = max(lo, args[0].range.lo)
+        return Range(lo, max(min(hi, args[1].range.hi - 1), lo))
     if args and ops.bits_of(value) == 64:  # a broadcast
         return args[0].range
     return FULL[I64] if ops.bits_of(value) == 64 else Range(0, 2 ** ops.bits_of(value) - 1)

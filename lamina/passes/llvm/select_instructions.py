@@ -15,6 +15,7 @@ from lamina.passes.llvm.x86.dot_products import dot_product
 from lamina.passes.llvm.x86.high_products import high_product
 from lamina.passes.llvm.x86.lane_order import in_unpacked_order
 from lamina.passes.llvm.x86.lookups import table_lookup
+from lamina.passes.llvm.x86.masks import all_or_any, wide_logic
 from lamina.passes.llvm.x86.packs import pack, packed_channels
 from lamina.passes.llvm.x86.partial_sums import partial_sum
 from lamina.passes.llvm.x86.permutes import permuted_load, widened_load
@@ -37,6 +38,8 @@ _X86: Sequence[tuple[tuple[str, ...], Rule]] = [  # each for the ops whose names
     (("vector.shuffle",), packed_channels),
     (("arith.trunci",), pack),
     (("arith.fptosi",), nearest_integer),
+    (("arith.andi", "arith.ori"), wide_logic),
+    (("vector.reduction",), all_or_any),
 ]
 
 
@@ -50,15 +53,19 @@ class SelectInstructionsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = facts.target(op)
-        blocks = dict.fromkeys(inner.parent for inner in op.walk() if inner.results and ops.lanes_of(inner.results[0]))
+        blocks = dict.fromkeys(inner.parent for inner in op.walk() if _has_lanes(inner))
         for block in filter(None, blocks) if target.has("avx2") else ():
             for names, rule in _X86:
                 _apply(rule, names, block, target)
 
 
+def _has_lanes(op: Operation) -> bool:
+    return op.name == "vector.reduction" or any(map(ops.lanes_of, op.results))
+
+
 def _apply(rule: Rule, names: tuple[str, ...], block: Block, target: Target) -> None:
     changed = False
-    for op in [op for op in block.ops if op.name.startswith(names) and ops.lanes_of(op.results[0])]:
+    for op in [op for op in block.ops if op.name.startswith(names) and _has_lanes(op)]:
         if value := rule(op, target):
             if facts.RANGE in op.attributes and isinstance(value.owner, Operation):
                 value.owner.attributes[facts.RANGE] = op.attributes[facts.RANGE]

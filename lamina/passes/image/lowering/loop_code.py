@@ -163,6 +163,8 @@ class LoopCode(ScalarCode):
             op = ops.with_blocks("scf.for", [*limits, *initial], types, block)
         for name, data in marks.items():
             facts.put(op, name, data)
+        if facts.VECTORIZE in marks:
+            facts.put(op, facts.COUNTER, counter.range[:2])
         opened.results = self.add(op).results
 
     @contextmanager

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Block
 
-from lamina.analysis.algebra import all_of, apply, maximum, minimum, replace, rewrite, select
+from lamina.analysis.algebra import all_of, any_of, apply, maximum, minimum, replace, rewrite, select
 from lamina.analysis.bounds import Interval, interval
 from lamina.analysis.expr import (
     FALSE,
@@ -82,14 +82,38 @@ def write_with_shortcut(
         near = all_of([near, *(_fits(own, layout, reaches) for own in dict.fromkeys(keys))])
     # An array too large for that has no inside, which keeps the test for it out of the loop.
     tests = (_is_within(key, lo, select(near, hi, lo - 1)) for key, (lo, hi) in bounds.items())
-    condition, counter = code.value(all_of(tests)), code.value(x)
-    for block, version in zip(blocks := (Block(), Block()), (inside, exprs), strict=True):
+
+    def write_general() -> None:
+        code.buffers.update(buffers)
+        if wanted := _wanted_where(exprs, bounds.keys(), frozenset(code.counters)):
+            outside = replace(exprs, dict.fromkeys(wanted, FALSE))
+            _write_branches(code, x, apply("not", any_of(wanted)), lambda: write(outside), lambda: write(exprs))
+        else:
+            write(exprs)
+
+    _write_branches(code, x, all_of(tests), lambda: write(inside), write_general)
+
+
+def _write_branches(code: LoopCode, x: Expr, condition: Expr, *branches: Callable[[], None]) -> None:
+    test, counter, blocks = code.value(condition), code.value(x), (Block(), Block())
+    for block, write in zip(blocks, branches, strict=True):
         with code.inside(block):
             code.bind(x, counter)  # so that nothing that changes with it leaves the branch
-            write(version)
+            write()
             code.add(ops.create("scf.yield", []))
-        code.buffers.update(buffers)
-    facts.put(code.add(ops.with_blocks("scf.if", [condition], [], *blocks)), facts.SHORTCUT, True)
+    facts.put(code.add(ops.with_blocks("scf.if", [test], [], *blocks)), facts.SHORTCUT, True)
+
+
+def _wanted_where(exprs: Sequence[Expr], keys: Collection[Expr], open: frozenset[Expr]) -> list[Expr]:
+    """Conditions without any of which no load at a key is needed, as beyond a constant border; or none."""
+
+    def is_keyed(roots: Sequence[Expr]) -> bool:
+        return any(part in keys for part in postorder(index for read in loads_in(roots) for index in read.args))
+
+    choices = (e for e in postorder(exprs, lambda e: () if e.op == "load" else e.args) if e.op == "select")
+    guards = (e.args[0] for e in choices if not e.args[2].arrays and e.args[0].free <= open and is_keyed(e.args[1:2]))
+    wanted = [guard for guard in dict.fromkeys(guards) if not is_keyed([guard])]
+    return [] if is_keyed(replace(exprs, dict.fromkeys(wanted, FALSE))) else wanted
 
 
 def _find_limits(exprs: Sequence[Expr], x: Expr, open: frozenset[Expr]) -> dict[Expr, list[_Limit]]:

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import reduce
 
-from xdsl.dialects.builtin import f32, i16
+from xdsl.dialects.builtin import i16
 from xdsl.ir import Operation, SSAValue
 
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
 from lamina.passes.llvm.x86.lane_order import restored, side_by_side, unpacked_order
 from lamina.passes.llvm.x86.matching import as_short, is_short, is_splat, made_by, short_factors, shuffled_load
-from lamina.passes.llvm.x86.registers import PMADDUBSW, PMADDWD, by_register, fills_registers
+from lamina.passes.llvm.x86.registers import PMADDUBSW, PMADDWD, by_register, fenced, fills_registers
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
@@ -124,9 +124,7 @@ def _is_half_width(value: SSAValue) -> bool:
 def _short(at: Cursor, extended: SSAValue) -> SSAValue:
     """A fence keeps LLVM from unpacking bytes before it widens them, which crosses lanes."""
     short = as_short(at, extended)
-    if ops.bits_of(ops.owner(extended).operands[0]) > 8 or is_splat(short):
-        return short
-    return at.bitcast(at.intrinsic("llvm.arithmetic.fence", [at.bitcast(short, f32)]), i16)
+    return short if ops.bits_of(ops.owner(extended).operands[0]) > 8 or is_splat(short) else fenced(at, short)
 
 
 def _pairs(terms: list[_Term], limit: int) -> Iterator[tuple[_Term, _Term]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from xdsl.dialects.builtin import f32
 from xdsl.ir import Attribute, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of
@@ -33,6 +34,11 @@ def bytes_of(vector: SSAValue) -> int:
 
 def fills_registers(vector: SSAValue) -> bool:
     return bytes_of(vector) >= LANE_BYTES and bytes_of(vector).bit_count() == 1
+
+
+def fenced(at: Cursor, vector: SSAValue) -> SSAValue:
+    """The same, but LLVM cannot see where it comes from, and so cannot put it in a worse form."""
+    return at.bitcast(at.intrinsic("llvm.arithmetic.fence", [at.bitcast(vector, f32)]), ops.element_of(vector))
 
 
 def by_register(
