@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from lamina.analysis.algebra import apply, clamp, maximum, replace, rewrite
 from lamina.analysis.expr import TRUE, ZERO, Array, Expr, Name, const, index, load, loads_in, terms_of
-from lamina.analysis.ranges import FULL, hull, narrowest
+from lamina.analysis.ranges import FULL, Range, hull, narrowest
 from lamina.dialects.directives import Directive
 from lamina.dialects.labels import default_axes
 from lamina.scalars import I64, Element
@@ -245,16 +245,19 @@ def reclamped(value: Expr) -> Expr:
 
 def with_kept_range(stage: Stage) -> Stage:
     """The stage with a range that its integer updates never leave, as minima do not, if one is quickly found."""
-    known = stage.definitions[0].value.range
-    for _ in range(2 if stage.element is I64 else 0):
-        twin = dataclasses.replace(stage, range=known)
-        reads = {read for definition in stage.definitions for read in definition.loads if read.data is stage}
-        if any(stage in index.arrays for read in reads for index in read.args):
-            break
-        twins = {read: load(twin, read.args) for read in reads}
-        twin.definitions = [each.with_exprs(replace(each.exprs, twins)) for each in stage.definitions]
-        if (known := hull(each.value.range for each in twin.definitions)).within(twin.range):
-            return twin
+    reads = {read for definition in stage.definitions for read in definition.loads if read.data is stage}
+    if stage.element is not I64 or any(stage in index.arrays for read in reads for index in read.args):
+        return stage
+    # What the updates make of any positive values is the second guess.
+    guesses = [stage.definitions[0].value.range, Range(0, 2**61)]
+    for known in guesses:
+        for _ in range(2):
+            twin = dataclasses.replace(stage, range=known)
+            twins = {read: load(twin, read.args) for read in reads}
+            twin.definitions = [each.with_exprs(replace(each.exprs, twins)) for each in stage.definitions]
+            known = hull(each.value.range for each in twin.definitions)
+            if known.within(twin.range) and twin.range != guesses[1]:
+                return twin
     return stage
 
 

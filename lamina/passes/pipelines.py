@@ -25,6 +25,7 @@ from lamina.passes.image.merge_duplicates import MergeDuplicatesPass
 from lamina.passes.image.pack_products import PackProductsPass
 from lamina.passes.image.pad_borders import PadBordersPass
 from lamina.passes.image.pad_reads import PadReadsPass
+from lamina.passes.image.saturate_sums import SaturateSumsPass
 from lamina.passes.image.sink_axes import SinkAxesPass
 from lamina.passes.image.split_cells import SplitCellsPass
 from lamina.passes.image.split_reductions import SplitReductionsPass
@@ -96,6 +97,7 @@ _REWRITES = [
     SplitReductionsPass,
     SplitScattersPass,
     SplitCellsPass,
+    SaturateSumsPass,
     StartScansPass,
 ]
 _AS_WRITTEN = [RfactorPass, ShapeGeneratorsPass, ForceInlinePass]

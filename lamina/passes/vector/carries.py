@@ -17,7 +17,7 @@ def without_carry(expr: Expr) -> Expr:
     a, b = sorted(terms, key=terms.__getitem__, reverse=True)
     element, bound = narrowest(hull([a.range, b.range])), expr.args[-1]
     is_unsigned = a.range.lo >= 0 and b.range.lo >= 0
-    if element.dtype.itemsize > 2:
+    if element.dtype.itemsize > 4:
         return expr
     match expr.op, terms[a], terms[b], constant:
         case "floordiv", 1, 1, (0 | 1) if is_unsigned and bound is const(2):

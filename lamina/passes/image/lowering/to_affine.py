@@ -1,6 +1,7 @@
 """The pass that leaves the `image` level."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar, cast
 
 from xdsl.context import Context
@@ -89,11 +90,12 @@ class _Lowering:
                 self.array_argument(parameter, argument)
         for parameter, output in zip(signature.outputs, self.pipeline.outputs, strict=True):
             self.array_argument(parameter, output)
+        copies = [output for output in self.pipeline.outputs if self.compute_in_place(output)]
         for scalar in (*self.pipeline.sizes, self.threads):
             self.scalar_argument(scalar)
         for table in (array for array in self.footprints.loads if isinstance(array, Table)):
             self.table(table)
-        self.write_steps(self.pipeline.steps)
+        self.write_steps([step for step in self.pipeline.steps if step not in copies])
         self.code.add(func.ReturnOp())
         types = (self.block.arg_types, ())
         function = func.FuncOp(signature.name, types, Region(self.block), arg_attrs=ArrayAttr(self.argument_facts))
@@ -119,6 +121,19 @@ class _Lowering:
             self.scalar_argument(stride)
         if array:
             self.code.buffers[array] = buffer
+
+    def compute_in_place(self, output: Stage) -> bool:
+        """Lends an output's storage to the updated stage that it copies bit for bit, if there is one."""
+        read, buffer = output.definitions[0].value, self.code.buffers[output]
+        source = read.data if read.op == "load" and read.args == output.axes and len(output.definitions) == 1 else None
+        if not isinstance(source, Stage) or source in self.code.buffers or not source.is_whole:
+            return False
+        is_alike = (
+            source.extents == output.extents and ops.stored_type(source.stored_as) == buffer.layout.type.element_type
+        )
+        if is_alike and self.is_root(source):
+            self.code.buffers[source] = Buffer(buffer.memref, replace(buffer.layout, element=source.stored_as))
+        return source in self.code.buffers
 
     def table(self, table: Table) -> None:
         layout = borrowed(table.element, table.extents or (), ())

@@ -19,6 +19,11 @@ SCANS = {
         out[y, x] = min(out[y, x], out[y, x - 1] + 1) for x in range(1, W)
         out[y, x] = max(out[y, x], 4 * a[y, x])
     }""",
+    "totals": """pipeline p(a: u8[H, W]) -> (out: i32[H, W]) {
+        out[y, x] = a[y, x] * a[y, x]
+        out[y, x] += out[y, x - 1] for x in range(1, W)
+        out[y, x] += out[y + 1, x] for y in range(H - 2, -1, -1)
+    }""",
     "stops short": """pipeline p(a: u8[H, W]) -> (out: i32[H, W]) {
         out[y, x] = a[y, x]
         out[y, x] += out[y, x - 1] for x in range(2, W - 1)
@@ -38,3 +43,10 @@ def test_scans_agree_with_the_reference(name):
         wanted = reference(a)
         for flush in ("start", "end"):
             np.testing.assert_array_equal(call_guarded(compiled, {"a": a}, [wanted], flush)[0], wanted)
+
+
+def test_totals_saturate():
+    a = np.full((200, 200), 255, np.uint8)
+    wanted = (a[::-1].astype(np.int64) ** 2).cumsum(0).cumsum(1)[::-1]
+    np.testing.assert_array_equal(lamina.compile(SCANS["totals"])(a), wanted.clip(None, 2**31 - 1))
+    assert wanted.max() >= 2**31
