@@ -81,14 +81,16 @@ class History:
             self.lives[stage.label].points = math.prod(map(rounds, definitions[stage.definitions[0]].loops))
 
     def _note_born(self, made: Stage, sources: list[str]) -> None:
-        """A stage that a pass made has the lines of its first reader, or else of the stage that it is named after."""
+        """A stage that a pass made has the lines of the stage that it is named after, or else of its first reader."""
         readers = [
             (stage.label, number)
             for stage in self._pipeline.stages
             for number, definition in enumerate(stage.definitions)
             if stage is not made and any(made in expr.arrays for expr in definition.exprs)
         ]
-        self._lines[made.label, 0] = self.lines_of([*readers, (made.label.rpartition(".")[0], 0)][0])
+        namesake = made.label.rpartition(".")[0]
+        origins = [*(part for part in readers if part[0] == namesake), (namesake, 0), *readers]
+        self._lines[made.label, 0] = self.lines_of(next((part for part in origins if self.lines_of(part)), origins[0]))
         for life in self.lives.values():
             life.is_rewritten |= not life.hosts.keys().isdisjoint(readers)
         self.lives[made.label] = Life(sources)

@@ -103,7 +103,7 @@ class Report:
         words = [f"{stage.stored_as.name}{' table' * (stage in self.compilation.tables)}"]
         if self.counts and stage.label in self.counts.stored_bytes:
             words.append(size_of(self.counts.stored_bytes[stage.label]))
-            words += [f"{axes[axis].name} folded to {n}" for axis, n in self.counts.folds[stage.label]]
+            words += [f"{axes[axis].name} folded to {n}" for axis, n in self.counts.folds[stage.label].items()]
         words += [f"at {placement.store}" if placement.store else "root"] * (placement.store != placement.compute)
         return ", ".join([*words, *filter(None, [placement.memory])])
 

@@ -28,7 +28,7 @@ class Counts:
     rounds: dict[str, int] = field(default_factory=dict[str, int])  # how often each stage was needed: 1, or by `repeat`
     math_calls: Counter[str] = field(default_factory=Counter[str])
     stored_bytes: dict[str, int] = field(default_factory=dict[str, int])  # of each stage's largest buffer
-    folds: dict[str, list[Any]] = field(default_factory=dict[str, list[Any]])  # each an axis and its size
+    folds: dict[str, Mapping[int, int]] = field(default_factory=dict[str, Mapping[int, int]])  # sizes, by axis
     peak_bytes: int = 0  # of all the buffers that exist at once, with one task running
 
 
@@ -74,7 +74,9 @@ class _CountedCode(ProbedCode):
 
     def allocate(self, layout: Layout) -> Buffer:
         buffer, slot = super().allocate(layout), self.reserve()
-        folds = [(axis, size.data if size.is_constant else "a power of two") for axis, size in layout.folds.items()]
+        folds = [(axis, self.reserve()) for axis in layout.folds]
+        for axis, fold_slot in folds:
+            self._raise_to(fold_slot, layout.folds[axis])
         self._buffers[buffer.memref] = {"slot": slot, "folds": folds}
         self._raise_to(slot, _bytes(layout))
         self._raise_to(self._peak, self.increase(self._live, _bytes(layout)))
@@ -124,6 +126,6 @@ def read_counts(module: ModuleOp, readings: Values) -> Counts:
                 counts.math_calls[event] += runs
     for buffer in legend["buffers"]:
         if stage := buffer.get("stage"):
-            counts.folds[stage] = buffer["folds"]
+            counts.folds[stage] = {axis: int(readings[slot]) for axis, slot in buffer["folds"]}
             counts.stored_bytes[stage] = max(counts.stored_bytes.get(stage, 0), int(readings[buffer["slot"]]))
     return counts
