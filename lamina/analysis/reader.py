@@ -8,7 +8,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from lamina.analysis.algebra import all_of, apply, clamp, floordiv, reduction, select
+from lamina.analysis.algebra import all_of, apply, clamp, floordiv, maximum, minimum, reduction, select
 from lamina.analysis.cost import TYPICAL_SIZE
 from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, const, index, load, postorder, symbol
 from lamina.analysis.ranges import FULL, Range
@@ -36,7 +36,7 @@ from lamina.dialects.directives import directives_of
 from lamina.dialects.image import Border, Reduction
 from lamina.dialects.upstream.defining import constant_of
 from lamina.errors import Error
-from lamina.scalars import BOOL, MAX_EXTENT, Element
+from lamina.scalars import BOOL, I64, MAX_EXTENT, Element
 
 _TYPICAL_SCALAR = 8
 _TYPICAL_WINDOW = 17
@@ -156,12 +156,25 @@ class Reader:
                     steps.append(self._finished(op, stage))
                 case image.AssertOp():
                     steps.append(Check(self.values[op.condition], op.error.value.data))
+                    if steps is self.pipeline.steps:  # a `repeat` may have no rounds
+                        self._rely_on(self.values[op.condition])
                 case hpvm.RepeatOp():
                     steps.append(self._read_repeat(op, steps))
                 case _:
                     self._read_value(op)
             if isinstance(op, image.StageOp | image.UpdateOp | image.AssertOp | hpvm.RepeatOp):
                 self.made[op] = steps[-1]
+
+    def _rely_on(self, condition: Expr) -> None:
+        """After `assert radius < 100`, the parameter has that range, which may make lanes much narrower."""
+        for test in postorder([condition], lambda e: e.args if e.op == "and" else ()):
+            if test.op in ("lt", "le") and test.args[0].type is I64 and any(side.is_constant for side in test.args):
+                (low, high), gap = test.args, int(test.op == "lt")
+                for argument, given in zip(self.function.args, self.pipeline.arguments, strict=True):
+                    if given is high and high in self.pipeline.typical:
+                        self.values[argument] = maximum(self.values[argument], low + gap)
+                    elif given is low and low in self.pipeline.typical:
+                        self.values[argument] = minimum(self.values[argument], high - gap)
 
     def _extents(self, values: Sequence[SSAValue]) -> tuple[Expr, ...]:
         """An extent has been checked by the time that it is used as one, so later uses may rely on its range too."""

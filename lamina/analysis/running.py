@@ -30,7 +30,7 @@ def running_window(value: Expr, row: Expr) -> Running | None:
     if value.op != "reduce" or value.data != "sum" or value.type is not I64 or len(value.args) != 3:
         return None
     term, _, offset = value.args
-    if offset.free != {offset} or offset.arrays or not is_modest(offset) or most_points([offset]) < _SHORTEST:
+    if len(offset.free) > 1 or offset.arrays or not is_modest(offset) or most_points([offset]) < _SHORTEST:
         return None
     (lo, hi), position = offset.args, variable("position", I64)
     for sign, entering, leaving in ((1, hi, lo - 1), (-1, lo, hi + 1)):

@@ -84,3 +84,26 @@ def test_running_sum_finds_the_row_before_it(schedule):
     }}
     schedule p for cpu {{ {schedule} }}"""
     assert_matches_reference(text, "u1", ())
+
+
+def test_an_assertion_narrows_a_parameter_only_where_it_has_held():
+    text = """pipeline p(img: u8[H, W] border clamp, n: i32, rounds: i32) -> (out: i64[H, W]) {
+      repeat rounds { assert n < 2, "in a round" }
+      assert -2 < n <= 9, "too long"
+      out[y, x] = (sum(img[y + i, x] for i in range(n)) << 6 * n) // n
+    }"""
+    assert_matches_reference(text, "u1", (-1, 1), (0, 0), (1, 1), (3, 0), (9, 0))
+    with pytest.raises(lamina.Error, match="too long"):
+        lamina.compile(text)(np.zeros((1, 1), np.uint8), 10, 0)
+
+
+def test_rows_that_run_together_keep_their_parity():
+    text = """pipeline p(img: u8[H, W] border clamp) -> (out: u8[2 * H, W]) {
+      odd[y, x] = img[y // 2, x] + y % 4 * img[(y + 1) // 2, x]
+      out[y, x] = odd[y - 1, x] // 4
+    }
+    schedule p for cpu {
+      odd.compute_root().split(y, t, y, ROWS).split(y, y, j, 4).reorder(j, x, y, t).vectorize(x, 8).unroll(j)
+    }"""
+    for rows in (8, 5):
+        assert_matches_reference(text.replace("ROWS", str(rows)), "u1", ())

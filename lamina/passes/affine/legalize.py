@@ -12,6 +12,8 @@ from lamina.analysis.expr import Expr, assume, from_bits, operation
 from lamina.analysis.ranges import FULL, Range
 from lamina.scalars import F32, F64, I64, Element
 
+_HUGE = 2**50  # beyond what `f64` divides exactly
+
 
 def legalized(expr: Expr) -> Expr | None:
     """An equal expression in simpler operations, or None if this one is an instruction as it stands."""
@@ -32,11 +34,19 @@ def legalized(expr: Expr) -> Expr | None:
 
 
 def _integer_division(expr: Expr, a: Expr, b: Expr) -> Expr:
-    zero = apply("eq", b, 0)
     if expr.op == "mod":
         if b.is_constant and b.data > 0 and b.data.bit_count() == 1:
             return operation("and", a, b - 1)
-        return assume(select(zero, 0, a - b * apply("floordiv", a, b)), expr.range)
+        return assume(select(apply("eq", b, 0), 0, a - b * apply("floordiv", a, b)), expr.range)
+    if a.arrays and a.range.magnitude >= _HUGE and not (b.arrays or b.is_constant):
+        # No vector unit divides such integers, but a window's sum is seldom as large as its range allows.
+        word = operation("wrap_i32", a)
+        return apply("rarely", apply("ne", word, a), _quotient(expr, a, b), apply("floordiv", word, b))
+    return _quotient(expr, a, b)
+
+
+def _quotient(expr: Expr, a: Expr, b: Expr) -> Expr:
+    zero = apply("eq", b, 0)
     overflows = all_of([apply("eq", a, FULL[I64].lo), apply("eq", b, -1)])  # and then the quotient is `a` itself
     quotient = operation("divide", a, select(any_of([zero, overflows]), 1, b))
     return assume(select(zero, 0, quotient), expr.range)

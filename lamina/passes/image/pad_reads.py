@@ -88,5 +88,7 @@ def _pays(array: Grid, indices: Sequence[Expr], likely: Definition, typical: Typ
     if min(extents[: column + 1]) <= LONG_LOOP or max(margins) > _MAX_MARGIN:
         return False
     points = math.prod(map(rounds, likely.loops)) / math.prod(extents[: column + 1])
+    if any(e.op == "floordiv" for e in postorder(indices)):  # the points of an enlargement share their work
+        points = min(points, math.prod(map(rounds, likely.loops[column + 1 :])))
     border = margins[column] * points * _SCALAR_PENALTY * arithmetic([likely.value], frozenset(likely.loops))
     return border > _COPY_COST * math.prod(extents[column:]) * array.element.dtype.itemsize / _VECTOR_BYTES

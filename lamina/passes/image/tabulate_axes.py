@@ -25,11 +25,8 @@ class TabulateAxesPass(PipelinePass):
     def rewrite(self, pipeline: Pipeline) -> None:
         typical = typical_definitions(pipeline)
         for site in sites(pipeline):
-            if (
-                site.definition
-                and not site.is_running
-                and (long := [site.loops[i] for i in long_loops(typical[site.definition])])
-            ):
+            long = [site.loops[i] for i in long_loops(typical[site.definition])] if site.definition else []
+            if long and not site.is_running:
                 site.transform(lambda exprs, site=site, long=long: _tabulated(exprs, site, long))
 
 

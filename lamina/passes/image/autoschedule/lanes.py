@@ -38,7 +38,7 @@ _MAX_UNROLLED = 12
 _RECORD_FIELDS = (2, 4, 8, 16)
 _SCATTERED_RECORDS = 4  # in each round of a loop
 _JOINED_BYTES = 32  # of the neighbouring records that `join-vectors` makes one vector
-_ACCUMULATORS = 2  # registers for each reduction, so that a step need not wait for the last; floats take twice as many
+_ACCUMULATORS = 4  # registers for each reduction, so that a step need not wait for the last, and its loop costs little
 _MIN_VECTOR_ROUNDS = 8
 _MAX_PLANES = 256  # a loop this short, such as one over disparities, goes inside a longer one over rows
 _SCANNED_ROWS = 16  # with a row in each lane; more would crowd the cache's sets
@@ -147,8 +147,7 @@ def _choice(
         )
     lanes = _lanes([definition.value], [loops[inner]], target)
     if reductions and not target.scalar:
-        vectors = _ACCUMULATORS * (2 if reductions[0].type.is_float else 1)
-        lanes = max(lanes, vectors * target.vector_bytes // accumulator_bytes(reductions[0]))
+        lanes = max(lanes, _ACCUMULATORS * target.vector_bytes // accumulator_bytes(reductions[0]))
     return Choice(order, unroll, lanes_within(lanes, typical.loops[inner]))
 
 

@@ -20,7 +20,7 @@ from lamina.analysis.algebra import (
     select,
 )
 from lamina.analysis.bounds import Interval
-from lamina.analysis.cost import can_unroll, constant_extent, jammed, lanes_within
+from lamina.analysis.cost import can_unroll, constant_extent, is_in_phase, jammed, lanes_within
 from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, const, index, loads_in, postorder
 from lamina.analysis.reductions import bounds_a_reduction
 from lamina.analysis.stages import Stage
@@ -136,8 +136,9 @@ class Row:
         exprs, runs = fast.exprs, list[Expr]()
         with ExitStack() as loops:
             for counter, rounds, ruler in jams:
-                top, exprs = jammed(exprs, counter, rounds)
+                in_phase, (top, exprs) = is_in_phase(exprs, counter, rounds), jammed(exprs, counter, rounds)
                 clear, exprs = interior(exprs, top, self.code.fixed, ruler)
+                clear = Interval(clear.lo, select(in_phase, clear.hi, clear.lo - 1))
                 loops.enter_context(self.code.loop(top, clear))
                 runs.append(apply("le", *clear))
             self._write_interior(dataclasses.replace(fast, exprs=exprs))

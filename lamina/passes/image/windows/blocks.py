@@ -41,7 +41,7 @@ def _blocked(expr: Expr, site: Site) -> Expr | None:
         return None
     kind, (term, _, offset) = expr.data, expr.args
     (lo, hi), longest = offset.args, most_points([offset])
-    if longest < _LONG_WINDOW or not is_modest(offset) or offset.free != {offset} or offset.arrays:
+    if longest < _LONG_WINDOW or not is_modest(offset) or len(offset.free) > 1 or offset.arrays:
         return None
     if not site.can_share(expr) or not (window := sliding(term, offset, site)) or window.stride != 1:
         return None

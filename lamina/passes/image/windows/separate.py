@@ -67,10 +67,10 @@ def _takes_few_rows(window: Sliding) -> bool:
 
 def _split(reduce: Expr, parts: list[Expr], offset: Expr) -> tuple[Expr, Expr]:
     """The weight of an offset, and the reduction over the other offsets that it multiplies."""
-    term, others = reduce.args[0], [other for other in reduce.args[2:] if other is not offset]
+    others = [other for other in reduce.args[2:] if other is not offset]
     weights = [factor for factor in parts if factor.free.isdisjoint(others) and len(parts) > 1]
     rest = [factor for factor in parts if factor not in weights]
-    one = term.like(1)
+    one = reduce.like(1)
     return _product(weights, one), reduction(reduce.data, _product(rest, one), others)
 
 
