@@ -30,18 +30,19 @@ def dot_product(op: Operation, target: Target, bits: int) -> SSAValue | None:
     if ops.bits_of(result) != bits or not fills_registers(result) or _is_inner(result):
         return None
     order, limit = unpacked_order(ops.lanes_of(result) or 0, bits // 2, target), 2 ** (bits // 2 - 1) - 1
-    sources: dict[Operation | None, list[_Term]] = defaultdict(list)
+    sources: dict[tuple[Operation, str] | None, list[_Term]] = defaultdict(list)  # by load and kind of extension
     products: list[_Term] = []
     others: list[_Term] = []
     for value, weight in _terms(op):
         if order and weight == 1 and short_factors(value):
             products.append((value, weight))
         elif _is_half_width(value) and not is_splat(value) and abs(weight) <= 2 * limit:
-            sources[shuffled_load(ops.owner(value).operands[0])].append((value, weight))
+            load = shuffled_load(ops.owner(value).operands[0])
+            sources[(load, ops.owner(value).name) if load else None].append((value, weight))
         else:
             others.append((value, weight))
     plain = sources.pop(None, []) + [term for terms in sources.values() if len(terms) < 2 for term in terms]
-    channels = {load: terms for load, terms in sources.items() if load and len(terms) > 1}
+    channels = {source: terms for source, terms in sources.items() if source and len(terms) > 1}
     # An extension that others share is paid for already, and adding it costs less than pairing it.
     paired = [(v, weight) for v, weight in plain if order and (abs(weight) > 1 or (bits == 16 and v.has_one_use()))]
     if len(paired) % 2 and abs((lightest := min(paired, key=lambda term: abs(term[1])))[1]) == 1:
@@ -52,11 +53,11 @@ def dot_product(op: Operation, target: Target, bits: int) -> SSAValue | None:
         plain.remove(term)
 
     at, parts = Cursor(op), list[SSAValue]()
-    for load, terms in channels.items():
+    for (load, extension), terms in channels.items():
         for (p, a), (q, b) in _pairs(terms, limit):
             masks = (ops.mask_of(ops.owner(ops.owner(channel).operands[0])) for channel in (p, q))
             pairs = at.pick(load.results[0], (lane for both in zip(*masks, strict=True) for lane in both))
-            pairs = at.resize(pairs, bits // 2, signed=ops.owner(p).name == "arith.extsi")
+            pairs = at.resize(pairs, bits // 2, signed=extension == "arith.extsi")
             parts.append(_multiply_add(at, target, pairs, _weights(at, a, b, pairs)))
     if order and (unpacked := list(_unpacked_products(at, target, order, paired, products, limit))):
         parts.append(restored(at, _total(at, unpacked), order))

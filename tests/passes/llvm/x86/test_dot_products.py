@@ -49,3 +49,9 @@ def test_weighted_sums_of_neighbours_and_of_products_are_exact(check, element):
         stages.append(("i32[N - 2]", f"wrap_i32({total})", wanted.astype(np.int32)))
         stages.append(("u8[N - 2]", f"({total} + 5) >> 7", ((wanted + 5) >> 7).clip(0, 255).astype(np.uint8)))
     check(f"a: {element}[N]", {"a": a.astype(Element[element].dtype)}, stages)
+
+
+def test_signed_and_unsigned_channels_of_one_load_keep_their_signs(check):
+    a = np.random.default_rng(0).integers(0, 256, (150, 2), np.uint8)
+    wanted = 300 * a[:, 0].astype(np.int8).astype(np.int32) + 500 * a[:, 1].astype(np.int32)
+    check("a: u8[N, 2]", {"a": a}, [("i32[N]", "300 * wrap_i8(a[x, 0]) + 500 * a[x, 1]", wanted)])
