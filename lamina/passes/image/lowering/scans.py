@@ -18,8 +18,8 @@ _MAX_BLOCK = 8
 def without_overwritten(stage: Stage, pieces: Sequence[Definition]) -> Sequence[Definition]:
     """A stage's definitions, the first less the points that a scan after it stores to before anything reads them."""
     first, *updates = pieces
-    scan = scan_of(stage, update := updates[0]) if updates else None
-    if not scan or load(stage, update.indices) in update.loads:
+    update = updates[0] if updates else first
+    if not (scan := scan_of(stage, update)) or load(stage, update.indices) in update.loads:
         return pieces
     spans = [scan.covered(update) if axis == scan.axis else Interval(*i.args) for axis, i in enumerate(update.indices)]
     tests = {
