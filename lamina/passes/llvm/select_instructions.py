@@ -18,7 +18,7 @@ from lamina.passes.llvm.x86.lookups import table_lookup
 from lamina.passes.llvm.x86.masks import all_or_any, wide_logic
 from lamina.passes.llvm.x86.packs import pack, packed_channels
 from lamina.passes.llvm.x86.partial_sums import partial_sum
-from lamina.passes.llvm.x86.permutes import permuted_load, widened_load
+from lamina.passes.llvm.x86.permutes import permuted_load, rearranged_load, widened_load
 from lamina.target import Target
 
 Rule = Callable[[Operation, Target], SSAValue | None]
@@ -34,6 +34,7 @@ _X86: Sequence[tuple[tuple[str, ...], Rule]] = [  # each for the ops whose names
     (_SUMS, partial(dot_product, bits=32)),
     (_ELEMENTWISE, partial(in_unpacked_order, bits=16)),
     (("arith.extui",), widened_load),
+    (("vector.shuffle",), rearranged_load),
     (("vector.shuffle",), permuted_load),  # after dot products, which leave shuffles
     (("vector.shuffle",), packed_channels),
     (("arith.trunci",), pack),

@@ -32,7 +32,8 @@ def choose_jams(plan: Plan) -> None:
         if reductions := [expr for expr in postorder([definition.value]) if expr.op == "reduce"]:
             choice.jam = 2 if not choice.unroll and _waits_on_floats(reductions, definition.loops[row]) else None
         elif not number and _pays_to_jam(definition, row, column):
-            choice.jam = JAMMED_ROWS
+            is_bytes = stage.stored_as.dtype.itemsize == 1 and not choice.unroll  # whose transposes take 16 a lane
+            choice.jam = JAMMED_ROWS * (2 if is_bytes and walks_down_columns(definition, row, column) else 1)
         elif not number and _is_wide_stencil(definition, row, column):
             choice.jam = JAMMED_ROWS // 2
 

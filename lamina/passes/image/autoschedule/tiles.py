@@ -9,13 +9,13 @@ from lamina.passes.image.autoschedule.choices import Plan
 
 _TYPICAL_WINDOW = 4
 _MIN_TILE = 512
-_TRANSPOSED_TILE = 64
+_TRANSPOSED_TILE = 256
 
 
 def choose_tiles(plan: Plan) -> None:
     """Sets the widest tile whose line buffers fit. An image that is narrower is not cut.
 
-    A stage that walks down the columns of another, as a transpose does, gets tiles a few cache lines wide.
+    A stage that walks down the columns of another, as a transpose does, gets tiles that keep a line of each row cached.
     """
     window_bytes = Counter[tuple[Stage, int]]()
     for stage in plan.stages:
@@ -33,4 +33,4 @@ def choose_tiles(plan: Plan) -> None:
         elif choice.lanes and (held := window_bytes[stage, 0]):
             choice.tile = max(plan.target.cache_bytes[1] * counts[choice.order[-1]] // held, _MIN_TILE)
         elif choice.lanes and walks_down_columns(definition, choice.order[0], choice.order[-1]):
-            choice.tile = max(_TRANSPOSED_TILE, 2 * choice.lanes)
+            choice.tile = _TRANSPOSED_TILE

@@ -8,12 +8,23 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of
 from lamina.passes import ops
-from lamina.passes.llvm.x86.matching import shuffled_load
+from lamina.passes.llvm.x86.matching import parts_of, picked_from, shuffled_load
 from lamina.passes.llvm.x86.registers import LANE_BYTES, PSHUFB, by_register, bytes_of, fills_registers
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 _ZEROED = -128  # as an index of `pshufb`
+
+
+def rearranged_load(op: Operation, target: Target) -> SSAValue | None:
+    """shuffle(concatenate(shuffle(load), shuffle(load))) -> shuffle(load), as when channels only change places."""
+    source = picked_from(op.results[0])
+    parts = parts_of(source) if source else []
+    load, *others = {shuffled_load(part) for part in parts} or [None]
+    if not load or others or len(parts) < 2:
+        return None
+    positions = [position for part in parts for position in ops.mask_of(ops.owner(part))]
+    return Cursor(op).shuffle(load.results[0], load.results[0], (positions[lane] for lane in ops.mask_of(op)))
 
 
 def permuted_load(op: Operation, target: Target) -> SSAValue | None:

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+import lamina
 from lamina.scalars import Element
+from tests.programs.guard_pages import call_guarded
 
 LENGTH = 840  # a multiple of every stride
 
@@ -16,3 +18,14 @@ def test_strided_loads_stay_inside_the_array(check, element):
         stages.append((declared, f"a[{stride} * x]", a[::stride]))
         stages.append((declared, f"a[{LENGTH - 1} - {stride} * x]", a[::-stride]))
     check(f"a: {element}[{LENGTH}]", {"a": a}, stages)
+
+
+@pytest.mark.parametrize("element", ["u8", "i16", "f32"])
+def test_channels_change_places(element):
+    program = lamina.compile(f"""pipeline p(a: {element}[N, 4]) -> (out: {element}[N, 3]) {{
+        out[x, c] = a[N - 1 - x, 2 - c]
+    }}""")
+    a = np.random.default_rng(0).permutation(4 * 70).astype(Element[element].dtype).reshape(70, 4)
+    wanted = a[::-1, 2::-1].copy()
+    for flush in ("start", "end"):
+        np.testing.assert_array_equal(call_guarded(program, {"a": a}, [wanted], flush)[0], wanted)
