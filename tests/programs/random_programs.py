@@ -42,7 +42,7 @@ class Verdict(NamedTuple):
 
 
 def scheduled_case(seed, target):
-    return scheduled((random_stencils.generate if seed % 3 else generate)(seed), target)
+    return scheduled((random_stencils.generate if seed % 5 else generate)(seed), target)
 
 
 def directive_names(case):

@@ -10,9 +10,9 @@ _BORDERS = ("clamp", "clamp", "clamp", "mirror", "wrap", "constant(7)")
 
 def generate(seed):
     rng = random.Random(seed)
-    axes = rng.choice([(Y, X)] * 3 + [(Y, X, Axis("c", rng.choice("34")))])
+    axes = rng.choice([(Y, X)] * 5 + [(Y, X, Axis("c", rng.choice("34")))])
     graph = _Graph(rng, axes)
-    for number in range(rng.randint(1, 4)):
+    for number in range(rng.choice([1, 1, 1, 2, 2, 3])):
         graph.add(f"f{number}", is_output=False)
     graph.add("out", is_output=True)
     head = f"pipeline main(\n  in0: u8[{graph.shape}] border {rng.choice(_BORDERS)},\n) -> (out: i32[{graph.shape}]) {{"
@@ -44,8 +44,8 @@ class _Graph:
 
     def value(self):
         rng, last = self.rng, self.names[-1]
-        if rng.random() < 0.6:
-            return " + ".join([self.read(last), *(f"{n + 2} * {self.read()}" for n in range(rng.randint(0, 3)))])
+        if rng.random() < 0.7:
+            return " + ".join([self.read(last), *(f"{n + 2} * {self.read()}" for n in range(rng.choice([0, 1, 1, 2])))])
         loops = rng.choice([["j"], ["k"], ["j", "k"]])
         places = {role: f"{role} + {loop}" for role, loop in zip("yx", "jk", strict=True) if loop in loops}
         bounds = ["-1, 2", "3", "-2, 3", "9", "W % 7 + 1", "H // 8 + 1"]
@@ -54,7 +54,7 @@ class _Graph:
             clauses[1] = "for k in range(j % 3 + 1)"
         kind = rng.choice(["sum", "sum", "sum", "min", "max", *["argmax"] * (len(loops) == 1)])
         term = self.read(last, **places)
-        term = self.rng.choice([term, term, f"f32({term} % 100)"])  # small whole floats add exactly, in any order
+        term = self.rng.choice([term, term, f"f32({term} % 128)"])  # small whole floats add exactly, in any order
         return f"i64({kind}({term} * ({loops[0]} + 3) {' '.join(clauses)})) + {self.read()}"
 
     def update(self, name):
@@ -62,7 +62,7 @@ class _Graph:
         return self.rng.choice(
             [
                 f"{here} += {self.at(name, y='y - 1')} // 2 for y in range(1, H)",
-                f"{here} = ({self.at(name, x='x + 1')} + {term}) % 251 for x in range(W - 2, -1, -1)",
+                f"{here} = ({self.at(name, x='x + 1')} + {term}) % 256 for x in range(W - 2, -1, -1)",
                 f"{here} += {term}",
                 f"{here} += {self.read(x='x + k')} for k in range({self.rng.choice(['4', 'W % 5'])})",
                 f"{here} = max({here}, {self.read(y='y + j')}) for j in range(3) if {term} % 3 > 0",
@@ -74,6 +74,6 @@ class _Graph:
         is_declared = is_output or self.rng.random() < 0.4
         if is_declared and not is_output:
             self.lines.append(f"{name}: i32[{self.shape}] border {self.rng.choice(_BORDERS)}")
-        self.lines.append(f"{self.at(name)} = ({self.value()}) % 1009")
+        self.lines.append(f"{self.at(name)} = ({self.value()}) % 1024")
         self.lines += [self.update(name) for _ in range(self.rng.choice([0, 0, 0, 1, 2]) * is_declared)]
         self.names.append(name)

@@ -3,39 +3,29 @@
 import pytest
 
 from lamina import compiler
-from lamina.dialects.directives import printable, to_text
+from lamina.dialects.directives import directives_of, printable, to_text
 from lamina.frontends.lam import parse
 from lamina.text import print_module
 from tests.programs.support import EXAMPLES
-from tests.schedules.programs import PROGRAMS, source
+from tests.schedules.programs import source
 
 
-@pytest.fixture(autouse=True)
-def _without_verifying(monkeypatch):
-    """Other tests verify these programs after each pass, which takes longer than the passes."""
-    monkeypatch.delenv("LAMINA_VERIFY")
-
-
-def compiled(text):
-    """The schedule, and the function at the `affine` level."""
+def scheduled(name, text):
+    """The printed schedule, and all that the lowering is given: the function and each definition's directives."""
     module = parse(text, "<string>").build(None, {}, {})
-    *scheduling, lowering = compiler.passes_for(module, "affine", "cpu")
-    compiler.run_passes(module, scheduling)
-    directives = printable(module)
-    compiler.run_passes(module, [lowering])
-    return directives, print_module(module).partition("func.func")[2]
+    compiler.run_passes(module, compiler.passes_for(module, "affine", "cpu")[:-1])
+    directives = sorted((each._replace(place=None) for each in directives_of(module)), key=lambda each: each[:2])
+    return to_text(name, printable(module)), print_module(module).partition("func.func")[2], directives
 
 
-def assert_pastes_back(name, text, first):
-    directives, code = compiled(first)
-    again, same_code = compiled(f"{text}\n{to_text(name, directives)}")
-    assert to_text(name, again) == to_text(name, directives)
-    assert same_code == code
+def assert_pastes_back(name, text):
+    first = scheduled(name, text)
+    assert scheduled(name, text.partition(f"schedule {name} ")[0] + first[0]) == first
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_automatic_schedule(name):
-    assert_pastes_back(name, EXAMPLES[name].read_text(), EXAMPLES[name].read_text())
+    assert_pastes_back(name, EXAMPLES[name].read_text())
 
 
 @pytest.mark.parametrize(
@@ -49,4 +39,4 @@ def test_the_automatic_schedule(name):
     ],
 )
 def test_a_written_schedule_with_what_the_compiler_adds(name, lines):
-    assert_pastes_back(name, f"pipeline {name}{PROGRAMS[name]}", source(name, lines))
+    assert_pastes_back(name, source(name, lines))

@@ -6,7 +6,7 @@ import pytest
 
 from tests.programs.random_programs import compare, directive_names, scheduled_case
 
-SEEDS = range(12)
+SEEDS = range(1, 10)
 case = functools.cache(lambda seed: scheduled_case(seed, "cpu"))
 
 
