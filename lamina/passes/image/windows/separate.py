@@ -11,7 +11,7 @@ from lamina.passes.image.windows.positions import Sliding, sliding
 from lamina.passes.image.windows.weights import factors
 from lamina.passes.image.writer import PipelinePass
 
-_MAX_BUFFERED_ROWS = 5
+_MAX_BUFFERED_ROWS = 3
 
 
 class SeparateWindowsPass(PipelinePass):
