@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from numbers import Integral
 from pathlib import Path
 
@@ -89,7 +90,7 @@ class Source:
             cause = f"{path}: a program has at most {MAX_CHARACTERS:,} characters, with its imports"
             raise Error(diagnostic(cause, help="pass large tables as array arguments"))
         file, own, imported, plans = File(path, text), _Names(), _Names(), list[syntax.Schedule]()
-        for item in parse_file(file):
+        for item in _library_items(path, text) if Path(path).parent == _LIBRARY else parse_file(file):
             scope = own.so_far(imported.so_far(BUILTINS))
             if isinstance(item, syntax.Schedule):
                 plans.append(item)
@@ -172,6 +173,12 @@ def _locate(item: syntax.Import, importer: File) -> str:
         cause = f"the standard library has no `{item.path}` (a folder of your own is `./std/`)"
         raise item.span.error(cause, one_of(item.path, files))
     return str(files[item.path])
+
+
+@cache
+def _library_items(path: str, text: str) -> list[syntax.Item]:
+    """Parsing the library takes longer than compiling a short program, so a process does it once."""
+    return parse_file(File(path, text))
 
 
 def _read(path: Path, item: syntax.Import) -> str:
