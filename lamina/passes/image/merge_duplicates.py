@@ -5,6 +5,7 @@ from functools import cache
 from lamina.analysis.algebra import replace
 from lamina.analysis.expr import Array, Expr, load
 from lamina.analysis.stages import Pipeline, Stage, new_axes
+from lamina.dialects.labels import is_check
 from lamina.passes.image.outlining import every_site
 from lamina.passes.image.writer import PipelinePass
 
@@ -32,5 +33,6 @@ class MergeDuplicatesPass(PipelinePass):
             if isinstance(stage, Stage) and stage.axes and not stage.is_whole and stage.label not in pipeline.held:
                 axes = dict(zip(stage.axes, common_axes(len(stage.axes), stage.extents), strict=True))
                 (value,) = replace([stage.definitions[0].value], axes)
-                first = firsts.setdefault((value, len(axes), stage.extents, stage.element, id(site.steps)), stage)
+                home = id(site.steps), is_check(stage.label)  # checks have their own copies so as to stop no fusion
+                first = firsts.setdefault((value, len(axes), stage.extents, stage.element, home), stage)
                 merged |= {} if first is stage else {stage: first}
