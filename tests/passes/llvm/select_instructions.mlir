@@ -135,3 +135,29 @@ func.func @nearest_integer(%a: vector<16xf32>) -> vector<16xi32> {
   %converted = arith.fptosi %whole : vector<16xf32> to vector<16xi32>
   func.return %converted : vector<16xi32>
 }
+
+// Only the sum of all lanes matters, so eight bytes at a time go into one.
+// CHECK-LABEL: @sum_of_bytes
+// CHECK: psad.bw
+// CHECK-NOT: arith.extui
+func.func @sum_of_bytes(%v: vector<32xi8>, %start: vector<32xi64>, %n: index) -> i64 {
+  %lanes = scf.for %i = %n to %n step %n iter_args(%sum = %start) -> (vector<32xi64>) {
+    %wide = arith.extui %v : vector<32xi8> to vector<32xi64>
+    %next = arith.addi %sum, %wide : vector<32xi64>
+    scf.yield %next : vector<32xi64>
+  }
+  %total = vector.reduction <add>, %lanes : vector<32xi64> into i64
+  func.return %total : i64
+}
+
+// CHECK-LABEL: @all_inside
+// AVX2: arith.andi {{.*}} : vector<16xi32>
+// AVX2: vector.reduction <and>, {{.*}} : vector<8xi1>
+// AVX512: arith.andi {{.*}} : vector<16xi1>
+func.func @all_inside(%v: vector<16xf32>, %lo: vector<16xf32>, %hi: vector<16xf32>) -> i1 {
+  %above = arith.cmpf ole, %lo, %v : vector<16xf32>
+  %below = arith.cmpf ole, %v, %hi : vector<16xf32>
+  %inside = arith.andi %above, %below : vector<16xi1>
+  %all = vector.reduction <and>, %inside : vector<16xi1> into i1
+  func.return %all : i1
+}

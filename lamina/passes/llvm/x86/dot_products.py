@@ -52,17 +52,20 @@ def dot_product(op: Operation, target: Target, bits: int) -> SSAValue | None:
     for term in paired:
         plain.remove(term)
 
-    at, parts = Cursor(op), list[SSAValue]()
-    for (load, extension), terms in channels.items():
-        for (p, a), (q, b) in _pairs(terms, limit):
-            masks = (ops.mask_of(ops.owner(ops.owner(channel).operands[0])) for channel in (p, q))
-            pairs = at.pick(load.results[0], (lane for both in zip(*masks, strict=True) for lane in both))
-            pairs = at.resize(pairs, bits // 2, signed=extension == "arith.extsi")
-            parts.append(_multiply_add(at, target, pairs, _weights(at, a, b, pairs)))
+    at = Cursor(op)
+    parts = [part for (load, _), terms in channels.items() for part in _picked_products(at, target, load, terms, limit)]
     if order and (unpacked := list(_unpacked_products(at, target, order, paired, products, limit))):
         parts.append(restored(at, _total(at, unpacked), order))
     parts += (v if weight == 1 else at.make("arith.muli", [v, at.splat(weight, v)]) for v, weight in [*plain, *others])
     return _total(at, parts)
+
+
+def _picked_products(at: Cursor, target: Target, load: Operation, terms: list[_Term], limit: int) -> Iterator[SSAValue]:
+    for (p, a), (q, b) in _pairs(terms, limit):
+        masks = (ops.mask_of(ops.owner(ops.owner(channel).operands[0])) for channel in (p, q))
+        pairs = at.pick(load.results[0], (lane for both in zip(*masks, strict=True) for lane in both))
+        pairs = at.resize(pairs, ops.bits_of(p) // 2, signed=ops.owner(p).name == "arith.extsi")
+        yield _multiply_add(at, target, pairs, _weights(at, a, b, pairs))
 
 
 def _unpacked_products(

@@ -27,14 +27,10 @@ def pack(truncation: Operation, target: Target) -> SSAValue | None:
     if not (limits := _limits(truncation)):
         return None
     at, result = Cursor(truncation), truncation.results[0]
-    source, top = _unclamped(at, target, truncation.operands[0], limits), None
-    if source is truncation.operands[0] and not limits.lo:  # a lower ceiling is cheaper on the packed lanes
-        below, ceiling = by_constant(source, "arith.minui")
-        if ceiling is not None and (clamped := by_constant(below, "arith.maxsi"))[1] == 0:
-            source, top = clamped[0], ceiling
+    source, ceiling = _without_ceiling(_unclamped(at, target, truncation.operands[0], limits), limits)
     registers = _packed(at, target, _registers(at, target, source), limits)
-    if top is not None:
-        registers = [r._replace(value=at.make("arith.minui", [r.value, at.splat(top, r.value)])) for r in registers]
+    if ceiling:
+        registers = [r._replace(value=at.make("arith.minui", [r.value, at.splat(ceiling, r.value)])) for r in registers]
     held = [lane for register in registers for lane in register.lanes]
     return at.pick(at.concatenate([r.value for r in registers]), map(held.index, range(ops.lanes_of(result) or 0)))
 
@@ -79,6 +75,13 @@ def _unclamped(at: Cursor, target: Target, value: SSAValue, limits: Range) -> SS
     if conversion := made_by(value, "arith.fptosi"):
         return _unclamped_float(at, target, conversion, limits) or value
     return value
+
+
+def _without_ceiling(value: SSAValue, limits: Range) -> tuple[SSAValue, float | None]:
+    """v and k for `clamp(v, 0, k)`: the pack sees to the 0, and k costs half as much after it."""
+    below, ceiling = by_constant(value, "arith.minui")
+    inner, floor = by_constant(below, "arith.maxsi")
+    return (inner, ceiling) if ceiling and floor == limits.lo == 0 < ceiling < limits.hi else (value, None)
 
 
 def _unclamped_float(at: Cursor, target: Target, conversion: Operation, limits: Range) -> SSAValue | None:
