@@ -91,6 +91,13 @@ def test_compiled_filter_agrees_with_scipy(name, dtype, arguments, oracle, atol)
         np.testing.assert_allclose(program(img, *arguments), oracle(img, *arguments), atol=atol, err_msg=str(size))
 
 
+@pytest.mark.parametrize("name", ["resize_cubic", "resize_area"])
+def test_compiled_resize_agrees_with_the_reference(name):
+    img = noise(21, 75)
+    for size in [(1, 1), (8, 31), (30, 140)]:
+        np.testing.assert_allclose(std(name)(img, *size), std(name, target="reference")(img, *size), atol=1)
+
+
 def test_std_is_the_library_from_any_folder(tmp_path, monkeypatch):
     (tmp_path / "std").mkdir()
     (tmp_path / "std" / "sums.lam").write_text("pipeline mean(img: u8[H, W]) -> (out: f64) { out = -1 }")

@@ -62,7 +62,7 @@ def _bordered_reads(definition: Definition) -> dict[_Extended, dict[Expr, list[E
         read, fill = expr.args[1:] if expr.op == "select" else (expr, None)
         if read.op == "load" and isinstance(array := read.data, Grid) and array.extents and not (fill and fill.free):
             position = [_unclamped(index) for index in read.args]
-            if position != list(read.args) and not any(e.arrays for e in (*position, fill) if e):
+            if position != list(read.args) and all(map(_is_followed, position)) and not (fill and fill.arrays):
                 borders = [Border.constant] if fill else [border for border in Border if border is not Border.constant]
                 if border := next((b for b in borders if with_border(array, position, b, fill) is expr), None):
                     found[_Extended(array, border, fill)][expr] = position
@@ -71,6 +71,15 @@ def _bordered_reads(definition: Definition) -> dict[_Extended, dict[Expr, list[E
 
     list(postorder([definition.value], operands))
     return found
+
+
+def _is_followed(position: Expr) -> bool:
+    """Whether bounds inference can follow it without its clamp, as it cannot a product of counters or a float."""
+    return not position.arrays and all(
+        e.op in ("index", "sum") or (e.op == "floordiv" and e.args[1].is_constant and e.args[1].data > 0)
+        for e in postorder([position], lambda e: e.args if e.free and e.op != "index" else ())
+        if e.free
+    )
 
 
 def _unclamped(index: Expr) -> Expr:

@@ -55,7 +55,8 @@ def index_sum(indices: SSAValue) -> IndexSum | None:
     found = _taken_apart(indices, _MAX_DEPTH)
     if not found or len(found.factors) > _MAX_TERMS or sum(not term.load for term in found.factors) > 1:
         return None
-    return found
+    # One vector instruction combines two rows of bytes, which lane by lane would crowd the scalar registers.
+    return None if sum(ops.bits_of(term.vector) == 8 for term in found.factors) > 1 else found
 
 
 def _taken_apart(value: SSAValue, depth: int) -> IndexSum | None:
