@@ -130,6 +130,7 @@ def test_a_file_of_a_schedule_replaces_the_imported_one(tmp_path):
         ("same.compute_at(count, y)", "compute_at(count, y)", "did you mean `counts`"),
         ("g(3).compute_root()", "compute_root()", "there is no stage `g(3)`"),
         ("same.paralel(y).unroll(x)", "paralel", "did you mean `parallel`"),
+        ("same.set_estimate(x, 0, 64)", "set_estimate", "the directives are `split`, "),
         ("same.compute_root.unroll(x)", "compute_root", "expected `(`"),
         ("same.split(x, xo, 4)", "split(x, xo, 4)", "write `split(loop, outer, inner, n)`"),
         ("same.split(x, xo, xi, 0)", "0", "an integer from 1"),

@@ -11,7 +11,7 @@ from lamina.frontends.lam.limits import Budget
 from lamina.frontends.lam.scopes import Pipeline, Scope
 from lamina.frontends.lam.values import Constant
 from lamina.scalars import MAX_EXTENT, Element
-from lamina.wording import counted, either, one_of
+from lamina.wording import counted, did_you_mean, each_of, either, one_of
 
 _DEVICES = ("cpu", "gpu")
 _STEPS = [*(name for name in FORMS if name != "estimate"), "update"]
@@ -78,7 +78,8 @@ class _Block:
     def directive(self, stage: str, definition: int, call: syntax.Call, scope: Scope) -> Directive:
         name = call.callee.text
         if name not in _STEPS:
-            raise call.callee.span.error(f"`{name}` is not a directive", one_of(name, _STEPS))
+            way_out = did_you_mean(name, _STEPS) or f"the directives are {each_of(_STEPS)}"
+            raise call.callee.span.error(f"`{name}` is not a directive", way_out)
         nodes = positional(call)
         usage = "write " + either(f"`{name}({', '.join(form.split())})`" for form in FORMS[name])
         if not (forms := kinds_of(name, len(nodes))):
