@@ -23,9 +23,9 @@ class ShareTermsPass(PipelinePass):
 
 
 def _shared(expr: Expr, site: Site) -> Expr:
-    if expr.op != "reduce" or expr.data not in COMBINERS or len(expr.args) > 3 or not site.can_share(expr):
+    if expr.op != "reduce" or expr.data not in COMBINERS or len(expr.args) != 3 or not site.can_share(expr):
         return expr
-    term, offset = expr.args[0], expr.args[2]
+    term, _, offset = expr.args
     if most_points([offset]) < 3 or arithmetic([term], frozenset([offset])) < _LEAST_COST:
         return expr
     window = sliding(term, offset, site)
