@@ -26,9 +26,10 @@ def by_constant(value: SSAValue, name: str) -> tuple[SSAValue, float | None]:
 
 
 def picked_from(value: SSAValue) -> SSAValue | None:
-    """The one vector of whose lanes the value is a choice."""
+    """The one vector of whose lanes the value is a choice, if the mask numbers them as that vector does."""
     op = made_by(value, "vector.shuffle")
-    return op.operands[0] if op and op.operands[0] is op.operands[1] else None
+    is_pick = op and op.operands[0] is op.operands[1] and max(ops.mask_of(op)) < (ops.lanes_of(op.operands[0]) or 0)
+    return op.operands[0] if op and is_pick else None
 
 
 def shuffled_load(value: SSAValue) -> Operation | None:

@@ -29,3 +29,18 @@ def test_channels_change_places(element):
     wanted = a[::-1, 2::-1].copy()
     for flush in ("start", "end"):
         np.testing.assert_array_equal(call_guarded(program, {"a": a}, [wanted], flush)[0], wanted)
+
+
+def test_a_load_of_several_registers_may_be_paired_with_itself():
+    program = lamina.compile("""pipeline p(a: i16[N]) -> (twice: i16[2 * N], products: i32[N - 1]) {
+        twice[x] = a[x // 2]
+        products[x] = wrap_i32(a[x] * a[x] + a[x] * a[x + 1])
+    }
+    schedule p for cpu {
+        twice.vectorize(x, 64)
+        products.vectorize(x, 64)
+    }""")
+    a = np.random.default_rng(0).permutation(300).astype(np.int16)
+    twice, products = program(a)
+    np.testing.assert_array_equal(twice, a.repeat(2))
+    np.testing.assert_array_equal(products, a[:-1].astype(int) * (a[:-1] + a[1:]))
