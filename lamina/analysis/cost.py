@@ -147,6 +147,11 @@ def jammed_arithmetic(definition: Definition, row: int, column: int) -> float:
     return arithmetic(jammed([definition.value], definition.loops[row])[1], frozenset([definition.loops[column]]))
 
 
+def is_warped(read: Expr, column: Expr) -> bool:
+    """Whether the row that it reads is computed from the column, so that no processor can guess what comes next."""
+    return len(read.args) > 1 and any(e.type.is_float and column in e.free for e in postorder(read.args[:1]))
+
+
 def walks_down_columns(definition: Definition, row: int, column: int) -> bool:
     """Whether some load moves to another row with each column, and along a row with each row, as in a transpose."""
     y, x = definition.loops[row], definition.loops[column]

@@ -7,16 +7,22 @@ idles while the others run. The busiest stages therefore ask for the next rows i
 import itertools
 from collections.abc import Sequence
 
-from lamina.analysis.cost import arithmetic, rounds
+from lamina.analysis.cost import arithmetic, is_warped, rounds
 from lamina.analysis.expr import Expr, terms_of
 from lamina.analysis.stages import Definition, Grid, Input, Stage
 from lamina.passes.image.autoschedule.bands import moves_in_step
 from lamina.passes.image.autoschedule.choices import Plan
 
+_WARPED_ROWS = 4  # ahead of a warp's reads
 _LEAST_COST = 10  # in instructions: a shorter loop has no time to spare
 
 
 def choose_prefetches(plan: Plan) -> None:
+    for _, _, definition in plan.definitions():
+        if (choice := plan.choices[definition]).lanes and choice.lanes > 1 and len(choice.order) == 2:
+            reads = (read for read in definition.loads if is_warped(read, definition.loops[choice.order[-1]]))
+            inputs = dict.fromkeys(read.data for read in reads if isinstance(read.data, Input))
+            choice.prefetches += [(array, _WARPED_ROWS) for array in inputs]
     for host, members in plan.groups().items():
         if not (stages := _in_step(host, members, plan)):
             continue

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from lamina.analysis.algebra import floordiv, minimum, replace
 from lamina.analysis.bounds import Box, Footprints, whole
-from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP
-from lamina.analysis.expr import ZERO, Expr, const, index
+from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP, is_warped
+from lamina.analysis.expr import ZERO, Expr, const, index, loads_in, operation, postorder
 from lamina.analysis.schedule.levels import Level, Schedule
 from lamina.analysis.schedule.loops import Loop
-from lamina.analysis.stages import Grid, Stage
+from lamina.analysis.stages import Grid, Stage, reclamped
 from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.positions import Position
 from lamina.target import CACHE_LINE_BYTES
@@ -58,6 +58,27 @@ def write_prefetches(
                 loops.enter_context(code.loop(line))
                 point[axis] = lo + step * line
             code.prefetch(array, point)
+
+
+def prefetch_gathers(code: LoopCode, streams: Sequence[Stream], store: Sequence[Expr]) -> list[Stream]:
+    """Asks for what a vector's first lane will gather some rows on. Gives the streams that the store does not gather."""
+    others = list[Stream]()
+    for stream in streams:
+        row, reads = store[stream.axis], (read for read in loads_in(store[-1:]) if read.data is stream.array)
+        if (read := next((read for read in reads if is_warped(read, code.counters[-1])), None)) and row.op == "index":
+            code.prefetch(read.data, [_roughly(reclamped(i)) for i in replace(read.args, {row: row + stream.distance})])
+        else:
+            others.append(stream)
+    return others
+
+
+def _roughly(index: Expr) -> Expr:
+    """A prefetch never faults, so a coordinate can do without its rounding and its clamps."""
+    integers = postorder([index], lambda e: () if e.type.is_float or e.op == "load" else e.args)
+    coordinate = next((e for e in integers if e.type.is_float), None)
+    while coordinate and coordinate.op in ("floor", "round"):
+        coordinate = coordinate.args[0]
+    return operation("truncate", coordinate) if coordinate else index
 
 
 def prefetch_alongside(code: LoopCode, streams: Sequence[Stream], points: Sequence[Sequence[Expr]], lanes: int) -> None:

@@ -28,7 +28,7 @@ from lamina.dialects import facts
 from lamina.passes.image.lowering.borders import Ruler, interior
 from lamina.passes.image.lowering.channels import is_flat
 from lamina.passes.image.lowering.loop_code import LoopCode
-from lamina.passes.image.lowering.prefetches import Stream, prefetch_alongside
+from lamina.passes.image.lowering.prefetches import Stream, prefetch_alongside, prefetch_gathers
 from lamina.passes.image.lowering.shortcuts import write_with_shortcut
 from lamina.scalars import I64
 
@@ -183,7 +183,10 @@ class Row:
             with self.code.loop(counter, Interval(k * fast.first, k * (fast.first + fast.count) - 1), fast.marks):
                 if fast.marks and self.streams:
                     points = [replace(store[:-1], dict.fromkeys(unrolled, ZERO)) for store in self._stores(exprs)]
-                    prefetch_alongside(self.code, self.streams, points, fast.marks[facts.VECTORIZE])
+                    first = replace(self._stores(exprs)[0], dict.fromkeys(unrolled, ZERO))
+                    prefetch_alongside(
+                        self.code, prefetch_gathers(self.code, self.streams, first), points, fast.marks[facts.VECTORIZE]
+                    )
                 elif fast.inside and self.streams:
                     first = replace(self._stores(exprs)[0][:-1], {fast.inside.counter: ZERO})
                     prefetch_alongside(self.code, self.streams, [first], fast.period)
