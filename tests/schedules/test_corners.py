@@ -20,3 +20,8 @@ def test_a_stage_read_through_a_wrapped_border_does_not_slide_in_an_outer_loop()
     out[y, x] = f[y + 2, x]
     """
     check(body, "f.store_root().compute_at(out, x)", (7, 3))
+
+
+def test_the_last_unrolled_vectors_of_a_fused_loop_leave_no_point_out():
+    body = "out[y, x] = sum(img[y + j, x] for j in range(W % 7 + 1))"
+    check(body, "out.fuse(x, y, t).vectorize(t, 16).unroll(t, 3)", (19, 11))

@@ -132,7 +132,13 @@ class Position:
             self.factors[split] * piece,
             self.nest.step(split) if split.sizing is Sizing.even else split.factor,
         )
-        return minimum(start, maximum(self.last(split.whole) + 1 - least, 0)) if self.backs_up(split) else start
+        if not self.backs_up(split):
+            return start
+        # Pieces further in may be open by now, but must not move a start that was settled before them.
+        pieces = self.nest.pieces(self.nest.whole_of(split.whole))
+        later = pieces[pieces.index(self.nest.pieces(split.whole)[-1]) + 1 :]
+        then = replace(self, values={loop: value for loop, value in self.values.items() if loop not in later})
+        return minimum(start, maximum(then.last(split.whole) + 1 - least, 0))
 
     def backs_up(self, split: Split) -> bool:
         """Whether the last piece overlaps the one before, to fill a vector or a block of reductions."""
@@ -147,6 +153,8 @@ class Position:
             return False
         pieces = nest.pieces(nest.whole_of(split.whole))
         is_in_order = [loop for loop in nest.order if loop in pieces] == pieces
+        earlier = pieces[: pieces.index(nest.pieces(split.inner)[0])]
+        is_in_order &= all(nest.kind(loop) is not Kind.vectorized for loop in earlier)  # lanes are opened last
         return is_in_order and all(nest.kind(loop) is not Kind.parallel for loop in nest.pieces(split.outer))
 
     def _width(self, fusion: Fusion) -> Expr:
