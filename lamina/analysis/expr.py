@@ -107,7 +107,7 @@ class Expr:
     def __repr__(self) -> str:
         if self.op == "sum":
             terms = [f"{c}*{term}" if c != 1 else f"{term}" for term, c in terms_of(self)[0].items()]
-            return f"({' + '.join([*terms, str(self.data[1])] if self.data[1] else terms)})"
+            return f"({' + '.join([*terms, str(self.data[1])] if self.data[1] else terms)})".replace("+ -", "- ")
         if self.op == "load":
             return f"{self.data.label}{list(self.args)}"
         if isinstance(self.data, Name):

@@ -25,7 +25,7 @@ CASES = [
     ("blur", "bx.compute_root().fold_storage(y, 4)", "cannot be folded"),
     ("blur", "bx.compute_root().store_in(stack)", "too much for `stack`"),
     ("blur", "bx.reorder_storage(x, c)", "has no axis `c`"),
-    ("blur", "bx.bound(y, 0, H)", "may not cover"),
+    ("blur", "bx.bound(y, 0, H)", "from -1 to H, which this bound may not cover"),
     ("blur", "out.split(x, xo, xi, 8).vectorize(xi)\nbx.compute_at(out, xi)", "lanes|compute_at(out, xo)"),
     ("blur", "bx.compute_inline()\nout.prefetch(bx, y)", "is not an input or another stored stage"),
     ("blur", "img.in(out)", "does not read `img` directly|is read by `bx`"),

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from lamina.analysis.algebra import replace
 from lamina.analysis.bounds import Box, Fixed, Footprints, whole
+from lamina.analysis.doubts import positive_stand_ins
 from lamina.analysis.expr import loads_in
 from lamina.analysis.proofs import at_most
 from lamina.analysis.schedule.levels import Schedule
@@ -34,6 +36,7 @@ def _bounded(schedule: Schedule, stage: Stage, needed: Box) -> Box:
         name, (lo, hi) = schedule.nests[stage][0].roots[axis].name, needed[axis]
         given = whole([given.extent])[0] if given.lo.range.hi == given.lo.range.lo == 0 else given
         if not (at_most(given.lo, lo) and at_most(hi, given.hi)):
+            lo, hi = replace([lo, hi], positive_stand_ins(schedule.pipeline.sizes))  # as a user would think of them
             cause = f"`{stage.label}` is needed for `{name}` from {lo} to {hi}, which this bound may not cover"
             raise directive.error(cause, "widen it, or remove `bound`")
         box[axis] = given if stage.extents is None else given.intersection(whole(stage.extents)[axis])

@@ -61,7 +61,7 @@ def write_prefetches(
 
 
 def prefetch_gathers(code: LoopCode, streams: Sequence[Stream], store: Sequence[Expr]) -> list[Stream]:
-    """Asks for what a vector's first lane will gather some rows on. Gives the streams that the store does not gather."""
+    """Asks for what a vector's first lane will gather some rows on. Gives the streams that it does not gather."""
     others = list[Stream]()
     for stream in streams:
         row, reads = store[stream.axis], (read for read in loads_in(store[-1:]) if read.data is stream.array)
