@@ -10,7 +10,7 @@ demo: .venv/has-lamina
 	@echo "Wrote sketch.png"
 
 test: .venv/has-test
-	$(BIN)/python -m pytest -q -n auto -m "$(MARKERS)"
+	$(BIN)/python -m pytest -q -n auto --dist loadgroup -m "$(MARKERS)"
 
 lint: .venv/has-all
 	$(BIN)/ruff check .

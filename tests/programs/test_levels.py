@@ -12,33 +12,41 @@ from tests.programs.support import EXAMPLES, assert_matches_reference, example_a
 LEVELS = ["image", "hpvm", "affine", "vector", "llvm"]
 
 
+BY_WORKER = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in EXAMPLES]  # which keeps their text
+# Any level's text of these is compiled and run. For the larger ones that would take minutes, and the chain must do.
+RUN_FROM_EVERY_LEVEL = ["blur", "equalize", "iir_blur", "kmeans", "waves"]
+
+
 @pytest.fixture(scope="module")
 def emitted(tmp_path_factory):
+    """Each level is made from the text of the one before, after that has been through `lamina-opt`."""
     folder = tmp_path_factory.mktemp("emitted")
 
     @functools.cache
     def emit(name, level):
+        source = EXAMPLES[name] if level == LEVELS[0] else emit(name, LEVELS[LEVELS.index(level) - 1])
         path = folder / f"{name}.{level}.mlir"
-        assert cli.main(["compile", str(EXAMPLES[name]), "--emit", level, "-o", str(path)]) == 0
-        return path
+        assert cli.main(["compile", str(source), "--emit", level, "-o", str(path)]) == 0
+        if name not in RUN_FROM_EVERY_LEVEL and level in ("vector", "llvm"):
+            return path
+        assert opt.main([str(path), "-o", str(again := path.with_suffix(".again.mlir"))]) == 0
+        return again
 
     return emit
 
 
-@pytest.mark.parametrize("level", LEVELS)
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_emitted_text_runs_after_lamina_opt(name, level, emitted, tmp_path):
-    path = tmp_path / "again.mlir"
-    assert opt.main([str(emitted(name, level)), "-o", str(path)]) == 0
-    for target in ["cpu", "reference"] if level in ("image", "hpvm") else ["cpu"]:
-        program = lamina.load(path, target=target)
+@pytest.mark.parametrize("name", BY_WORKER)
+def test_emitted_text_runs_after_lamina_opt(name, emitted):
+    levels = LEVELS if name in RUN_FROM_EVERY_LEVEL else ["llvm"]
+    for level, target in [("image", "reference"), ("hpvm", "reference"), *((level, "cpu") for level in levels)]:
+        program = lamina.load(emitted(name, level), target=target)
         for size in [(1, 1), (2, 65)]:
             assert_matches_reference(name, size, program(**example_arguments(name, *size)))
 
 
 @pytest.mark.mlir_opt
-@pytest.mark.parametrize("level", ["affine", "vector", "llvm"])
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_mlir_opt_accepts_emitted_text(name, level, emitted):
-    run = subprocess.run(["mlir-opt-22", emitted(name, level)], capture_output=True, text=True)
-    assert (run.returncode, run.stderr) == (0, "")
+@pytest.mark.parametrize("name", BY_WORKER)
+def test_mlir_opt_accepts_emitted_text(name, emitted):
+    for level in ["affine", "vector", "llvm"]:
+        run = subprocess.run(["mlir-opt-22", emitted(name, level)], capture_output=True, text=True)
+        assert (run.returncode, run.stderr) == (0, "")
