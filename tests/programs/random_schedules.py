@@ -32,7 +32,7 @@ def scheduled(case, target):
     while (refusal := _refusal(_text(case, directives), target, *case.modes))[0] >= first:
         del directives[refusal[0] - first]
         case = replace(case, refusals=(*case.refusals, refusal[1]))
-    if sum(directive.name == "compute_at" for directive in directives) > 2:  # each may multiply the work by an extent
+    if sum(directive.name == "compute_at" for directive in directives) > 1:  # each may multiply the work by an extent
         case = replace(case, sizes=tuple((min(height, 21), min(width, 41)) for height, width in case.sizes))
     return replace(case, text=_text(case, directives))
 
