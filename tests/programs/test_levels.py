@@ -29,7 +29,8 @@ def emitted(tmp_path_factory):
         assert cli.main(["compile", str(source), "--emit", level, "-o", str(path)]) == 0
         if name not in RUN_FROM_EVERY_LEVEL and level in ("vector", "llvm"):
             return path
-        assert opt.main([str(path), "-o", str(again := path.with_suffix(".again.mlir"))]) == 0
+        again = path.with_suffix(".again.mlir")
+        assert opt.main([str(path), "-o", str(again)]) == 0
         return again
 
     return emit
