@@ -12,6 +12,7 @@ from lamina.analysis.cost import (
     can_unroll,
     constant_extent,
     gathers_records,
+    is_warped,
     lanes_within,
     rounds,
 )
@@ -205,4 +206,6 @@ def _lanes(values: Sequence[Expr], loops: Sequence[Expr], target: Target) -> int
     sizes = [(narrowest(e.range) if e.type is I64 else e.type).dtype.itemsize for e in varying] or [4]
     if any(e.op in MATH_FUNCTIONS for e in varying):  # each step of a polynomial waits for the last
         return 4 * target.vector_bytes // max(sizes)
+    if any(is_warped(read, loop) for read in loads_in(values) for loop in loops):  # and each load for its place
+        return 2 * target.vector_bytes // max(sizes)
     return min(target.vector_bytes // min(sizes), 2 * target.vector_bytes // max(sizes))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from lamina.analysis.algebra import ceildiv, clamp, floordiv, maximum
+from lamina.analysis.algebra import ceildiv, clamp, floordiv, maximum, minimum
 from lamina.analysis.bounds import Fixed, interval
 from lamina.analysis.cost import arithmetic
 from lamina.analysis.expr import ONE, Expr
@@ -23,9 +23,9 @@ _MIN_COLUMNS = 256
 
 def even_size(position: Position, split: Split) -> Expr:
     extent = maximum(position.last(split.whole) + 1, 1)
-    return _rounded_up(
-        ceildiv(extent, ceildiv(extent, split.factor)), math.gcd(position.nest.step(split), split.factor)
-    )
+    size = ceildiv(extent, ceildiv(extent, split.factor))
+    # It is never more than the factor, and storage is laid out more tightly where its range says so.
+    return minimum(_rounded_up(size, math.gcd(position.nest.step(split), split.factor)), split.factor)
 
 
 def _rounded_up(size: Expr, step: int) -> Expr:
