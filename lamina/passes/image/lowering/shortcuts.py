@@ -209,6 +209,7 @@ def _unsaturated(key: Expr) -> Expr:
 
 def _is_within(key: Expr, lo: Expr, hi: Expr) -> Expr:
     if source := _float_of(key):
+        source = source.args[0] if source.op in ("round", "floor") else source  # which keeps it between whole ends
         key, lo, hi = source, *(apply(f"to_{source.type.name}", end) for end in (lo, hi))
     return all_of([apply("le", lo, key), apply("le", key, hi)])
 
