@@ -68,14 +68,28 @@ def _head_and_tail(term: Expr, loop: Expr) -> Expr:
 
 
 def _in_levels(term: Expr, outer: Sequence[Expr], inner: Expr) -> Expr:
-    """Blocks of blocks, with no change of precision, which for a matrix product's many results would take too long."""
-    for size in (SHORT_SUM, _BLOCK, _BLOCK):
-        if most_points([inner]) > size:
-            block, inner, term = cut(inner, size, term)
-            term, inner = reduction("sum", term, [inner]), block
-    for counter in (inner, *reversed(outer)):
-        term = reduction("sum", term, [counter])
-    return term
+    """Blocks of blocks, with no change of precision, which for a matrix product's many results would take too long.
+
+    Each level costs every result a few instructions, so the first terms, which are usually all, go through only two.
+    """
+
+    def nested(part: Expr, sizes: Sequence[int]) -> Expr:
+        (total,) = replace([term], {inner: part})
+        for size in sizes:
+            if most_points([part]) > size:
+                block, part, total = cut(part, size, total)
+                total, part = reduction("sum", total, [part]), block
+        return reduction("sum", total, [part])
+
+    (lo, hi), label, first = inner.args, inner.data.label, SHORT_SUM * _BLOCK
+    if most_points([inner]) <= first:
+        total = nested(inner, [SHORT_SUM])
+    else:
+        head, tail = index(label, lo, minimum(lo + first - 1, hi)), index(label, lo + first, hi)
+        total = nested(head, [SHORT_SUM]) + nested(tail, [SHORT_SUM, _BLOCK, _BLOCK])
+    for counter in reversed(outer):
+        total = reduction("sum", total, [counter])
+    return total
 
 
 def _slides(term: Expr, offset: Expr, site: Site) -> bool:
