@@ -14,6 +14,7 @@ class Product(NamedTuple):
 
     row: int
     column: int
+    terms: int
 
 
 def product_in(typical: Definition) -> Product | None:
@@ -29,7 +30,7 @@ def product_in(typical: Definition) -> Product | None:
     terms = max((math.prod(map(rounds, operand.free.intersection(counters))) for operand in across), default=0)
     if terms < LONG_LOOP or not operands(typical.value, y, [x]):
         return None
-    return Product(typical.loops.index(y), typical.loops.index(x))
+    return Product(typical.loops.index(y), typical.loops.index(x), terms)
 
 
 def operands(value: Expr, moving: Expr, shared_by: Sequence[Expr]) -> list[Expr]:

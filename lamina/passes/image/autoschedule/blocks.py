@@ -10,6 +10,7 @@ from lamina.passes.image.autoschedule.choices import Choice, Plan
 
 _VECTORS = 2  # across a block: each then serves every row, and each row's value serves both
 _MAX_ROWS = 8  # each is a stream of loads, and those a page apart share one set of the cache
+_BLOCKS_ACROSS = 3  # a panel: they share each block of rows, while the panel is still read almost from end to end
 _SPARE_REGISTERS = 4
 
 
@@ -23,7 +24,7 @@ def choose_register_blocks(plan: Plan) -> None:
         loops = range(len(definition.loops))
         if independent_loops(stage, definition) != list(loops) or not all(is_rectangular(definition, i) for i in loops):
             continue
-        row, column = product
+        row, column, terms = product
         x = definition.loops[column]
         lanes = (
             _VECTORS
@@ -36,7 +37,9 @@ def choose_register_blocks(plan: Plan) -> None:
         order = [*(i for i in loops if i not in (row, column)), row, column]
         choice = plan.choices[definition] = Choice(order, lanes=lanes, jam=rows)
         shared = operands(definition.value, x, [loop for loop in definition.loops if loop is not x])
-        choice.tile = lanes if shared else None  # so that a panel is read from one end to the other
+        if shared:
+            block_bytes = terms * lanes * max(operand.type.dtype.itemsize for operand in shared)
+            choice.tile = lanes * (_BLOCKS_ACROSS if _BLOCKS_ACROSS * block_bytes <= target.cache_bytes[1] // 2 else 1)
         for panel in (operand.data for operand in shared if operand.op == "load"):
             is_own = readers[panel] == 1 and sum(panel in d.value.arrays for d in stage.definitions) == 1
             if isinstance(panel, Stage) and panel in plan.stages and not panel.is_whole and is_own:
