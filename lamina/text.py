@@ -48,12 +48,15 @@ class Document:
         try:
             verify(self.module)
         except InvalidOp as error:
-            op = error.op
-            while op not in self._starts and (parent := op.parent_op()):
-                op = parent
-            results = _RESULTS.match(self._text, self._starts.get(op, 0))
-            assert results
-            raise self._error(str(error), results.end()) from None
+            raise TextError(" ".join(str(error).split()), self.place(error.op)) from None
+
+    def place(self, op: Operation) -> Place:
+        """Where the op was written, or else the nearest op around it that was."""
+        while op not in self._starts and (parent := op.parent_op()):
+            op = parent
+        results = _RESULTS.match(self._text, self._starts.get(op, 0))
+        assert results
+        return self._error("", results.end()).place
 
     def _parse(self) -> ModuleOp:
         parser = None

@@ -1,24 +1,23 @@
 """Every pass and named pipeline, by name, and the syntax of a list of them."""
 
 import dataclasses
-import difflib
 import importlib
 import inspect
 import pkgutil
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
-from xdsl.utils.exceptions import ArgSpecParseError
 
 import lamina.passes
 from lamina.dialects import facts
 from lamina.errors import Error, diagnostic
-from lamina.passes import pipelines
+from lamina.passes import pipeline_text, pipelines
+from lamina.passes.options import configured
+from lamina.passes.pipeline_text import Named, Nested
 from lamina.target import Target
+from lamina.wording import did_you_mean
 
 LOWERINGS = {f"lower-to-{level}": level for level in facts.LEVELS[1:]}
 
@@ -26,11 +25,8 @@ LOWERINGS = {f"lower-to-{level}": level for level in facts.LEVELS[1:]}
 _LEVELS_BY_FOLDER = {
     **dict.fromkeys(("image", "hpvm"), ("image", "hpvm")),
     **dict.fromkeys(("affine", "vector", "llvm"), ("affine", "vector")),
+    "loops": ("affine",),
 }
-
-# xDSL's lexer wants quotes round a value such as `cpu:haswell`.
-_BARE_VALUE = re.compile(r'"[^"]*"|(?<==)([\w.-]+:[\w.:-]+)')
-_SPACE_BETWEEN_PASSES = re.compile(r"(\{[^}]*\})|\s+")
 
 
 @cache
@@ -56,48 +52,35 @@ def summaries() -> dict[str, str]:
     return lines
 
 
-def parse(text: str) -> list[ArgSpec]:
-    """Reads `a,b{option=1 other=2}`, with or without `builtin.module(...)` round it."""
-    if wrapped := re.fullmatch(r"\s*builtin\.module\s*\((.*)\)\s*", text, re.DOTALL):
-        text = wrapped[1]
-    quoted = _BARE_VALUE.sub(lambda match: f'"{match[1]}"' if match[1] else match[0], text)
-    try:
-        specs = list(parse_pipeline(_SPACE_BETWEEN_PASSES.sub(lambda match: match[1] or "", quoted)))
-    except ArgSpecParseError:
-        help = "write `a,b{option=1 other=2}`; every pass runs on the whole module"
-        raise Error(diagnostic(f"cannot read the list of passes `{text}`", help=help)) from None
+def parse(text: str) -> list[Named]:
+    """Reads `a,b{option=1 other=2}`."""
+    specs = list(_flat(pipeline_text.parse(text)))
     for spec in specs:
         if spec.name not in (known := [*passes(), *LOWERINGS]):
-            near = difflib.get_close_matches(spec.name, known, n=1)
-            help = f"did you mean `{near[0]}`?" if near else "`--list-passes` shows them all"
+            help = did_you_mean(spec.name, known) or "`--list-passes` shows them all"
             raise Error(diagnostic(f"there is no pass `{spec.name}`", help=help))
     return specs
 
 
-def expand(spec: ArgSpec, module: ModuleOp, resolve: Callable[[str], Target]) -> list[ModulePass]:
+def _flat(entries: list[Named | Nested]) -> Iterator[Named]:
+    for entry in entries:
+        yield from _flat(entry.entries) if isinstance(entry, Nested) else [entry]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Lowering:
+    target: str | None = None
+
+
+def expand(spec: Named, module: ModuleOp, resolve: Callable[[str], Target]) -> list[ModulePass]:
     """The passes that `spec` stands for on the module as it now is. `resolve` looks up a target's name."""
-    options = spec.normalize_parameter_names().parameters
     if spec.name in LOWERINGS:
-        names = options.pop("target", None)
-        if options:
-            raise Error(f"`{spec.name}` has no option `{next(iter(options))}`; its one option is `target`")
-        if names is None:
-            target = facts.target(module) if facts.TARGET in module.attributes else resolve("cpu")
-        elif len(names) == 1:
-            target = resolve(str(names[0]))
-        else:
-            raise Error(f"`{spec.name}` expected one name for `target`")
+        name = configured(_Lowering, *spec).target
+        target = facts.target(module) if name is None and facts.TARGET in module.attributes else resolve(name or "cpu")
         return _lowering(module, LOWERINGS[spec.name], target)
     kind = passes()[spec.name]
-    fields = [field.name for field in dataclasses.fields(kind)]
-    if unknown := [name for name in options if name not in fields]:
-        help = f"its options are {', '.join(fields)}" if fields else "it has no options"
-        raise Error(diagnostic(f"`{spec.name}` has no option `{unknown[0]}`", help=help))
     _check_level(kind, module)
-    try:
-        return [kind.from_spec(spec)]
-    except ValueError as error:
-        raise Error(f"bad options for `{spec.name}`: {error}") from None
+    return [configured(kind, *spec)]
 
 
 def _check_level(kind: type[ModulePass], module: ModuleOp) -> None:

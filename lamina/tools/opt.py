@@ -3,18 +3,19 @@
 import argparse
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from xdsl.utils.arg_spec import ArgSpec
+from xdsl.ir import Operation
 
 from lamina.dialects.registry import context
 from lamina.errors import Error, diagnostic
-from lamina.passes import registry
+from lamina.passes import registry, remarks
+from lamina.passes.pipeline_text import Named
 from lamina.target import Target
 from lamina.text import Document, TextError, print_module
-from lamina.tools.expected_errors import check_expectations
+from lamina.tools.expected_errors import Diagnostic, check_expectations
 from lamina.tools.reporting import exit_status
 from lamina.tools.staging import staged_outputs
 
@@ -49,6 +50,8 @@ def _options(arguments: Sequence[str]) -> argparse.Namespace:
 def _as_pass_list(argument: str, own_flags: set[str]) -> str:
     """Rewrites `--name=options` as `--passes=name{options}`, which keeps its place among the other passes."""
     flag, _, options = argument.partition("=")
+    if re.fullmatch(r"-[a-z][\w-]+", flag):
+        flag, argument = f"-{flag}", f"-{argument}"
     if not re.fullmatch(r"--\w.*", flag) or flag in own_flags:
         return argument
     return f"--passes={flag[2:]}{{{options}}}" if options else f"--passes={flag[2:]}"
@@ -66,15 +69,15 @@ def _run(arguments: Sequence[str]) -> None:
     text = _read(options.input)
     outputs: list[str] = []
     for part in _split(text) if options.split_input_file else [text]:
-        error = None
+        error, said = None, list[Diagnostic]()
         try:
-            outputs.append(_optimize(part, path, specs))
+            outputs.append(_optimize(part, path, specs, said.append if options.verify_diagnostics else _show))
         except Error as caught:
             if not options.verify_diagnostics:
                 raise
             error = caught
         if options.verify_diagnostics:
-            check_expectations(part, path, error)
+            check_expectations(part, path, said, error)
     _write(options.output, f"{_SEPARATOR}\n".join(outputs))
 
 
@@ -106,16 +109,26 @@ def _split(text: str) -> list[str]:
     return parts
 
 
-def _optimize(text: str, path: str, specs: Sequence[ArgSpec]) -> str:
+def _optimize(text: str, path: str, specs: Sequence[Named], report: Callable[[Diagnostic], None]) -> str:
     document = Document(text, path)
+
+    def listen(severity: str, op: Operation, message: str) -> None:
+        report(Diagnostic(severity, message, document.place(op)))
+
     for spec in specs:
         for step in registry.expand(spec, document.module, _resolve):
-            step.apply(context(), document.module)
+            with remarks.heard_by(listen):
+                step.apply(context(), document.module)
             try:
                 document.verify()
             except TextError as error:
                 raise TextError(f"after `{step.name}`, {error.cause}", error.place) from None
     return print_module(document.module)
+
+
+def _show(said: Diagnostic) -> None:
+    assert said.place
+    print(f"{said.place.file}:{said.place.line}:{said.place.column}: {said.severity}: {said.message}", file=sys.stderr)
 
 
 def _resolve(name: str) -> Target:
