@@ -28,12 +28,8 @@ class Nest:
 
     def argument_lists(self):
         """Fresh arguments for a call at each size."""
-        rng = np.random.default_rng(self.seed)
-        return [
-            [*(rng.integers(-50, 50, (_EXTENT,) * rank).astype(_DTYPES[self.element]) for rank in _ARGUMENTS.values())]
-            + [*sizes]
-            for sizes in SIZES
-        ]
+        rng, shapes = np.random.default_rng(self.seed), [(_EXTENT,) * rank for rank in _ARGUMENTS.values()]
+        return [[*(rng.integers(-50, 50, s).astype(_DTYPES[self.element]) for s in shapes), *sizes] for sizes in SIZES]
 
 
 def generate(seed):
@@ -43,7 +39,7 @@ def generate(seed):
 
 
 def smaller_texts(text):
-    """The text without a statement and what only that used, or with a value replaced by a constant. Some are invalid."""
+    """The text without a statement and what only that used, or with a constant for a value. Some are invalid."""
     statement = re.compile(r"^(?=(( +)\S.*\n(?:(?:\2 .*\n)*\2}.*\n)*))", re.MULTILINE)
     for found in sorted(statement.finditer(text), key=lambda found: -len(found[1])):
         head = found[1].partition("\n")[0]
