@@ -15,13 +15,14 @@ from lamina.runtime.artifact import Artifact, Binary, Request, Template
 from lamina.runtime.executable import Executable
 from lamina.runtime.extents import Extents
 from lamina.runtime.kernel import Kernel, Plan
+from lamina.runtime.plain import Code, PlainKernel
 from lamina.runtime.processors import default_threads
-from lamina.runtime.program import Program
+from lamina.runtime.program import AnyKernel, Program
 from lamina.scalars import MAX_EXTENT, Element
 
 MAX_THREADS = 1024
 _MAX_CHARACTERS = 1 << 26
-_MLIR = r'(?m)^(?:"?builtin\.module\b|module (?:attributes |@\S+ )*\{|\s*func\.func )'
+_MLIR = r'(?m)^[ \t]*(?:"?(?:builtin\.module|func\.func)\b|module (?:attributes |@\S+ )*\{)'
 
 # Neither xDSL nor LLVM's bindings are safe in two threads, or in a child that was forked in the middle of their work.
 _compiling = threading.RLock()
@@ -37,11 +38,11 @@ def load(
     strict_fp: bool = False,
     sizes: Mapping[str, int] | None = None,
 ) -> Program:
-    """Compiles a `.lam` file, or an `.mlir` file that `lamina compile --emit` printed.
+    """Compiles a `.lam` file, or an `.mlir` file that is hand-written or that `lamina compile --emit` printed.
 
-    `entry` names the pipeline, by default the file's last. `target` is `cpu`, `cpu:scalar`, `cpu:NAME` or `reference`.
-    `threads` defaults to the processors that this process may use. `strict_fp` forbids reordering and fusing float
-    arithmetic. `sizes` fixes sizes at compile time, as in `{"H": 1080}`.
+    `entry` names the pipeline or function, by default the file's last public one. `target` is `cpu`, `cpu:scalar`,
+    `cpu:NAME` or `reference`. `threads` defaults to the processors that this process may use. `strict_fp` forbids
+    reordering and fusing float arithmetic. `sizes` fixes sizes at compile time, as in `{"H": 1080}`.
     """
     return program_for(request_for_file(path, entry, target, strict_fp, sizes), threads)
 
@@ -96,7 +97,7 @@ def _request(
     strict_fp: bool,
     sizes: Mapping[str, int] | None,
 ) -> Request:
-    _expect(entry, (str, type(None)), "`entry` must be a pipeline's name")
+    _expect(entry, (str, type(None)), "`entry` must be the name of a pipeline or function")
     _expect(target, str, "`target` must be a name such as 'cpu'")
     _expect(sizes, (Mapping, type(None)), "`sizes` must be a mapping such as {'H': 1080}")
     fixed = {name: _integer(size, f"the size `{name}`", 0, MAX_EXTENT) for name, size in (sizes or {}).items()}
@@ -130,14 +131,19 @@ def program_for(request: Request, threads: int | None) -> Program:
     return Program(_kernel(request, count), specialize)
 
 
-def _kernel(request: Request, threads: int) -> Kernel | Template:
+def _kernel(request: Request, threads: int) -> AnyKernel | Template:
     with _compiling:
         if request.target == "reference":
             from lamina import compiler
 
             return compiler.interpret(request)
         content = _artifact(request).content
-        return content if isinstance(content, Template) else native_kernel(content, threads)
+        if isinstance(content, Template):
+            return content
+        if not content.signature.is_plain:
+            return native_kernel(content, threads)
+        link, variant = functools.partial(_linked, content, _support_object()), request._replace(overlapping=True)
+        return PlainKernel(content, threads, link, lambda: cast(PlainKernel, _kernel(variant, threads)))
 
 
 def _artifact(request: Request) -> Artifact:
@@ -173,12 +179,16 @@ def native_kernel(binary: Binary, threads: int) -> Kernel:
     def plan(operands: Sequence[Any], extents: Extents) -> Plan:
         nonlocal executable
         if executable is None:
-            with _compiling:
-                from lamina.runtime import native
-
-                native.check_runnable(binary.target)
-                code = native.NativeCode(binary.code, support)
-                executable = Executable(binary.signature, binary.errors, code.address, code, threads)
+            code = _linked(binary, support)
+            executable = Executable(binary.signature, binary.errors, code.address, code, threads)
         return executable.plan(operands, extents)
 
     return Kernel(binary.signature, plan)
+
+
+def _linked(binary: Binary, support: bytes) -> Code:
+    with _compiling:
+        from lamina.runtime import native
+
+        native.check_runnable(binary.target)
+        return native.NativeCode(binary.code, support)

@@ -12,10 +12,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from lamina.dialects import directives, facts, registry
-from lamina.dialects.verify import verify
-from lamina.errors import Error, diagnostic
+from lamina.dialects.verify import InvalidOp, verify
+from lamina.errors import Error, diagnostic, with_source
 from lamina.frontends import lam
-from lamina.passes.pipelines import applied, lowering
+from lamina.passes.pipelines import applied, lowering, plain_stage
+from lamina.passes.plain.code import message_at
+from lamina.passes.plain.entry import PlainEntryPass
 from lamina.runtime import cache, memory, native
 from lamina.runtime.artifact import Artifact, Binary, Request, Template
 from lamina.runtime.extents import Extents
@@ -35,12 +37,24 @@ def _without_collection() -> Generator[None]:
             gc.enable()
 
 
+@contextlib.contextmanager
+def _located(request: Request) -> Generator[None]:
+    """Shows the source line of an op that a pass refuses."""
+    try:
+        yield
+    except InvalidOp as refusal:
+        raise Error(with_source(message_at(refusal.op, str(refusal)), request.path, request.text)) from None
+
+
 @_without_collection()
 def build(request: Request) -> Artifact:
     """Object code that this machine can run."""
-    module, imports = read(request)
-    digests = {path: cache.digest(text) for path, text in imports.items()}
-    return Artifact(digests, module if isinstance(module, Template) else binary(module, request.target))
+    with _located(request):
+        module, imports = read(request)
+        content = module if isinstance(module, Template) else binary(module, request.target)
+    if isinstance(content, Binary):
+        content.errors[:] = (with_source(message, request.path, request.text) for message in content.errors)
+    return Artifact({path: cache.digest(text) for path, text in imports.items()}, content)
 
 
 @_without_collection()
@@ -56,7 +70,8 @@ def binary(module: ModuleOp, target_name: str) -> Binary:
 
 def interpret(request: Request) -> Kernel | Template:
     """A kernel that runs on the `reference` evaluator."""
-    module, _ = read(request)
+    with _located(request):
+        module, _ = read(request)
     if isinstance(module, Template):
         return module
     if (level := _level(module)) not in ("image", "hpvm"):
@@ -68,6 +83,11 @@ def interpret(request: Request) -> Kernel | Template:
 @_without_collection()
 def emit(request: Request, form: str) -> str:
     """The program as text: at one of the levels, or as `llvm-ir` or `asm`; or its `schedule`."""
+    with _located(request):
+        return _emitted(request, form)
+
+
+def _emitted(request: Request, form: str) -> str:
     from lamina import text
     from lamina.backends import llvm
 
@@ -117,11 +137,19 @@ def _read_mlir(request: Request) -> ModuleOp:
     from lamina import text
 
     module = text.parse_module(request.text, request.path)
+    if facts.LEVEL not in module.attributes and facts.SIGNATURE not in module.attributes:
+        facts.put(module, facts.STRICT_FP, request.strict_fp or facts.get(module, facts.STRICT_FP, False))
+        if request.overlapping:
+            facts.put(module, facts.OVERLAPPING, True)
+        run_passes(module, [PlainEntryPass(request.entry)])
+    elif request.overlapping:
+        cause = f"the arguments share memory, but {request.path} was optimized for ones that do not"
+        raise Error(diagnostic(cause, help="pass copies, or run the hand-written module that it came from"))
     name = facts.signature(module).name
-    if request.entry not in (None, name):
+    if request.entry not in (None, name, f"@{name}"):
         raise Error(f"{request.path} was compiled for the entry point `{name}`, not `{request.entry}`")
     if request.sizes:
-        raise Error(diagnostic(f"the sizes of {request.path} cannot be fixed", help="fix them in the `.lam` file"))
+        raise Error(diagnostic(f"the sizes of {request.path} cannot be fixed", help="fix them in its source"))
     if request.strict_fp and not facts.get(module, facts.STRICT_FP):
         if _level(module) not in ("image", "hpvm"):
             cause = f"{request.path} was lowered without strict float arithmetic"
@@ -150,7 +178,7 @@ def _target(module: ModuleOp, name: str) -> Target:
 
 
 def passes_for(module: ModuleOp, goal: str, target_name: str) -> list[ModulePass]:
-    return lowering(_level(module), goal, _target(module, target_name))
+    return lowering(_level(module), goal, _target(module, target_name), plain_stage(module))
 
 
 @_without_collection()

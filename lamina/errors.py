@@ -1,6 +1,10 @@
 """The one exception that a user's mistake raises, and the text that it shows."""
 
+import functools
+import re
 from typing import NamedTuple
+
+_SHOWN_COLUMNS = 400
 
 
 class Error(Exception):
@@ -31,3 +35,25 @@ def diagnostic(cause: str, place: Place | None = None, help: str | None = None) 
     if help:
         lines.append(f"{margin} = help: {help}")
     return "\n".join(lines)
+
+
+def pointing_at(cause: str, file: str, line: int, column: int) -> str:
+    """A diagnostic from where the source's text is not at hand, for `with_source` to complete."""
+    return f"{cause}\n --> {file}:{line}:{column}"
+
+
+def with_source(message: str, file: str, text: str) -> str:
+    """The message with its source line, if it points into this file."""
+    if not (match := re.fullmatch(rf"(?s)(.*)\n --> {re.escape(file)}:(\d+):(\d+)", message)):
+        return message
+    line, column, lines = int(match[2]), int(match[3]), _lines(text)
+    if not 0 < line <= len(lines):
+        return message
+    shown = lines[line - 1][: column + _SHOWN_COLUMNS].rstrip()
+    word = re.match(r'[\w."]*', shown[max(column - 1, 0) :])
+    return diagnostic(match[1], Place(file, line, column, len(word[0]) if word else 1, shown))
+
+
+@functools.lru_cache(1)
+def _lines(text: str) -> list[str]:
+    return text.split("\n")

@@ -32,6 +32,9 @@ SCHEDULE = "lamina.schedule"  # see `directives.py`; a called function or its no
 WRITTEN_SCHEDULE = "lamina.written_schedule"  # the user's directives, before any pass consumed or translated them
 ERRORS = "lamina.errors"  # whole diagnostics: `image` ops give an index, and compiled code returns one plus the index
 PROBES = "lamina.probes"  # what the readings of instrumented code mean
+PLAIN = "lamina.plain"  # true: its functions are hand-written, and their memrefs have yet to be flattened
+OVERLAPPING = "lamina.overlapping"  # true: the entry point's memrefs may share memory, and have any strides
+ALIASED = "lamina.aliased"  # true: two flat buffers in one function may be the same
 
 # On a loop.
 PARALLEL = "lamina.parallel"  # true: its iterations are independent tasks for the thread pool
@@ -45,6 +48,7 @@ REDUCTION = (
 
 # On an allocation.
 HEAP = "lamina.heap"  # true: never on the stack, however small
+RETURNED = "lamina.returned"  # true: it comes from `malloc`, and the entry point's caller frees it
 
 # On an `scf.if` without results.
 SHORTCUT = "lamina.shortcut"  # true: its second branch does what its first does, and is right whatever the condition

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -51,6 +52,8 @@ from lamina.passes.image.writer import PipelinePass
 from lamina.passes.llvm.convert_to_llvm import ConvertToLlvmPass
 from lamina.passes.llvm.outline_parallel import OutlineParallelPass
 from lamina.passes.llvm.select_instructions import SelectInstructionsPass
+from lamina.passes.plain.entry import PlainEntryPass
+from lamina.passes.plain.flatten import PlainFlattenPass
 from lamina.passes.vector.join_vectors import JoinVectorsPass
 from lamina.passes.vector.narrow import NarrowLanesPass
 from lamina.passes.vector.vectorize import VectorizePass
@@ -118,12 +121,33 @@ _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
 }
 
 
-def lowering(source: str, goal: str, target: Target) -> list[ModulePass]:
+# A plain function is at the level `affine` from the start, and meets the image path once its memrefs are flat.
+_FROM_PLAIN: list[Callable[[], ModulePass]] = []
+_FLATTENING: list[Callable[[], ModulePass]] = [LowerAffinePass, PlainFlattenPass]
+
+PlainStage = Literal["written", "entered", "optimized"]
+
+
+def plain_stage(module: ModuleOp) -> PlainStage | None:
+    """How far a hand-written module has come, until it is flat."""
+    if facts.LEVEL not in module.attributes:
+        return "written"
+    if not facts.get(module, facts.PLAIN):
+        return None
+    return "optimized" if facts.TARGET in module.attributes else "entered"
+
+
+def lowering(source: str, goal: str, target: Target, plain: PlainStage | None = None) -> list[ModulePass]:
     """The passes that take a module at level `source` to level `goal`."""
-    steps: list[ModulePass] = []
+    set_target = SetTargetPass(target.triple, target.cpu, " ".join(target.features), target.scalar)
+    steps: list[ModulePass] = [PlainEntryPass()] if plain == "written" else []
+    if plain in ("written", "entered"):
+        steps += set_target, *(make() for make in _FROM_PLAIN)
+    if plain and goal != "affine":
+        steps += (make() for make in _FLATTENING)
     for level in facts.LEVELS[facts.LEVELS.index(source) + 1 : facts.LEVELS.index(goal) + 1]:
         if level == "affine":
-            steps.append(SetTargetPass(target.triple, target.cpu, " ".join(target.features), target.scalar))
+            steps.append(set_target)
         steps += (make() for make in _TO_LEVEL[level])
     return steps
 

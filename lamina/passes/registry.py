@@ -25,7 +25,7 @@ LOWERINGS = {f"lower-to-{level}": level for level in facts.LEVELS[1:]}
 _LEVELS_BY_FOLDER = {
     **dict.fromkeys(("image", "hpvm"), ("image", "hpvm")),
     **dict.fromkeys(("affine", "vector", "llvm"), ("affine", "vector")),
-    "loops": ("affine",),
+    **dict.fromkeys(("loops", "plain"), ("affine",)),
 }
 
 
@@ -92,12 +92,10 @@ def _check_level(kind: type[ModulePass], module: ModuleOp) -> None:
 
 
 def _lowering(module: ModuleOp, goal: str, target: Target) -> list[ModulePass]:
-    if (level := facts.get(module, facts.LEVEL)) is None:
-        help = "start from what `lamina compile --emit` prints, or name the passes one by one"
-        raise Error(diagnostic(f"the module has no `{facts.LEVEL}` to be lowered from", help=help))
+    level = facts.get(module, facts.LEVEL, "affine")
     if facts.LEVELS.index(level) > facts.LEVELS.index(goal):
         raise Error(f"the module is at level `{level}`, which is already below `{goal}`")
     if facts.TARGET in module.attributes and (current := facts.target(module)) != target:
         cause = f"the module has already been lowered for another target ({current.triple}, {current.cpu})"
         raise Error(diagnostic(cause, help="leave out `target`, or start from level `image` or `hpvm`"))
-    return pipelines.lowering(level, goal, target)
+    return pipelines.lowering(level, goal, target, pipelines.plain_stage(module))

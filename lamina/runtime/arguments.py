@@ -8,7 +8,7 @@ import numpy as np
 
 from lamina.errors import Error, diagnostic
 from lamina.scalars import Element, Values
-from lamina.signature import Parameter, Signature
+from lamina.signature import ANY_EXTENT, Parameter, Signature
 
 _ELEMENTS = {element.dtype: element for element in Element}
 
@@ -80,8 +80,11 @@ def wrong_array(parameter: Parameter, array: Values, help: str | None) -> Error:
     return Error(diagnostic(f"`{parameter.name}` must be {describe_type(parameter)}, found {found}", help=help))
 
 
-def scalar_reader(parameter: Parameter) -> Callable[[Any], int | float]:
-    """A function that gives the number which the parameter holds for an argument, or refuses one that does not fit."""
+def scalar_reader(parameter: Parameter, signless: bool = False) -> Callable[[Any], int | float]:
+    """A function that gives the number which the parameter holds for an argument, or refuses one that does not fit.
+
+    A `signless` integer also takes the unsigned numbers of its width.
+    """
     element = parameter.element
 
     def refuse(value: Any, wanted: str) -> Error:
@@ -90,12 +93,13 @@ def scalar_reader(parameter: Parameter) -> Callable[[Any], int | float]:
         return Error(f"`{parameter.name}` is {element.name} and must be {wanted}, found {found}")
 
     if not element.is_float:
-        lo, hi = element.limits
+        lo, signed_hi = element.limits
+        hi = signed_hi - lo if signless else signed_hi
 
         def read_integer(value: Any) -> int:
             number = value if type(value) is int else _unwrap(value)
             if isinstance(number, int) and lo <= number <= hi:
-                return number
+                return number if number <= signed_hi else number + 2 * lo
             raise refuse(number, "True or False" if element is Element.bool else f"an integer from {lo} to {hi}")
 
         return read_integer
@@ -120,8 +124,8 @@ def _unwrap(value: Any) -> Any:
 
 def describe_type(parameter: Parameter) -> str:
     """The type as a program would declare it, with `_` for an extent that is an expression."""
-    extents = ", ".join("_" if isinstance(extent, list) else str(extent) for extent in parameter.extents)
-    return f"{parameter.element.name}[{extents}]" if extents else parameter.element.name
+    extents = ", ".join("_" if isinstance(n, list) or n == ANY_EXTENT else str(n) for n in parameter.extents)
+    return f"{parameter.element.name}[{extents}]" if parameter.is_array else parameter.element.name
 
 
 def describe_signature(signature: Signature) -> str:

@@ -22,6 +22,7 @@ class Request(NamedTuple):
     strict_fp: bool
     sizes: dict[str, int]
     types: dict[str, Element]
+    overlapping: bool = False  # for a plain function whose arguments share memory
 
 
 class Template(NamedTuple):

@@ -16,24 +16,26 @@ from lamina.runtime.memory import address
 from lamina.scalars import F32, F64, Values
 from lamina.signature import Parameter, Signature
 
-_Entry = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p)  # releases the GIL
+Entry = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p)  # releases the GIL
 _FLOAT_SLOTS = {F32: "f4x", F64: "d"}
+
+
+def slot_format(declared: Parameter, is_array: bool) -> str:
+    """For `struct`."""
+    return "q" * (1 + declared.strided_axes) if is_array else _FLOAT_SLOTS.get(declared.element.reads_as, "q")
 
 
 class Executable:
     """The entry point at `entry`, which stays valid while `owner` lives. `signature.py` describes its slots."""
 
     def __init__(self, signature: Signature, errors: Sequence[str], entry: int, owner: object, threads: int) -> None:
-        self._errors, self._entry, self._owner, self._threads = errors, _Entry(entry), owner, threads
+        self._errors, self._entry, self._owner, self._threads = errors, Entry(entry), owner, threads
         self._declared = (*signature.parameters, *signature.outputs)
         self._inputs = len(signature.parameters)
         self._outputs = range(self._inputs, len(self._declared))
         self._arrays = [i for i, declared in enumerate(self._declared) if declared.extents or i in self._outputs]
         self._first_slots = [0, *accumulate(1 + declared.strided_axes for declared in self._declared)]
-        formats = [
-            "q" * (1 + declared.strided_axes) if i in self._arrays else _FLOAT_SLOTS.get(declared.element.reads_as, "q")
-            for i, declared in enumerate(self._declared)
-        ]
+        formats = [slot_format(declared, i in self._arrays) for i, declared in enumerate(self._declared)]
         self._pack = struct.Struct("=" + "".join(formats) + "q" * (len(signature.sizes) + 1)).pack
 
     def plan(self, operands: Sequence[Any], extents: Extents) -> Plan:

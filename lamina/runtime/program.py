@@ -9,32 +9,37 @@ from lamina.errors import Error
 from lamina.runtime import arguments
 from lamina.runtime.artifact import Template
 from lamina.runtime.kernel import Kernel
+from lamina.runtime.plain import PlainKernel
 from lamina.scalars import Element
+
+AnyKernel = Kernel | PlainKernel
 
 
 class Program:
-    """A compiled pipeline. Any number of threads may call it at once.
+    """A compiled pipeline or plain function. Any number of threads may call it at once.
 
     `arrays` names its array parameters. `signature` describes it in full, or is None if it has type variables.
     """
 
-    def __init__(self, first: Kernel | Template, specialize: Callable[[dict[str, Element]], Kernel]) -> None:
+    def __init__(self, first: AnyKernel | Template, specialize: Callable[[dict[str, Element]], Kernel]) -> None:
         self._specialize = specialize
         self._kernels: dict[tuple[Element, ...], Kernel] = {}
         if isinstance(first, Template):
             self._only, self._variables, self.signature, self.arrays = None, first.variables, None, first.arrays
         else:
             self._only, self._variables, self.signature = first, {}, first.signature
-            self.arrays = [parameter.name for parameter in first.signature.parameters if parameter.extents]
+            self.arrays = [parameter.name for parameter in first.signature.parameters if parameter.is_array]
 
     def __call__(self, /, *positional: Any, out: Any = None, **named: Any) -> Any:
         """Runs the pipeline on parameters given by position or by name, and returns its output, or a tuple of several.
 
         `out` is an array to write the output into, or a tuple of several. It may overlap the inputs.
+
+        A plain function writes its arrays in place, and returns its results, if it has any.
         """
         return (self._only or self.kernel_for(positional, named)).call(positional, named, out)
 
-    def kernel_for(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Kernel:
+    def kernel_for(self, positional: Sequence[Any], named: Mapping[str, Any]) -> AnyKernel:
         """The code for these arguments' element types, which is compiled when they are first seen."""
         if self._only:
             return self._only

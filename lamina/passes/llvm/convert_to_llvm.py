@@ -33,7 +33,12 @@ class ConvertToLlvmPass(ModulePass):
         signature = facts.signature(op)
         types = _entry_types(signature)
         entry = _find_entry(op, signature.name, types)
-        program = Program(_RULES, facts.target(op), find_pieces(op))
+        program = Program(
+            _RULES,
+            facts.target(op),
+            {} if facts.get(op, facts.ALIASED) else find_pieces(op),
+            facts.get(op, facts.OVERLAPPING, False),
+        )
         for definition in op.ops:
             if isinstance(definition, GlobalOp):
                 name = symbol(definition.sym_name.data)
@@ -55,7 +60,7 @@ class ConvertToLlvmPass(ModulePass):
 def _entry_types(signature: Signature) -> list[Attribute]:
     types: list[Attribute] = []
     for position, parameter in enumerate((*signature.parameters, *signature.outputs)):
-        if parameter.extents or position >= len(signature.parameters):
+        if parameter.is_array or position >= len(signature.parameters):
             types += [POINTER, *[i64] * parameter.strided_axes]
         else:
             types.append({F32: f32, F64: f64}.get(parameter.element.reads_as, i64))

@@ -71,6 +71,7 @@ class Program:
     rules: Mapping[str, Rule]
     target: Target
     pieces: Mapping[Operation, Piece]
+    arguments_overlap: bool
     module: ModuleBuilder = field(default_factory=ModuleBuilder)
     errors: dict[str, int] = field(default_factory=dict[str, int])
 
@@ -84,7 +85,7 @@ class Function(FunctionBuilder):
             raise unsupported(f"@{name}, which returns a memref,")
         inputs = [converted(input) for input in type.inputs]
         if is_entry:
-            unaliased = [k for k, input in enumerate(inputs) if input == POINTER]
+            unaliased = [k for k, input in enumerate(inputs) if input == POINTER and not program.arguments_overlap]
         else:
             unaliased = [k for k, marks in enumerate(source.arg_attrs or ()) if NOALIAS in marks.data]
         extra = [] if is_entry else [*(POINTER for _ in type.outputs), i64]

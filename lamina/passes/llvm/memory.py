@@ -18,7 +18,7 @@ OUT_OF_MEMORY = diagnostic(
 )
 _STACK_BYTES = 64 << 10  # in one function
 # The ops through which a buffer gets a second name, so that it is no longer plain what a `memref.dealloc` frees.
-_RENAMING = ("scf.for", "scf.while", "scf.yield", "scf.condition", "arith.select")
+_RENAMING = ("scf.for", "scf.while", "scf.yield", "scf.condition", "arith.select", "cf.br", "cf.cond_br")
 
 
 def _element(buffer: SSAValue) -> Attribute:
@@ -31,6 +31,9 @@ def _alloc(function: Function, op: Operation, *size: SSAValue) -> SSAValue:
     element_bytes = max(bits_of(element) // 8, 1)
     count = constant_of(op.operands[0]) if size else cast(MemRefType, buffer.type).get_shape()[0]
 
+    if facts.get(op, facts.RETURNED):
+        return _checked(function, function.call("malloc", [_bytes(function, size[0], element_bytes)], type))
+
     room = min(STACK_BUFFER_BYTES, _STACK_BYTES - function.stack_bytes)
     fits = count is not None and 0 <= count * element_bytes <= room and not facts.get(op, facts.HEAP)
     if fits and not any(use.operation.name in _RENAMING for use in buffer.uses):
@@ -39,7 +42,15 @@ def _alloc(function: Function, op: Operation, *size: SSAValue) -> SSAValue:
         return function.stack_slot(element, count, CACHE_LINE_BYTES)
 
     arguments = [function.live_allocations(), size[0] if size else count or 0, element_bytes]
-    address = function.call("lamina_allocate", arguments, type, allocates=True)
+    return _checked(function, function.call("lamina_allocate", arguments, type, allocates=True))
+
+
+def _bytes(function: Function, count: SSAValue, element_bytes: int) -> SSAValue:
+    """Never 0, for which `malloc` may give null."""
+    return function.binary("add", function.binary("mul", count, element_bytes), 1)
+
+
+def _checked(function: Function, address: SSAValue) -> SSAValue:
     function.fail_unless(function.compare("ne", address, function.null()), OUT_OF_MEMORY)
     return address
 
@@ -54,6 +65,10 @@ def _dealloc(function: Function, op: Operation, address: SSAValue) -> None:
 
 def _get_global(function: Function, op: memref.GetGlobalOp) -> SSAValue:
     return function.address_of(symbol(op.name_.string_value()))
+
+
+def _cast(function: Function, op: Operation, address: SSAValue) -> SSAValue:
+    return address
 
 
 def _as_index(function: Function, op: Operation, address: SSAValue) -> SSAValue:
@@ -90,6 +105,7 @@ def _masked_store(
 RULES: dict[str, Rule] = {
     "memref.alloc": _alloc,
     "memref.dealloc": _dealloc,
+    "memref.cast": _cast,
     "memref.get_global": _get_global,
     "memref.extract_aligned_pointer_as_index": _as_index,
     "memref.load": _load,

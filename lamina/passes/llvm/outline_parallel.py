@@ -27,11 +27,12 @@ class OutlineParallelPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         taken = {name.data for each in op.ops if isinstance(name := each.properties.get("sym_name"), StringAttr)}
+        is_aliased = facts.get(op, facts.ALIASED, False)
         for function in [each for each in op.ops if isinstance(each, func.FuncOp)]:
             names = (f"{function.sym_name.data}.task{k}" for k in range(1 << 62))
             for loop in list(_parallel_loops(function)):
                 if task_call(loop) is None:
-                    task = _outline(loop, next(name for name in names if name not in taken))
+                    task = _outline(loop, next(name for name in names if name not in taken), is_aliased)
                     op.body.block.insert_op_before(task, function)
 
 
@@ -56,7 +57,7 @@ def _parallel_loops(parent: Operation) -> Iterator[scf.ForOp]:
             yield from _parallel_loops(op)
 
 
-def _outline(loop: scf.ForOp, name: str) -> func.FuncOp:
+def _outline(loop: scf.ForOp, name: str, is_aliased: bool) -> func.FuncOp:
     body = loop.body.detach_block(0)
     captured = _close_over(body)
     assert body.last_op
@@ -66,7 +67,7 @@ def _outline(loop: scf.ForOp, name: str) -> func.FuncOp:
     caller.add_ops([func.CallOp(name, [caller.args[0], *captured], []), scf.YieldOp()])
     loop.body.add_block(caller)
 
-    alone = _unaliased([value for value in captured if isinstance(value.type, MemRefType)])
+    alone = _unaliased([value for value in captured if isinstance(value.type, MemRefType) and not is_aliased])
     marks = [DictionaryAttr({NOALIAS: UnitAttr()} if value in alone else {}) for value in (None, *captured)]
     arg_attrs = ArrayAttr(marks) if alone else None
     return func.FuncOp(name, (body.arg_types, ()), Region(body), "private", arg_attrs=arg_attrs)

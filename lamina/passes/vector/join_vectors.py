@@ -26,6 +26,8 @@ class JoinVectorsPass(ModulePass):
     name = "join-vectors"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if facts.get(op, facts.ALIASED):
+            return
         bits = min(8 * facts.target(op).vector_bytes, _MAX_BITS)
         joined = False
         for block in dict.fromkeys(store.parent for store in op.walk() if _is_short_store(store, bits)):

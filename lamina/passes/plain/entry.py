@@ -1,0 +1,115 @@
+"""Chooses a plain module's entry point, and describes it for the runtime."""
+
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, StringAttr, SymbolRefAttr, i1
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from lamina import wording
+from lamina.dialects import facts
+from lamina.dialects.verify import InvalidOp
+from lamina.errors import Error, diagnostic
+from lamina.passes import ops
+from lamina.passes.plain import flow
+from lamina.passes.plain.code import Code
+from lamina.scalars import BOOL, I64, Element
+from lamina.signature import ANY_EXTENT, Parameter, Signature
+
+_ELEMENTS = {ops.stored_type(e): e for e in Element if e.dtype.kind in "if"} | {i1: BOOL, ops.INDEX: I64}
+_PRIVATE = StringAttr("private")
+
+
+@dataclass(frozen=True)
+class PlainEntryPass(ModulePass):
+    """Gives a hand-written module its signature and the level `affine`, and drops what its entry point never calls."""
+
+    name = "plain-entry"
+    entry: str | None = None
+    """The function to run. By default it is the last public one with a body."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        while isinstance(inner := op.body.block.first_op, ModuleOp) and not inner.next_op:
+            op.body.detach_block(0)
+            inner.body.move_blocks(op.body)
+        functions = flow.functions_of(op)
+        entry = _chosen(functions, self.entry)
+        called = flow.called_from(entry, functions)
+        for function in functions.values():
+            if function is not entry and function.sym_name.data not in called:
+                op.body.block.erase_op(function)
+        for call in flow.calls_in(op):
+            if called[flow.callee_of(call)].is_declaration:
+                raise InvalidOp(call, f"@{flow.callee_of(call)} has no body, so it cannot be called")
+
+        facts.put(op, facts.SIGNATURE, _signature(entry, functions, facts.get(op, facts.OVERLAPPING)).to_data())
+        facts.put(op, facts.LEVEL, "affine")
+        facts.put(op, facts.PLAIN, True)
+        for function in called.values():
+            function.sym_visibility = _PRIVATE
+        if entry.sym_name.data in called:
+            _call_from_new_entry(op, entry)
+
+
+def _chosen(functions: flow.Functions, name: str | None) -> func.FuncOp:
+    defined = {name: function for name, function in functions.items() if not function.is_declaration}
+    if not defined:
+        raise Error("the module has no `func.func` with a body to run")
+    if name is None:
+        return ([each for each in defined.values() if each.sym_visibility != _PRIVATE] or [*defined.values()])[-1]
+    if (name := name.removeprefix("@")) not in defined:
+        raise Error(diagnostic(f"the module has no function `{name}` with a body", help=wording.one_of(name, defined)))
+    return defined[name]
+
+
+def _signature(entry: func.FuncOp, functions: flow.Functions, is_strided: bool) -> Signature:
+    names, sizes = set[str](), list[str]()
+
+    def distinct(name: str) -> str:
+        name = next(each for k in range(len(names) + 1) if (each := f"{name}_{k}" if k else name) not in names)
+        names.add(name)
+        return name
+
+    def described(name: str, type: Attribute) -> Parameter:
+        held = cast(MemRefType, type) if isinstance(type, MemRefType) else None
+        if (element := _ELEMENTS.get(held.element_type if held else type)) is None:
+            types = wording.quoted(map(str, _ELEMENTS))
+            raise InvalidOp(entry, f"an entry point takes and gives {types}, and memrefs of those, but not `{type}`")
+        extents = (ANY_EXTENT if extent == DYNAMIC_INDEX else extent for extent in (held.get_shape() if held else ()))
+        return Parameter(name, element, tuple(extents), memref="dense" if held else None)
+
+    parameters: dict[SSAValue, Parameter] = {}
+    for argument, name in [(each, distinct(each.name_hint or f"arg{each.index}")) for each in entry.args]:
+        parameters[argument] = parameter = described(name, argument.type)
+        if parameter.memref:
+            extents = [distinct(f"{name}_{k}") if n == ANY_EXTENT else n for k, n in enumerate(parameter.extents)]
+            sizes += [extent for extent in extents if isinstance(extent, str)]
+            parameters[argument] = parameter._replace(
+                extents=tuple(extents),
+                memref="strided" if is_strided else "dense",
+                written=any(flow.writers(argument, functions)),
+            )
+
+    outputs: list[Parameter] = []
+    for position, type in enumerate(types := entry.function_type.outputs.data):
+        returned = {exit.operands[position] for exit in flow.returns_of(entry)}
+        given = parameters.get(returned.pop()) if len(returned) == 1 else None
+        name = given.name if given and given.memref else distinct(f"result{position}" if len(types) > 1 else "result")
+        outputs.append(described(name, type))
+    return Signature(entry.sym_name.data, tuple(parameters.values()), tuple(outputs), tuple(sizes), is_plain=True)
+
+
+def _call_from_new_entry(module: ModuleOp, function: func.FuncOp) -> None:
+    """An entry point has its own calling convention, so it cannot be what a recursion calls."""
+    name, taken = function.sym_name.data, flow.functions_of(module)
+    inner = next(each for k in range(len(taken) + 1) if (each := f"{name}.{k}") not in taken)
+    for call in flow.calls_in(module):
+        if flow.callee_of(call) == name:
+            call.callee = SymbolRefAttr(inner)
+    function.sym_name, function.sym_visibility = StringAttr(inner), _PRIVATE
+    code = Code(function, block := Block(arg_types=function.function_type.inputs))
+    code.add(func.ReturnOp(*code.add(func.CallOp(inner, block.args, function.function_type.outputs.data)).results))
+    Code(function, module.body.block).add(func.FuncOp(name, function.function_type, Region(block)))

@@ -1,0 +1,101 @@
+"""Where control and memrefs can go in a plain module."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import IsTerminator
+
+from lamina.passes import ops
+from lamina.passes.plain.code import is_memref
+
+Functions = Mapping[str, func.FuncOp]
+
+# The position of the memref that each op writes.
+WRITTEN = {
+    **dict.fromkeys(("memref.store", "affine.store", "vector.store", "affine.vector_store"), 1),
+    **dict.fromkeys(("memref.copy", "memref.atomic_rmw", "vector.transfer_write"), 1),
+    **dict.fromkeys(("vector.maskedstore", "vector.scatter", "vector.compressstore"), 0),
+}
+
+
+def functions_of(module: ModuleOp) -> dict[str, func.FuncOp]:
+    return {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp)}
+
+
+def calls_in(root: Operation) -> list[func.CallOp]:
+    return [op for op in root.walk() if isinstance(op, func.CallOp)]
+
+
+def callee_of(call: func.CallOp) -> str:
+    return call.callee.string_value()
+
+
+def called_from(function: func.FuncOp, functions: Functions) -> dict[str, func.FuncOp]:
+    """The functions that it can reach by calls, which include itself only if it is recursive."""
+    found, pending = dict[str, func.FuncOp](), [function]
+    while pending:
+        for name in map(callee_of, calls_in(pending.pop())):
+            if name not in found:
+                pending.append(found.setdefault(name, functions[name]))
+    return found
+
+
+def returns_of(function: func.FuncOp) -> list[func.ReturnOp]:
+    return [block.last_op for block in function.body.blocks if isinstance(block.last_op, func.ReturnOp)]
+
+
+def reachable_blocks(region: Region) -> list[Block]:
+    """Those that control can reach, each after all that dominate it."""
+    found = [region.first_block] if region.first_block else []
+    seen = set(found)
+    for block in found:
+        for successor in block.last_op.successors if block.last_op else ():
+            if successor not in seen:
+                seen.add(successor)
+                found.append(successor)
+    return found
+
+
+def aliases(memref: SSAValue, functions: Functions) -> list[SSAValue]:
+    """The memref, and every value that may be it or a view of it."""
+    found, seen = [memref], {memref}
+    for value in found:
+        for use in value.uses:
+            for other in _successors(use.operation, use.index, functions):
+                if other not in seen and is_memref(other) and ops.element_of(other) == ops.element_of(memref):
+                    seen.add(other)
+                    found.append(other)
+    return found
+
+
+def _successors(op: Operation, position: int, functions: Functions) -> Sequence[SSAValue]:
+    """The values that an operand may become."""
+    parent = op.parent_op()
+    if isinstance(op, func.CallOp):
+        return [functions[callee_of(op)].args[position], *op.results]
+    if op.successors:
+        return [argument for block in op.successors for argument in block.args]
+    if op.name in ("affine.yield", "scf.yield") and parent and parent.name != "scf.while":
+        return [parent.results[position], *_carried(parent, position)]
+    if op.name in ("affine.for", "scf.for"):
+        position -= len(op.operands) - len(op.results)
+        return [op.results[position], *_carried(op, position)]
+    if op.has_trait(IsTerminator) and parent:
+        return [] if isinstance(parent, func.FuncOp) else _passed(parent)
+    return _passed(op)
+
+
+def _carried(op: Operation, position: int) -> list[SSAValue]:
+    return [op.regions[0].block.args[position + 1]] if op.name.endswith(".for") else []
+
+
+def _passed(op: Operation) -> list[SSAValue]:
+    return [*op.results, *(argument for region in op.regions for block in region.blocks for argument in block.args)]
+
+
+def writers(memref: SSAValue, functions: Functions) -> Iterator[Operation]:
+    """The ops that may write to it."""
+    uses = (use for alias in aliases(memref, functions) for use in alias.uses)
+    return (use.operation for use in uses if WRITTEN.get(use.operation.name) == use.index)

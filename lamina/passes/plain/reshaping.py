@@ -1,0 +1,99 @@
+"""The view that each of the `memref` ops which only rename elements makes of its operand's."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.ir import Operation
+
+from lamina.dialects import facts
+from lamina.passes.plain.code import Code, Index, mixed, shape_of
+from lamina.passes.plain.views import View, dense_strides
+
+
+def window(subview: Operation) -> tuple[list[Index], list[Index], list[Index]]:
+    """The offsets, sizes and steps of a `memref.subview`."""
+    operands = iter(subview.operands[1:])
+    offsets, sizes, steps = (
+        mixed(_numbers(subview, f"static_{part}"), operands) for part in ("offsets", "sizes", "strides")
+    )
+    return offsets, sizes, steps
+
+
+def groups_of(reshape: Operation) -> list[list[int]]:
+    return facts.to_data(reshape.properties["reassociation"])
+
+
+def expanded_sizes(expansion: Operation) -> list[Index]:
+    return mixed(_numbers(expansion, "static_output_shape"), expansion.operands[1:])
+
+
+def _numbers(op: Operation, name: str) -> tuple[int, ...]:
+    return cast(Any, op.properties[name]).get_values()
+
+
+def _cast(code: Code, op: Operation, view: View) -> View:
+    shape = shape_of(op.results[0])
+    return view._replace(sizes=[size if n == DYNAMIC_INDEX else n for n, size in zip(shape, view.sizes, strict=True)])
+
+
+def _subview(code: Code, op: Operation, view: View) -> View:
+    offsets, sizes, steps = window(op)
+    kept = _kept_axes(op)
+    strides = [code.product(view.strides[axis], steps[axis]) for axis in kept]
+    return View(view.buffer, view.position(code, offsets), [sizes[axis] for axis in kept], strides)
+
+
+def _kept_axes(subview: Operation) -> list[int]:
+    """The others have the size 1. Which of several such axes goes makes no difference to any element."""
+    shape, kept = shape_of(subview.results[0]), list[int]()
+    for axis, size in enumerate(_numbers(subview, "static_sizes")):
+        if len(kept) < len(shape) and (size != 1 or shape[len(kept)] == 1):
+            kept.append(axis)
+    return kept
+
+
+def _transpose(code: Code, op: Operation, view: View) -> View:
+    order = [result.position for result in cast(Any, op.properties["permutation"]).data.results]
+    return view._replace(sizes=[view.sizes[k] for k in order], strides=[view.strides[k] for k in order])
+
+
+def _expand(code: Code, op: Operation, view: View) -> View:
+    sizes, strides = expanded_sizes(op), list[Index]()
+    for group, stride in zip(groups_of(op), view.strides, strict=True):
+        strides += dense_strides(code, [sizes[axis] for axis in group], stride)
+    return view._replace(sizes=sizes, strides=strides or [1] * len(sizes))
+
+
+def _collapse(code: Code, op: Operation, view: View) -> View:
+    sizes, strides = list[Index](), list[Index]()
+    for group in groups_of(op):
+        size: Index = 1
+        stride: Index = 1
+        for axis in reversed(group):
+            stride = _if_one(code, size, view.strides[axis], stride)
+            expected = code.product(stride, size)
+            if (found := _if_one(code, view.sizes[axis], expected, view.strides[axis])) != expected:
+                is_empty = code.test("eq", code.product(*view.sizes), 0)
+                holds = code.make("arith.ori", [is_empty, code.test("eq", found, expected)])
+                code.require(holds, "the axes to be collapsed are not contiguous")
+            size = code.product(size, view.sizes[axis])
+        sizes.append(size)
+        strides.append(stride)
+    return view._replace(sizes=sizes, strides=strides)
+
+
+def _if_one(code: Code, size: Index, then: Index, otherwise: Index) -> Index:
+    """The stride of an axis with one element means nothing."""
+    if isinstance(size, int) or then == otherwise:
+        return then if size == 1 else otherwise
+    return code.make("arith.select", [code.test("eq", size, 1), code.index(then), code.index(otherwise)])
+
+
+RULES: dict[str, Callable[[Code, Operation, View], View]] = {
+    **dict.fromkeys(("memref.cast", "memref.memory_space_cast", "memref.assume_alignment"), _cast),
+    "memref.subview": _subview,
+    "memref.transpose": _transpose,
+    "memref.expand_shape": _expand,
+    "memref.collapse_shape": _collapse,
+}

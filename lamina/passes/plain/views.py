@@ -1,0 +1,89 @@
+"""A memref of any rank and layout, as a place in a flat buffer."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, MemRefType, i1, i64
+from xdsl.ir import Attribute, SSAValue
+
+from lamina.dialects.upstream.defining import bits_of, element_of
+from lamina.passes import ops
+from lamina.passes.plain.code import Code, Index
+
+
+@cache
+def stored(element: Attribute) -> Attribute:
+    """The type that holds an element in memory: an integer takes a power of two of bytes, in a vector too."""
+    if isinstance(element, IntegerType):
+        return ops.integer(max(8, 1 << (element.bitwidth - 1).bit_length()))
+    return i64 if element == ops.INDEX else element
+
+
+def flat_type(element: Attribute) -> MemRefType:
+    return MemRefType(stored(element), [DYNAMIC_INDEX])
+
+
+def converted(code: Code, value: SSAValue, element: Attribute) -> SSAValue:
+    """A scalar or vector on its way into or out of memory, or a slot of the entry point."""
+    source = element_of(value.type)
+    if source == element:
+        return value
+    if not ops.is_integer(value):
+        return code.cast("arith.extf" if bits_of(element) > bits_of(source) else "arith.truncf", value, element)
+    if ops.INDEX in (source, element):
+        return code.cast("arith.index_cast", value, element)
+    if element == i1:
+        return code.compare("ne", value, code.splat(0, value))
+    return code.resize(value, bits_of(element))
+
+
+class View(NamedTuple):
+    """Element `(i, j)` is `buffer[offset + i * strides[0] + j * strides[1]]`."""
+
+    buffer: SSAValue
+    offset: Index
+    sizes: Sequence[Index]
+    strides: Sequence[Index]
+
+    @staticmethod
+    def dense(code: Code, buffer: SSAValue, sizes: Sequence[Index]) -> "View":
+        return View(buffer, 0, sizes, dense_strides(code, sizes))
+
+    def position(self, code: Code, indices: Sequence[Index]) -> Index:
+        return code.sum(self.offset, *(code.product(*pair) for pair in zip(indices, self.strides, strict=True)))
+
+    def load(self, code: Code, indices: Sequence[Index]) -> SSAValue:
+        position = code.index(self.position(code, indices))
+        return code.make("memref.load", [self.buffer, position], ops.element_of(self.buffer))
+
+    def store(self, code: Code, value: SSAValue, indices: Sequence[Index]) -> None:
+        value = converted(code, value, ops.element_of(self.buffer))
+        code.add(ops.create("memref.store", [value, self.buffer, code.index(self.position(code, indices))]))
+
+    def copy_to(self, code: Code, target: "View", *indices: SSAValue) -> None:
+        if len(indices) == len(self.sizes):
+            target.store(code, self.load(code, indices), indices)
+        else:
+            code.loop((0, self.sizes[len(indices)], 1), lambda inner, i: self.copy_to(inner, target, *indices, i))
+
+    def parts(self, code: Code) -> list[SSAValue]:
+        """The values that stand for it where control flow or a call passes it on."""
+        return [self.buffer, *map(code.index, (self.offset, *self.sizes, *self.strides))]
+
+    @staticmethod
+    def part_types(type: MemRefType) -> list[Attribute]:
+        return [flat_type(type.element_type), *[ops.INDEX] * (1 + 2 * type.get_num_dims())]
+
+    @staticmethod
+    def from_parts(type: MemRefType, parts: Sequence[SSAValue]) -> "View":
+        buffer, offset, *rest = parts
+        sizes = [part if n == DYNAMIC_INDEX else n for n, part in zip(type.get_shape(), rest, strict=False)]
+        return View(buffer, offset, sizes, rest[len(sizes) :])
+
+
+def dense_strides(code: Code, sizes: Sequence[Index], innermost: Index = 1) -> list[Index]:
+    strides = [innermost]
+    for size in reversed(sizes[1:]):
+        strides.append(code.product(strides[-1], size))
+    return strides[: len(sizes)][::-1]

@@ -1,0 +1,193 @@
+"""Calls a plain function, whose memrefs are the caller's arrays, written in place."""
+
+import ctypes
+import functools
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, combinations
+from typing import Any, Protocol
+
+import numpy as np
+
+from lamina.errors import Error, diagnostic
+from lamina.runtime import arguments, memory
+from lamina.runtime.artifact import Binary
+from lamina.runtime.executable import Entry, slot_format
+from lamina.runtime.memory import address
+from lamina.scalars import Values
+from lamina.signature import Parameter
+
+_Plan = Callable[[list[Any]], Any]
+_MAX_PLANS = 64
+_MAX_OVERLAP_WORK = 1 << 16
+
+
+class Code(Protocol):
+    """Keeps an entry point loaded."""
+
+    address: int
+
+
+class PlainKernel:
+    """`link` loads the binary. `overlapping` compiles its variant for arguments that share memory, with any strides."""
+
+    def __init__(
+        self, binary: Binary, threads: int, link: Callable[[], Code], overlapping: Callable[[], "PlainKernel"]
+    ) -> None:
+        self.signature = signature = binary.signature
+        self._errors, self._threads, self._overlapping = binary.errors, threads, functools.cache(overlapping)
+        self._code = functools.cache(link)
+        self._plans: dict[tuple[Any, ...], _Plan] = {}
+        self._parameters = parameters = signature.parameters
+        self._arrays = [index for index, parameter in enumerate(parameters) if parameter.memref]
+        self._written = [index for index in self._arrays if parameters[index].written]
+        self._rivals = [(a, b) for a, b in combinations(self._arrays, 2) if a in self._written or b in self._written]
+        self._readers = [
+            (i, arguments.scalar_reader(p, signless=True)) for i, p in enumerate(parameters) if not p.memref
+        ]
+        self._first_slots = [0, *accumulate(1 + parameter.strided_axes for parameter in parameters)]
+        formats = "".join(slot_format(parameter, bool(parameter.memref)) for parameter in parameters)
+        self._pack = struct.Struct("=" + formats + "q" * (len(signature.outputs) + len(signature.sizes) + 1)).pack
+
+    def call(self, positional: Sequence[Any], named: Mapping[str, Any], out: Any) -> Any:
+        """Gives nothing, the one result or a tuple of several. `out` is just another argument's name."""
+        if named or out is not None or len(positional) != len(self._parameters):
+            positional = arguments.in_order(self.signature, positional, named if out is None else {**named, "out": out})
+        operands = list(positional)
+        for index, read in self._readers:
+            operands[index] = read(operands[index])
+        layouts: list[Any] = []
+        for index in self._arrays:
+            array: Values = operands[index]
+            if type(array) is not np.ndarray:
+                array = operands[index] = _as_array(self._parameters[index], array)
+            layouts += array.shape, array.strides, array.dtype, array.flags.num
+        try:
+            key = tuple(layouts)
+            return (self._plans.get(key) or self._plan(key, operands))(operands)
+        except MemoryError as problem:
+            raise Error(f"`{self.signature.name}` ran out of memory: {problem}") from None
+
+    def _plan(self, key: tuple[Any, ...], operands: Sequence[Any]) -> _Plan:
+        for index in self._arrays:
+            _check(self._parameters[index], operands[index])
+        is_dense = all(_is_dense(operands[index]) for index in self._arrays)
+        if len(self._plans) >= _MAX_PLANS:
+            self._plans.clear()
+        plan = self._plans[key] = self._in_place(operands) if is_dense else self._run_anyhow
+        return plan
+
+    def _in_place(self, operands: Sequence[Any]) -> _Plan:
+        """For dense arrays. Only overlaps, which depend on addresses, are left to each call."""
+        template, first = self._slots(operands), self._first_slots
+        arrays = [(index, first[index]) for index in self._arrays]
+        scalars = [(index, first[index]) for index, _ in self._readers]
+        hazards = [(first[a], first[b], -operands[a].nbytes, operands[b].nbytes) for a, b in self._rivals]
+
+        def run(operands: list[Any]) -> Any:
+            slots = template.copy()
+            for index, slot in arrays:
+                slots[slot] = address(operands[index])
+            for index, slot in scalars:
+                slots[slot] = operands[index]
+            for a, b, least, greatest in hazards:
+                if least < slots[a] - slots[b] < greatest:
+                    return self._run_anyhow(operands)
+            return self._run(slots, operands)
+
+        return run
+
+    def _run_anyhow(self, operands: list[Any]) -> Any:
+        """Arrays that share memory stay where they are. Any others that are not dense are copied, there and back."""
+        shared = {index for pair in self._rivals if _overlap(*(operands[k] for k in pair)) for index in pair}
+        shared.update(index for index in self._written if memory.may_overlap_itself(operands[index]))
+        kernel, used = self._overlapping() if shared else self, list(operands)
+        for index in self._arrays:
+            array: Values = operands[index]
+            if index in shared and not (array.dtype.isnative and array.flags.aligned):
+                cause = f"`{self._parameters[index].name}` overlaps an argument, and is misaligned or byte-swapped"
+                raise Error(diagnostic(cause, help="pass a copy"))
+            if index not in shared and not _is_dense(array):
+                used[index] = array.astype(array.dtype.newbyteorder("="), order="C")
+        try:
+            return kernel._run(kernel._slots(used), operands)
+        finally:
+            for index in self._written:
+                if used[index] is not operands[index]:
+                    np.copyto(operands[index], used[index])
+
+    def _slots(self, operands: Sequence[Any]) -> list[Any]:
+        """The outputs have no addresses yet."""
+        slots, sizes = list[Any](), list[int]()
+        for parameter, operand in zip(self._parameters, operands, strict=True):
+            if parameter.memref:
+                slots += address(operand), *(s // operand.itemsize for s in operand.strides[: parameter.strided_axes])
+                sizes += (n for n, name in zip(operand.shape, parameter.extents, strict=True) if isinstance(name, str))
+            else:
+                slots.append(operand)
+        return [*slots, *[0] * len(self.signature.outputs), *sizes, self._threads]
+
+    def _run(self, slots: list[Any], operands: Sequence[Any]) -> Any:
+        if not (outputs := self.signature.outputs):
+            return self._enter(slots)
+        places = [np.zeros(1 + len(p.extents), np.int64) if p.memref else np.empty(1, p.element.dtype) for p in outputs]
+        slots[self._first_slots[-1] : self._first_slots[-1] + len(places)] = map(address, places)
+        try:
+            self._enter(slots)
+            results = [self._result(*pair, operands) for pair in zip(outputs, places, strict=True)]
+        finally:
+            for output, place in zip(outputs, places, strict=True):
+                if output.memref:
+                    _free()(int(place[0]))
+        return tuple(results) if len(results) > 1 else results[0]
+
+    def _enter(self, slots: list[Any]) -> None:
+        if code := self._entry(self._pack(*slots)):
+            raise Error(self._errors[code - 1])
+
+    @functools.cached_property
+    def _entry(self) -> Callable[[bytes], int]:
+        return Entry(self._code().address)
+
+    def _result(self, output: Parameter, place: Values, operands: Sequence[Any]) -> Any:
+        if not output.memref:
+            return place[0]
+        if same := [k for k, parameter in enumerate(self._parameters) if parameter.name == output.name]:
+            return operands[same[0]]
+        block, *shape = place.tolist()
+        array = memory.allocator(tuple(shape), output.element.dtype)()
+        ctypes.memmove(address(array), block, array.nbytes)
+        return array
+
+
+@functools.cache
+def _free() -> Callable[[int], None]:
+    return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
+
+
+def _as_array(parameter: Parameter, value: Any) -> Values:
+    if parameter.written and isinstance(value, np.generic):
+        cause = f"`{parameter.name}` is written in place, which a NumPy scalar cannot be"
+        raise Error(diagnostic(cause, help="pass an array with no axes, as `np.array(value)` makes"))
+    return arguments.as_array(parameter.name, value)
+
+
+def _check(parameter: Parameter, array: Values) -> None:
+    """Upstream's integers have no sign, so an unsigned array will do as well as a signed one."""
+    found, wanted = array.dtype, parameter.element.dtype
+    has_type = (found.kind.replace("u", "i"), found.itemsize) == (wanted.kind, wanted.itemsize)
+    extents = zip(parameter.extents, array.shape, strict=True)
+    if not has_type or array.ndim != len(parameter.extents) or any(isinstance(n, int) and n != m for n, m in extents):
+        cause = f"`{parameter.name}` must be {arguments.describe_type(parameter)}, found {found}{list(array.shape)}"
+        raise Error(diagnostic(cause, help=None if has_type else f"nothing is converted silently: make it {wanted}"))
+    if parameter.written and not array.flags.writeable:
+        cause = f"the array given for `{parameter.name}` is read-only, and the function writes to it"
+        raise Error(diagnostic(cause, help="pass a writable one"))
+
+
+def _is_dense(array: Values) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+
+
+def _overlap(a: Values, b: Values) -> bool:
+    return np.may_share_memory(a, b, max_work=_MAX_OVERLAP_WORK)  # pyright: ignore[reportArgumentType, reportCallIssue]
