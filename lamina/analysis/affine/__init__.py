@@ -1,0 +1,1 @@
+"""Questions about loop nests over buffers: their bounds, accesses, dependences, reductions and footprints."""

@@ -1,0 +1,142 @@
+"""Which memrefs may share memory. A function's arguments are distinct, unless a call in the module says otherwise."""
+
+from collections import defaultdict
+from functools import cached_property
+from itertools import product
+from typing import cast
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import MemRefType, SymbolRefAttr, UnrankedMemRefType
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+ALLOCATIONS = ("memref.alloc", "memref.alloca")
+
+# These keep every element at its subscripts.
+CASTS = ("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
+VIEWS = (
+    *CASTS,
+    "memref.subview",
+    "memref.view",
+    "memref.reinterpret_cast",
+    "memref.expand_shape",
+    "memref.collapse_shape",
+    "memref.reshape",
+    "memref.transpose",
+    "memref.extract_strided_metadata",
+    "vector.type_cast",
+)
+
+# An allocation's result, a function's argument, a global's name, or `None` for memory from anywhere.
+Origin = SSAValue | str | None
+
+
+def is_memref(value: SSAValue) -> bool:
+    return isinstance(value.type, MemRefType | UnrankedMemRefType)
+
+
+def identity(memref: SSAValue) -> SSAValue | str:
+    """What is equal for two memrefs that are certainly the same: a global's name, or else the value."""
+    if isinstance(op := memref.owner, Operation) and op.name == "memref.get_global":
+        return cast(SymbolRefAttr, op.properties["name"]).string_value()
+    return memref
+
+
+def allocation(memref: SSAValue) -> Operation | None:
+    """The op whose latest result the memref is, or is a view of."""
+    while isinstance(op := memref.owner, Operation) and op.name in VIEWS:
+        memref = op.operands[0]
+    return op if isinstance(op, Operation) and op.name in ALLOCATIONS else None
+
+
+def origins(memref: SSAValue) -> set[Origin]:
+    """Everything that the memref may be a view of."""
+    found: set[Origin] = set()
+    pending, seen = [memref], {memref}
+    while pending:
+        value = pending.pop()
+        op = value.owner
+        if _function_of(value) or (isinstance(op, Operation) and op.name in (*ALLOCATIONS, "memref.get_global")):
+            found.add(identity(value))
+        elif (sources := _sources(value)) is None:
+            found.add(None)
+        else:
+            pending += [source for source in sources if source not in seen]
+            seen.update(sources)
+    return found
+
+
+def _function_of(origin: Origin) -> func.FuncOp | None:
+    """The function whose argument this is."""
+    if isinstance(origin, BlockArgument) and isinstance(holder := origin.block.parent_op(), func.FuncOp):
+        return holder if origin.block is holder.body.first_block else None
+    return None
+
+
+def _sources(value: SSAValue) -> list[SSAValue] | None:
+    """The values that flow into this one, if they are known."""
+    if isinstance(value, BlockArgument):
+        op, siblings = value.block.parent_op(), list(value.block.args)
+    else:
+        op = cast(Operation, value.owner)
+        siblings = list(op.results)
+    if op is None:
+        return None
+    if op.name in VIEWS:
+        return [op.operands[0]]
+    if op.name == "arith.select":
+        return list(op.operands[1:])
+    if op.name not in ("affine.for", "scf.for", "affine.if", "scf.if"):
+        return None
+    from_end = siblings.index(value) - len(siblings)
+    givers = [cast(Operation, region.block.last_op) for region in op.regions] + ([op] if "for" in op.name else [])
+    return [giver.operands[from_end] for giver in givers]
+
+
+class Aliases:
+    """Answers for one module. Its calls are read once, so rewrites may copy or move them but not add others."""
+
+    def __init__(self, module: Operation) -> None:
+        self._module = module
+        self._overlaps: dict[tuple[Origin, Origin], bool] = {}
+
+    def may_alias(self, first: SSAValue | None, second: SSAValue | None) -> bool:
+        """`None` stands for any memory."""
+        if first is None or second is None:
+            return True
+        return any(self._may_overlap(pair) for pair in product(origins(first), origins(second)))
+
+    def _may_overlap(self, start: tuple[Origin, Origin]) -> bool:
+        """Follows arguments back to the callers, two at a time, so that `f(a, b)` and `f(b, a)` overlap nothing."""
+        if start not in self._overlaps:
+            pending, seen = [start], {start}
+            while pending and None not in pending[-1] and pending[-1][0] != pending[-1][1]:
+                passed = self._passed(*pending.pop()) - seen
+                pending += passed
+                seen |= passed
+            self._overlaps[start] = bool(pending)
+        return self._overlaps[start]
+
+    def _passed(self, first: Origin, second: Origin) -> set[tuple[Origin, Origin]]:
+        """What callers pass for two arguments, or for an argument beside a global."""
+        function = _function_of(first) or _function_of(second)
+        if not function or not all(isinstance(each, str) or _function_of(each) for each in (first, second)):
+            return set()
+        pairs: set[tuple[Origin, Origin]] = set()
+        for call in self._calls.get(function.sym_name.data, []):
+            if call is None:
+                return {(None, None)}
+            a, b = (call[each.index] if isinstance(each, BlockArgument) else {each} for each in (first, second))
+            pairs.update(product(a, b))
+        return pairs
+
+    @cached_property
+    def _calls(self) -> dict[str, list[list[set[Origin]] | None]]:
+        """By callee, the origins of each call's operands. `None` is any other mention, which may lead to any call."""
+        calls: dict[str, list[list[set[Origin]] | None]] = defaultdict(list)
+        for op in self._module.walk():
+            for held in (*op.properties.values(), *op.attributes.values()):
+                if isinstance(held, SymbolRefAttr):
+                    passed = [origins(operand) if is_memref(operand) else set[Origin]() for operand in op.operands]
+                    name = (held.root_reference, *held.nested_references.data)[-1]
+                    calls[name.data].append(passed if isinstance(op, func.CallOp) else None)
+        return calls

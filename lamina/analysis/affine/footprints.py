@@ -1,0 +1,65 @@
+"""How much of each memref one execution of a loop touches."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import reduce
+from math import prod
+from typing import cast
+
+import islpy as isl
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+from xdsl.ir import Operation, SSAValue
+
+from lamina.analysis.affine.accesses import Access
+from lamina.analysis.affine.distances import number
+from lamina.analysis.affine.groups import groups
+from lamina.analysis.affine.relations import Scope, budget
+from lamina.dialects.upstream.defining import bits_of, lanes_of
+
+
+def footprints(root: Operation) -> dict[SSAValue, tuple[int | None, ...]]:
+    """The extents of the largest box around the elements touched, or `None` where no number bounds one.
+
+    Ops whose effects are unknown are left out.
+    """
+    scope, by_memref = Scope(root), defaultdict[SSAValue, list[Access]](list)
+    for group in groups(root):
+        if (memref := group.sample.memref) and isinstance(memref.type, MemRefType):
+            by_memref[memref].append(group.hull)
+    found: dict[SSAValue, tuple[int | None, ...]] = {}
+    for memref, hulls in by_memref.items():
+        shape = cast(MemRefType, memref.type).get_shape()
+        axes = zip(shape, _extents(scope, hulls, len(shape)), strict=True)
+        known = ([size for size in sizes if size is not None and size != DYNAMIC_INDEX] for sizes in axes)
+        found[memref] = tuple(min(sizes, default=None) for sizes in known)
+    return found
+
+
+def footprint_bytes(root: Operation) -> int | None:
+    """The sum over the memrefs, if every extent is a number."""
+    total = 0
+    for memref, extents in footprints(root).items():
+        if None in extents:
+            return None
+        total += element_bytes(memref) * prod(cast(Sequence[int], extents))
+    return total
+
+
+def element_bytes(memref: SSAValue) -> int:
+    element = cast(MemRefType, memref.type).element_type
+    return -(-bits_of(element) * (lanes_of(element) or 1) // 8)
+
+
+def _extents(scope: Scope, hulls: Sequence[Access], rank: int) -> list[int | None]:
+    if any(hull.subscripts is None for hull in hulls):
+        return [None] * rank
+    try:
+        with budget():
+            elements = reduce(isl.Set.union, (scope.access_map(hull, ())[0].range() for hull in hulls)).coalesce()
+            if elements.is_empty():
+                return [0] * rank
+            gaps = isl.Map.from_domain_and_range(elements, elements).deltas().project_out_all_params()
+            widest = [number(gaps.dim_max_val(axis)) for axis in range(rank)]
+    except isl.Error:
+        return [None] * rank
+    return [None if gap is None else gap + 1 for gap in widest]

@@ -1,0 +1,150 @@
+"""The shape of loop nests: counters, bounds, conditions, trip counts and perfect bands."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple, cast
+
+from xdsl.dialects.builtin import AffineMapAttr, AffineSetAttr, IndexType
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineConstraintKind, AffineMap
+
+from lamina.analysis.affine.forms import Form, Reader, forms_of
+from lamina.dialects.upstream.affine import ForOp
+
+
+class Span(NamedTuple):
+    """A counter that steps from the greatest of `lower` up to, and short of, the least of `upper`."""
+
+    counter: SSAValue
+    lower: Sequence[Form]
+    upper: Sequence[Form]
+    step: int
+
+    @property
+    def constraints(self) -> list[Form]:
+        """The forms that the bounds keep at zero or above."""
+        own = Form.leaf(self.counter)
+        return [own - bound for bound in self.lower] + [bound - own - 1 for bound in self.upper]
+
+
+def counter(loop: ForOp) -> SSAValue:
+    return loop.body.block.args[0]
+
+
+def step(loop: ForOp) -> int:
+    return loop.step.value.data
+
+
+def lower(loop: ForOp) -> list[Form]:
+    return forms_of(loop.lower_map, loop.lower_operands)
+
+
+def upper(loop: ForOp) -> list[Form]:
+    return forms_of(loop.upper_map, loop.upper_operands)
+
+
+def span(loop: ForOp) -> Span:
+    return Span(counter(loop), lower(loop), upper(loop), step(loop))
+
+
+def spans(op: Operation, reader: Reader) -> list[Span]:
+    """The counters of any kind of loop. The step of an `scf.for` is 1 unless it is a known number."""
+    if isinstance(op, ForOp):
+        starts, ends = reader.results(op.lower_map, op.lower_operands), reader.results(op.upper_map, op.upper_operands)
+        return [Span(counter(op), starts, ends, step(op))]
+    if op.name == "affine.parallel":
+        starts, used = _parallel_bounds(op, "lower", op.operands, reader)
+        ends, _ = _parallel_bounds(op, "upper", op.operands[used:], reader)
+        steps = [each.value.data for each in cast(Any, op.properties["steps"]).data]
+        return list(map(Span, op.regions[0].block.args, starts, ends, steps))
+    if op.name == "scf.for" and isinstance(op.operands[0].type, IndexType) and "unsignedCmp" not in op.properties:
+        start, end, stride = map(reader.value, op.operands[:3])
+        return [Span(op.regions[0].block.args[0], [start], [end], max(stride.constant or 1, 1))]
+    return []
+
+
+def _parallel_bounds(
+    op: Operation, side: str, operands: Sequence[SSAValue], reader: Reader
+) -> tuple[list[list[Form]], int]:
+    """Each counter's bounds on one side, and how many operands they take."""
+    map = cast(AffineMapAttr, op.properties[f"{side}BoundsMap"]).data
+    used = map.num_dims + map.num_symbols
+    forms = iter(reader.results(map, operands[:used]))
+    return [list(islice(forms, size)) for size in cast(Any, op.properties[f"{side}BoundsGroups"]).get_values()], used
+
+
+def condition(branch: Operation, reader: Reader) -> list[Form]:
+    """The forms that are all zero or above just where an `affine.if` takes its first branch."""
+    held = cast(AffineSetAttr, branch.properties["condition"]).data
+    forms: list[Form] = []
+    for each in held.constraints:
+        lhs, rhs = reader.results(AffineMap(held.num_dims, held.num_symbols, (each.lhs, each.rhs)), branch.operands)
+        forms += [] if each.kind is AffineConstraintKind.le else [lhs - rhs]
+        forms += [] if each.kind is AffineConstraintKind.ge else [rhs - lhs]
+    return forms
+
+
+def _rounds(loop: ForOp) -> list[int | None]:
+    """For each pair of a lower and an upper bound, the rounds between them if that is a number."""
+    gaps = [(end - start).constant for start in lower(loop) for end in upper(loop)]
+    return [None if gap is None else max(-(-gap // step(loop)), 0) for gap in gaps]
+
+
+def trip_count(loop: ForOp) -> int | None:
+    """The number of rounds, if that is the same number every time."""
+    most = max_trip_count(loop)
+    return most if most == 0 or None not in _rounds(loop) else None
+
+
+def max_trip_count(loop: ForOp) -> int | None:
+    """A number that the rounds never exceed, as a tile's size is."""
+    return min((count for count in _rounds(loop) if count is not None), default=None)
+
+
+def body_ops(loop: Operation) -> list[Operation]:
+    """Without the terminator."""
+    return list(loop.regions[0].block.ops)[:-1]
+
+
+def perfect_band(loop: ForOp) -> list[ForOp]:
+    """The loop, and each loop that is the whole body of the one before. None of them carries values."""
+    band: list[ForOp] = []
+    inside: Sequence[Operation] = [loop]
+    while len(inside) == 1 and isinstance(only := inside[0], ForOp) and not only.inits:
+        band.append(only)
+        inside = body_ops(only)
+    return band
+
+
+def outermost_loops(root: Operation) -> list[ForOp]:
+    """The `affine.for` loops under `root` that have no other between them and it."""
+    found: list[ForOp] = []
+    for op in (op for region in root.regions for block in region.blocks for op in block.ops):
+        found += [op] if isinstance(op, ForOp) else outermost_loops(op)
+    return found
+
+
+def inner_loops(loop: ForOp) -> list[ForOp]:
+    """The loops that stand directly in its body."""
+    return [op for op in loop.body.block.ops if isinstance(op, ForOp)]
+
+
+def is_innermost(loop: ForOp) -> bool:
+    return not any(isinstance(op, ForOp) for op in loop.body.walk())
+
+
+def ancestors(op: Operation) -> Iterator[tuple[Operation, Block]]:
+    """Each op around this one, from the inside out, with the block of it that leads here."""
+    while (block := op.parent) and (holder := block.parent_op()):
+        yield holder, block
+        op = holder
+
+
+def loops_around(op: Operation) -> list[ForOp]:
+    """Outermost first."""
+    return [holder for holder, _ in ancestors(op) if isinstance(holder, ForOp)][::-1]
+
+
+def is_inside(value: SSAValue, op: Operation) -> bool:
+    """Whether the value is defined in one of the op's regions."""
+    return value.owner is not op and op.is_ancestor(value.owner)
