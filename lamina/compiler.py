@@ -196,7 +196,8 @@ def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
 def _reference_plan(module: ModuleOp, layouts: Sequence[Any], extents: Extents) -> Plan:
     from lamina.backends import reference
 
-    _, parameters, outputs, _ = facts.signature(module)
+    signature = facts.signature(module)
+    parameters, outputs = signature.parameters, signature.outputs
 
     def run(operands: list[Any]) -> None:
         for index, (output, shape) in enumerate(zip(outputs, extents.outputs, strict=True), len(parameters)):
