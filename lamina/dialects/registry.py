@@ -9,8 +9,8 @@ from lamina.dialects.image import Image
 DIALECTS = [Image, Hpvm, *upstream.DIALECTS]
 
 
-def context() -> Context:
-    result = Context()
+def context(allow_unregistered: bool = False) -> Context:
+    result = Context(allow_unregistered=allow_unregistered)
     for dialect in DIALECTS:
         result.load_dialect(dialect)
     return result

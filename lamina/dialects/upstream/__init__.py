@@ -29,6 +29,7 @@ from xdsl.dialects.cf import Cf
 from xdsl.dialects.func import Func
 from xdsl.dialects.math import Math
 from xdsl.dialects.scf import Scf
+from xdsl.dialects.ub import UB
 from xdsl.ir import Dialect, Operation
 
 from lamina.dialects.upstream.affine import Affine
@@ -38,7 +39,7 @@ from lamina.dialects.upstream.llvm import LLVM
 from lamina.dialects.upstream.memref import MemRef
 from lamina.dialects.upstream.vector import Vector, combining_kind
 
-DIALECTS: list[Dialect] = [Builtin, Func, Arith, Math, Scf, Cf, MemRef, Affine, Vector, LLVM]
+DIALECTS: list[Dialect] = [Builtin, Func, Arith, Math, Scf, Cf, MemRef, Affine, Vector, UB, LLVM]
 OPS: dict[str, type[Operation]] = {op.name: op for dialect in DIALECTS for op in dialect.operations}
 
 __all__ = [

@@ -1,26 +1,41 @@
-"""`affine`: loops, loads and stores, in upstream's syntax."""
+"""`affine`: loops, conditions and accesses whose bounds and subscripts are affine maps of their operands.
+
+A map's operands are its dims and then its symbols.
+"""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Self, cast
+from itertools import accumulate
+from typing import ClassVar, Self, cast
 
-from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, MemRefType
-from xdsl.dialects.utils import AbstractYieldOperation, parse_assignment, print_assignment
-from xdsl.ir import Attribute, Dialect, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineBinaryOpKind,
-    AffineConstantExpr,
-    AffineDimExpr,
-    AffineExpr,
-    AffineMap,
-    AffineSymExpr,
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    I32,
+    I64,
+    AffineMapAttr,
+    AffineSetAttr,
+    ArrayAttr,
+    BoolAttr,
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    TensorType,
+    UnitAttr,
+    VectorType,
+    i32,
+    i64,
 )
+from xdsl.dialects.utils import AbstractYieldOperation
+from xdsl.ir import Attribute, Dialect, Region, SSAValue
+from xdsl.ir.affine import AffineMap
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     irdl_op_definition,
+    lazy_traits_def,
     operand_def,
+    opt_prop_def,
     prop_def,
     region_def,
     result_def,
@@ -31,35 +46,51 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import (
+    HasParent,
     IsTerminator,
     MemoryReadEffect,
     MemoryWriteEffect,
     Pure,
     RecursiveMemoryEffect,
     SingleBlockImplicitTerminator,
-    ensure_terminator,
 )
 
-from lamina.dialects.upstream.defining import SEGMENT_SIZES, require, segment_sizes
-from lamina.dialects.upstream.exact import SemiAffineParser
+from lamina.dialects.syntax import write
+from lamina.dialects.upstream import affine_syntax as maps
+from lamina.dialects.upstream import clauses
+from lamina.dialects.upstream.clauses import INDEX, PAREN
+from lamina.dialects.upstream.defining import (
+    ATOMIC_KINDS,
+    SEGMENT_SIZES,
+    check,
+    element_of,
+    require,
+    segment_sizes,
+    verify_atomic_kind,
+)
 
-_INDEX = IndexType()
-_IDENTITY = AffineMap(0, 1, (AffineSymExpr(0),))
+
+def _arity(attribute: AffineMapAttr | AffineSetAttr) -> int:
+    return attribute.data.num_dims + attribute.data.num_symbols
 
 
-def _arity(map: Attribute) -> int:
-    data = cast(AffineMapAttr, map).data
-    return data.num_dims + data.num_symbols
-
-
-def _verify_map(map: AffineMapAttr, operands: Sequence[SSAValue]) -> None:
-    require(len(operands) == _arity(map), f"{_arity(map)} operands for {map}", len(operands))
+def _verify_operands(map: AffineMapAttr, operands: Sequence[SSAValue]) -> None:
+    check(len(operands) == _arity(map), "operand count and affine map dimension and symbol count must match")
 
 
 @irdl_op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
+    """Ends the body of an `affine` op, and gives its results, or what it carries or reduces."""
+
     name = "affine.yield"
-    traits = traits_def(IsTerminator(), Pure())
+    traits = lazy_traits_def(lambda: (IsTerminator(), Pure(), HasParent(ForOp, IfOp, ParallelOp)))
+
+    def verify_(self) -> None:
+        results = parent.result_types if (parent := self.parent_op()) else self.operand_types
+        check(
+            len(results) == len(self.operands), "parent of yield must have same number of results as the yield operands"
+        )
+        check(results == self.operand_types, "types mismatch between yield op and its parent")
 
 
 @irdl_op_definition
@@ -85,211 +116,468 @@ class ForOp(IRDLOperation):
         super().__post_init__()
 
     def verify_(self) -> None:
-        require(self.step.value.data > 0, "a positive step", self.step)
+        require(self.step.value.data > 0, "step to be representable as a positive signed integer", self.step.value.data)
         for map, operands in ((self.lower_map, self.lower_operands), (self.upper_map, self.upper_operands)):
-            _verify_map(map, operands)
-            require(len(map.data.results) > 0, "a bound", map)
+            _verify_operands(map, operands)
+            require(len(map.data.results) > 0, "a bound with at least one result", map)
         block, carried = self.body.block, list(self.res.types)
         require([init.type for init in self.inits] == carried, "an initial value for each result", len(self.inits))
-        require(list(block.arg_types) == [_INDEX, *carried], "an index and the carried values", *block.arg_types)
-        yielded = block.last_op.operand_types if block.last_op else ()
-        require(list(yielded) == carried, "the carried values to be yielded", *yielded or ["none"])
+        require(list(block.arg_types) == [INDEX, *carried], "an index and the carried values", *block.arg_types)
 
     def print(self, printer: Printer) -> None:
-        index, *carried = self.body.block.args
-        printer.print_string(" ")
-        printer.print_ssa_value(index)
-        printer.print_string(" = ")
-        _print_bound(printer, self.lower_map, self.lower_operands, "max")
+        write(printer, " ", self.body.block.args[0], " = ")
+        maps.write_bound(printer, self.lower_map, self.lower_operands, "max")
         printer.print_string(" to ")
-        _print_bound(printer, self.upper_map, self.upper_operands, "min")
+        maps.write_bound(printer, self.upper_map, self.upper_operands, "min")
         if self.step.value.data != 1:
             printer.print_string(f" step {self.step.value.data}")
-        if carried:
-            printer.print_string(" iter_args(")
-            printer.print_list(zip(carried, self.inits, strict=True), lambda pair: print_assignment(printer, *pair))
-            printer.print_string(f") -> ({', '.join(map(str, self.res.types))})")
-        printer.print_string(" ")
-        printer.print_region(self.body, print_entry_block_args=False, print_block_terminators=bool(carried))
+        clauses.write_carried(printer, self, self.inits)
+        clauses.write_body(printer, self.body)
         printer.print_op_attributes(self.attributes)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        arguments = [parser.parse_argument(expect_type=False).resolve(_INDEX)]
+        counter = parser.parse_argument(expect_type=False).resolve(INDEX)
         parser.parse_punctuation("=")
-        lower_map, lower_operands = _parse_bound(parser, "max")
+        lower_map, lower_operands = maps.parse_bound(parser, "max")
         parser.parse_keyword("to")
-        upper_map, upper_operands = _parse_bound(parser, "min")
+        upper_map, upper_operands = maps.parse_bound(parser, "min")
         step = parser.parse_integer() if parser.parse_optional_keyword("step") else 1
-        inits: Sequence[SSAValue] = []
-        if parser.parse_optional_keyword("iter_args"):
-            pairs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_assignment(parser))
-            parser.parse_punctuation("->")
-            types = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
-            inits = parser.resolve_operands([init for _, init in pairs], types or [parser.parse_type()], parser.pos)
-            arguments += [argument.resolve(init.type) for (argument, _), init in zip(pairs, inits, strict=True)]
-        loop = cls.create(
+        carried, inits = clauses.parse_carried(parser)
+        return cls.create(
             operands=[*lower_operands, *upper_operands, *inits],
             result_types=[init.type for init in inits],
-            properties={"lowerBoundMap": lower_map, "upperBoundMap": upper_map, "step": IntegerAttr(step, _INDEX)},
-            regions=[parser.parse_region(arguments)],
+            properties={"lowerBoundMap": lower_map, "upperBoundMap": upper_map, "step": IntegerAttr(step, INDEX)},
+            regions=[clauses.parse_body(parser, YieldOp, [counter, *carried])],
             attributes=parser.parse_optional_attr_dict(),
         )
-        ensure_terminator(loop, SingleBlockImplicitTerminator(YieldOp))
-        return loop
-
-
-def _print_bound(printer: Printer, map: AffineMapAttr, operands: Sequence[SSAValue], combiner: str) -> None:
-    results, dims = map.data.results, map.data.num_dims
-    if not operands and len(results) == 1 and isinstance(results[0], AffineConstantExpr):
-        printer.print_string(str(results[0].value))
-    elif map.data == _IDENTITY:
-        printer.print_ssa_value(operands[0])
-    else:
-        names = [f"d{k}" for k in range(dims)], [f"s{k}" for k in range(map.data.num_symbols)]
-        space = f"({', '.join(names[0])})" + (f"[{', '.join(names[1])}]" if names[1] else "")
-        printer.print_string(f"{combiner} affine_map<{space} -> (" if len(results) > 1 else f"affine_map<{space} -> (")
-        printer.print_list(results, lambda result: _print_expression(printer, result, *names))
-        printer.print_string(")>")
-        with printer.in_parens():
-            printer.print_list(operands[:dims], printer.print_ssa_value)
-        if operands[dims:]:
-            with printer.in_square_brackets():
-                printer.print_list(operands[dims:], printer.print_ssa_value)
-
-
-def _parse_bound(parser: Parser, combiner: str) -> tuple[AffineMapAttr, Sequence[SSAValue]]:
-    parser.parse_optional_keyword(combiner)
-    if (operand := parser.parse_optional_operand(_INDEX)) is not None:
-        return AffineMapAttr(_IDENTITY), [operand]
-    if (constant := parser.parse_optional_integer(allow_boolean=False)) is not None:
-        return AffineMapAttr(AffineMap(0, 0, (AffineConstantExpr(constant),))), []
-    if not isinstance(map := parser.parse_attribute(), AffineMapAttr):
-        parser.raise_error(f"expected a number, a value or an affine map as a bound, found {map}")
-    parse_index = partial(parser.parse_operand, type=_INDEX)
-    dims = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_index)
-    symbols = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parse_index) or []
-    if (len(dims), len(symbols)) != (map.data.num_dims, map.data.num_symbols):
-        parser.raise_error(f"expected an operand for each dim and symbol of {map}")
-    return map, dims + symbols
-
-
-def _print_expression(
-    printer: Printer, expression: AffineExpr, dims: Sequence[str | SSAValue], symbols: Sequence[str | SSAValue]
-) -> None:
-    """Prints dims and symbols by the given names, and with no more parentheses than the tree needs."""
-
-    def visit(term: AffineExpr, sums_are_bare: bool, products_are_bare: bool) -> None:
-        if isinstance(term, AffineBinaryOpExpr):
-            is_sum = term.kind is AffineBinaryOpKind.Add
-            is_bare = sums_are_bare if is_sum else products_are_bare
-            with printer.delimited(*(("", "") if is_bare else ("(", ")"))):
-                visit(term.lhs, is_sum, True)
-                if is_sum and isinstance(term.rhs, AffineConstantExpr) and term.rhs.value < 0:
-                    printer.print_string(f" - {-term.rhs.value}")
-                else:
-                    printer.print_string(f" {term.kind.get_token()} ")
-                    visit(term.rhs, False, is_sum)
-        elif isinstance(term, AffineDimExpr | AffineSymExpr):
-            is_dim = isinstance(term, AffineDimExpr)
-            name = (dims if is_dim else symbols)[term.position]
-            if isinstance(name, str):
-                printer.print_string(name)
-            else:
-                with printer.delimited(*(("", "") if is_dim else ("symbol(", ")"))):
-                    printer.print_ssa_value(name)
-        else:
-            printer.print_string(str(term))
-
-    visit(expression, True, True)
-
-
-def _print_access(printer: Printer, op: "LoadOp | StoreOp") -> None:
-    dims, symbols = op.indices[: op.map.data.num_dims], op.indices[op.map.data.num_dims :]
-    printer.print_ssa_value(op.memref)
-    with printer.in_square_brackets():
-        printer.print_list(op.map.data.results, lambda result: _print_expression(printer, result, dims, symbols))
-    printer.print_op_attributes(op.attributes)
-    printer.print_string(f" : {op.memref.type}")
-
-
-def _parse_access(parser: Parser) -> tuple[list[SSAValue], AffineMapAttr, dict[str, Attribute], Attribute]:
-    """The memref and its subscripts' operands, their map, the attributes, and the type of an element."""
-    dims: dict[SSAValue, int] = {}
-    symbols: dict[SSAValue, int] = {}
-
-    def parse_optional_name() -> AffineExpr | None:
-        if parser.parse_optional_keyword("symbol"):
-            with parser.in_parens():
-                return AffineSymExpr(symbols.setdefault(parser.parse_operand(type=_INDEX), len(symbols)))
-        operand = parser.parse_optional_operand(_INDEX)
-        return None if operand is None else AffineDimExpr(dims.setdefault(operand, len(dims)))
-
-    memref = parser.parse_unresolved_operand()
-    subscripts = SemiAffineParser.within(parser).parse_subscripts(parse_optional_name)
-    attributes = parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    if not isinstance(type := parser.parse_type(), MemRefType):
-        parser.raise_error(f"expected a memref type, found {type}")
-    type = cast(MemRefType, type)
-    map = AffineMapAttr(AffineMap(len(dims), len(symbols), tuple(subscripts)))
-    return [parser.resolve_operand(memref, type), *dims, *symbols], map, attributes, type.element_type
-
-
-def _verify_access(op: "LoadOp | StoreOp", value: SSAValue) -> None:
-    type = cast(MemRefType, op.memref.type)
-    _verify_map(op.map, op.indices)
-    require(len(op.map.data.results) == type.get_num_dims(), f"a subscript for each axis of {type}", op.map)
-    require(value.type == type.element_type, f"a value of type {type.element_type}", value.type)
 
 
 @irdl_op_definition
-class LoadOp(IRDLOperation):
+class ParallelOp(IRDLOperation):
+    """A nest of loops whose rounds may run in any order. Each result reduces what the rounds yield."""
+
+    name = "affine.parallel"
+    map_operands = var_operand_def(IndexType)
+    res = var_result_def()
+    lower_map = prop_def(AffineMapAttr, prop_name="lowerBoundsMap")
+    lower_groups = prop_def(DenseIntOrFPElementsAttr[I32], prop_name="lowerBoundsGroups")
+    upper_map = prop_def(AffineMapAttr, prop_name="upperBoundsMap")
+    upper_groups = prop_def(DenseIntOrFPElementsAttr[I32], prop_name="upperBoundsGroups")
+    step_attrs = prop_def(ArrayAttr[IntegerAttr], prop_name="steps")
+    reduction_attrs = prop_def(ArrayAttr[IntegerAttr], prop_name="reductions")
+    body = region_def("single_block")
+    traits = traits_def(SingleBlockImplicitTerminator(YieldOp), RecursiveMemoryEffect())
+
+    @classmethod
+    def of(
+        cls,
+        lower_maps: Sequence[AffineMap],
+        lower_operands: Sequence[SSAValue],
+        upper_maps: Sequence[AffineMap],
+        upper_operands: Sequence[SSAValue],
+        steps: Sequence[int],
+        body: Region,
+        reductions: Sequence[str] = (),
+        result_types: Sequence[Attribute] = (),
+    ) -> Self:
+        """Each loop has two maps. Those of one side share their operands. `reductions` are among `ATOMIC_KINDS`."""
+        properties: dict[str, Attribute] = {
+            "steps": ArrayAttr(IntegerAttr(step, i64) for step in steps),
+            "reductions": ArrayAttr(IntegerAttr(ATOMIC_KINDS.index(kind), i64) for kind in reductions),
+        }
+        for side, group in (("lower", lower_maps), ("upper", upper_maps)):
+            space = (group[0].num_dims, group[0].num_symbols) if group else (0, 0)
+            results = tuple(result for map in group for result in map.results)
+            sizes = [len(map.results) for map in group]
+            properties[f"{side}BoundsMap"] = AffineMapAttr(AffineMap(*space, results))
+            properties[f"{side}BoundsGroups"] = DenseIntOrFPElementsAttr.from_list(TensorType(i32, [len(sizes)]), sizes)
+        operands = [*lower_operands, *upper_operands]
+        return cls.create(operands=operands, result_types=result_types, properties=properties, regions=[body])
+
+    @property
+    def lower_operands(self) -> Sequence[SSAValue]:
+        return self.map_operands[: _arity(self.lower_map)]
+
+    @property
+    def upper_operands(self) -> Sequence[SSAValue]:
+        return self.map_operands[_arity(self.lower_map) :]
+
+    @property
+    def lower_maps(self) -> list[AffineMap]:
+        return _grouped(self.lower_map.data, self.lower_groups.get_values())
+
+    @property
+    def upper_maps(self) -> list[AffineMap]:
+        return _grouped(self.upper_map.data, self.upper_groups.get_values())
+
+    @property
+    def steps(self) -> list[int]:
+        return [step.value.data for step in self.step_attrs]
+
+    @property
+    def reductions(self) -> list[str]:
+        return [ATOMIC_KINDS[kind.value.data] for kind in self.reduction_attrs]
+
+    def verify_(self) -> None:
+        counters = self.body.block.arg_types
+        require(all(type == INDEX for type in counters), "index arguments", *counters)
+        for map, groups in ((self.lower_map, self.lower_groups), (self.upper_map, self.upper_groups)):
+            sizes = groups.get_values()
+            check(
+                len(counters) == len(sizes) == len(self.steps),
+                "the number of region arguments, of map groups for lower and upper bounds, and of steps must all match",
+            )
+            is_whole = sum(sizes) == len(map.data.results) and all(size > 0 for size in sizes)
+            require(is_whole, f"groups that share out the results of {map}", list(sizes))
+        _verify_operands(self.upper_map, self.upper_operands)
+        _verify_operands(self.lower_map, self.lower_operands)
+        require(all(step > 0 for step in self.steps), "positive steps", self.steps)
+        check(len(self.reduction_attrs) == len(self.res), "a reduction must be specified for each output")
+        for kind, type in zip(self.reduction_attrs, self.res.types, strict=True):
+            verify_atomic_kind(kind, type)
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " (", self.body.block.args, ") = ")
+        maps.write_bound_groups(printer, self.lower_maps, self.lower_operands, "max")
+        printer.print_string(" to ")
+        maps.write_bound_groups(printer, self.upper_maps, self.upper_operands, "min")
+        if any(step != 1 for step in self.steps):
+            printer.print_string(f" step ({', '.join(map(str, self.steps))})")
+        if self.res:
+            kinds = ", ".join(f'"{kind}"' for kind in self.reductions)
+            printer.print_string(f" reduce ({kinds})")
+            clauses.write_results(printer, self)
+        clauses.write_body(printer, self.body)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def parse_kind() -> str:
+            start = parser.pos
+            if (kind := parser.parse_str_literal()) not in ATOMIC_KINDS:
+                parser.raise_error(f'invalid reduction value: "{kind}"', start)
+            return kind
+
+        counters = clauses.parse_counters(parser)
+        parser.parse_punctuation("=")
+        lower, lower_operands, lower_sizes = maps.parse_bound_groups(parser, "max")
+        parser.parse_keyword("to")
+        upper, upper_operands, upper_sizes = maps.parse_bound_groups(parser, "min")
+        steps, kinds = [1] * len(counters), list[str]()
+        if parser.parse_optional_keyword("step"):
+            steps = parser.parse_comma_separated_list(PAREN, parser.parse_integer)
+        if parser.parse_optional_keyword("reduce"):
+            kinds = parser.parse_comma_separated_list(PAREN, parse_kind)
+        types = clauses.parse_results(parser)
+        bounds = _grouped(lower.data, lower_sizes), lower_operands, _grouped(upper.data, upper_sizes), upper_operands
+        loop = cls.of(*bounds, steps, clauses.parse_body(parser, YieldOp, counters), kinds, types)
+        loop.attributes = parser.parse_optional_attr_dict()
+        return loop
+
+
+def _grouped(map: AffineMap, sizes: Sequence[int]) -> list[AffineMap]:
+    ends = zip(sizes, accumulate(sizes), strict=True)
+    return [AffineMap(map.num_dims, map.num_symbols, map.results[end - size : end]) for size, end in ends]
+
+
+@irdl_op_definition
+class IfOp(IRDLOperation):
+    """Runs its first region if the operands lie in an integer set, and otherwise its second, if it has a block."""
+
+    name = "affine.if"
+    args = var_operand_def(IndexType)
+    res = var_result_def()
+    condition = prop_def(AffineSetAttr)
+    then_region = region_def("single_block")
+    else_region = region_def()
+    traits = traits_def(SingleBlockImplicitTerminator(YieldOp), RecursiveMemoryEffect())
+
+    def verify_(self) -> None:
+        is_whole = len(self.args) == _arity(self.condition)
+        check(is_whole, "operand count and condition integer set dimension and symbol count must match")
+        check(
+            not any(block.args for region in self.regions for block in region.blocks),
+            "regions should have no arguments",
+        )
+        check(not self.res or bool(self.else_region.blocks), "must have an else block if defining values")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        maps.write_applied(printer, self.condition, self.args)
+        clauses.write_results(printer, self, enclosed=False)
+        clauses.write_branches(printer, self)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition, operands = maps.parse_applied(parser, AffineSetAttr)
+        return cls.create(
+            operands=operands,
+            properties={"condition": condition},
+            result_types=clauses.parse_results(parser),
+            regions=clauses.parse_branches(parser, YieldOp),
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+
+class MapOp(IRDLOperation):
+    """An index that is computed from the results of a map."""
+
+    args = var_operand_def(IndexType)
+    result = result_def(IndexType)
+    map = prop_def(AffineMapAttr)
+    traits = traits_def(Pure())
+
+    @classmethod
+    def of(cls, map: AffineMap, operands: Sequence[SSAValue]) -> Self:
+        return cls.create(operands=operands, result_types=[INDEX], properties={"map": AffineMapAttr(map)})
+
+    def verify_(self) -> None:
+        _verify_operands(self.map, self.args)
+        if isinstance(self, ApplyOp):
+            check(len(self.map.data.results) == 1, "mapping must produce one value")
+        check(len(self.map.data.results) > 0, "affine map expect at least one result")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        maps.write_applied(printer, self.map, self.args)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        map, operands = maps.parse_applied(parser, AffineMapAttr)
+        attributes = parser.parse_optional_attr_dict()
+        return cls.create(operands=operands, result_types=[INDEX], properties={"map": map}, attributes=attributes)
+
+
+@irdl_op_definition
+class ApplyOp(MapOp):
+    """The one result of a map."""
+
+    name = "affine.apply"
+
+
+@irdl_op_definition
+class MinOp(MapOp):
+    """The least result of a map."""
+
+    name = "affine.min"
+
+
+@irdl_op_definition
+class MaxOp(MapOp):
+    """The greatest result of a map."""
+
+    name = "affine.max"
+
+
+class AccessOp(IRDLOperation):
+    """Touches `memref` at the results of `map`, whose operands are `indices`."""
+
+    STORES: ClassVar[bool] = False
+    IS_VECTOR: ClassVar[bool] = False
+    map = prop_def(AffineMapAttr)
+
+    def _accessed(self) -> tuple[SSAValue, Sequence[SSAValue], Attribute | None]:
+        """The memref, the map's operands, and the type that is loaded or stored."""
+        operands = self.operands
+        moved = operands[0].type if self.STORES else self.results[0].type if self.results else None
+        return operands[int(self.STORES)], operands[self.STORES + 1 :], moved
+
+    def verify_(self) -> None:
+        memref, indices, moved = self._accessed()
+        type = cast(MemRefType, memref.type)
+        check(len(self.map.data.results) == type.get_num_dims(), "affine map num results must equal memref rank")
+        check(len(indices) == _arity(self.map), "expects as many subscripts as affine map inputs")
+        if moved is not None and self.IS_VECTOR:
+            check(element_of(moved) == type.element_type, "requires memref and vector types of the same elemental type")
+        elif moved is not None:
+            what = "value to store must have the same type as" if self.STORES else "result type must match"
+            check(moved == type.element_type, f"{what} memref element type")
+
+    def print(self, printer: Printer) -> None:
+        memref, indices, moved = self._accessed()
+        subscripts = ", ".join(maps.spell_inline(printer, self.map.data, indices))
+        write(printer, " ", self.operands[: self.STORES + 1], f"[{subscripts}]")
+        if moved is None:
+            clauses.write_prefetch_hints(printer, self)
+        write(printer, self.attributes, " : ", memref.type)
+        if moved is not None and self.IS_VECTOR:
+            write(printer, ", ", moved)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parser.parse_unresolved_operand() if cls.STORES else None
+        if value:
+            parser.parse_punctuation(",")
+        memref = parser.parse_unresolved_operand()
+        map, indices = maps.parse_subscripts(parser)
+        hints = clauses.parse_prefetch_hints(parser) if issubclass(cls, PrefetchOp) else {}
+        attributes = parser.parse_optional_attr_dict()
+        type = clauses.parse_memref_type(parser)
+        moved = parser.parse_type() if cls.IS_VECTOR and parser.parse_punctuation(",") else type.element_type
+        stored = [parser.resolve_operand(value, moved)] if value else []
+        return cls.create(
+            operands=[*stored, parser.resolve_operand(memref, type), *indices],
+            result_types=[] if value or hints else [moved],
+            properties={"map": map, **hints},
+            attributes=attributes,
+        )
+
+
+@irdl_op_definition
+class LoadOp(AccessOp):
+    """Reads an element."""
+
     name = "affine.load"
     memref = operand_def(MemRefType)
     indices = var_operand_def(IndexType)
     result = result_def()
-    map = prop_def(AffineMapAttr)
     traits = traits_def(MemoryReadEffect())
-
-    def verify_(self) -> None:
-        _verify_access(self, self.result)
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        _print_access(printer, self)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        operands, map, attributes, element = _parse_access(parser)
-        return cls.create(operands=operands, result_types=[element], properties={"map": map}, attributes=attributes)
 
 
 @irdl_op_definition
-class StoreOp(IRDLOperation):
+class StoreOp(AccessOp):
+    """Writes an element."""
+
     name = "affine.store"
+    STORES: ClassVar[bool] = True
     value = operand_def()
     memref = operand_def(MemRefType)
     indices = var_operand_def(IndexType)
-    map = prop_def(AffineMapAttr)
     traits = traits_def(MemoryWriteEffect())
 
+
+@irdl_op_definition
+class VectorLoadOp(AccessOp):
+    """Reads a vector of neighbouring elements."""
+
+    name = "affine.vector_load"
+    IS_VECTOR: ClassVar[bool] = True
+    memref = operand_def(MemRefType)
+    indices = var_operand_def(IndexType)
+    result = result_def(VectorType)
+    traits = traits_def(MemoryReadEffect())
+
+
+@irdl_op_definition
+class VectorStoreOp(AccessOp):
+    """Writes a vector of neighbouring elements."""
+
+    name = "affine.vector_store"
+    STORES: ClassVar[bool] = True
+    IS_VECTOR: ClassVar[bool] = True
+    value = operand_def(VectorType)
+    memref = operand_def(MemRefType)
+    indices = var_operand_def(IndexType)
+    traits = traits_def(MemoryWriteEffect())
+
+
+@irdl_op_definition
+class PrefetchOp(AccessOp):
+    """A hint that an element will soon be used."""
+
+    name = "affine.prefetch"
+    memref = operand_def(MemRefType)
+    indices = var_operand_def(IndexType)
+    isWrite = prop_def(BoolAttr)
+    localityHint = prop_def(IntegerAttr[I32])
+    isDataCache = prop_def(BoolAttr)
+
     def verify_(self) -> None:
-        _verify_access(self, self.value)
+        super().verify_()
+        require(0 <= self.localityHint.value.data <= 3, "a locality from 0 to 3", self.localityHint.value.data)
+
+
+def _verify_basis(static: Sequence[int], dynamic: Sequence[SSAValue], indices: int) -> None:
+    check(
+        indices - len(static) in (0, 1) and indices > 0,
+        "should have an index for each basis element, and up to one more",
+    )
+    check(static.count(DYNAMIC_INDEX) == len(dynamic), "mismatch between dynamic and static basis")
+    check(all(size > 0 or size == DYNAMIC_INDEX for size in static), "no basis element may be statically non-positive")
+
+
+@irdl_op_definition
+class DelinearizeIndexOp(IRDLOperation):
+    """The digits of an index in a mixed radix, most significant first."""
+
+    name = "affine.delinearize_index"
+    linear_index = operand_def(IndexType)
+    dynamic_basis = var_operand_def(IndexType)
+    multi_index = var_result_def(IndexType)
+    static_basis = prop_def(DenseArrayBase[I64])
+    traits = traits_def(Pure())
+
+    @property
+    def basis(self) -> list[SSAValue | int]:
+        return clauses.mixed(self.static_basis.get_values(), self.dynamic_basis)
+
+    def verify_(self) -> None:
+        _verify_basis(self.static_basis.get_values(), self.dynamic_basis, len(self.results))
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.value)
-        printer.print_string(", ")
-        _print_access(printer, self)
+        write(printer, " ", self.linear_index, " into ")
+        clauses.write_mixed(printer, self.basis)
+        write(printer, self.attributes, " : ")
+        clauses.write_types(printer, self.result_types)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_unresolved_operand()
-        parser.parse_punctuation(",")
-        operands, map, attributes, element = _parse_access(parser)
-        operands = [parser.resolve_operand(value, element), *operands]
-        return cls.create(operands=operands, properties={"map": map}, attributes=attributes)
+        index = parser.parse_operand(INDEX)
+        parser.parse_keyword("into")
+        static, dynamic = clauses.parse_mixed(parser, PAREN)
+        return cls.create(
+            operands=[index, *dynamic],
+            properties={"static_basis": static},
+            attributes=parser.parse_optional_attr_dict(),
+            result_types=clauses.parse_types(parser),
+        )
 
 
-Affine = Dialect("affine", [ForOp, LoadOp, StoreOp, YieldOp])
+@irdl_op_definition
+class LinearizeIndexOp(IRDLOperation):
+    """The index that has these digits in a mixed radix."""
+
+    name = "affine.linearize_index"
+    multi_index = var_operand_def(IndexType)
+    dynamic_basis = var_operand_def(IndexType)
+    linear_index = result_def(IndexType)
+    static_basis = prop_def(DenseArrayBase[I64])
+    disjoint = opt_prop_def(UnitAttr)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(Pure())
+
+    @property
+    def basis(self) -> list[SSAValue | int]:
+        return clauses.mixed(self.static_basis.get_values(), self.dynamic_basis)
+
+    def verify_(self) -> None:
+        _verify_basis(self.static_basis.get_values(), self.dynamic_basis, len(self.multi_index))
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " disjoint [" if self.disjoint else " [", self.multi_index, "] by ")
+        clauses.write_mixed(printer, self.basis)
+        write(printer, self.attributes, " : index")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        flags = {"disjoint": UnitAttr()} if parser.parse_optional_keyword("disjoint") else {}
+        indices = clauses.parse_indices(parser)
+        parser.parse_keyword("by")
+        static, dynamic = clauses.parse_mixed(parser, PAREN)
+        return cls.create(
+            operands=[*indices, *dynamic],
+            properties={"static_basis": static, SEGMENT_SIZES: segment_sizes(len(indices), len(dynamic)), **flags},
+            attributes=parser.parse_optional_attr_dict(),
+            result_types=clauses.parse_types(parser),
+        )
+
+
+Affine = Dialect(
+    "affine",
+    [
+        *(ForOp, ParallelOp, IfOp, YieldOp, ApplyOp, MinOp, MaxOp),
+        *(LoadOp, StoreOp, VectorLoadOp, VectorStoreOp, PrefetchOp, DelinearizeIndexOp, LinearizeIndexOp),
+    ],
+)

@@ -1,7 +1,8 @@
 """What the definitions of several upstream dialects share."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, cast
+from dataclasses import replace
+from typing import Any, ClassVar, TypeVar, cast
 
 from xdsl.dialects.builtin import (
     AnyFloat,
@@ -20,7 +21,9 @@ from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
+    OpDef,
     VarConstraint,
+    get_accessors_from_op_def,
     irdl_op_definition,
     operand_def,
     prop_def,
@@ -30,7 +33,12 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+_Op = TypeVar("_Op", bound=IRDLOperation)
 SEGMENT_SIZES = "operandSegmentSizes"
+ATOMIC_KINDS = (
+    *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
+    *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
+)
 
 
 def define(name: str, family: type[IRDLOperation], **fields: object) -> type[Operation]:
@@ -38,6 +46,32 @@ def define(name: str, family: type[IRDLOperation], **fields: object) -> type[Ope
     title = name.rpartition(".")[2].title().replace("_", "") + "Op"
     constants = {field: ClassVar for field in fields if field.isupper()}
     return irdl_op_definition(type(title, (family,), {"name": name, "__annotations__": constants, **fields}))
+
+
+def revised(cls: type[_Op]) -> type[_Op]:
+    """Defines a subclass of one of xDSL's ops, so that code written for xDSL's op knows this one too.
+
+    Its fields are added to xDSL's, or take the place of those of the same names. Its traits, options, syntax and
+    `verify_`, where it has them, replace xDSL's.
+    """
+    stock, own = cls.get_irdl_definition(), vars(cls)
+    fields = {key: value for key, value in own.items() if key not in ("parse", "print", "__classcell__")}
+    ours = OpDef.from_pyrdl(type(cls.__name__, (IRDLOperation,), {"name": cls.name, **fields}))
+    definition = replace(
+        stock,
+        operands=list((dict(stock.operands) | dict(ours.operands)).items()),
+        results=list((dict(stock.results) | dict(ours.results)).items()),
+        regions=list((dict(stock.regions) | dict(ours.regions)).items()),
+        properties=stock.properties | ours.properties,
+        accessor_names=stock.accessor_names | ours.accessor_names,
+        options=ours.options or stock.options,
+        traits=ours.traits if "traits" in own else stock.traits,
+        assembly_format=ours.assembly_format,
+        custom_directives=ours.custom_directives,
+    )
+    for key, value in get_accessors_from_op_def(definition, own.get("verify_")).items():
+        setattr(cls, key, value)
+    return cls
 
 
 def extended(stock: Dialect, ours: Sequence[type[Operation]]) -> Dialect:
@@ -79,6 +113,11 @@ def kind_of(type: Attribute) -> str:
     return "index" if isinstance(element, IndexType) else "float" if isinstance(element, AnyFloat) else element.name
 
 
+def check(holds: bool, complaint: str) -> None:
+    if not holds:
+        raise VerifyException(complaint)
+
+
 def require(holds: bool, expected: str, *found: object) -> None:
     if not holds:
         raise VerifyException(f"expected {expected}, found {' and '.join(map(str, found))}")
@@ -86,6 +125,14 @@ def require(holds: bool, expected: str, *found: object) -> None:
 
 def require_kind(type: Attribute, kinds: Sequence[str]) -> None:
     require(kind_of(type) in kinds, f"lanes of kind {' or '.join(kinds)}", type)
+
+
+def verify_atomic_kind(kind: IntegerAttr, type: Attribute) -> None:
+    """`kind` is an index into `ATOMIC_KINDS`, of an operation that must suit the type."""
+    require(0 <= kind.value.data < len(ATOMIC_KINDS), "a known kind of reduction", kind)
+    if (name := ATOMIC_KINDS[kind.value.data]) != "assign":
+        kinds = ("float",) if name.endswith("f") else ("integer", "index")
+        require(kind_of(type) in kinds, f"{' or '.join(kinds)} values for {name}", type)
 
 
 class CastOp(IRDLOperation):

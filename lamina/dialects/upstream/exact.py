@@ -4,19 +4,30 @@ xDSL's own read `dense<0xFF800000>` as an integer, print `dense<[0.0, -0.0]>` as
 string that is not ASCII for bytes.
 """
 
+from io import StringIO
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from xdsl.dialects.builtin import AnyDenseElement, AnyFloat, BytesAttr, DenseIntOrFPElementsAttr, RankedStructure, i1
-from xdsl.ir import Attribute
-from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
-from xdsl.parser import AffineParser, Parser
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    AffineSetAttr,
+    AnyDenseElement,
+    AnyFloat,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    RankedStructure,
+    i1,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineMap, AffineSet
+from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from lamina.dialects.upstream.affine_expressions import SemiAffineParser, spell_map, spell_set
 
 _LONGEST_LIST = 256  # a longer constant is one hexadecimal string, which is far quicker to print and to parse
-_KINDS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
 
 
 def dense_bits(dense: DenseIntOrFPElementsAttr) -> NDArray[Any]:
@@ -45,43 +56,30 @@ def print_dense(printer: Printer, dense: DenseIntOrFPElementsAttr) -> None:
         printer.print_list(range(1 if is_splat else len(bits)), print_element)
 
 
+def name_of(printer: Printer, value: SSAValue) -> str:
+    """What the printer calls the value."""
+    stream, printer.stream = printer.stream, StringIO()
+    name = printer.print_ssa_value(value)
+    printer.stream = stream
+    return f"%{name}"
+
+
 class ExactPrinter(Printer):
     def print_attribute(self, attribute: Attribute) -> None:
-        if not isinstance(attribute, DenseIntOrFPElementsAttr):
+        if type(attribute) is AffineMapAttr:
+            self.print_affine("map", spell_map(attribute.data))
+        elif type(attribute) is AffineSetAttr:
+            self.print_affine("set", spell_set(attribute.data))
+        elif isinstance(attribute, DenseIntOrFPElementsAttr):
+            dense = cast(DenseIntOrFPElementsAttr, attribute)
+            print_dense(self, dense)
+            self.print_string(f" : {dense.type}")
+        else:
             super().print_attribute(attribute)
-            return
-        dense = cast(DenseIntOrFPElementsAttr, attribute)
-        print_dense(self, dense)
-        self.print_string(f" : {dense.type}")
 
-
-class SemiAffineParser(AffineParser):
-    """Keeps an expression as it is written, so that it prints the same again."""
-
-    def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
-        if binop.text != "-":
-            return AffineBinaryOpExpr(_KINDS[binop.text], lhs, rhs)
-        return AffineBinaryOpExpr(AffineBinaryOpKind.Add, lhs, _negated(rhs))
-
-    def _parse_primary(self, parse_optional_bare_id: Any) -> AffineExpr:
-        if self.parse_optional_punctuation("-"):
-            return _negated(self._parse_primary(parse_optional_bare_id))
-        return super()._parse_primary(parse_optional_bare_id)
-
-    def parse_subscripts(self, parse_optional_name: Any) -> list[AffineExpr]:
-        return self.parse_comma_separated_list(
-            self.Delimiter.SQUARE, lambda: self._parse_affine_expr(parse_optional_name)
-        )
-
-    @classmethod
-    def within(cls, parser: Parser) -> "SemiAffineParser":
-        return cls(parser._parser_state)  # pyright: ignore[reportPrivateUsage]
-
-
-def _negated(expression: AffineExpr) -> AffineExpr:
-    if isinstance(expression, AffineConstantExpr):
-        return AffineConstantExpr(-expression.value)
-    return AffineBinaryOpExpr(AffineBinaryOpKind.Mul, expression, AffineConstantExpr(-1))
+    def print_affine(self, kind: str, text: str) -> None:
+        """Prints a `map` or a `set`, for which a subclass may put an alias."""
+        self.print_string(text)
 
 
 class ExactParser(Parser):
@@ -92,6 +90,9 @@ class ExactParser(Parser):
 
     def parse_affine_map(self) -> AffineMap:
         return SemiAffineParser.within(self).parse_affine_map()
+
+    def parse_affine_set(self) -> AffineSet:
+        return SemiAffineParser.within(self).parse_affine_set()
 
     def parse_dense_int_or_fp_elements_attr(
         self, type: RankedStructure[AnyDenseElement] | None

@@ -36,7 +36,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, Pure, SymbolOpInterface
 
 from lamina.dialects import syntax
-from lamina.dialects.upstream.defining import SEGMENT_SIZES, extended, require, segment_sizes
+from lamina.dialects.upstream.defining import SEGMENT_SIZES, extended, require, revised, segment_sizes
 from lamina.dialects.upstream.exact import print_dense
 
 
@@ -175,4 +175,18 @@ class PrefetchOp(IRDLOperation):
         )
 
 
-MemRef = extended(memref.MemRef, [AllocOp, GlobalOp, ExtractAlignedPointerAsIndexOp, PrefetchOp])
+@revised
+class CopyOp(memref.CopyOp):
+    """Copies each element to another memref of the same shape."""
+
+    assembly_format = "$source `,` $destination attr-dict `:` type($source) `to` type($destination)"
+
+
+@revised
+class CastOp(memref.CastOp):
+    """The same elements, under a type that says more or less of their shape and layout."""
+
+    assembly_format = "$source attr-dict `:` type($source) `to` type($dest)"
+
+
+MemRef = extended(memref.MemRef, [CopyOp, CastOp, AllocOp, GlobalOp, ExtractAlignedPointerAsIndexOp, PrefetchOp])

@@ -1,0 +1,7 @@
+"""IR as text: a parser whose every failure is a diagnostic at a source line, and a printer that it can read."""
+
+from lamina.text.document import Document, TextError, parse_module
+from lamina.text.parser import MAX_NESTING
+from lamina.text.printer import located_lines, print_module
+
+__all__ = ["MAX_NESTING", "Document", "TextError", "located_lines", "parse_module", "print_module"]

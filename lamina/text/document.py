@@ -1,0 +1,85 @@
+"""A module together with the text that it came from."""
+
+import re
+
+from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.ir import Operation
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+
+from lamina.dialects.registry import context
+from lamina.dialects.verify import InvalidOp, verify
+from lamina.errors import Error, Place, diagnostic
+from lamina.text.parser import Lines, TextParser
+
+_SHOWN_COLUMNS = 400
+_TOKEN = re.compile(r'[%@!#^]?[\w.$]+|"[^"]*"|')
+
+
+class TextError(Error):
+    """An error with a known line."""
+
+    def __init__(self, cause: str, place: Place) -> None:
+        super().__init__(diagnostic(cause, place))
+        self.cause, self.place = cause, place
+
+
+class Document:
+    """A verified module, and where in the text each of its ops came from."""
+
+    def __init__(self, text: str, path: str, allow_unregistered: bool = False) -> None:
+        self._text, self._path = text.removeprefix("\ufeff").replace("\r\n", "\n"), path
+        self._lines = Lines(self._text)
+        self._starts: dict[Operation, int] = {}
+        self.module = self._parse(allow_unregistered)
+        self.verify()
+
+    def verify(self) -> None:
+        """Checks the module as it stands."""
+        try:
+            verify(self.module)
+        except InvalidOp as error:
+            raise self.error(error.op, str(error)) from None
+
+    def error(self, op: Operation, cause: str) -> TextError:
+        return TextError(" ".join(cause.split()), self.place(op))
+
+    def place(self, op: Operation) -> Place:
+        """Where the op was written, or the one that it was made from, or else the nearest op around it."""
+        while (position := self._starts.get(op, self._position_of(op))) is None and (parent := op.parent_op()):
+            op = parent
+        return self._place_at(position or 0)
+
+    def _position_of(self, op: Operation) -> int | None:
+        location = op.location
+        if isinstance(location, FileLineColLoc) and location.filename.data == self._path:
+            line, column = location.line.data, location.column.data
+            if 0 < line < len(self._lines.starts) and column > 0:
+                return self._lines.starts[line - 1] + column - 1
+        return None
+
+    def _parse(self, allow_unregistered: bool) -> ModuleOp:
+        parser = None
+        try:
+            parser = TextParser(context(allow_unregistered), self._text, self._path, self._lines, self._starts)
+            return parser.parse_module()
+        except ParseError as error:
+            cause, position = error.msg, error.span.start
+        except RecursionError:
+            cause, position = "this is nested too deeply", parser.pos if parser else 0
+        except Exception as error:
+            # Ops and attributes check their parts as they are built, and xDSL's raise all manner of exceptions.
+            cause = str(error) if isinstance(error, DiagnosticException) else f"malformed operation ({error!r})"
+            position = parser.op_start if parser else 0
+        raise TextError(" ".join(cause.split()), self._place_at(min(position, len(self._text.rstrip()))))
+
+    def _place_at(self, position: int) -> Place:
+        number, column = self._lines.line_and_column(min(position, len(self._text)))
+        start, end = self._lines.starts[number - 1], self._lines.starts[number] - 1
+        line = self._text[start : min(end, position + _SHOWN_COLUMNS)]
+        token = _TOKEN.match(line, column - 1)
+        return Place(self._path, number, column, len(token[0]) if token else 1, line)
+
+
+def parse_module(text: str, path: str) -> ModuleOp:
+    """The verified module. `path` is for diagnostics."""
+    return Document(text, path).module

@@ -1,0 +1,365 @@
+"""xDSL's parser, made to take linear time, to locate every op, and to word common errors as upstream does."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache, cached_property
+from itertools import accumulate
+from typing import Any, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    FileLineColLoc,
+    FusedLoc,
+    IntAttr,
+    LocationAttr,
+    ModuleOp,
+    NoneAttr,
+    StringAttr,
+    UnknownLoc,
+    UnregisteredOp,
+)
+from xdsl.ir import Attribute, AttributeInvT, Block, Operation, Region, SSAValue, TypeAttribute
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRToken, PunctuationSpelling
+from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
+
+from lamina.dialects.upstream import ExactParser
+from lamina.text.lexer import Lexer
+from lamina.text.types import check_type
+
+MAX_NESTING = 64
+_SIMPLE_TYPE = re.compile(r"!?[\w.]++(?:<(?:[^<>\n]|<[^<>\n]*+>)*+(?<!-)>)?+(?!\s*<)")
+_LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*(?=loc\b)", re.MULTILINE)
+_NUMBERED = re.compile(r"(?:_\d+)+$")
+_number = cache(IntAttr)
+
+
+class Lines:
+    """Finds the line of a position in a text."""
+
+    def __init__(self, text: str) -> None:
+        self.starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+
+    def line_and_column(self, position: int) -> tuple[int, int]:
+        line = bisect_right(self.starts, position)
+        return line, position - self.starts[line - 1] + 1
+
+
+class TextParser(ExactParser):
+    """`starts` gets the position of each op's name."""
+
+    def __init__(self, context: Context, text: str, path: str, lines: Lines, starts: dict[Operation, int]) -> None:
+        super().__init__(context, "", path)
+        self._parser_state = ParserState(Lexer(Input(text, path)))
+        self.op_start = 0
+        self._text, self._path, self._lines, self._starts = text, StringAttr(path), lines, starts
+        self._depth = 0
+        self._last_location: LocationAttr | None = None
+        self._early_uses: dict[str, UnresolvedOperand] = {}
+        self._types: dict[str, TypeAttribute] = {}
+        self._ops: dict[str, type[Operation]] = {}
+
+    # Tokens. These run for each one, so they take the shortest way.
+
+    def _consume_token(self, expected_kind: Kind | None = None) -> MLIRToken:
+        state = self._parser_state
+        token, state.current_token = state.current_token, state.lexer.lex()
+        return token
+
+    def _parse_optional_token(self, expected_kind: Kind) -> MLIRToken | None:
+        state = self._parser_state
+        if (token := state.current_token).kind is not expected_kind:
+            return None
+        state.current_token = state.lexer.lex()
+        return token
+
+    def parse_optional_characters(self, text: str) -> str | None:
+        state = self._parser_state
+        if state.current_token.text != text:
+            return None
+        state.current_token = state.lexer.lex()
+        return text
+
+    def parse_optional_keyword(self, keyword: str) -> str | None:
+        return self.parse_optional_characters(keyword)
+
+    def parse_optional_punctuation(self, punctuation: PunctuationSpelling) -> PunctuationSpelling | None:
+        return punctuation if self.parse_optional_characters(punctuation) else None
+
+    def parse_characters(self, text: str, context_msg: str = "") -> str:
+        return self.parse_optional_characters(text) or self._missing(f"'{text}'{context_msg}")
+
+    def parse_keyword(self, keyword: str, context_msg: str = "") -> str:
+        return self.parse_characters(keyword, context_msg)
+
+    def parse_punctuation(self, punctuation: PunctuationSpelling, context_msg: str = "") -> PunctuationSpelling:
+        self.parse_characters(punctuation, context_msg)
+        return punctuation
+
+    def parse_optional_attr_dict(self) -> dict[str, Attribute]:
+        return super().parse_optional_attr_dict() if self._parser_state.current_token.kind is Kind.L_BRACE else {}
+
+    def _missing(self, what: str) -> Any:
+        """What is missing at the end of a line is reported there, and not at the next."""
+        position = self.pos
+        line, column = self._lines.line_and_column(position)
+        code = self._text[position - column + 1 : position]
+        while not code.strip() and line > 1:
+            line -= 1
+            start = self._lines.starts[line - 1]
+            code = self._text[start : self._lines.starts[line] - 1].partition("//")[0].rstrip()
+            position = start + len(code)
+        self.raise_error(f"expected {what}", position)
+
+    # The file, its ops and their regions.
+
+    def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
+        block = Block()
+        while (kind := self._current_token.kind) is not Kind.EOF:
+            if kind in (Kind.HASH_IDENT, Kind.EXCLAMATION_IDENT):
+                self._parse_alias_def()
+            elif kind is Kind.FILE_METADATA_BEGIN:
+                self._skip_metadata()
+            else:
+                block.add_op(self.expect(self.parse_optional_operation, "expected an operation"))
+        self._check_blocks_are_defined()
+        for name in self.forward_ssa_references:
+            self.raise_error(f"use of undeclared SSA value name %{name}", self._early_uses[name].span)
+        if isinstance(only := block.first_op, ModuleOp) and only is block.last_op:
+            block.detach_op(only)
+            return only
+        module = ModuleOp(Region(block))
+        module.location = FileLineColLoc(self._path, _number(0), _number(0))
+        return module
+
+    def _skip_metadata(self) -> None:
+        if (end := self._text.find("#-}", self.pos)) < 0:
+            self.raise_error("expected '#-}' to end the file's metadata")
+        self._resume_from(end + len("#-}"))
+
+    def parse_operation(self) -> Operation:
+        state = self._parser_state
+        results = self._parse_op_result_list()
+        token = state.current_token
+        outer, self.op_start = self.op_start, state.lexer.pos - len(token.text)
+        if token.kind is Kind.BARE_IDENT:
+            kind = self._ops.get(token.text) or self._custom_op(token.text)
+            self._consume_token()
+            op = kind.parse(self)
+            location = self.parse_optional_location()
+        else:
+            op = self._parse_generic_operation(self._generic_op())
+            location = self._last_location
+        op.location = location or self._location_of(self.op_start)
+        if results:
+            self._bind(op, results)
+        self._starts[op], self.op_start = self.op_start, outer
+        return op
+
+    def _known_op(self, name: str) -> type[Operation] | None:
+        dialect = self.ctx.get_optional_dialect(name.partition(".")[0])
+        return next((op for op in dialect.operations if op.name == name), None) if dialect else None
+
+    def _custom_op(self, name: str) -> type[Operation]:
+        kind = self._known_op(name) or self._known_op(f"func.{name}") or self._known_op(f"builtin.{name}")
+        if kind is None:
+            self.raise_error(f"custom op '{name}' is unknown")
+        self._ops[name] = kind
+        return kind
+
+    def _generic_op(self) -> type[Operation]:
+        quoted = self._current_token.text
+        name = self.expect(self.parse_optional_str_literal, "expected operation name in quotes")
+        if kind := self._ops.get(quoted) or self._known_op(name):
+            self._ops[quoted] = kind
+        elif self.ctx.get_optional_dialect(dialect := name.partition(".")[0]):
+            cause = f"unregistered operation '{name}' found in dialect ('{dialect}')"
+            self.raise_error(f"{cause} that does not allow unknown operations", self.op_start)
+        elif self.ctx.allow_unregistered:
+            self._ops[quoted] = UnregisteredOp.with_name(name)
+        else:
+            cause = f"operation being parsed with an unregistered dialect: '{name}'"
+            self.raise_error(f"{cause}. If this is intended, please use --allow-unregistered-dialect", self.op_start)
+        return self._ops[quoted]
+
+    def _parse_op_result_list(self) -> list[tuple[Span[str], int]]:
+        if self._parser_state.current_token.kind is not Kind.PERCENT_IDENT:
+            return []
+        results = [self._parse_op_result()]
+        while self.parse_optional_characters(","):
+            results.append(self._parse_op_result())
+        self.parse_characters("=", " after SSA name")
+        return results
+
+    def _bind(self, op: Operation, names: list[tuple[Span[str], int]]) -> None:
+        values, count = tuple(op.results), sum(size for _, size in names)
+        if count != len(values):
+            cause = f"operation defines {len(values)} results but was provided {count} to bind"
+            self.raise_error(cause if values else "cannot name an operation with no results", names[0][0])
+        first = 0
+        for span, size in names:
+            self._register_ssa_definition(self._text[span.start + 1 : span.end], values[first : first + size], span)
+            first += size
+
+    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span[str]) -> None:
+        if name in self.ssa_values:
+            self.raise_error(f"redefinition of SSA value '%{name}'", span)
+        if name in self.forward_ssa_references:
+            super()._register_ssa_definition(name, values, span)
+        self.ssa_values[name] = tuple(values)
+        hint = None if name[0].isdigit() else _NUMBERED.sub("", name) if "_" in name else name
+        for value in values:
+            value._name = hint or None  # pyright: ignore[reportPrivateUsage]
+
+    def parse_optional_unresolved_operand(self) -> UnresolvedOperand | None:
+        token = self._parse_optional_token(Kind.PERCENT_IDENT)
+        if token is None:
+            return None
+        if (index := self._parse_optional_token(Kind.HASH_IDENT)) and not index.text[1:].isdigit():
+            self.raise_error("invalid SSA value result number", index.span)
+        return UnresolvedOperand(token.span, int(index.text[1:]) if index else 0)
+
+    def parse_unresolved_operand(self, msg: str = "") -> UnresolvedOperand:
+        return self.parse_optional_unresolved_operand() or self._missing("SSA operand")
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: AttributeInvT) -> SSAValue[AttributeInvT]:
+        span = operand.span
+        name = self._text[span.start + 1 : span.end]
+        if (values := self.ssa_values.get(name)) is None:
+            if name not in self.forward_ssa_references:
+                self._early_uses[name] = operand
+            return super().resolve_operand(operand, type)
+        if operand.index >= len(values):
+            self.raise_error("reference to invalid result number", span)
+        value: Any = values[operand.index]
+        if value.type is not type and value.type != type:
+            cause = f"use of value '%{name}' expects different type than prior uses: '{type}' vs '{value.type}'"
+            self.raise_error(cause, span)
+        return value
+
+    def parse_optional_region(self, arguments: Sequence[Parser.Argument] | None = None) -> Region | None:
+        if not self.parse_optional_characters("{"):
+            return None
+        self._descend()
+        outer = len(self.ssa_values), self.blocks, self.forward_block_references
+        self.blocks, self.forward_block_references = {}, defaultdict(list)
+        region, kind = Region(), self._current_token.kind
+        if arguments and kind is Kind.CARET_IDENT:
+            self.raise_error("invalid block name in region with named arguments")
+        if arguments or (kind is not Kind.CARET_IDENT and (arguments is not None or kind is not Kind.R_BRACE)):
+            region.add_block(self._parse_entry_block(arguments or ()))
+        while self._current_token.kind is Kind.CARET_IDENT:
+            region.add_block(self._parse_block())
+        if not self.parse_optional_characters("}"):
+            self.raise_error("expected an operation, a block or '}'")
+        self._check_blocks_are_defined()
+        visible, self.blocks, self.forward_block_references = outer
+        while len(self.ssa_values) > visible:
+            self.ssa_values.popitem()
+        self._depth -= 1
+        return region
+
+    def _parse_entry_block(self, arguments: Sequence[Parser.Argument]) -> Block:
+        block = Block(arg_types=[argument.type for argument in arguments])
+        for value, argument in zip(block.args, arguments, strict=True):
+            self._register_ssa_definition(argument.name.text[1:], (value,), argument.name)
+            value.location = argument.location or self._location_of(argument.name.start)
+        self._parse_block_body(block)
+        return block
+
+    def _parse_block(self) -> Block:
+        token = self._current_token
+        if self.blocks.get(token.text[1:], (None, None))[1] is not None:
+            self.raise_error(f"redefinition of block '{token.text}'")
+        block = self._get_block_from_name(self._consume_token().span)
+        self.blocks[token.text[1:]] = block, token.span
+        del self.forward_block_references[token.text[1:]]
+        self._parse_optional_block_arg_list(block)
+        self.parse_characters(":", " after block name")
+        self._parse_block_body(block)
+        return block
+
+    def parse_optional_successor(self) -> Block | None:
+        token = self._parse_optional_token(Kind.CARET_IDENT)
+        return None if token is None else self._get_block_from_name(token.span)
+
+    def _check_blocks_are_defined(self) -> None:
+        for name, uses in self.forward_block_references.items():
+            self.raise_error(f"reference to an undefined block ^{name}", uses[0])
+
+    def _descend(self) -> None:
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            self.raise_error(f"regions and attributes may nest at most {MAX_NESTING} deep")
+
+    # Attributes, types and locations.
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        self._descend()
+        attribute = super().parse_optional_attribute()
+        self._depth -= 1
+        return attribute
+
+    def parse_type(self) -> TypeAttribute:
+        return self.parse_optional_type() or self._missing("a type")
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        """A type is read once, and then known by its text."""
+        state = self._parser_state
+        start = state.lexer.pos - len(state.current_token.text)
+        spelling = _SIMPLE_TYPE.match(self._text, start)
+        if spelling and (type := self._types.get(spelling[0])) is not None:
+            self._resume_from(spelling.end())
+            return type
+        if (type := super().parse_optional_type()) is not None:
+            type = check_type(self, type, start)
+            if spelling and not self._text[spelling.end() : self.pos].partition("//")[0].strip():
+                self._types[spelling[0]] = type
+        return type
+
+    def _location_of(self, position: int) -> LocationAttr:
+        line, column = self._lines.line_and_column(position)
+        location = object.__new__(FileLineColLoc)  # its constructor's checks would take a tenth of the parse
+        vars(location).update(filename=self._path, line=_number(line), column=_number(column))
+        return location
+
+    def parse_optional_location(self) -> LocationAttr | None:
+        self._last_location = super().parse_optional_location()
+        return self._last_location
+
+    def _parse_location(self) -> LocationAttr:
+        self._descend()
+        token = self._current_token
+        if token.kind is Kind.HASH_IDENT and token.text not in self.attribute_aliases:
+            location = self._parse_later_alias()
+        elif self.parse_optional_keyword("fused"):
+            metadata = self.parse_optional_comma_separated_list(self.Delimiter.ANGLE, self.parse_attribute)
+            parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
+            location = FusedLoc(ArrayAttr(parts), metadata[0] if metadata else NoneAttr()) if parts else UnknownLoc()
+        else:
+            location = super()._parse_location()
+        if isinstance(location, FileLineColLoc) and self.parse_optional_keyword("to"):  # a range: its start is kept
+            self.parse_optional_integer()
+            self.parse_characters(":")
+            self.parse_integer()
+        self._depth -= 1
+        return location
+
+    @cached_property
+    def _location_aliases(self) -> dict[str, int]:
+        return {match[1]: match.end() for match in _LOCATION_ALIAS.finditer(self._text)}
+
+    def _parse_later_alias(self) -> LocationAttr:
+        """Upstream defines the aliases of locations at the end of the file."""
+        token = self._consume_token()
+        if token.text not in self._location_aliases:
+            self.raise_error(f"operation location alias {token.text} was never defined", token.span)
+        resume = self.pos
+        self._resume_from(self._location_aliases[token.text])
+        location = cast(LocationAttr, self.parse_optional_location())
+        self._resume_from(resume)
+        return location

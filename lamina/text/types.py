@@ -1,0 +1,29 @@
+"""What upstream asks of a builtin type beyond its syntax."""
+
+from typing import cast
+
+from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, MemRefType, NoneAttr, StridedLayoutAttr, VectorType
+from xdsl.ir import TypeAttribute
+from xdsl.ir.affine import AffineMap
+from xdsl.parser import Parser
+
+
+def check_type(parser: Parser, type: TypeAttribute, start: int) -> TypeAttribute:
+    """The type, less an identity layout and memory space 0, which make no difference."""
+    if isinstance(type, VectorType) and not all(size > 0 for size in cast(VectorType, type).get_shape()):
+        parser.raise_error("vector types must have positive constant sizes", start)
+    if not isinstance(type, MemRefType):
+        return cast(TypeAttribute, type)
+    type = cast(MemRefType, type)
+    layout, space, rank = type.layout, type.memory_space, type.get_num_dims()
+    if isinstance(layout, StridedLayoutAttr) and len(layout.strides) != rank:
+        parser.raise_error("expected the number of strides to match the rank", start)
+    if isinstance(layout, AffineMapAttr):
+        if layout.data.num_dims != rank:
+            parser.raise_error(
+                f"memref layout mismatch between rank and affine map: {rank} != {layout.data.num_dims}", start
+            )
+        layout = NoneAttr() if layout.data == AffineMap.identity(rank) else layout
+    if isinstance(space, IntegerAttr) and not space.value.data:
+        space = NoneAttr()
+    return MemRefType(type.element_type, type.shape, layout, space)
