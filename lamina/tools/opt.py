@@ -123,7 +123,7 @@ def _optimize(text: str, path: str, specs: Sequence[Named], report: Callable[[Di
                 document.verify()
             except TextError as error:
                 raise TextError(f"after `{step.name}`, {error.cause}", error.place) from None
-    return print_module(document.module)
+    return print_module(document.module, aliases=True)
 
 
 def _show(said: Diagnostic) -> None:

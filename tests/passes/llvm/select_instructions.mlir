@@ -55,7 +55,7 @@ func.func @strided_load(%a: memref<?xi16>, %i: index) -> vector<8xi16> {
 // CHECK-LABEL: @weighted_channels
 // CHECK-NOT: arith.muli
 // CHECK: llvm.x86.ssse3.pmadd.ub.sw.128
-// CHECK-NEXT: func.return
+// CHECK-NEXT: return
 func.func @weighted_channels(%a: memref<?xi8>, %i: index) -> vector<8xi16> {
   %weight = arith.constant dense<100> : vector<8xi16>
   %all = vector.load %a[%i] : memref<?xi8>, vector<16xi8>
