@@ -1,21 +1,18 @@
 """Turns the rounds of marked loops into lanes."""
 
-from collections import ChainMap
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, i1, i64
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from lamina.dialects import facts
 from lamina.dialects.upstream import combining_kind
-from lamina.dialects.upstream.defining import constant_of
 from lamina.errors import Error
 from lamina.passes import ops
 from lamina.passes.lifting import Lifter
 from lamina.passes.vector.accesses import Run, find_runs
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.vector.widening import Widening, varying_values
 
 _ACCESSES = ("memref.load", "memref.store")
 _MAX_SPLIT_DEPTH = 8  # of sums and products in an address
@@ -39,17 +36,12 @@ class VectorizePass(ModulePass):
         facts.put(op, facts.LEVEL, "vector")
 
 
-class _Vectorizer:
+class _Vectorizer(Widening):
     def __init__(self, loop: Operation, lift: Lifter) -> None:
         self.loop, self.lift, self.lanes = loop, lift, facts.get(loop, facts.VECTORIZE)
         self.body = loop.regions[0].block
         inner = list(self.body.walk())
-        self.varying: set[SSAValue] = set(self.body.args)
-        for op in inner:
-            if op.regions:
-                self.varying.update(op.results, op.regions[0].block.args[1:])
-            elif not self.varying.isdisjoint(op.operands):
-                self.varying.update(op.results)
+        super().__init__(loop, (self.lanes,), varying_values(self.body.args, self.body))
         accesses = [op for op in inner if op.name in _ACCESSES and op.operands[-1] in self.varying]
         self.runs = find_runs(accesses, self.body.args[0], self.varying, lift)
 
@@ -63,30 +55,8 @@ class _Vectorizer:
                 self.in_lane_zero.update(op.operands)
             if op.regions or not (op.results or op in hints) or not self.in_all_lanes.isdisjoint(op.results):
                 self.in_all_lanes.update(op.operands[: -2 if op in self.runs else None])
-        self.scalars: dict[SSAValue, SSAValue] = {}
-        self.vectors: ChainMap[SSAValue | Run, SSAValue] = ChainMap()
-        self.at = Cursor(loop)
         self.steps = self.at.constant(range(self.lanes), i64, self.lanes)
         facts.put(ops.owner(self.steps), facts.RANGE, (0, self.lanes - 1))
-
-    def scalar(self, value: SSAValue) -> SSAValue:
-        return self.scalars.get(value, value)
-
-    def wide_scalar(self, value: SSAValue) -> SSAValue:
-        scalar = self.scalar(value)
-        return self.at.make("arith.index_cast", [scalar], i64) if value.type == ops.INDEX else scalar
-
-    def vector_type(self, value: SSAValue) -> Attribute:
-        return ops.shaped(i64 if value.type == ops.INDEX else value.type, self.lanes)
-
-    def vector(self, value: SSAValue) -> SSAValue:
-        if value not in self.vectors:
-            if (number := constant_of(self.scalar(value))) is not None:
-                made = self.at.constant(number, i64 if value.type == ops.INDEX else value.type, self.lanes)
-            else:
-                made = self.at.make("vector.broadcast", [self.wide_scalar(value)], self.vector_type(value))
-            self.vectors[value] = made
-        return self.vectors[value]
 
     def replace_loop(self) -> None:
         loop, outside, (start, stop, _, *initial) = self.loop, self.at, self.loop.operands
@@ -102,8 +72,7 @@ class _Vectorizer:
         if is_aligned:
             self.scalars[counter] = self.at.make("arith.maxsi", [self.scalars[counter], start])
         if counter in self.in_all_lanes:
-            firsts = self.at.make("vector.broadcast", [self.wide_scalar(counter)], self.steps.type)
-            self.vectors[counter] = self.at.make("arith.addi", [firsts, self.steps])
+            self.vectors[counter] = self.counted(counter, self.steps)
             facts.put(ops.owner(self.vectors[counter]), facts.RANGE, self.lift(counter).range[:2])
         self.widen_block(self.body)
         new = outside.add(ops.with_blocks("scf.for", operands, [value.type for value in operands[3:]], block))
@@ -112,17 +81,6 @@ class _Vectorizer:
             for old, lanes in zip(loop.results, new.results, strict=True)
         ]
         Rewriter.replace_op(loop, [], totals)
-
-    def open_block(self, old: Block) -> Block:
-        """Moves into a new block, in which a loop's counter stays a scalar and its carried values are vectors."""
-        block = Block(arg_types=[*old.arg_types[:1], *map(self.vector_type, old.args[1:])])
-        self.at, self.vectors = (
-            Cursor(block),
-            self.vectors.new_child(dict(zip(old.args[1:], block.args[1:], strict=True))),
-        )
-        for before, after in zip(old.args[:1], block.args, strict=False):
-            self.scalars[before], after.name_hint = after, before.name_hint
-        return block
 
     def widen_block(self, block: Block) -> None:
         for op in block.ops:
@@ -143,15 +101,9 @@ class _Vectorizer:
                 if result in self.varying and result in self.in_all_lanes:
                     self.vectors[result] = self.widen(op)
 
-    def copy(self, op: Operation, operands: list[SSAValue], result: Attribute) -> SSAValue:
-        new = op.create(operands=operands, result_types=[result], properties=op.properties, attributes=op.attributes)
-        return self.at.add(new).results[0]
-
     def widen(self, op: Operation) -> SSAValue:
-        if op.name == "arith.index_cast":
-            return self.vector(op.operands[0])
         if op.name != "memref.load":
-            return self.copy(op, [self.vector(value) for value in op.operands], self.vector_type(op.results[0]))
+            return self.elementwise(op)
         loaded = self.load(op)
         ops.owner(loaded).attributes.update(op.attributes)
         return loaded

@@ -1,0 +1,98 @@
+"""What the vectorizers share: a copy of a loop's body in which each value that differs between rounds is a vector."""
+
+from collections import ChainMap
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cache
+
+from xdsl.dialects.builtin import VectorType, i64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from lamina.dialects.upstream.defining import constant_of
+from lamina.passes import ops
+from lamina.passes.vector.cursor import Cursor
+
+
+def varying_values(arguments: Iterable[SSAValue], body: Block) -> set[SSAValue]:
+    """The values that may differ where these do. An inner loop's counter does not, and what it carries does."""
+    varying = set(arguments)
+    for op in body.walk():
+        if op.regions:
+            varying.update(op.results, op.regions[0].block.args[1:])
+        elif not varying.isdisjoint(op.operands):
+            varying.update(op.results)
+    return varying
+
+
+@cache
+def vector_of(element: Attribute, shape: tuple[int, ...]) -> Attribute:
+    """The lanes of an index are `i64`."""
+    return VectorType(i64 if element == ops.INDEX else element, shape)
+
+
+class Widening:
+    """Adds ops at `at`. A value of the old body has a scalar, which is that of lane 0, or a vector, or both.
+
+    A subclass says what becomes of each op, and above all of loads and stores.
+    """
+
+    def __init__(self, loop: Operation, shape: tuple[int, ...], varying: set[SSAValue]) -> None:
+        self.shape, self.varying = shape, varying
+        self.scalars: dict[SSAValue, SSAValue] = {}
+        self.vectors: ChainMap[Hashable, SSAValue] = ChainMap()  # by block, so that each dominates its uses
+        self.at = Cursor(loop)
+
+    def widen_block(self, block: Block) -> None:
+        raise NotImplementedError
+
+    def scalar(self, value: SSAValue) -> SSAValue:
+        return self.scalars.get(value, value)
+
+    def wide_scalar(self, value: SSAValue) -> SSAValue:
+        scalar = self.scalar(value)
+        return self.at.make("arith.index_cast", [scalar], i64) if value.type == ops.INDEX else scalar
+
+    def vector_type(self, value: SSAValue) -> Attribute:
+        return vector_of(value.type, self.shape)
+
+    def vector(self, value: SSAValue) -> SSAValue:
+        if value not in self.vectors:
+            if len(self.shape) == 1 and (number := constant_of(self.scalar(value))) is not None:
+                made = self.at.constant(number, i64 if value.type == ops.INDEX else value.type, *self.shape)
+            else:
+                made = self.at.make("vector.broadcast", [self.wide_scalar(value)], self.vector_type(value))
+            self.vectors[value] = made
+        return self.vectors[value]
+
+    def counted(self, counter: SSAValue, steps: SSAValue) -> SSAValue:
+        """A counter in every lane, given how far each is from lane 0."""
+        return self.at.make(
+            "arith.addi", [self.at.make("vector.broadcast", [self.wide_scalar(counter)], steps.type), steps]
+        )
+
+    def copy(self, op: Operation, operands: Sequence[SSAValue], result: Attribute) -> SSAValue:
+        new = op.create(operands=operands, result_types=[result], properties=op.properties, attributes=op.attributes)
+        return self.at.add(new).results[0]
+
+    def elementwise(self, op: Operation) -> SSAValue:
+        operands, type = [self.vector(value) for value in op.operands], self.vector_type(op.results[0])
+        if not op.name.startswith("arith.index_cast"):
+            return self.copy(op, operands, type)
+        old, new = ops.bits_of(op.operands[0]), ops.bits_of(op.results[0])
+        name = "trunci" if new < old else "extui" if op.name.endswith("ui") else "extsi"
+        return operands[0] if new == old else self.at.make(f"arith.{name}", operands, type)
+
+    def open_block(self, old: Block) -> Block:
+        """Moves into a new block, in which a loop's counter stays a scalar and its carried values are vectors."""
+        block = Block(arg_types=[*old.arg_types[:1], *map(self.vector_type, old.args[1:])])
+        self.at = Cursor(block)
+        self.vectors = self.vectors.new_child(dict(zip(old.args[1:], block.args[1:], strict=True)))
+        for before, after in zip(old.args[:1], block.args, strict=False):
+            self.scalars[before], after.name_hint = after, before.name_hint
+        return block
+
+    def widened(self, old: Block) -> Block:
+        """A new block for a nested one."""
+        outside, vectors, block = self.at, self.vectors, self.open_block(old)
+        self.widen_block(old)
+        self.at, self.vectors = outside, vectors
+        return block
