@@ -1,7 +1,7 @@
 """Lamina: a multi-level compiler for image pipelines."""
 
-from lamina.api import compile, load
+from lamina.api import compile, load, load_plugin
 from lamina.errors import Error
 from lamina.runtime.program import Program
 
-__all__ = ["Error", "Program", "compile", "load"]
+__all__ = ["Error", "Program", "compile", "load", "load_plugin"]

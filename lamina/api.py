@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from lamina.errors import Error, diagnostic
+from lamina.extensions import added, installed
 from lamina.runtime import cache
 from lamina.runtime.artifact import Artifact, Binary, Request, Template
 from lamina.runtime.executable import Executable
@@ -62,6 +63,15 @@ def compile(
     return program_for(
         _request(text, "<string>", bool(re.search(_MLIR, text)), entry, target, strict_fp, sizes), threads
     )
+
+
+def load_plugin(path: str | os.PathLike[str]) -> None:
+    """Adds a plugin's Python file to every later compile in this process, as `--load` does."""
+    _expect(path, (str, os.PathLike), "the plugin's path must be a string or a path")
+    from lamina.plugin import loading
+
+    with _compiling:
+        loading.load([os.fsdecode(path)])
 
 
 def request_for_file(
@@ -133,7 +143,7 @@ def program_for(request: Request, threads: int | None) -> Program:
 
 def _kernel(request: Request, threads: int) -> AnyKernel | Template:
     with _compiling:
-        if request.target == "reference":
+        if _is_interpreted(request.target):
             from lamina import compiler
 
             return compiler.interpret(request)
@@ -146,8 +156,16 @@ def _kernel(request: Request, threads: int) -> AnyKernel | Template:
         return PlainKernel(content, threads, link, lambda: cast(PlainKernel, _kernel(variant, threads)))
 
 
+def _is_interpreted(target: str) -> bool:
+    if target == "reference" or target.partition(":")[0] == "cpu" or not (added.loaded or installed.packages()):
+        return target == "reference"
+    from lamina import compiler
+
+    return compiler.is_interpreted(target)
+
+
 def _artifact(request: Request) -> Artifact:
-    key = cache.key_for(request, os.path.abspath(request.path))
+    key = cache.key_for(request, os.path.abspath(request.path), added.fingerprint())
     if stored := cache.read(key):
         artifact = Artifact.from_bytes(stored)
         with contextlib.suppress(Error):

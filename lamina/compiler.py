@@ -14,7 +14,9 @@ from xdsl.passes import ModulePass
 from lamina.dialects import directives, facts, registry
 from lamina.dialects.verify import InvalidOp, verify
 from lamina.errors import Error, diagnostic, with_source
+from lamina.extensions import added, blame, installed
 from lamina.frontends import lam
+from lamina.passes import guests
 from lamina.passes.pipelines import applied, lowering, plain_stage
 from lamina.passes.plain.code import message_at
 from lamina.passes.plain.entry import PlainEntryPass
@@ -41,7 +43,8 @@ def _without_collection() -> Generator[None]:
 def _located(request: Request) -> Generator[None]:
     """Shows the source line of an op that a pass refuses."""
     try:
-        yield
+        with blame.guarded():
+            yield
     except InvalidOp as refusal:
         raise Error(with_source(message_at(refusal.op, str(refusal)), request.path, request.text)) from None
 
@@ -49,12 +52,13 @@ def _located(request: Request) -> Generator[None]:
 @_without_collection()
 def build(request: Request) -> Artifact:
     """Object code that this machine can run."""
+    request = _translated(request)
     with _located(request):
         module, imports = read(request)
         content = module if isinstance(module, Template) else binary(module, request.target)
     if isinstance(content, Binary):
         content.errors[:] = (with_source(message, request.path, request.text) for message in content.errors)
-    return Artifact({path: cache.digest(text) for path, text in imports.items()}, content)
+    return Artifact({path: cache.digest(text) for path, text in (imports | added.code()).items()}, content)
 
 
 @_without_collection()
@@ -69,21 +73,40 @@ def binary(module: ModuleOp, target_name: str) -> Binary:
 
 
 def interpret(request: Request) -> Kernel | Template:
-    """A kernel that runs on the `reference` evaluator."""
-    with _located(request):
+    """A kernel that runs on the `reference` evaluator, or on a plugin's target that `is_interpreted`."""
+    with _located(request := _translated(request)):
         module, _ = read(request)
-    if isinstance(module, Template):
-        return module
+        if isinstance(module, Template):
+            return module
+        return _reference_kernel(module, request) if request.target == "reference" else _guest_kernel(module, request)
+
+
+def is_interpreted(target_name: str) -> bool:
+    """Whether a plugin runs the target's programs itself."""
+    _load_plugins()
+    return target_name in added.targets() and added.targets()[target_name].load is not None
+
+
+def _guest_kernel(module: ModuleOp, request: Request) -> Kernel:
+    from lamina.plugin import targets
+
+    _lower(module, added.targets()[request.target].level, request)
+    return targets.kernel(module, request.target)
+
+
+def _reference_kernel(module: ModuleOp, request: Request) -> Kernel:
     if (level := _level(module)) not in ("image", "hpvm"):
         cause = f"{request.path} is at the `{level}` level, but the target `reference` runs only `image` and `hpvm`"
         raise Error(diagnostic(cause, help="use the target `cpu`"))
+    run_passes(module, guests.placed("at", level, request.target))
+    guests.check_lowered(module, "the target `reference` runs it")
     return Kernel(facts.signature(module), functools.partial(_reference_plan, module))
 
 
 @_without_collection()
 def emit(request: Request, form: str) -> str:
     """The program as text: at one of the levels, or as `llvm-ir` or `asm`; or its `schedule`."""
-    with _located(request):
+    with _located(request := _translated(request)):
         return _emitted(request, form)
 
 
@@ -94,20 +117,29 @@ def _emitted(request: Request, form: str) -> str:
     module = _read_mlir(request) if request.is_mlir else _build(lam.parse(request.text, request.path), request)
     if form == "schedule":
         return _schedule_text(module, request)
-    goal = form if form in facts.LEVELS else "llvm"
+    if form == "asm" and (guest := added.targets().get(request.target)) and guest.emit:
+        from lamina.plugin import targets
+
+        _lower(module, guest.level, request)
+        return targets.assembly(module, request.target)
+    _lower(module, form if form in facts.LEVELS else "llvm", request)
+    return {"llvm-ir": llvm.llvm_ir, "asm": llvm.assembly}.get(form, text.print_module)(module)
+
+
+def _lower(module: ModuleOp, goal: str, request: Request) -> None:
     if facts.LEVELS.index(goal) < facts.LEVELS.index(level := _level(module)):
         raise Error(f"{request.path} is at the `{level}` level already, and cannot be raised to `{goal}`")
     run_passes(module, passes_for(module, goal, request.target))
-    return {"llvm-ir": llvm.llvm_ir, "asm": llvm.assembly}.get(form, text.print_module)(module)
 
 
 def _schedule_text(module: ModuleOp, request: Request) -> str:
     if (level := _level(module)) not in ("image", "hpvm"):
         raise Error(f"{request.path} is at the `{level}` level, where its schedule has already been applied")
-    *scheduling, lowering = passes_for(module, "affine", request.target)
-    run_passes(module, scheduling)
+    steps = passes_for(module, "affine", request.target)
+    last = [step.name for step in steps].index("image-to-affine")
+    run_passes(module, steps[:last])
     text = directives.to_text(facts.signature(module).name, directives.printable(module))
-    run_passes(module, [lowering])  # which makes the last of the legality checks
+    run_passes(module, [steps[last]])  # which makes the last of the legality checks
     return text
 
 
@@ -119,7 +151,7 @@ def support_object() -> bytes:
 
 def read(request: Request) -> tuple[ModuleOp | Template, dict[str, str]]:
     """The module, or a template if the request leaves type variables open; and the text of each imported file."""
-    if request.is_mlir:
+    if (request := _translated(request)).is_mlir:
         return _read_mlir(request), {}
     source = lam.parse(request.text, request.path)
     if not request.types and (variables := source.type_variables(request.entry)):
@@ -127,9 +159,27 @@ def read(request: Request) -> tuple[ModuleOp | Template, dict[str, str]]:
     return _build(source, request), source.imports
 
 
+def _load_plugins() -> None:
+    if installed.packages():
+        from lamina.plugin import loading
+
+        loading.load()
+
+
+def _translated(request: Request) -> Request:
+    """The request for what a plugin's front end makes of the file, if there is one for its suffix."""
+    _load_plugins()
+    if not added.loaded:
+        return request
+    from lamina.plugin import front_ends
+
+    return front_ends.translated(request)
+
+
 def _build(source: lam.Source, request: Request) -> ModuleOp:
     module = source.build(request.entry, request.types, request.sizes)
     facts.put(module, facts.STRICT_FP, request.strict_fp)
+    run_passes(module, guests.placed("at", "input", request.target))
     return module
 
 
@@ -137,6 +187,7 @@ def _read_mlir(request: Request) -> ModuleOp:
     from lamina import text
 
     module = text.parse_module(request.text, request.path)
+    run_passes(module, guests.placed("at", "input", request.target))
     if facts.LEVEL not in module.attributes and facts.SIGNATURE not in module.attributes:
         facts.put(module, facts.STRICT_FP, request.strict_fp or facts.get(module, facts.STRICT_FP, False))
         if request.overlapping:
@@ -168,6 +219,7 @@ def _target(module: ModuleOp, name: str) -> Target:
     """The named target. A module that was already lowered for a CPU keeps it, and `cpu` then means that one."""
     from lamina.backends.llvm import targets
 
+    name = added.base_of(name)
     if facts.TARGET not in module.attributes:
         return targets.resolve(name)
     recorded = facts.target(module)
@@ -178,7 +230,7 @@ def _target(module: ModuleOp, name: str) -> Target:
 
 
 def passes_for(module: ModuleOp, goal: str, target_name: str) -> list[ModulePass]:
-    return lowering(_level(module), goal, _target(module, target_name), plain_stage(module))
+    return lowering(_level(module), goal, _target(module, target_name), plain_stage(module), target_name)
 
 
 @_without_collection()

@@ -15,4 +15,5 @@ config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.environ.get("LAMINA_LIT_OUTPUT") or tempfile.mkdtemp(prefix="lamina-lit-")
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 config.environment["PYTHONPATH"] = os.path.dirname(config.test_source_root)  # this checkout, whichever is installed
+config.environment["TMPDIR"] = config.test_exec_root  # for reproducers
 config.environment["LAMINA_CACHE_DIR"] = os.path.join(config.test_exec_root, "cache")

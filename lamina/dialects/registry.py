@@ -1,16 +1,27 @@
-"""Every dialect that Lamina's IR may use."""
+"""Every dialect that Lamina's IR may use, those of plugins included."""
 
 from xdsl.context import Context
+from xdsl.ir import Dialect, Operation
 
 from lamina.dialects import upstream
 from lamina.dialects.hpvm import Hpvm
 from lamina.dialects.image import Image
+from lamina.extensions import added
 
 DIALECTS = [Image, Hpvm, *upstream.DIALECTS]
 
 
+def dialects() -> list[Dialect]:
+    return [*DIALECTS, *added.dialects().values()]
+
+
 def context(allow_unregistered: bool = False) -> Context:
     result = Context(allow_unregistered=allow_unregistered)
-    for dialect in DIALECTS:
+    for dialect in dialects():
         result.load_dialect(dialect)
     return result
+
+
+def op_class(name: str) -> type[Operation]:
+    """The class that ops of this name have when they are read, which is not always xDSL's."""
+    return context().get_op(name)

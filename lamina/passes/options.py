@@ -18,7 +18,10 @@ _Configured = TypeVar("_Configured")
 _ENCLOSED = r""""[^"]*"|'[^']*'|\{[^{}]*\}"""
 _WORD = re.compile(rf"(?:{_ENCLOSED}|\S)+")
 _ITEM = re.compile(rf"(?:{_ENCLOSED}|[^,])+")
-_TRUTH = {"": True, "true": True, "1": True, "false": False, "0": False}
+
+
+def _truth(text: str) -> bool:
+    return {"": True, "true": True, "1": True, "false": False, "0": False}[text.lower()]
 
 
 def _integer(text: str) -> int:
@@ -32,7 +35,7 @@ class _Reader(NamedTuple):
 
 
 _READERS: dict[Any, _Reader] = {
-    bool: _Reader("bool", "`true` or `false`", lambda text: _TRUTH[text.lower()]),
+    bool: _Reader("bool", "`true` or `false`", _truth),
     int: _Reader("int", "an integer", _integer),
     float: _Reader("float", "a number", float),
     str: _Reader("string", "text", str),
@@ -50,6 +53,15 @@ class Option(NamedTuple):
     def name(self) -> str:
         return self.field.replace("_", "-")
 
+    def read_into(self, values: dict[str, Any], text: str, owner: str) -> None:
+        """A list that is given again grows."""
+        try:
+            value = self.reader.read(text)
+        except (ValueError, KeyError):
+            found = f"`{text}`" if text else "nothing"
+            raise Error(f"`{owner}` expected {self.reader.expected} for `{self.name}`, found {found}") from None
+        values[self.field] = values[self.field] + value if isinstance(values.get(self.field), tuple) else value
+
 
 def options_of(kind: Any) -> list[Option]:
     fields = [field for field in dataclasses.fields(kind) if field.init]
@@ -66,20 +78,15 @@ def configured(kind: type[_Configured], name: str, text: str) -> _Configured:
         if not (option := known.get(key.replace("_", "-"))):
             listed = f"its options are {each_of(known)}" if known else "it has no options"
             raise Error(diagnostic(f"`{name}` has no option `{key}`", help=did_you_mean(key, known) or listed))
-        try:
-            read = option.reader.read(_bare(value))
-        except (ValueError, KeyError):
-            found = f"`{value}`" if value else "nothing"
-            raise Error(f"`{name}` expected {option.reader.expected} for `{key}`, found {found}") from None
-        earlier = values.get(option.field)
-        values[option.field] = earlier + read if isinstance(earlier, tuple) else read
+        option.read_into(values, _bare(value), name)
     for option in known.values():
         if option.default is dataclasses.MISSING and option.field not in values:
             raise Error(f"`{name}` needs the option `{option.name}`")
     try:
         return kind(**values)
     except ValueError as error:
-        raise Error(f"bad options for `{name}`: {error}") from None
+        cause = f"bad options for `{name}`: {error}"
+    raise Error(cause)  # with nothing behind it, since a plugin that refuses an option is not at fault
 
 
 def spelled(instance: object) -> str:
@@ -129,11 +136,11 @@ def _reader(hint: Any) -> _Reader:
         return _reader(next(argument for argument in arguments if argument is not NoneType))
     if origin is tuple and arguments[1:] == (...,):
         item = _reader(arguments[0])
-        return _Reader(
-            f"{item.type},...",
-            f"{item.expected}, or several with commas between,",
-            lambda text: tuple(item.read(_bare(part.strip())) for part in _ITEM.findall(text)),
-        )
+
+        def items(text: str) -> tuple[Any, ...]:
+            return tuple(item.read(_bare(part.strip())) for part in _ITEM.findall(text))
+
+        return _Reader(f"{item.type},...", f"{item.expected}, or several with commas between,", items)
     if origin is Literal or (isinstance(hint, type) and issubclass(hint, Enum)):
         members: list[Any] = list(arguments or hint)
         choices = {spelled_value(member): member for member in members}

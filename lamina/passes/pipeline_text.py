@@ -30,12 +30,17 @@ class Nested(NamedTuple):
         return f"{self.anchor}({','.join(map(str, self.entries))})"
 
 
-def parse(text: str) -> list[Named | Nested]:
+def parse_for_module(text: str) -> list[Named | Nested]:
+    """What runs on the top module. An anchor round the whole text may stand for that module, and may be left out."""
     reader = _Reader(text)
     entries = reader.entries(0)
     if text[reader.position :].strip():
         reader.fail("expected `,` between passes")
-    return entries
+    match entries:
+        case [Nested("builtin.module" | "any", inner)]:
+            return inner
+        case _:
+            return entries
 
 
 class _Reader:

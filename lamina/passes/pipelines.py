@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from xdsl.context import Context
@@ -9,6 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from lamina.dialects import facts
+from lamina.extensions import added
+from lamina.passes import guests
 from lamina.passes.affine.expand_math import ExpandMathPass
 from lamina.passes.affine.expand_quotients import ExpandQuotientsPass
 from lamina.passes.affine.lower import LowerAffinePass
@@ -137,25 +140,41 @@ def plain_stage(module: ModuleOp) -> PlainStage | None:
     return "optimized" if facts.TARGET in module.attributes else "entered"
 
 
-def lowering(source: str, goal: str, target: Target, plain: PlainStage | None = None) -> list[ModulePass]:
-    """The passes that take a module at level `source` to level `goal`."""
+def lowering(
+    source: str, goal: str, target: Target, plain: PlainStage | None = None, target_name: str = "cpu"
+) -> list[ModulePass]:
+    """The passes that take a module at level `source` to level `goal`, with those that plugins have placed there."""
     set_target = SetTargetPass(target.triple, target.cpu, " ".join(target.features), target.scalar)
     steps: list[ModulePass] = [PlainEntryPass()] if plain == "written" else []
     if plain in ("written", "entered"):
         steps += set_target, *(make() for make in _FROM_PLAIN)
-    if plain and goal != "affine":
-        steps += (make() for make in _FLATTENING)
-    for level in facts.LEVELS[facts.LEVELS.index(source) + 1 : facts.LEVELS.index(goal) + 1]:
+    for above, level in pairwise(facts.LEVELS[facts.LEVELS.index(source) : facts.LEVELS.index(goal) + 1]):
+        steps += guests.placed("at", above, target_name)
+        if plain and above == "affine":
+            steps += (make() for make in _FLATTENING)
         if level == "affine":
             steps.append(set_target)
         steps += (make() for make in _TO_LEVEL[level])
-    return steps
+        if level == "llvm":
+            steps += guests.placed("at", level, target_name)
+    return list(guests.among(steps, target_name))
+
+
+def standard_names() -> list[str]:
+    """Of the passes that a plugin's may come before or after. `plain-entry` is part of reading a module."""
+    anywhere = Target("", "", ())
+    steps = [*lowering("image", "llvm", anywhere), *lowering("affine", "llvm", anywhere, "entered")]
+    return [*dict.fromkeys(step.name for step in steps if not added.owner("passes", step.name))]
 
 
 def applied(steps: Iterable[ModulePass], context: Context, module: ModuleOp) -> Iterator[ModulePass]:
     """Runs the passes, and gives each that may have changed the ops. One that has not saves the next a reading."""
     pipeline = None
     for step in steps:
-        pipeline = step.resume(module, pipeline) if isinstance(step, PipelinePass) else step.apply(context, module)
+        if isinstance(step, PipelinePass) and not added.owner("passes", step.name):
+            pipeline = step.resume(module, pipeline)
+        else:
+            pipeline = guests.apply(step, context, module)
+            guests.check_result(step, module)
         if pipeline is None:
             yield step

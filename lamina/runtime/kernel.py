@@ -65,7 +65,7 @@ class Kernel:
         if self._gives_one_array:
             return operands[-1]
         results = [array if array.ndim else array[()] for array in operands[self._inputs :]]
-        return tuple(results) if len(results) > 1 else results[0]
+        return tuple(results) if len(results) > 1 else next(iter(results), None)
 
     def _one_for_each_output(self, out: Any) -> Sequence[Any]:
         outs = cast(Sequence[Any], out) if isinstance(out, tuple | list) else [out]

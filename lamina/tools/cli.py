@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from lamina import api
 from lamina.errors import Error, diagnostic
 from lamina.tools import bench, devices, emit, explain, run, tune
 from lamina.tools.reporting import exit_status
@@ -47,6 +48,8 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 def main(words: Sequence[str] | None = None) -> int:
     def command() -> None:
         given = _parse(sys.argv[1:] if words is None else words)
+        for plugin in given.load:
+            api.load_plugin(plugin)
         given.main(given)
 
     return exit_status(command)

@@ -2,12 +2,15 @@
 
 from argparse import ArgumentParser, Namespace
 
+from lamina.extensions import added, installed
 from lamina.runtime.arguments import count
 from lamina.runtime.processors import default_threads
+from lamina.tools import options
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = "Give one of them as --target. `cpu:NAME`, with an LLVM CPU name such as haswell, works too."
+    options.add_plugin_option(parser)
 
 
 def main(given: Namespace) -> None:
@@ -17,3 +20,10 @@ def main(given: Namespace) -> None:
     print(f"cpu         {host.cpu} ({host.triple}), {8 * host.vector_bytes}-bit vectors, {threads}")
     print("cpu:scalar  the same, with no vectorization")
     print("reference   the slow NumPy evaluator, which defines what a program means")
+    if installed.packages():
+        from lamina.plugin import loading
+
+        loading.load()
+    for plugin in added.loaded.values():
+        for name in plugin.targets:
+            print(f"{name:11} from the plugin `{plugin.name}`")

@@ -1,137 +1,130 @@
-"""`lamina-opt`: runs passes on IR text."""
+"""`lamina-opt`: runs passes on IR text, as `mlir-opt` does."""
 
-import argparse
-import re
+import os
 import sys
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
-from xdsl.ir import Operation
-
-from lamina.dialects.registry import context
+from lamina.dialects.registry import dialects
 from lamina.errors import Error, diagnostic
-from lamina.passes import registry, remarks
-from lamina.passes.pipeline_text import Named
-from lamina.target import Target
-from lamina.text import Document, TextError, print_module
-from lamina.tools.expected_errors import Diagnostic, check_expectations
-from lamina.tools.reporting import exit_status
-from lamina.tools.staging import staged_outputs
-
-_SEPARATOR = "// -----"
+from lamina.extensions import blame, installed
+from lamina.passes import registry
+from lamina.passes.pipeline_text import Named, Nested
+from lamina.text import Document
+from lamina.tools.optimizing import expectations, flags, listing, reference, reproducers, streams
+from lamina.tools.optimizing.diagnostics import Diagnostic
+from lamina.tools.optimizing.dumps import printed
+from lamina.tools.optimizing.flags import Command, Flags
+from lamina.tools.optimizing.manager import Manager
+from lamina.tools.optimizing.timing import Clock
+from lamina.tools.reporting import exit_status, show_cause
+from lamina.wording import did_you_mean
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return exit_status(lambda: _run(sys.argv[1:] if arguments is None else arguments))
+    return exit_status(lambda: _run(flags.parse(sys.argv[1:] if arguments is None else arguments)))
 
 
-def _options(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="lamina-opt",
-        description="Runs passes on an .mlir file, verifies the module after each, and prints it.",
-        epilog="A pass may also be a flag, as in `--cse --lower-to-llvm=target=cpu:haswell`.",
-        allow_abbrev=False,
-    )
-    own = {"--help"}
+def _run(command: Command) -> int:
+    given = command.flags
+    if command.plugins or installed.packages():
+        from lamina.plugin import loading
 
-    def add(*flags: str, **settings: Any) -> None:
-        own.update(parser.add_argument(*flags, **settings).option_strings)
-
-    add("input", nargs="?", default="-", help="an .mlir file, or - for standard input (the default)")
-    add("-p", "--passes", "--pass-pipeline", action="append", default=[], metavar="LIST", help="as in a,b{option=1}")
-    add("-o", dest="output", default="-", metavar="FILE", help="where to write, in place of standard output")
-    add("--split-input-file", action="store_true", help=f"treat the parts between `{_SEPARATOR}` lines separately")
-    add("--verify-diagnostics", action="store_true", help="check errors against `// expected-error {{...}}` comments")
-    add("--list-passes", action="store_true", help="list the passes and pipelines")
-    return parser.parse_args([_as_pass_list(argument, own) for argument in arguments])
-
-
-def _as_pass_list(argument: str, own_flags: set[str]) -> str:
-    """Rewrites `--name=options` as `--passes=name{options}`, which keeps its place among the other passes."""
-    flag, _, options = argument.partition("=")
-    if re.fullmatch(r"-[a-z][\w-]+", flag):
-        flag, argument = f"-{flag}", f"-{argument}"
-    if not re.fullmatch(r"--\w.*", flag) or flag in own_flags:
-        return argument
-    return f"--passes={flag[2:]}{{{options}}}" if options else f"--passes={flag[2:]}"
+        loading.load(command.plugins)
+    if information := _information(given):
+        streams.write(given.o, information + "\n")
+        return 0
+    _check(command)
+    text, clock = streams.read(command.input), Clock()
+    parts = streams.parts(text, given.split_input_file) if given.split_input_file else [text]
+    outputs = [_Part(part, command, clock).output() for part in parts]
+    if given.mlir_timing:
+        print(clock.report(given.mlir_timing_display), file=sys.stderr)
+    has_failed = None in outputs
+    if not has_failed or (given.o == "-" and any(outputs)):
+        streams.write(given.o, f"{given.output_split_marker}\n".join(output or "" for output in outputs))
+    return int(has_failed)
 
 
-def _run(arguments: Sequence[str]) -> None:
-    options = _options(arguments)
-    if options.list_passes:
-        summaries = registry.summaries()
-        width = max(map(len, summaries))
-        print("\n".join(f"{name:{width}}  {summary}" for name, summary in summaries.items()))
-        return
-    specs = [spec for text in options.passes for spec in registry.parse(text)]
-    path = "<stdin>" if options.input == "-" else options.input
-    text = _read(options.input)
-    outputs: list[str] = []
-    for part in _split(text) if options.split_input_file else [text]:
-        error, said = None, list[Diagnostic]()
+def _information(given: Flags) -> str | None:
+    if given.version:
+        from importlib.metadata import version
+
+        return f"lamina-opt {version('lamina')}"
+    if given.show_dialects:
+        return f"Available Dialects: {','.join(sorted(dialect.name for dialect in dialects()))}"
+    if given.print_reference:
+        return reference.page(given.print_reference)
+    return listing.usage() if given.help else listing.passes() if given.list_passes else None
+
+
+def _check(command: Command) -> None:
+    """Finds the mistakes in the command before any input is read."""
+    given = command.flags
+    for entry in command.pipeline:
+        if isinstance(entry, Named) and not registry.find(entry.name):
+            near = did_you_mean(entry.name, [*registry.names(), *flags.OPTIONS])
+            raise Error(diagnostic(f"there is no pass or flag `{entry.name}`", help=near or "`--help` shows them all"))
+    registry.check(command.pipeline)
+    for name in (*given.mlir_print_ir_before, *given.mlir_print_ir_after):
+        registry.kind_of(name)
+    reproducer = given.mlir_pass_pipeline_crash_reproducer
+    if reproducer and os.path.realpath(reproducer) == os.path.realpath(command.input):
+        raise Error(diagnostic(f"a reproducer at {reproducer} would replace the input", help="choose another name"))
+
+
+class _Part:
+    """The input, or one of its parts, on its way through the passes."""
+
+    def __init__(self, text: str, command: Command, clock: Clock) -> None:
+        self._text, self._command, self._clock, self._flags = text, command, clock, command.flags
+        self._path = "<stdin>" if command.input == "-" else command.input
+        self._pipeline = command.pipeline
+        self._manager: Manager | None = None
+        self._held: list[Diagnostic] = []
+
+    def output(self) -> str | None:
+        """Its text, which is empty after an error that was expected. After any other it is None."""
         try:
-            outputs.append(_optimize(part, path, specs, said.append if options.verify_diagnostics else _show))
-        except Error as caught:
-            if not options.verify_diagnostics:
-                raise
-            error = caught
-        if options.verify_diagnostics:
-            check_expectations(part, path, said, error)
-    _write(options.output, f"{_SEPARATOR}\n".join(outputs))
+            with blame.guarded():
+                output = self._optimized()
+        except Error as error:
+            show_cause(error)
+            self._report(Diagnostic.of(error))
+            output = None
+        if self._flags.verify_diagnostics and self._is_as_expected():
+            return output or ""
+        if output is None:
+            self._save_reproducer()
+        return None if self._flags.verify_diagnostics else output
 
+    def _optimized(self) -> str:
+        if self._flags.run_reproducer:
+            self._pipeline = [*reproducers.recorded_pipeline(self._text, self._path), *self._pipeline]
+        if self._flags.dump_pass_pipeline:
+            print(Nested("builtin.module", self._pipeline), file=sys.stderr)
+        with self._clock.timing("Parser"):
+            document = Document(self._text, self._path, allow_unregistered=self._flags.allow_unregistered_dialect)
+        self._manager = Manager(document, self._flags, self._clock, self._report)
+        self._manager.run(self._pipeline)
+        with self._clock.timing("Output"):
+            return printed(document.module, self._flags)
 
-def _read(path: str) -> str:
-    try:
-        return (sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()).decode()
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise Error(
-            diagnostic(f"{path} is not UTF-8 text", help="MLIR bytecode must be printed as text first")
-        ) from None
+    def _report(self, said: Diagnostic) -> None:
+        if self._flags.verify_diagnostics:
+            self._held.append(said)
+        else:
+            print(said, file=sys.stderr)
 
+    def _is_as_expected(self) -> bool:
+        only_expected = self._flags.verify_diagnostics == "only-expected"
+        try:
+            faults = expectations.mismatches(self._text, self._path, self._held, only_expected)
+        except Error as error:
+            faults = [Diagnostic.of(error)]
+        sys.stderr.writelines(f"{fault}\n" for fault in faults)
+        return not faults
 
-def _write(path: str, text: str) -> None:
-    if path == "-":
-        sys.stdout.write(text)
-        return
-    with staged_outputs() as write:
-        write(path, lambda draft: draft.write_bytes(text.encode()))
-
-
-def _split(text: str) -> list[str]:
-    """The parts, each after enough blank lines to keep its line numbers."""
-    parts, line = list[str](), 0
-    for part in re.split(rf"^{_SEPARATOR}[ \t\r]*$", text, flags=re.MULTILINE):
-        parts.append("\n" * line + part)
-        line += part.count("\n")
-    return parts
-
-
-def _optimize(text: str, path: str, specs: Sequence[Named], report: Callable[[Diagnostic], None]) -> str:
-    document = Document(text, path)
-
-    def listen(severity: str, op: Operation, message: str) -> None:
-        report(Diagnostic(severity, message, document.place(op)))
-
-    for spec in specs:
-        for step in registry.expand(spec, document.module, _resolve):
-            with remarks.heard_by(listen):
-                step.apply(context(), document.module)
-            try:
-                document.verify()
-            except TextError as error:
-                raise TextError(f"after `{step.name}`, {error.cause}", error.place) from None
-    return print_module(document.module, aliases=True)
-
-
-def _show(said: Diagnostic) -> None:
-    assert said.place
-    print(f"{said.place.file}:{said.place.line}:{said.place.column}: {said.severity}: {said.message}", file=sys.stderr)
-
-
-def _resolve(name: str) -> Target:
-    from lamina.backends.llvm.targets import resolve  # loading LLVM is slow, and most passes do without it
-
-    return resolve(name)
+    def _save_reproducer(self) -> None:
+        if self._manager and (failure := self._manager.failure):
+            text, pipeline = (failure.input, [failure.pipeline]) if failure.input else (self._text, self._pipeline)
+            print(Diagnostic("note", reproducers.save(text, pipeline, self._command)), file=sys.stderr)

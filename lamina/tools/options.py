@@ -25,6 +25,11 @@ def add_compile_options(parser: ArgumentParser, targets: str) -> None:
     parser.add_argument("--strict-fp", action="store_true", help="never reorder or fuse float arithmetic")
     add_assignments(parser, "--size", "fixes a size at compile time, as in H=1080")
     add_assignments(parser, "--type", "chooses a type variable's element type, as in T=u8")
+    add_plugin_option(parser)
+
+
+def add_plugin_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--load", action="append", default=[], metavar="PLUGIN", help="a plugin's Python file")
 
 
 def add_call_options(parser: ArgumentParser, targets: str = "cpu:NAME or reference") -> None:

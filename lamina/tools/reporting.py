@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -21,20 +22,27 @@ def _end_by(number: signal.Signals) -> int:
     return 128 + number
 
 
-def exit_status(command: Callable[[], None]) -> int:
-    """Runs the command, and reports any warnings and any failure."""
+def show_cause(error: Exception) -> None:
+    """With `LAMINA_TRACEBACK` set, prints the traceback of the fault in a pass or a plugin that an error reports."""
+    if error.__cause__ and os.environ.get("LAMINA_TRACEBACK"):
+        traceback.print_exception(error.__cause__)
+
+
+def exit_status(command: Callable[[], int | None]) -> int:
+    """Runs the command, which may give a status, and reports any warnings and any failure."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            command()
+            status = command()
         sys.stdout.flush()
-        return 0
+        return status or 0
     except BrokenPipeError:
         return _end_by(signal.SIGPIPE)
     except KeyboardInterrupt:
         print("error: interrupted", file=sys.stderr, flush=True)
         return _end_by(signal.SIGINT)
     except (Error, OSError) as problem:
+        show_cause(problem)
         message = str(problem)
     except MemoryError:
         message = "out of memory"

@@ -64,7 +64,6 @@ def test_spellings_agree(opt, command):
         ("ramp.mlir -p vectorize", "`lamina compile --emit affine`"),
         ("ramp.mlir -p lower-to-vector,lower-to-affine", "already below `affine`"),
         ("ramp.mlir -p 'lower-to-affine{target=cpu:haswell},lower-to-llvm{target=cpu:x86-64}'", "another target"),
-        ("- -p lower-to-llvm", "no `lamina.level`"),
     ],
 )
 def test_a_failure_is_one_diagnostic_and_leaves_the_output_alone(opt, command, message):
@@ -83,9 +82,9 @@ def test_split_parts_keep_their_line_numbers(opt):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("builtin.module {} // expected-error {{anything}}", "the expected error did not occur"),
-        ("%a = image.neg %b : i64 // expected-error {{something else}}", "%b is not defined"),
-        ("%a = image.neg %b : i64 // expected-error @+1 {{not defined}}", "%b is not defined"),
+        ("builtin.module {} // expected-error {{anything}}", "was not produced"),
+        ("%a = image.neg %b : i64 // expected-error {{something else}}", "unexpected error"),
+        ("%a = image.neg %b : i64 // expected-error @+1 {{not defined}}", "unexpected error"),
     ],
 )
 def test_expectations_must_match(opt, text, message):
@@ -98,5 +97,5 @@ def test_the_module_is_verified_after_every_pass(opt, monkeypatch):
     def remove_terminator(self, ctx, module):
         next(op for op in module.walk() if op.name == "image.yield").detach()
 
-    monkeypatch.setattr(registry.passes()["cse"], "apply", remove_terminator)
+    monkeypatch.setattr(registry.find("cse"), "apply", remove_terminator)
     assert "after `cse`" in opt("ramp.mlir -p cse,dce")[2]

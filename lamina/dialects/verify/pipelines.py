@@ -25,6 +25,7 @@ from lamina.dialects.image import (
 from lamina.dialects.image.types import expect_value_type
 from lamina.dialects.verify.invalid import blaming
 from lamina.dialects.verify.module_facts import IMAGE_LEVELS
+from lamina.extensions import added
 
 _DIALECTS = ("image", "hpvm")
 _BORROWED = ("func.func", "func.call", "func.return", "arith.constant")
@@ -50,7 +51,7 @@ def check_pipelines(module: ModuleOp) -> None:
 def _check_place(op: Operation, level: str | None) -> None:
     if op.dialect_name() in _DIALECTS:
         expect(level in (None, *IMAGE_LEVELS), "a module at level `image` or `hpvm`", f"level `{level}`")
-    else:
+    elif not added.owner("dialects", op.dialect_name()):
         expect(op.name in _BORROWED, "an `image` or `hpvm` op, a function, a call or a constant", op.name)
     if isinstance(op.parent_op(), ModuleOp):
         expect(isinstance(op, FuncOp), "a function", op.name)

@@ -40,13 +40,20 @@ def _promote(emit: Emitter, operands: Sequence[Scalar], type: Element) -> list[S
     return [emit.convert(operand, type) for operand in operands]
 
 
-def apply(emit: Emitter, name: str, operands: Sequence[Scalar], span: Span, spelling: str = "") -> Scalar:
-    """The operation, in the narrowest type that it takes and that is as wide as every operand."""
+def promoted(
+    emit: Emitter, operands: Sequence[Scalar], takes: Sequence[Element], name: str, span: Span
+) -> list[Scalar]:
+    """The operands in the narrowest type that the operation takes and that is as wide as each of them."""
     widest = _widest([operand.type for operand in operands])
-    for type in OPERATIONS[name].takes:
+    for type in takes:
         if _widest([type, widest]) is type:
-            return emit.operation(name, *_promote(emit, operands, type))
-    raise span.error(f"`{spelling or name}` takes integers, found a float", "convert it first, as in `i64(v)`")
+            return _promote(emit, operands, type)
+    found = "integers, found a float" if takes[-1] is I64 else f"`{takes[-1].name}`, found `{widest.name}`"
+    raise span.error(f"`{name}` takes {found}", f"convert it first, as in `{takes[-1].name}(v)`")
+
+
+def apply(emit: Emitter, name: str, operands: Sequence[Scalar], span: Span, spelling: str = "") -> Scalar:
+    return emit.operation(name, *promoted(emit, operands, OPERATIONS[name].takes, spelling or name, span))
 
 
 def truth(emit: Emitter, value: Scalar) -> Scalar:

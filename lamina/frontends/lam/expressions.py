@@ -6,7 +6,8 @@ from functools import reduce
 from lamina.dialects import image
 from lamina.dialects.image import Reduction
 from lamina.errors import Error
-from lamina.frontends.lam import arithmetic, syntax
+from lamina.extensions import added
+from lamina.frontends.lam import added_functions, arithmetic, syntax
 from lamina.frontends.lam.arguments import match_arguments, positional
 from lamina.frontends.lam.emitter import Emitter
 from lamina.frontends.lam.limits import MAX_MEDIAN_TERMS, Budget
@@ -274,6 +275,8 @@ class Evaluator:
                     operands.append(self.scalar(operand, scope))
                 if isinstance(callee, Element):
                     return self.emit.convert(operands[0], callee)
+                if function := added.functions().get(callee.name):
+                    return added_functions.call(self.emit, function, operands, node.span)
                 return arithmetic.call(self.emit, callee.name, operands, node.span)
             case Pipeline():
                 raise node.span.error(
@@ -327,9 +330,10 @@ def _check_arity(callee: Builtin | Element, node: syntax.Call) -> None:
     generator = f"as in `{callee.name}(f[i] for i in range(n))`"
     if callee == Builtin("range"):
         raise node.span.error("`range` can only follow `in`", "as in `for i in range(n)`")
-    if isinstance(callee, Builtin) and callee.name not in arithmetic.FUNCTIONS:
+    arities = arithmetic.FUNCTIONS | {function.name: function.arity for function in added.functions().values()}
+    if isinstance(callee, Builtin) and callee.name not in arities:
         raise node.span.error(f"`{name}` takes a generator", generator)
-    arity = 1 if isinstance(callee, Element) else arithmetic.FUNCTIONS[callee.name]
+    arity = 1 if isinstance(callee, Element) else arities[callee.name]
     if arity is None and found < 2:
         raise node.span.error(f"`{name}` takes two or more arguments, or a generator; found {found}", generator)
     if arity not in (None, found):

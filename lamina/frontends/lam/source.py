@@ -11,13 +11,24 @@ from xdsl.dialects.builtin import ModuleOp
 
 from lamina.dialects.directives import Directive
 from lamina.errors import Error, diagnostic
+from lamina.extensions import added
 from lamina.frontends.lam import interface, schedules, syntax
 from lamina.frontends.lam.arguments import check_distinct
 from lamina.frontends.lam.constants import ConstantEvaluator
 from lamina.frontends.lam.functions import Program
 from lamina.frontends.lam.limits import MAX_CHARACTERS, MAX_FILES, MAX_IMPORT_DEPTH, Budget
 from lamina.frontends.lam.parser import parse_file
-from lamina.frontends.lam.scopes import BUILTINS, Ambiguous, Binding, FileScope, Function, Pipeline, Scope, kind_of
+from lamina.frontends.lam.scopes import (
+    BUILTINS,
+    Ambiguous,
+    Binding,
+    Builtin,
+    FileScope,
+    Function,
+    Pipeline,
+    Scope,
+    kind_of,
+)
 from lamina.frontends.lam.spans import File
 from lamina.scalars import MAX_EXTENT, Element
 from lamina.wording import one_of
@@ -48,6 +59,7 @@ class Source:
         self.imports: dict[str, str] = {}
         self._path = path
         self._budget = Budget()
+        self._builtins = Scope(BUILTINS, [(name, Builtin(name)) for name in added.functions()])
         self._characters = 0
         self._schedules: dict[Pipeline, list[Directive]] = {}  # for the CPU
         self._loaded: dict[str, dict[str, Binding]] = {}
@@ -91,7 +103,7 @@ class Source:
             raise Error(diagnostic(cause, help="pass large tables as array arguments"))
         file, own, imported, plans = File(path, text), _Names(), _Names(), list[syntax.Schedule]()
         for item in _library_items(path, text) if Path(path).parent == _LIBRARY else parse_file(file):
-            scope = own.so_far(imported.so_far(BUILTINS))
+            scope = own.so_far(imported.so_far(self._builtins))
             if isinstance(item, syntax.Schedule):
                 plans.append(item)
             elif isinstance(item, syntax.Import):
@@ -103,7 +115,7 @@ class Source:
                 raise item.span.error(cause, "choose another name")
             else:
                 own.add(item.name.text, self._define(item, scope), item)
-        return own.bindings, imported.bindings, self._schedule(plans, own.so_far(imported.so_far(BUILTINS)))
+        return own.bindings, imported.bindings, self._schedule(plans, own.so_far(imported.so_far(self._builtins)))
 
     def _schedule(self, plans: list[syntax.Schedule], scope: Scope) -> list[Pipeline]:
         """A file's schedules are read after its imports', and so replace them."""

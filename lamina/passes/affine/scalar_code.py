@@ -22,7 +22,7 @@ INTEGER_OPS = {
     "popcount": "math.ctpop",
 }
 MATH_OPS = {**{name: f"math.{name}" for name in MATH_FUNCTIONS}, "pow": "math.powf"}
-_FLOAT_OPS = {
+FLOAT_OPS = {
     **{name: f"arith.{name}f" for name in ("add", "sub", "mul", "div", "neg")},
     **{name: f"math.{name}" for name in ("floor", "ceil", "sqrt", "fma", "copysign")},
     **MATH_OPS,
@@ -84,9 +84,9 @@ class ScalarCode(Placer):
         if name in INTEGER_TESTS:
             tests = _FLOAT_TESTS if expr.args[0].type.is_float else INTEGER_TESTS
             return self.add(ops.compare(tests[name], *args)).results[0]
-        if expr.type.is_float and name in _FLOAT_OPS:
+        if expr.type.is_float and name in FLOAT_OPS:
             result = self.make(
-                _FLOAT_OPS[name], args, type, **(self._float_flags if name in ("add", "sub", "mul") else {})
+                FLOAT_OPS[name], args, type, **(self._float_flags if name in ("add", "sub", "mul") else {})
             )
             if name in MATH_OPS and any(arg.range != FULL[arg.type] for arg in expr.args):
                 facts.put(ops.owner(result), facts.DOMAIN, [arg.range for arg in expr.args])

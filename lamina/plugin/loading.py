@@ -1,0 +1,88 @@
+"""Runs plugins: those of installed packages, and single files."""
+
+import os
+import sys
+from collections.abc import Callable, Generator, Iterable
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+from lamina.errors import Error, diagnostic
+from lamina.extensions import added, blame, installed
+from lamina.extensions.added import Extension
+from lamina.extensions.blame import Misuse, PluginError
+from lamina.plugin.registration import Plugin
+
+# What these import is Lamina's own concern, and the cache's key covers it.
+_NOT_PLUGINS = {*sys.stdlib_module_names, "lamina", "xdsl", "numpy", "llvmlite", "lark", "islpy"}
+
+
+def load(files: Iterable[str] = ()) -> None:
+    """Loads the installed plugins and then the files, but for those that are loaded already."""
+    _load_installed()
+    for path in files:
+        _load_file(path)
+
+
+def _load_installed() -> None:
+    if not installed.packages():
+        return
+    from importlib.metadata import Distribution
+
+    for folder in installed.packages():
+        for point in Distribution.at(folder).entry_points.select(group=installed.GROUP):
+            if (key := f"{point.name} = {point.value}") not in added.loaded:
+                with _loading(key, plugin := Extension(point.name, True, point.value.split(":")[0].split(".")[0])):
+                    _register(plugin, point.load)
+
+
+def _load_file(path: str) -> None:
+    """It may import the modules beside it. If it has changed since it was loaded, it replaces what it was."""
+    real, text = os.path.realpath(path), _source(path)
+    if real in added.loaded and added.loaded[real].sources[real] == text:
+        return
+    plugin = Extension(path, False, os.path.dirname(real), sources={real: text})
+    module = ModuleType(f"lamina_plugin_{abs(hash(real)):x}")
+    module.__file__, sys.modules[module.__name__] = real, module
+    if plugin.home not in sys.path:
+        sys.path.append(plugin.home)
+
+    def run() -> ModuleType:
+        exec(compile(text, real, "exec", dont_inherit=True), vars(module))
+        return module
+
+    with _loading(real, plugin):
+        _register(plugin, run)
+
+
+def _source(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return file.read()
+    except (OSError, ValueError) as problem:
+        cause = "it is not UTF-8 text" if isinstance(problem, UnicodeError) else getattr(problem, "strerror", problem)
+        raise Error(diagnostic(f"cannot read the plugin {path}: {cause}", help="a plugin is a Python file")) from None
+
+
+@contextmanager
+def _loading(key: str, plugin: Extension) -> Generator[None]:
+    """A plugin that fails leaves nothing of its own behind."""
+    added.loaded[key], before = plugin, set(sys.modules)
+    try:
+        with blame.guarded(plugin, "to load", spares_errors=False):
+            try:
+                yield
+            finally:
+                plugin.modules = {name for name in {*sys.modules} - before if name.split(".")[0] not in _NOT_PLUGINS}
+                plugin.code()
+    except PluginError:
+        del added.loaded[key]
+        raise
+
+
+def _register(plugin: Extension, load: Callable[[], Any]) -> None:
+    found = load()
+    register = getattr(found, "register", None) if isinstance(found, ModuleType) else found
+    if isinstance(register, type) or not callable(register):
+        raise Misuse("it needs a function `register(plugin)`, which calls `plugin.add_pass` and the like")
+    register(Plugin(plugin))

@@ -1,0 +1,39 @@
+"""The input and its parts, and the output."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from lamina.errors import Error, diagnostic
+from lamina.tools.staging import staged_outputs
+
+
+def read(path: str) -> str:
+    try:
+        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        way_out = "MLIR bytecode must be printed as text first"
+        raise Error(diagnostic(f"{path} is not UTF-8 text", help=way_out)) from None
+
+
+def parts(text: str, marker: str) -> Iterator[str]:
+    """What lies between lines of the marker, each after enough blank lines to keep its line numbers."""
+    line = 0
+    for part in re.split(rf"^[ \t]*{re.escape(marker)}[ \t]*(?=$|[ \t]//)", text, flags=re.MULTILINE):
+        yield "\n" * line + part
+        line += part.count("\n")
+
+
+def write(path: str, text: str) -> None:
+    if path == "-":
+        sys.stdout.write(text)
+    elif os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):  # such as /dev/null, or a pipe
+        Path(path).write_bytes(text.encode())
+    else:
+        with staged_outputs() as stage:
+            stage(path, lambda draft: draft.write_bytes(text.encode()))
