@@ -103,7 +103,7 @@ func.func @memory(%n: index, %i: vector<4xi32>, %mask: vector<4xi1>, %ok: i1) {
 func.func @loops(%a: memref<?xf32>, %n: index, %zero: f32) {
   // CHECK-NEXT: affine.for %[[Y:.*]] = -2 to %[[N:.*]] step 4 {
   affine.for %y = -2 to %n step 4 {
-    // CHECK-NEXT: max affine_map<(d0) -> (0, d0 - 1)>(%[[Y]]) to min affine_map<(d0)[s0] -> (d0 + 4, s0)>(%[[Y]])[%[[N]]] iter_args
+    // CHECK-NEXT: max #map(%[[Y]]) to min #map1(%[[Y]])[%[[N]]] iter_args
     %sum = affine.for %x = max affine_map<(d0) -> (0, d0 - 1)>(%y) to min affine_map<(d0)[s0] -> (d0 + 4, s0)>(%y)[%n] iter_args(%s = %zero) -> (f32) {
       // CHECK-NEXT: [%[[Y]] * symbol(%[[N]]) + (%{{.*}} + 1) floordiv 2 - 5] {lamina.note} : memref<?xf32>
       %v = affine.load %a[%y * symbol(%n) + (%x + 1) floordiv 2 - 5] {lamina.note} : memref<?xf32>

@@ -21,7 +21,7 @@ func.func @f() {
 // -----
 
 func.func @f() {
-  // expected-error @below {{%missing is not defined}}
+  // expected-error @below {{use of undeclared SSA value name}}
   %r = image.neg %missing : i64
   func.return
 }
