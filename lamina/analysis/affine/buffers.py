@@ -133,7 +133,7 @@ class Aliases:
     def _calls(self) -> dict[str, list[list[set[Origin]] | None]]:
         """By callee, the origins of each call's operands. `None` is any other mention, which may lead to any call."""
         calls: dict[str, list[list[set[Origin]] | None]] = defaultdict(list)
-        for op in self._module.walk():
+        for op in self._module.get_toplevel_object().walk():
             for held in (*op.properties.values(), *op.attributes.values()):
                 if isinstance(held, SymbolRefAttr):
                     passed = [origins(operand) if is_memref(operand) else set[Origin]() for operand in op.operands]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from typing import cast
 
 import islpy as isl
 from xdsl.dialects.builtin import FileLineColLoc, UnregisteredOp
@@ -18,6 +19,7 @@ from lamina.analysis.affine.buffers import Aliases, identity
 from lamina.analysis.affine.distances import NEGATIVE, POSITIVE, ZERO, Bounds, Distances, distances_of
 from lamina.analysis.affine.groups import Query, groups
 from lamina.analysis.affine.relations import Scope, budget
+from lamina.dialects import facts
 from lamina.dialects.upstream.affine import ForOp
 
 _COUNTED_LOOPS = ("affine.for", "affine.parallel")
@@ -96,7 +98,8 @@ def _mention(op: Operation) -> str:
 class Analysis(Aliases):
     """Answers for one module, which may be rewritten between questions.
 
-    Each question is about one execution of a loop or nest, with the loops around it held at any one round.
+    Each question is about one execution of a loop or nest, with the loops around it held at any one round. A loop
+    that is marked `lamina.parallel` is trusted to carry nothing.
     """
 
     def dependences(self, root: Operation, every_pair: bool = True) -> Iterator[Dependence]:
@@ -107,10 +110,13 @@ class Analysis(Aliases):
         query, found = Query(self, Scope(root)), groups(root)
         for first, second in query.candidates(found, found):
             counters, is_ordered = _shared_counters(first.sample.op, second.sample.op, root)
+            carriers = tuple(
+                not facts.get(cast(Operation, each.owner.parent_op()), facts.PARALLEL) for each in counters
+            )
             for text, pairs in query.relations(first, second, counters, counters):
                 for source, sink in islice(pairs, None if every_pair else 1):
                     may_share_round = every_pair and (source.position < sink.position or not is_ordered)
-                    distances = distances_of(text, len(counters), ">=" if may_share_round else ">")
+                    distances = distances_of(text, len(counters), (carriers, may_share_round))
                     if distances.may_be({}):
                         yield Dependence(source.access, sink.access, distances, counters)
 

@@ -1,7 +1,7 @@
 """Sets of distances between the rounds in which two accesses meet."""
 
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import islpy as isl
 
@@ -64,16 +64,23 @@ def _describe(least: int | None, greatest: int | None) -> str:
     return f">= {least}" if greatest is None else str(least) if least == greatest else f"{least}..{greatest}"
 
 
+@cache
+def _forward(carriers: tuple[bool, ...], or_zero: bool) -> isl.Set:
+    """The vectors whose first distance other than zero is positive, and is in a loop that may carry one."""
+    names = [f"d{depth}" for depth in range(len(carriers))]
+    zeros = [f"{name} = 0" for name in names]
+    cases = [[*zeros[:depth], f"{names[depth]} > 0"] for depth, carries in enumerate(carriers) if carries]
+    formula = " or ".join(f"({' and '.join(case)})" for case in [*cases, [*zeros, "0 = 0" if or_zero else "0 = 1"]])
+    return isl.Set(f"{{ [{', '.join(names)}] : {formula} }}").coalesce()
+
+
 @lru_cache(maxsize=1 << 14)
-def distances_of(relation: str | None, rank: int, order: str = "") -> Distances:
+def distances_of(relation: str | None, rank: int, order: tuple[tuple[bool, ...], bool] | None = None) -> Distances:
     """From a relation's first `rank` inputs to its outputs; all vectors if there is none, or isl finds it too hard.
 
-    An `order` of `>` or `>=` keeps only the vectors that compare so with zero, lexicographically.
+    An `order` has the arguments of `_forward`, and keeps only those vectors.
     """
-    names = [f"d{depth}" for depth in range(rank)]
-    cases = [" and ".join([*(f"{name} = 0" for name in names[:k]), f"{names[k]} > 0"]) for k in range(rank)]
-    cases += {"": ["0 = 0"], ">": ["0 = 1"], ">=": [" and ".join([*(f"{name} = 0" for name in names), "0 = 0"])]}[order]
-    ordered = isl.Set(f"{{ [{', '.join(names)}] : {' or '.join(f'({case})' for case in cases)} }}").coalesce()
+    ordered = _forward(*order) if order else isl.Set.universe(isl.Space.set_alloc(isl.DEFAULT_CONTEXT, 0, rank))
     if relation is None:
         return Distances(ordered)
     try:

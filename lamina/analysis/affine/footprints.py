@@ -1,7 +1,7 @@
 """How much of each memref one execution of a loop touches."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from math import prod
 from typing import cast
@@ -10,11 +10,15 @@ import islpy as isl
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Operation, SSAValue
 
+from lamina.analysis.affine import nests
 from lamina.analysis.affine.accesses import Access
 from lamina.analysis.affine.distances import number
+from lamina.analysis.affine.forms import Reader
 from lamina.analysis.affine.groups import groups
 from lamina.analysis.affine.relations import Scope, budget
 from lamina.dialects.upstream.defining import bits_of, lanes_of
+
+_TYPICAL_ROUNDS = 1024
 
 
 def footprints(root: Operation) -> dict[SSAValue, tuple[int | None, ...]]:
@@ -43,6 +47,25 @@ def footprint_bytes(root: Operation) -> int | None:
             return None
         total += element_bytes(memref) * prod(cast(Sequence[int], extents))
     return total
+
+
+def tile_bytes(root: Operation, rounds: Mapping[SSAValue, int]) -> int:
+    """A guess, from the subscripts' coefficients, at the bytes that so many rounds of some counters in `root` touch."""
+    reach: dict[SSAValue, int] = {}
+    for span in (span for op in root.walk() for span in nests.spans(op, Reader())):
+        count = min(rounds.get(span.counter, _TYPICAL_ROUNDS), span.max_count or _TYPICAL_ROUNDS)
+        reach[span.counter] = (count - 1) * span.step
+    boxes: dict[object, int] = {}
+    for hull in (group.hull for group in groups(root)):
+        if hull.memref and hull.subscripts:
+            axes = zip(hull.subscripts, hull.widths, strict=True)
+            extents = [
+                width + sum(abs(form.coefficient(v) or 1) * reach.get(v, 0) for v in form.values)
+                for form, width in axes
+            ]
+            key = hull.memref, tuple(form - form.offset for form in hull.subscripts)
+            boxes[key] = max(boxes.get(key, 0), prod(extents) * element_bytes(hull.memref))
+    return sum(boxes.values())
 
 
 def element_bytes(memref: SSAValue) -> int:

@@ -1,18 +1,18 @@
 """The shape of loop nests: counters, bounds, conditions, trip counts and perfect bands."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass
 
-from xdsl.dialects.builtin import AffineMapAttr, AffineSetAttr, IndexType
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineConstraintKind, AffineMap
 
 from lamina.analysis.affine.forms import Form, Reader, forms_of
-from lamina.dialects.upstream.affine import ForOp
+from lamina.dialects.upstream.affine import ForOp, IfOp, ParallelOp
 
 
-class Span(NamedTuple):
+@dataclass(frozen=True)
+class Span:
     """A counter that steps from the greatest of `lower` up to, and short of, the least of `upper`."""
 
     counter: SSAValue
@@ -25,6 +25,26 @@ class Span(NamedTuple):
         """The forms that the bounds keep at zero or above."""
         own = Form.leaf(self.counter)
         return [own - bound for bound in self.lower] + [bound - own - 1 for bound in self.upper]
+
+    @property
+    def count(self) -> int | None:
+        """The number of rounds, if that is the same number every time."""
+        return self.max_count if self.max_count == 0 or None not in self._counts else None
+
+    @property
+    def max_count(self) -> int | None:
+        """A number that the rounds never exceed, as a tile's size is."""
+        return min((count for count in self._counts if count is not None), default=None)
+
+    @property
+    def _counts(self) -> list[int | None]:
+        gaps = [(end - start).constant for start in self.lower for end in self.upper]
+        return [None if gap is None else max(-(-gap // self.step), 0) for gap in gaps]
+
+    @property
+    def values(self) -> set[SSAValue]:
+        """Those that the bounds depend on."""
+        return {value for bound in (*self.lower, *self.upper) for value in bound.values}
 
 
 def counter(loop: ForOp) -> SSAValue:
@@ -52,30 +72,19 @@ def spans(op: Operation, reader: Reader) -> list[Span]:
     if isinstance(op, ForOp):
         starts, ends = reader.results(op.lower_map, op.lower_operands), reader.results(op.upper_map, op.upper_operands)
         return [Span(counter(op), starts, ends, step(op))]
-    if op.name == "affine.parallel":
-        starts, used = _parallel_bounds(op, "lower", op.operands, reader)
-        ends, _ = _parallel_bounds(op, "upper", op.operands[used:], reader)
-        steps = [each.value.data for each in cast(Any, op.properties["steps"]).data]
-        return list(map(Span, op.regions[0].block.args, starts, ends, steps))
+    if isinstance(op, ParallelOp):
+        lowers = [reader.results(map, op.lower_operands) for map in op.lower_maps]
+        uppers = [reader.results(map, op.upper_operands) for map in op.upper_maps]
+        return list(map(Span, op.body.block.args, lowers, uppers, op.steps))
     if op.name == "scf.for" and isinstance(op.operands[0].type, IndexType) and "unsignedCmp" not in op.properties:
         start, end, stride = map(reader.value, op.operands[:3])
         return [Span(op.regions[0].block.args[0], [start], [end], max(stride.constant or 1, 1))]
     return []
 
 
-def _parallel_bounds(
-    op: Operation, side: str, operands: Sequence[SSAValue], reader: Reader
-) -> tuple[list[list[Form]], int]:
-    """Each counter's bounds on one side, and how many operands they take."""
-    map = cast(AffineMapAttr, op.properties[f"{side}BoundsMap"]).data
-    used = map.num_dims + map.num_symbols
-    forms = iter(reader.results(map, operands[:used]))
-    return [list(islice(forms, size)) for size in cast(Any, op.properties[f"{side}BoundsGroups"]).get_values()], used
-
-
-def condition(branch: Operation, reader: Reader) -> list[Form]:
+def condition(branch: IfOp, reader: Reader) -> list[Form]:
     """The forms that are all zero or above just where an `affine.if` takes its first branch."""
-    held = cast(AffineSetAttr, branch.properties["condition"]).data
+    held = branch.condition.data
     forms: list[Form] = []
     for each in held.constraints:
         lhs, rhs = reader.results(AffineMap(held.num_dims, held.num_symbols, (each.lhs, each.rhs)), branch.operands)
@@ -84,21 +93,8 @@ def condition(branch: Operation, reader: Reader) -> list[Form]:
     return forms
 
 
-def _rounds(loop: ForOp) -> list[int | None]:
-    """For each pair of a lower and an upper bound, the rounds between them if that is a number."""
-    gaps = [(end - start).constant for start in lower(loop) for end in upper(loop)]
-    return [None if gap is None else max(-(-gap // step(loop)), 0) for gap in gaps]
-
-
 def trip_count(loop: ForOp) -> int | None:
-    """The number of rounds, if that is the same number every time."""
-    most = max_trip_count(loop)
-    return most if most == 0 or None not in _rounds(loop) else None
-
-
-def max_trip_count(loop: ForOp) -> int | None:
-    """A number that the rounds never exceed, as a tile's size is."""
-    return min((count for count in _rounds(loop) if count is not None), default=None)
+    return span(loop).count
 
 
 def body_ops(loop: Operation) -> list[Operation]:

@@ -38,14 +38,17 @@ class _Chain(NamedTuple):
     end: Use
 
 
+def carried_reduction(loop: ForOp, position: int) -> Reduction | None:
+    """What one of the loop's `iter_args` is, if it is a reduction."""
+    if (chain := _yielded_chain(loop, position)) and len(chain.kinds) == 1:
+        return Reduction(min(chain.kinds), loop.body.block.args[1 + position], chain.combiners)
+    return None
+
+
 def carried_reductions(loop: ForOp) -> list[Reduction] | None:
     """One for each of the loop's `iter_args`, if all are reductions."""
-    found: list[Reduction] = []
-    for position, argument in enumerate(loop.body.block.args[1:]):
-        if not (chain := _yielded_chain(loop, position)) or len(chain.kinds) != 1:
-            return None
-        found.append(Reduction(*chain.kinds, argument, chain.combiners))
-    return found
+    found = [each for position in range(len(loop.inits)) if (each := carried_reduction(loop, position))]
+    return found if len(found) == len(loop.inits) else None
 
 
 def only_reductions(analysis: Analysis, loop: ForOp) -> list[Reduction] | None:
@@ -101,7 +104,7 @@ def _updates(analysis: Analysis, loop: ForOp) -> Iterator[Reduction]:
         writes = (access for op in _between(load, store) for access in accesses(op) if access.writes)
         is_same_element = forms_of(load.map, load.indices) == forms_of(store.map, store.indices)
         if is_same_element and not any(analysis.may_alias(access.memref, load.memref) for access in writes):
-            yield Reduction(*chain.kinds, load.result, chain.combiners, store)
+            yield Reduction(min(chain.kinds), load.result, chain.combiners, store)
 
 
 def _between(first: Operation, last: Operation) -> Iterator[Operation]:

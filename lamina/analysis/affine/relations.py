@@ -12,6 +12,7 @@ from xdsl.traits import IsolatedFromAbove
 from lamina.analysis.affine import nests
 from lamina.analysis.affine.accesses import Access, is_pure
 from lamina.analysis.affine.forms import Atom, Form, Reader, Term
+from lamina.dialects.upstream.affine import IfOp
 
 _MAX_OPERATIONS = 200_000  # of isl's, for one question: about a tenth of a second
 _DIVISIONS = {Kind.FloorDiv: "floor(({})/{})", Kind.CeilDiv: "ceil(({})/{})", Kind.Mod: "(({}) mod {})"}
@@ -100,7 +101,7 @@ class Instance:
         return name
 
     def _constraints(self, holder: Operation, block: Block) -> list[str]:
-        if holder.name == "affine.if":
+        if isinstance(holder, IfOp):
             holds = self._all_hold(nests.condition(holder, self._scope.reader))
             return [holds if block.parent is holder.regions[0] else f"not ({holds})"]
         constraints: list[str] = []
