@@ -9,12 +9,13 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, MemRefType, Vect
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpKind, AffineDimExpr
 from xdsl.traits import MemoryEffectKind, SymbolTable, get_effects
+from xdsl.utils.hints import isa
 
 from lamina.analysis.affine.buffers import ALLOCATIONS, CASTS, VIEWS, is_memref
 from lamina.analysis.affine.forms import Form, Reader
 
 # The position of the memref among the operands, which its subscripts follow.
-_READS = dict.fromkeys(
+_READS: dict[str, int] = dict.fromkeys(
     ("affine.load", "affine.vector_load", "memref.load", "vector.load", "vector.maskedload", "vector.transfer_read"), 0
 )
 _WRITES = {
@@ -101,8 +102,8 @@ def _subscripted(op: Operation, memref: SSAValue, operands: Sequence[SSAValue], 
         subscripts = reader.results(cast(AffineMapAttr, op.properties["map"]), operands)
     else:
         subscripts = [reader.value(operand) for operand in operands[:rank]]
-    vectors = [type for type in (*op.result_types, *op.operand_types) if isinstance(type, VectorType)]
-    shape = cast(VectorType, vectors[0]).get_shape() if vectors and "vector" in op.name else ()
+    vectors = [type for type in (*op.result_types, *op.operand_types) if isa(type, VectorType)]
+    shape = vectors[0].get_shape() if vectors and "vector" in op.name else ()
     widths = dict(zip(range(rank - 1, -1, -1), reversed(shape), strict=False))
     if isinstance(order := op.properties.get("permutation_map"), AffineMapAttr):
         axes = zip(order.data.results, shape, strict=False)

@@ -75,10 +75,10 @@ def _function_of(origin: Origin) -> func.FuncOp | None:
 def _sources(value: SSAValue) -> list[SSAValue] | None:
     """The values that flow into this one, if they are known."""
     if isinstance(value, BlockArgument):
-        op, siblings = value.block.parent_op(), list(value.block.args)
+        op, siblings = value.block.parent_op(), list[SSAValue](value.block.args)
     else:
         op = cast(Operation, value.owner)
-        siblings = list(op.results)
+        siblings = list[SSAValue](op.results)
     if op is None:
         return None
     if op.name in VIEWS:
