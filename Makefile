@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Which tests `make test` runs. These kinds need more than pip installs by default; MARKERS= runs every test.
 MARKERS ?= not mlir_opt and not peers and not browser
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench reference
 
 demo: .venv/has-lamina
 	$(BIN)/lamina run examples/quickstart/sketch.lam examples/quickstart/coffee.jpg -o sketch.png
@@ -22,6 +22,11 @@ bench: .venv/has-benchmarks
 	$(BIN)/python benchmarks/run.py --quick
 	$(BIN)/python benchmarks/library.py
 	$(BIN)/python benchmarks/overheads.py
+
+reference: .venv/has-lamina
+	for page in passes dialects; do \
+	  LAMINA_NO_INSTALLED_PLUGINS=1 $(BIN)/lamina-opt --print-reference=$$page -o docs/reference/$$page.md; \
+	done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

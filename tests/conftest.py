@@ -1,5 +1,7 @@
+import io
 import re
 import shlex
+import sys
 
 import pytest
 
@@ -29,5 +31,37 @@ def command(tmp_path, monkeypatch, capfd):
         else:
             assert (status, err) == (0, "")
         return out
+
+    return run
+
+
+@pytest.fixture
+def no_plugins(tmp_path, monkeypatch):
+    """Works in an empty folder, and forgets afterwards the plugins that the test loaded from there."""
+    from lamina.extensions import added, installed
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(added, "loaded", {})
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.delenv("LAMINA_TRACEBACK", raising=False)
+    installed.packages.cache_clear()
+    yield
+    installed.packages.cache_clear()
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def opt(no_plugins, tmp_path, monkeypatch, capfd):
+    """Runs a `lamina-opt` command line in an empty folder, and gives its status, output and errors."""
+    from lamina.tools.opt import main
+
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+    def run(line, stdin=""):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        return main(shlex.split(line)), *capfd.readouterr()
 
     return run

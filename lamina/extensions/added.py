@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from xdsl.ir import Dialect, Operation
     from xdsl.passes import ModulePass
 
+_NEVER_PLUGINS = {*sys.stdlib_module_names, "lamina", "xdsl", "numpy", "llvmlite", "lark", "islpy"}
+
 
 class Placement(NamedTuple):
     """A place in the standard pipeline: `at` a level, or `before` or `after` a pass. It may be for one target."""
@@ -67,18 +69,17 @@ class Extension:
         """The text of each of its Python files, by path."""
         for name, module in list(sys.modules.items()):
             path = str(getattr(module, "__dict__", {}).get("__file__"))  # a lazy module must not be woken
-            is_own = name in self.modules or self._is_at_home(name, path)
-            if is_own and path not in self.sources and path.endswith(".py"):
+            if self.owns(name, path) and path not in self.sources and path.endswith(".py"):
                 with contextlib.suppress(OSError, UnicodeDecodeError), open(path, encoding="utf-8-sig") as file:
                     self.sources[path] = file.read()
         return self.sources
 
-    def _is_at_home(self, module: str, path: str) -> bool:
+    def owns(self, module: str, path: str) -> bool:
         """An installed plugin's home is its package. A file's is its folder, where it finds modules by their names."""
-        package = module.partition(".")[0]
-        if self.is_installed:
-            return package == self.home
-        return package != "lamina" and path.startswith(os.path.join(self.home, package))
+        if (package := module.partition(".")[0]) in _NEVER_PLUGINS:
+            return False
+        is_at_home = package == self.home if self.is_installed else path.startswith(os.path.join(self.home, package))
+        return is_at_home or module in self.modules or path in self.sources
 
 
 loaded: dict[str, Extension] = {}

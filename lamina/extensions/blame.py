@@ -2,10 +2,9 @@
 
 import linecache
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from traceback import walk_tb
-from types import FrameType
 
 from lamina.errors import Error, Place, diagnostic
 from lamina.extensions import added, installed
@@ -22,20 +21,26 @@ class Misuse(Exception):
 
 @contextmanager
 def guarded(plugin: Extension | None = None, doing: str = "", spares_errors: bool = True) -> Generator[None]:
-    """A fault inside is blamed on the plugin whose code it came through, or else on `plugin`.
+    """A fault inside is `plugin`'s; or with none, that of any plugin whose code it came through.
 
     `doing` says where it happened, as in "in its pass `fold`". A `lamina.Error` is about the program, and is let by.
     """
     try:
         yield
-    except (Exception, SystemExit) as raised:
-        if isinstance(raised, PluginError) or not (plugin or added.loaded):
+    except (Exception, SystemExit) as fault:
+        if spares_errors and isinstance(fault, Error):
             raise
-        for fault in _unintended(raised) if spares_errors else [raised]:
-            culprit, place = _innermost_place(fault, [plugin] if plugin else list(added.loaded.values()))
-            if culprit := culprit or (plugin if fault is raised else None):
-                raise failure(culprit, doing, described(fault), place) from fault
+        if plugin:
+            raise failure(plugin, doing, described(fault), _innermost_place(fault, plugin)) from fault
+        check(fault)
         raise
+
+
+def check(fault: BaseException) -> None:
+    """Blames the plugin whose code the fault came through, if there is one."""
+    for plugin in added.loaded.values():
+        if place := _innermost_place(fault, plugin):
+            raise failure(plugin, "", described(fault), place) from fault
 
 
 def failure(plugin: Extension, doing: str, cause: str, place: Place | None) -> PluginError:
@@ -59,27 +64,10 @@ def _line_at(path: str, number: int) -> Place:
     return Place(path, number, len(text) - len(text.lstrip()) + 1, len(text.strip()), text)
 
 
-def _unintended(raised: BaseException) -> Iterator[BaseException]:
-    """The exception, or the one that Lamina's parser or verifier reported as a `lamina.Error` in the program."""
-    from xdsl.utils.exceptions import DiagnosticException, ParseError
-
-    if not isinstance(raised, Error):
-        yield raised
-    elif not any(_frames_in(raised, plugin) for plugin in added.loaded.values()):
-        behind = raised.__context__
-        yield from _unintended(behind) if behind and not isinstance(behind, DiagnosticException | ParseError) else ()
-
-
-def _frames_in(fault: BaseException, plugin: Extension) -> list[tuple[FrameType, int]]:
-    files = plugin.code()
-    return [(frame, line) for frame, line in walk_tb(fault.__traceback__) if frame.f_code.co_filename in files]
-
-
-def _innermost_place(fault: BaseException, plugins: list[Extension]) -> tuple[Extension | None, Place | None]:
-    for plugin in plugins:
-        if isinstance(fault, SyntaxError) and fault.filename and fault.lineno and os.path.isfile(fault.filename):
-            return plugin, _line_at(fault.filename, fault.lineno)
-        if frames := _frames_in(fault, plugin):
-            frame, line = frames[-1]
-            return plugin, _line_at(frame.f_code.co_filename, line)
-    return None, None
+def _innermost_place(fault: BaseException, plugin: Extension) -> Place | None:
+    if isinstance(fault, SyntaxError) and fault.filename and fault.lineno and os.path.isfile(fault.filename):
+        return _line_at(fault.filename, fault.lineno)
+    for frame, line in reversed(list(walk_tb(fault.__traceback__))):
+        if plugin.owns(frame.f_globals.get("__name__", ""), frame.f_code.co_filename):
+            return _line_at(frame.f_code.co_filename, line)
+    return None

@@ -9,7 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from lamina.dialects import image
 from lamina.passes import ops
 from lamina.passes.affine.scalar_code import FLOAT_OPS, INTEGER_OPS
-from lamina.scalars import OPERATIONS
+from lamina.scalars import OPERATIONS, VALUES
 
 _Make = Callable[..., SSAValue]
 
@@ -51,7 +51,7 @@ def _maker(successor: Operation) -> _Make:
 
 def _restated(op: Operation, make: _Make) -> SSAValue | None:
     first = op.operands[0]
-    if any(type not in image.ELEMENTS for type in (*op.operand_types, *op.result_types)):
+    if any(image.ELEMENTS.get(type) not in VALUES for type in (*op.operand_types, *op.result_types)):
         return None
     if op.name in _SAME:
         return make(_SAME[op.name], *op.operands)

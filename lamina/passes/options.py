@@ -85,8 +85,7 @@ def configured(kind: type[_Configured], name: str, text: str) -> _Configured:
     try:
         return kind(**values)
     except ValueError as error:
-        cause = f"bad options for `{name}`: {error}"
-    raise Error(cause)  # with nothing behind it, since a plugin that refuses an option is not at fault
+        raise Error(f"bad options for `{name}`: {error}") from None
 
 
 def spelled(instance: object) -> str:

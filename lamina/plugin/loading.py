@@ -13,9 +13,6 @@ from lamina.extensions.added import Extension
 from lamina.extensions.blame import Misuse, PluginError
 from lamina.plugin.registration import Plugin
 
-# What these import is Lamina's own concern, and the cache's key covers it.
-_NOT_PLUGINS = {*sys.stdlib_module_names, "lamina", "xdsl", "numpy", "llvmlite", "lark", "islpy"}
-
 
 def load(files: Iterable[str] = ()) -> None:
     """Loads the installed plugins and then the files, but for those that are loaded already."""
@@ -73,7 +70,7 @@ def _loading(key: str, plugin: Extension) -> Generator[None]:
             try:
                 yield
             finally:
-                plugin.modules = {name for name in {*sys.modules} - before if name.split(".")[0] not in _NOT_PLUGINS}
+                plugin.modules = {*sys.modules} - before
                 plugin.code()
     except PluginError:
         del added.loaded[key]

@@ -32,8 +32,10 @@ def kernel(module: ModuleOp, name: str) -> Kernel:
             # The target gets new arrays to fill, so that an `out` may overlap an input.
             shapes = zip(signature.outputs, extents.outputs, strict=True)
             outputs = [memory.allocator(shape, output.element.dtype)() for output, shape in shapes]
+            given = zip(signature.parameters, operands, strict=False)
+            arguments = [value if p.extents else p.element.reads_as.dtype.type(value) for p, value in given]
             with _guarded(name):
-                run(operands[:count], list(outputs), dict(sizes))
+                run(arguments, list(outputs), dict(sizes))
             for index, output in enumerate(outputs, count):
                 if operands[index] is None:
                     operands[index] = output

@@ -9,6 +9,7 @@ from xdsl.utils.exceptions import DiagnosticException, ParseError
 from lamina.dialects.registry import context
 from lamina.dialects.verify import InvalidOp, verify
 from lamina.errors import Error, Place, diagnostic
+from lamina.extensions import blame
 from lamina.text.parser import Lines, TextParser
 
 _SHOWN_COLUMNS = 400
@@ -68,6 +69,8 @@ class Document:
             cause, position = "this is nested too deeply", parser.pos if parser else 0
         except Exception as error:
             # Ops and attributes check their parts as they are built, and xDSL's raise all manner of exceptions.
+            if not isinstance(error, DiagnosticException | Error):
+                blame.check(error)
             cause = str(error) if isinstance(error, DiagnosticException) else f"malformed operation ({error!r})"
             position = parser.op_start if parser else 0
         raise TextError(" ".join(cause.split()), self._place_at(min(position, len(self._text.rstrip()))))

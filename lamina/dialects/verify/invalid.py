@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 from xdsl.utils.exceptions import VerifyException
 
 from lamina.errors import Error
+from lamina.extensions import blame
 
 
 class InvalidOp(Error):
@@ -22,5 +23,6 @@ def blaming(op: Operation) -> Generator[None]:
     except (VerifyException, Error) as error:
         raise InvalidOp(op, str(error)) from None
     except (ValueError, LookupError, AssertionError, AttributeError, TypeError) as error:
+        blame.check(error)
         # xDSL's own verifiers take for granted some things that text in the generic form can break.
         raise InvalidOp(op, f"malformed operation ({error or type(error).__name__})") from None

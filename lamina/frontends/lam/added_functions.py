@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.ir import Operation
+from xdsl.utils.exceptions import VerifyException
 
 from lamina.dialects.image import ELEMENTS
 from lamina.extensions import added, blame
@@ -23,5 +24,8 @@ def call(emit: Emitter, function: added.Function, operands: Sequence[Scalar], sp
             raise Misuse(f"expected it to give a new op, found {type(op).__name__}")
         if [ELEMENTS.get(type) in VALUES for type in op.result_types] != [True]:
             raise Misuse(f"expected `{op.name}` to have one result, an `i1`, `i64`, `f32` or `f64`")
-        op.verify()
+        try:
+            op.verify()
+        except VerifyException as refusal:
+            raise span.error(f"`{function.name}`: {refusal}") from None
     return Computed(emit.result(op), Origin.data)

@@ -6,11 +6,13 @@ import numpy as np
 
 from lamina.dialects.image import Reduction
 from lamina.errors import Error
+from lamina.extensions.added import Function
 from lamina.frontends.lam import arithmetic, syntax
 from lamina.frontends.lam.emitter import Emitter
 from lamina.frontends.lam.expressions import Evaluator, length, no_terms
 from lamina.frontends.lam.limits import MAX_AXES, Budget
 from lamina.frontends.lam.scopes import Scope
+from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.values import Constant, Scalar, Table
 from lamina.scalars import F64, I64
 
@@ -44,6 +46,9 @@ class ConstantEvaluator(Evaluator):
         entries = [self.constant(item, scope) for item in items]
         element = F64 if any(entry.type.is_float for entry in entries) else I64
         return Table(const.name.text, np.array([entry.number for entry in entries], element.dtype).reshape(extents))
+
+    def call_added(self, function: Function, operands: Sequence[Scalar], span: Span) -> Scalar:
+        raise span.error(f"`{function.name}` comes from a plugin, so its value is not known at compile time")
 
     def reduce(self, kind: Reduction, node: syntax.Reduce, scope: Scope) -> Scalar:
         points: list[tuple[Constant, Scope]] = []

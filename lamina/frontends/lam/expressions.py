@@ -276,7 +276,7 @@ class Evaluator:
                 if isinstance(callee, Element):
                     return self.emit.convert(operands[0], callee)
                 if function := added.functions().get(callee.name):
-                    return added_functions.call(self.emit, function, operands, node.span)
+                    return self.call_added(function, operands, node.span)
                 return arithmetic.call(self.emit, callee.name, operands, node.span)
             case Pipeline():
                 raise node.span.error(
@@ -286,6 +286,9 @@ class Evaluator:
             case _:
                 help = f"indices go in square brackets: `{name}[...]`" if kind_of(callee) != "a scalar" else None
                 raise node.callee.span.error(f"`{name}` is {kind_of(callee)}, which cannot be called", help)
+
+    def call_added(self, function: added.Function, operands: Sequence[Scalar], span: Span) -> Scalar:
+        return added_functions.call(self.emit, function, operands, span)
 
     def _expand(self, function: Function, node: syntax.Call, scope: Scope) -> Value:
         names = [parameter.text for parameter in function.definition.parameters]
