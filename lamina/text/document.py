@@ -27,9 +27,9 @@ class TextError(Error):
 class Document:
     """A verified module, and where in the text each of its ops came from."""
 
-    def __init__(self, text: str, path: str, allow_unregistered: bool = False) -> None:
+    def __init__(self, text: str, path: str, allow_unregistered: bool = False, first_line: int = 1) -> None:
         self._text, self._path = text.removeprefix("\ufeff").replace("\r\n", "\n"), path
-        self._lines = Lines(self._text)
+        self._lines = Lines(self._text, first_line)
         self._starts: dict[Operation, int] = {}
         self.module = self._parse(allow_unregistered)
         self.verify()
@@ -54,8 +54,8 @@ class Document:
         location = op.location
         if isinstance(location, FileLineColLoc) and location.filename.data == self._path:
             line, column = location.line.data, location.column.data
-            if 0 < line < len(self._lines.starts) and column > 0:
-                return self._lines.starts[line - 1] + column - 1
+            if line in self._lines.numbers and column > 0:
+                return self._lines.start(line) + column - 1
         return None
 
     def _parse(self, allow_unregistered: bool) -> ModuleOp:
@@ -77,7 +77,7 @@ class Document:
 
     def _place_at(self, position: int) -> Place:
         number, column = self._lines.line_and_column(min(position, len(self._text)))
-        start, end = self._lines.starts[number - 1], self._lines.starts[number] - 1
+        start, end = self._lines.start(number), self._lines.start(number + 1) - 1
         line = self._text[start : min(end, position + _SHOWN_COLUMNS)]
         token = _TOKEN.match(line, column - 1)
         return Place(self._path, number, column, len(token[0]) if token else 1, line)

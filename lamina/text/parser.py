@@ -39,14 +39,18 @@ _number = cache(IntAttr)
 
 
 class Lines:
-    """Finds the line of a position in a text."""
+    """Finds the line of a position in a text, which may be a part of a file that starts at a later line."""
 
-    def __init__(self, text: str) -> None:
-        self.starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+    def __init__(self, text: str, first: int = 1) -> None:
+        self._starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+        self.numbers = range(first, first + len(self._starts) - 1)
+
+    def start(self, line: int) -> int:
+        return self._starts[line - self.numbers.start]
 
     def line_and_column(self, position: int) -> tuple[int, int]:
-        line = bisect_right(self.starts, position)
-        return line, position - self.starts[line - 1] + 1
+        line = self.numbers.start + bisect_right(self._starts, position) - 1
+        return line, position - self.start(line) + 1
 
 
 class TextParser(ExactParser):
@@ -110,8 +114,8 @@ class TextParser(ExactParser):
         code = self._text[position - column + 1 : position]
         while not code.strip() and line > 1:
             line -= 1
-            start = self._lines.starts[line - 1]
-            code = self._text[start : self._lines.starts[line] - 1].partition("//")[0].rstrip()
+            start = self._lines.start(line)
+            code = self._text[start : self._lines.start(line + 1) - 1].partition("//")[0].rstrip()
             position = start + len(code)
         self.raise_error(f"expected {what}", position)
 

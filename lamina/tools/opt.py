@@ -34,8 +34,7 @@ def _run(command: Command) -> int:
         streams.write(given.o, information + "\n")
         return 0
     _check(command)
-    text, clock = streams.read(command.input), Clock()
-    parts = streams.parts(text, given.split_input_file) if given.split_input_file else [text]
+    parts, clock = list(streams.parts(command.input, given.split_input_file)), Clock()
     outputs = [_Part(part, command, clock).output() for part in parts]
     if given.mlir_timing:
         print(clock.report(given.mlir_timing_display), file=sys.stderr)
@@ -75,9 +74,8 @@ def _check(command: Command) -> None:
 class _Part:
     """The input, or one of its parts, on its way through the passes."""
 
-    def __init__(self, text: str, command: Command, clock: Clock) -> None:
-        self._text, self._command, self._clock, self._flags = text, command, clock, command.flags
-        self._path = "<stdin>" if command.input == "-" else command.input
+    def __init__(self, source: streams.Source, command: Command, clock: Clock) -> None:
+        self._source, self._command, self._clock, self._flags = source, command, clock, command.flags
         self._pipeline = command.pipeline
         self._manager: Manager | None = None
         self._held: list[Diagnostic] = []
@@ -98,12 +96,13 @@ class _Part:
         return None if self._flags.verify_diagnostics else output
 
     def _optimized(self) -> str:
+        text, path, first_line = self._source
         if self._flags.run_reproducer:
-            self._pipeline = [*reproducers.recorded_pipeline(self._text, self._path), *self._pipeline]
+            self._pipeline = [*reproducers.recorded_pipeline(text, path), *self._pipeline]
         if self._flags.dump_pass_pipeline:
             print(Nested("builtin.module", self._pipeline), file=sys.stderr)
         with self._clock.timing("Parser"):
-            document = Document(self._text, self._path, allow_unregistered=self._flags.allow_unregistered_dialect)
+            document = Document(text, path, self._flags.allow_unregistered_dialect, first_line)
         self._manager = Manager(document, self._flags, self._clock, self._report)
         self._manager.run(self._pipeline)
         with self._clock.timing("Output"):
@@ -118,7 +117,7 @@ class _Part:
     def _is_as_expected(self) -> bool:
         only_expected = self._flags.verify_diagnostics == "only-expected"
         try:
-            faults = expectations.mismatches(self._text, self._path, self._held, only_expected)
+            faults = expectations.mismatches(self._source, self._held, only_expected)
         except Error as error:
             faults = [Diagnostic.of(error)]
         sys.stderr.writelines(f"{fault}\n" for fault in faults)
@@ -126,5 +125,5 @@ class _Part:
 
     def _save_reproducer(self) -> None:
         if self._manager and (failure := self._manager.failure):
-            text, pipeline = (failure.input, [failure.pipeline]) if failure.input else (self._text, self._pipeline)
+            text, pipeline = failure.input or self._source.text, [failure.pipeline] if failure.input else self._pipeline
             print(Diagnostic("note", reproducers.save(text, pipeline, self._command)), file=sys.stderr)

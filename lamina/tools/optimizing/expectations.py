@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lamina.errors import Place
 from lamina.text import TextError
 from lamina.tools.optimizing.diagnostics import Diagnostic
+from lamina.tools.optimizing.streams import Source
 
 _COMMENT = re.compile(
     r"expected-(?P<severity>error|warning|remark|note)(?P<is_pattern>-re)?\s*"
@@ -22,13 +23,13 @@ class _Expectation(NamedTuple):
     comment: Place
 
 
-def mismatches(text: str, path: str, said: Sequence[Diagnostic], only_expected: bool) -> list[Diagnostic]:
+def mismatches(source: Source, said: Sequence[Diagnostic], only_expected: bool) -> list[Diagnostic]:
     """An error for each diagnostic that no comment expects, and for each comment that nothing meets.
 
     A diagnostic with no line, as from a pass that refuses the whole module, meets a comment on any line.
     """
     by_line: dict[int | None, list[_Expectation]] = defaultdict(list)
-    for line, expectation in _expectations(text, path):
+    for line, expectation in _expectations(source):
         by_line[line].append(expectation)
     expected = [expectation for on_line in by_line.values() for expectation in on_line]
     errors, met = list[Diagnostic](), set[_Expectation]()
@@ -44,12 +45,12 @@ def mismatches(text: str, path: str, said: Sequence[Diagnostic], only_expected: 
     ]
 
 
-def _expectations(text: str, path: str) -> Iterator[tuple[int | None, _Expectation]]:
+def _expectations(source: Source) -> Iterator[tuple[int | None, _Expectation]]:
     """Each with the line that it is about. `@above` and `@below` look past the lines that have expectations."""
-    lines = text.split("\n")
-    comments = {n: found for n, line in enumerate(lines, 1) if "expected-" in line and (found := _COMMENT.search(line))}
+    lines = enumerate(source.text.split("\n"), source.first_line)
+    comments = {number: found for number, line in lines if (found := _COMMENT.search(line))}
     for number, comment in comments.items():
-        place = Place(path, number, comment.start() + 1, len(comment[0]), lines[number - 1])
+        place = Place(source.path, number, comment.start() + 1, len(comment[0]), comment.string)
         line, where = number, comment["where"] or "+0"
         if step := {"above": -1, "below": 1}.get(where):
             while line in comments:

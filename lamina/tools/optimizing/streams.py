@@ -5,12 +5,19 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from lamina.errors import Error, diagnostic
 from lamina.tools.staging import staged_outputs
 
 
-def read(path: str) -> str:
+class Source(NamedTuple):
+    text: str
+    path: str
+    first_line: int
+
+
+def _read(path: str) -> str:
     try:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
         return data.decode("utf-8-sig").replace("\r\n", "\n")
@@ -21,11 +28,11 @@ def read(path: str) -> str:
         raise Error(diagnostic(f"{path} is not UTF-8 text", help=way_out)) from None
 
 
-def parts(text: str, marker: str) -> Iterator[str]:
-    """What lies between lines of the marker, each after enough blank lines to keep its line numbers."""
-    line = 0
-    for part in re.split(rf"^[ \t]*{re.escape(marker)}[ \t]*(?=$|[ \t]//)", text, flags=re.MULTILINE):
-        yield "\n" * line + part
+def parts(path: str, marker: str | None) -> Iterator[Source]:
+    """The input; or with a marker, what lies between its lines."""
+    text, line = _read(path), 1
+    for part in re.split(rf"(?m)^[ \t]*{re.escape(marker)}[ \t]*(?=$|[ \t]//)", text) if marker else [text]:
+        yield Source(part, "<stdin>" if path == "-" else path, line)
         line += part.count("\n")
 
 
