@@ -42,6 +42,7 @@ class Access:
     writes: bool
     subscripts: tuple[Form, ...] | None = None
     widths: tuple[int, ...] = ()
+    pitches: tuple[SSAValue, ...] = ()  # the symbols by which `unflattened` split the last subscript
 
 
 def accesses(root: Operation) -> list[Access]:

@@ -4,6 +4,7 @@ The answers are exact for affine bounds, conditions and subscripts. For anything
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -17,8 +18,8 @@ from lamina.analysis.affine import nests
 from lamina.analysis.affine.accesses import Access
 from lamina.analysis.affine.buffers import Aliases, identity
 from lamina.analysis.affine.distances import NEGATIVE, POSITIVE, ZERO, Bounds, Distances, distances_of
-from lamina.analysis.affine.groups import Query, groups
-from lamina.analysis.affine.relations import Scope, budget
+from lamina.analysis.affine.groups import Query
+from lamina.analysis.affine.relations import Relation, Scope
 from lamina.dialects import facts
 from lamina.dialects.upstream.affine import ForOp
 
@@ -67,19 +68,16 @@ class Dependence(Conflict):
 class Meeting(Conflict):
     """A conflict between two different ops or nests, in either order."""
 
-    text: str | None
-    ranks: tuple[int, int]
+    _relation: Relation | None
+    _ranks: tuple[int, int]
 
     @cached_property
     def relation(self) -> isl.Map:
         """From the first's counters to the second's."""
-        try:
-            with budget():
-                if self.text:
-                    return isl.Map(self.text)
-        except isl.Error:
-            pass
-        return isl.Map.universe(isl.Space.alloc(isl.DEFAULT_CONTEXT, 0, *self.ranks))
+        with suppress(isl.Error):
+            if self._relation:
+                return self._relation.map()
+        return isl.Map.universe(isl.Space.alloc(isl.DEFAULT_CONTEXT, 0, *self._ranks))
 
 
 def _name(memref: SSAValue | None) -> str:
@@ -107,16 +105,17 @@ class Analysis(Aliases):
 
         Without `every_pair`, only those that some loop carries, and one of each set that differ by a shift alone.
         """
-        query, found = Query(self, Scope(root)), groups(root)
+        query = Query(self, Scope(root))
+        found = query.groups(root)
         for first, second in query.candidates(found, found):
             counters, is_ordered = _shared_counters(first.sample.op, second.sample.op, root)
             carriers = tuple(
                 not facts.get(cast(Operation, each.owner.parent_op()), facts.PARALLEL) for each in counters
             )
-            for text, pairs in query.relations(first, second, counters, counters):
+            for relation, pairs in query.relations(first, second, counters, counters):
                 for source, sink in islice(pairs, None if every_pair else 1):
                     may_share_round = every_pair and (source.position < sink.position or not is_ordered)
-                    distances = distances_of(text, len(counters), (carriers, may_share_round))
+                    distances = distances_of(relation, len(counters), (carriers, may_share_round))
                     if distances.may_be({}):
                         yield Dependence(source.access, sink.access, distances, counters)
 
@@ -132,10 +131,10 @@ class Analysis(Aliases):
         The distances are in as many leading counters as both have.
         """
         query, ranks = Query(self, Scope(first, second)), (len(first_counters), len(second_counters))
-        for one, other in query.candidates(groups(first), groups(second)):
-            for text, pairs in query.relations(one, other, first_counters, second_counters):
-                if (distances := distances_of(text, min(ranks))).may_be({}):
-                    yield from (Meeting(a.access, b.access, distances, text, ranks) for a, b in pairs)
+        for one, other in query.candidates(query.groups(first), query.groups(second)):
+            for relation, pairs in query.relations(one, other, first_counters, second_counters):
+                if (distances := distances_of(relation, min(ranks))).may_be({}):
+                    yield from (Meeting(a.access, b.access, distances, relation, ranks) for a, b in pairs)
 
     def carried_by(self, loop: ForOp) -> Dependence | None:
         """A dependence through memory between two of the loop's rounds."""

@@ -5,7 +5,7 @@ from functools import cache, cached_property, lru_cache
 
 import islpy as isl
 
-from lamina.analysis.affine.relations import budget
+from lamina.analysis.affine.relations import Relation, budget
 
 Bounds = tuple[int | None, int | None]  # the least and the greatest, where there is one
 ZERO, POSITIVE, NEGATIVE = (0, 0), (1, None), (None, -1)
@@ -75,7 +75,7 @@ def _forward(carriers: tuple[bool, ...], or_zero: bool) -> isl.Set:
 
 
 @lru_cache(maxsize=1 << 14)
-def distances_of(relation: str | None, rank: int, order: tuple[tuple[bool, ...], bool] | None = None) -> Distances:
+def distances_of(relation: Relation | None, rank: int, order: tuple[tuple[bool, ...], bool] | None = None) -> Distances:
     """From a relation's first `rank` inputs to its outputs; all vectors if there is none, or isl finds it too hard.
 
     An `order` has the arguments of `_forward`, and keeps only those vectors.
@@ -85,7 +85,7 @@ def distances_of(relation: str | None, rank: int, order: tuple[tuple[bool, ...],
         return Distances(ordered)
     try:
         with budget():
-            pairs = isl.Map(relation)
+            pairs = relation.map()
             for side in (isl.dim_type.in_, isl.dim_type.out):
                 pairs = pairs.project_out(side, rank, pairs.dim(side) - rank)
             return Distances(pairs.deltas().project_out_all_params().intersect(ordered))

@@ -1,8 +1,9 @@
 """Sorts accesses into groups, so that isl is asked once for each shift between two groups rather than for each pair."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from operator import sub
 
@@ -11,12 +12,14 @@ from xdsl.ir import Block, Operation, SSAValue
 from lamina.analysis.affine import nests
 from lamina.analysis.affine.accesses import Access, accesses
 from lamina.analysis.affine.buffers import Aliases, allocation, identity
-from lamina.analysis.affine.relations import Instance, Scope, relation
+from lamina.analysis.affine.flat_subscripts import unflattened
+from lamina.analysis.affine.relations import Instance, Relation, Scope, relation
 from lamina.dialects.upstream.affine import ForOp
 
 # Past these, the subscripts of one query's remaining accesses are not compared.
 _MAX_PAIRS = 1_000_000
-_MAX_RELATIONS = 4_000
+_MAX_RELATIONS = 10_000
+_PAIRS_PER_TEXT = 20  # which take as long as writing one relation does
 
 
 @dataclass(frozen=True)
@@ -47,17 +50,17 @@ class Group:
         return replace(self.sample, subscripts=starts, widths=widths)
 
 
-def groups(root: Operation) -> list[Group]:
+def groups(root: Operation, view: Callable[[Access], Access] = lambda access: access) -> list[Group]:
     loops_before: dict[Operation, int] = {}
     loops_seen: dict[Block | None, int] = defaultdict(int)
     for op in root.walk():
         loops_seen[op.parent] += isinstance(op, ForOp)
         loops_before[op] = loops_seen[op.parent]
     found: dict[object, Group] = defaultdict(Group)
-    for position, access in enumerate(accesses(root)):
+    for position, access in enumerate(map(view, accesses(root))):
         forms, op = access.subscripts, access.op
         linear = forms and tuple(form - form.offset for form in forms)
-        key = (op.parent, loops_before[op], access.memref, access.writes, linear, access.widths)
+        key = (op.parent, loops_before[op], access.memref, access.writes, linear, access.widths, access.pitches)
         found[key].members.append(Member(access, position, tuple(form.offset for form in forms or ())))
     return list(found.values())
 
@@ -71,8 +74,11 @@ class Query:
     def __init__(self, aliases: Aliases, scope: Scope) -> None:
         self._aliases, self._scope = aliases, scope
         self._instances: dict[tuple[Group, str], tuple[Instance, list[str]]] = {}
-        self._texts: set[str] = set()
+        self._relations: set[Relation] = set()
         self._pairs = 0
+
+    def groups(self, root: Operation) -> list[Group]:
+        return groups(root, partial(unflattened, scope=self._scope))
 
     def candidates(self, firsts: Sequence[Group], seconds: Sequence[Group]) -> Iterator[tuple[Group, Group]]:
         """The pairs that may share memory, and of which one writes. A write and then a read come first."""
@@ -83,25 +89,28 @@ class Query:
 
     def relations(
         self, first: Group, second: Group, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]
-    ) -> Iterator[tuple[str | None, Iterator[_Pair]]]:
+    ) -> Iterator[tuple[Relation | None, Iterator[_Pair]]]:
         """Each relation between the rounds in which members meet, with those members. `None` relates all rounds."""
-        self._pairs += len(first.members) * len(second.members)
-        if self._pairs > _MAX_PAIRS or len(self._texts) > _MAX_RELATIONS:
+        self._pairs += len(first.members) * len(second.members) + _PAIRS_PER_TEXT
+        if self._pairs > _MAX_PAIRS or len(self._relations) > _MAX_RELATIONS:
             yield None, product(first.members, second.members)
             return
         (x, x_subscripts), (y, y_subscripts) = self._instance(first, "x"), self._instance(second, "y")
         one, other = first.sample, second.sample
         shared = self._allocating_counters(one, other)
         more = [f"{a} = {b}" for a, b in zip(x.names(shared), y.names(shared), strict=True)]
-        is_comparable = self._is_comparable(one, other)
-        by_shift: dict[tuple[int, ...], list[_Pair]] = defaultdict(list)
+        rank = len(x_subscripts) if self._is_comparable(one, other) else 0
+        more += [
+            f"{-one.widths[k]} < {x_subscripts[k]} + s{k} - ({y_subscripts[k]}) < {other.widths[k]}"
+            for k in range(rank)
+        ]
+        text = relation([x, y], x.names(inputs), y.names(outputs), more, rank).text
+        by_shifts: dict[tuple[int, ...], list[_Pair]] = defaultdict(list)
         for a, b in product(first.members, second.members):
-            by_shift[tuple(map(sub, a.offsets, b.offsets)) if is_comparable else ()].append((a, b))
-        for shifts, pairs in by_shift.items():
-            axes = zip(shifts, x_subscripts, y_subscripts, one.widths, other.widths, strict=False)
-            overlaps = [f"{-wide} < {a} + {shift} - ({b}) < {other_wide}" for shift, a, b, wide, other_wide in axes]
-            self._texts.add(text := relation([x, y], x.names(inputs), y.names(outputs), more + overlaps))
-            yield text if len(self._texts) <= _MAX_RELATIONS else None, iter(pairs)
+            by_shifts[tuple(map(sub, a.offsets, b.offsets)) if rank else ()].append((a, b))
+        for shifts, pairs in by_shifts.items():
+            self._relations.add(shifted := Relation(text, shifts))
+            yield shifted if len(self._relations) <= _MAX_RELATIONS else None, iter(pairs)
 
     def _instance(self, group: Group, prefix: str) -> tuple[Instance, list[str]]:
         if (group, prefix) not in self._instances:
@@ -115,7 +124,7 @@ class Query:
         if not (one.memref and other.memref and one.subscripts and other.subscripts):
             return False
         is_steady = self._scope.is_fixed(one.memref) or allocation(one.memref) is one.memref.owner
-        return is_steady and identity(one.memref) == identity(other.memref)
+        return is_steady and (identity(one.memref), one.pitches) == (identity(other.memref), other.pitches)
 
     def _allocating_counters(self, one: Access, other: Access) -> list[SSAValue]:
         """Of the loops that allocate both memrefs anew in each round."""

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
 
 import islpy as isl
 from xdsl.ir import Block, Operation, SSAValue
@@ -58,8 +60,8 @@ class Scope:
             f"0 <= {element} - ({instance.text(form)}) < {width}"
             for element, form, width in zip(elements, access.subscripts, access.widths, strict=True)
         ]
-        text = relation([instance], instance.names(counters), elements, touched)
-        return isl.Map(text), instance.is_exact and access.op.name.startswith("affine.")
+        map = relation([instance], instance.names(counters), elements, touched).map()
+        return map, instance.is_exact and access.op.name.startswith("affine.")
 
 
 class Instance:
@@ -121,12 +123,40 @@ class Instance:
         return " and ".join(f"{self.text(form)} >= 0" for form in forms) or "0 = 0"
 
 
-def relation(instances: Sequence[Instance], inputs: Sequence[str], outputs: Sequence[str], more: Sequence[str]) -> str:
-    """The text of a map between some variables, where the instances run and `more` holds."""
-    parameters = dict.fromkeys(name for instance in instances for name in instance.parameters)
+@dataclass(frozen=True)
+class Relation:
+    """A map as text, whose first parameters stand for `shifts`. Parsing is most of isl's work, so shifts share it."""
+
+    text: str
+    shifts: tuple[int, ...] = ()
+
+    def map(self) -> isl.Map:
+        """This raises `isl.Error` if it is over the budget."""
+        if (map := _parsed(self.text)) is None:
+            raise isl.Error("over the budget")
+        for position, shift in enumerate(self.shifts):
+            map = map.fix_val(isl.dim_type.param, position, isl.Val(str(shift)))
+        return map.project_out(isl.dim_type.param, 0, len(self.shifts))
+
+
+@lru_cache(maxsize=1 << 12)
+def _parsed(text: str) -> isl.Map | None:
+    try:
+        with budget():
+            return isl.Map(text)
+    except isl.Error:
+        return None
+
+
+def relation(
+    instances: Sequence[Instance], inputs: Sequence[str], outputs: Sequence[str], more: Sequence[str], shifts: int = 0
+) -> Relation:
+    """Between some variables, where the instances run and `more` holds. That may mention shifts `s0`, `s1`..."""
+    parameters = dict.fromkeys(f"s{k}" for k in range(shifts))
+    parameters |= {name: None for instance in instances for name in instance.parameters}
     hidden = [name for each in instances for name in each.variables.values() if name not in (*inputs, *outputs)]
     constraints = [*(constraint for instance in instances for constraint in instance.domain), *more]
     formula = " and ".join(f"({constraint})" for constraint in constraints) or "0 = 0"
     if hidden:
         formula = f"exists ({', '.join(hidden)} : {formula})"
-    return f"[{', '.join(parameters)}] -> {{ [{', '.join(inputs)}] -> [{', '.join(outputs)}] : {formula} }}"
+    return Relation(f"[{', '.join(parameters)}] -> {{ [{', '.join(inputs)}] -> [{', '.join(outputs)}] : {formula} }}")
