@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from lamina.errors import Error, diagnostic
-from lamina.extensions import added, installed
+from lamina.extensions import present
 from lamina.runtime import cache
 from lamina.runtime.artifact import Artifact, Binary, Request, Template
 from lamina.runtime.executable import Executable
@@ -157,7 +157,7 @@ def _kernel(request: Request, threads: int) -> AnyKernel | Template:
 
 
 def _is_interpreted(target: str) -> bool:
-    if target == "reference" or target.partition(":")[0] == "cpu" or not (added.loaded or installed.packages()):
+    if target == "reference" or target.partition(":")[0] == "cpu" or not present.any_plugins():
         return target == "reference"
     from lamina import compiler
 
@@ -165,7 +165,7 @@ def _is_interpreted(target: str) -> bool:
 
 
 def _artifact(request: Request) -> Artifact:
-    key = cache.key_for(request, os.path.abspath(request.path), added.fingerprint())
+    key = cache.key_for(request, os.path.abspath(request.path), present.fingerprint())
     if stored := cache.read(key):
         artifact = Artifact.from_bytes(stored)
         with contextlib.suppress(Error):

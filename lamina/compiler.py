@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import gc
 import os
 from collections.abc import Generator, Sequence
 from typing import Any
@@ -14,8 +13,9 @@ from xdsl.passes import ModulePass
 from lamina.dialects import directives, facts, registry
 from lamina.dialects.verify import InvalidOp, verify
 from lamina.errors import Error, diagnostic, with_source
-from lamina.extensions import added, blame, installed
+from lamina.extensions import added, blame, present
 from lamina.frontends import lam
+from lamina.garbage import without_collection
 from lamina.passes import guests
 from lamina.passes.pipelines import applied, lowering, plain_stage
 from lamina.passes.plain.code import message_at
@@ -28,18 +28,6 @@ from lamina.target import Target
 
 
 @contextlib.contextmanager
-def _without_collection() -> Generator[None]:
-    """Nearly all that a compile allocates lives until it ends, so looking for garbage meanwhile is wasted time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@contextlib.contextmanager
 def _located(request: Request) -> Generator[None]:
     """Shows the source line of an op that a pass refuses."""
     try:
@@ -49,7 +37,7 @@ def _located(request: Request) -> Generator[None]:
         raise Error(with_source(message_at(refusal.op, str(refusal)), request.path, request.text)) from None
 
 
-@_without_collection()
+@without_collection()
 def build(request: Request) -> Artifact:
     """Object code that this machine can run."""
     request = _translated(request)
@@ -61,7 +49,7 @@ def build(request: Request) -> Artifact:
     return Artifact({path: cache.digest(text) for path, text in (imports | added.code()).items()}, content)
 
 
-@_without_collection()
+@without_collection()
 def binary(module: ModuleOp, target_name: str) -> Binary:
     """Lowers the module, from whatever level it is at, to object code that this machine can run."""
     from lamina.backends import llvm
@@ -103,7 +91,7 @@ def _reference_kernel(module: ModuleOp, request: Request) -> Kernel:
     return Kernel(facts.signature(module), functools.partial(_reference_plan, module))
 
 
-@_without_collection()
+@without_collection()
 def emit(request: Request, form: str) -> str:
     """The program as text: at one of the levels, or as `llvm-ir` or `asm`; or its `schedule`."""
     with _located(request := _translated(request)):
@@ -160,7 +148,7 @@ def read(request: Request) -> tuple[ModuleOp | Template, dict[str, str]]:
 
 
 def _load_plugins() -> None:
-    if installed.packages():
+    if present.packages():
         from lamina.plugin import loading
 
         loading.load()
@@ -233,7 +221,7 @@ def passes_for(module: ModuleOp, goal: str, target_name: str) -> list[ModulePass
     return lowering(_level(module), goal, _target(module, target_name), plain_stage(module), target_name)
 
 
-@_without_collection()
+@without_collection()
 def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
     verifies = os.environ.get("LAMINA_VERIFY") == "1"
     for step in applied(steps, registry.context(), module):

@@ -38,16 +38,17 @@ def command(tmp_path, monkeypatch, capfd):
 @pytest.fixture
 def no_plugins(tmp_path, monkeypatch):
     """Works in an empty folder, and forgets afterwards the plugins that the test loaded from there."""
-    from lamina.extensions import added, installed
+    from lamina.extensions import added, present
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(added, "loaded", {})
+    monkeypatch.setattr(present, "files", {})
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.delenv("LAMINA_TRACEBACK", raising=False)
-    installed.packages.cache_clear()
+    present.packages.cache_clear()
     yield
-    installed.packages.cache_clear()
+    present.packages.cache_clear()
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
             del sys.modules[name]

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lamina.extensions import installed
 from lamina.scalars import Element
 
 if TYPE_CHECKING:
@@ -84,12 +83,6 @@ class Extension:
 
 loaded: dict[str, Extension] = {}
 """By the entry point, or by the file's real path."""
-
-
-def fingerprint() -> object:
-    """Which plugins a compile would use, found without loading any. The cache checks their `code` as imports."""
-    files = [(path, plugin.sources[path]) for path, plugin in loaded.items() if not plugin.is_installed]
-    return installed.packages(), files
 
 
 def code() -> dict[str, str]:

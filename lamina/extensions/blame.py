@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from traceback import walk_tb
 
 from lamina.errors import Error, Place, diagnostic
-from lamina.extensions import added, installed
+from lamina.extensions import added, present
 from lamina.extensions.added import Extension
 
 
@@ -44,7 +44,7 @@ def check(fault: BaseException) -> None:
 
 
 def failure(plugin: Extension, doing: str, cause: str, place: Place | None) -> PluginError:
-    way_out = f"mend or uninstall it; {installed.SWITCH}=1 leaves installed plugins out"
+    way_out = f"mend or uninstall it; {present.SWITCH}=1 leaves installed plugins out"
     headline = " ".join(filter(None, [f"the plugin `{plugin.name}` failed", doing]))
     return PluginError(diagnostic(f"{headline}: {cause}", place, way_out if plugin.is_installed else None))
 

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from lamina.errors import Error, diagnostic
-from lamina.extensions import added, blame, installed
+from lamina.extensions import added, blame, present
 from lamina.extensions.added import Extension
 from lamina.extensions.blame import Misuse, PluginError
 from lamina.plugin.registration import Plugin
@@ -22,12 +22,12 @@ def load(files: Iterable[str] = ()) -> None:
 
 
 def _load_installed() -> None:
-    if not installed.packages():
+    if not present.packages():
         return
     from importlib.metadata import Distribution
 
-    for folder in installed.packages():
-        for point in Distribution.at(folder).entry_points.select(group=installed.GROUP):
+    for folder in present.packages():
+        for point in Distribution.at(folder).entry_points.select(group=present.GROUP):
             if (key := f"{point.name} = {point.value}") not in added.loaded:
                 with _loading(key, plugin := Extension(point.name, True, point.value.split(":")[0].split(".")[0])):
                     _register(plugin, point.load)
@@ -36,8 +36,10 @@ def _load_installed() -> None:
 def _load_file(path: str) -> None:
     """It may import the modules beside it. If it has changed since it was loaded, it replaces what it was."""
     real, text = os.path.realpath(path), _source(path)
-    if real in added.loaded and added.loaded[real].sources[real] == text:
+    if present.files.get(real) == text:
         return
+    present.files.pop(real, None)
+    added.loaded.pop(real, None)
     plugin = Extension(path, False, os.path.dirname(real), sources={real: text})
     module = ModuleType(f"lamina_plugin_{abs(hash(real)):x}")
     module.__file__, sys.modules[module.__name__] = real, module
@@ -50,6 +52,7 @@ def _load_file(path: str) -> None:
 
     with _loading(real, plugin):
         _register(plugin, run)
+    present.files[real] = text
 
 
 def _source(path: str) -> str:

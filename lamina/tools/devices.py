@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from lamina.extensions import added, installed
+from lamina.extensions import added, present
 from lamina.runtime.arguments import count
 from lamina.runtime.processors import default_threads
 from lamina.tools import options
@@ -20,7 +20,7 @@ def main(given: Namespace) -> None:
     print(f"cpu         {host.cpu} ({host.triple}), {8 * host.vector_bytes}-bit vectors, {threads}")
     print("cpu:scalar  the same, with no vectorization")
     print("reference   the slow NumPy evaluator, which defines what a program means")
-    if installed.packages():
+    if present.packages():
         from lamina.plugin import loading
 
         loading.load()

@@ -10,7 +10,7 @@ from textwrap import dedent
 import pytest
 
 import lamina
-from lamina.extensions import added, installed
+from lamina.extensions import added, present
 from tests.plugin.offline_pip import declare
 
 pytestmark = pytest.mark.usefixtures("no_plugins")
@@ -148,13 +148,18 @@ def test_a_broken_installed_plugin_can_be_left_out(opt, monkeypatch):
     declare("site", "broken", {"mine": "no_such_module:register"})
     sys.path.append("site")
     assert re.match(r"(?s)error: the plugin `mine` failed to load: ModuleNotFoundError.*uninstall", opt("")[2])
-    monkeypatch.setenv(installed.SWITCH, "1")
-    installed.packages.cache_clear()
+    monkeypatch.setenv(present.SWITCH, "1")
+    present.packages.cache_clear()
     assert opt("")[0] == 0
 
 
-def in_a_new_process(*lines):
-    script = "\n".join(["import sys, lamina", *lines, f"print(lamina.compile({PROGRAM!r})(0), 'xdsl' in sys.modules)"])
+def forget_plugins():
+    added.loaded.clear()
+    present.files.clear()
+
+
+def in_a_new_process():
+    script = f"import sys, lamina; print(lamina.compile({PROGRAM!r})(0), 'xdsl' in sys.modules)"
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(Path(lamina.__file__).parents[1]), "site"])}
     return subprocess.check_output([sys.executable, "-B", "-c", script], env=environment, text=True).strip()
 
@@ -179,7 +184,7 @@ def test_the_cache_follows_a_file_and_the_modules_beside_it():
         return lamina.compile(PROGRAM)(0)
 
     assert [lamina.compile(PROGRAM)(0), result(0, 1), result(10, 1)] == [100, 1, 11]
-    added.loaded.clear()
+    forget_plugins()
     assert result(10, 2) == 12
-    added.loaded.clear()
+    forget_plugins()
     assert lamina.compile(PROGRAM)(0) == 100

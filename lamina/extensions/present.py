@@ -1,4 +1,4 @@
-"""Finds the installed packages that declare plugins. Importing `importlib.metadata` would slow a cached load."""
+"""Which plugins a compile would use, found quickly: `importlib.metadata` would add half to a cached load."""
 
 import contextlib
 import functools
@@ -9,10 +9,22 @@ import sys
 GROUP = "lamina.plugins"
 SWITCH = "LAMINA_NO_INSTALLED_PLUGINS"
 
+files: dict[str, str] = {}
+"""The text of each plugin that was loaded from a file, by its real path."""
+
+
+def any_plugins() -> bool:
+    return bool(files or packages())
+
+
+def fingerprint() -> object:
+    """For the cache's key. The rest of the plugins' code is checked as a program's imports are."""
+    return packages(), files
+
 
 @functools.cache
 def packages() -> dict[str, int]:
-    """The metadata folder of each, with the time at which it was installed."""
+    """The metadata folder of each installed package that declares plugins, with the time at which it was installed."""
     found: dict[str, int] = {}
     seen: set[str] = set()
     for folder in [] if os.environ.get(SWITCH) else sys.path:
