@@ -147,7 +147,18 @@ def replace(roots: Sequence[Expr], replacements: Mapping[Expr, Expr]) -> list[Ex
 def _arithmetic(name: str, a: Expr, b: Expr) -> Expr:
     if name == "mul" and (one := a.like(1)) in (a, b):
         return b if a is one else a
+    if name == "add" and a.type.is_float and a is not b:
+        # Adding 0.0 changes only -0.0, so once is enough: last, where it keeps no terms apart.
+        zero = a.like(0)
+        kept = [next(e for e in term.args if e is not zero) if _adds_zero(term) else term for term in (a, b)]
+        if kept != [a, b] or zero in kept:
+            terms = [term for term in kept if term is not zero]
+            return sum(terms[1:], terms[0]) + zero
     return a + b if name == "add" else a - b if name == "sub" else a * b
+
+
+def _adds_zero(value: Expr) -> bool:
+    return value.op == "add" and value.args.count(value.like(0)) == 1
 
 
 def _extreme(name: str, a: Expr, b: Expr) -> Expr | None:

@@ -61,6 +61,8 @@ def _in_short_lanes(a: Expr, d: int) -> Expr | None:
         return None
     if not all(0 < c < d and term.range.within(_SHORT) for term, c in terms.items()):
         return None
+    if d.bit_count() == 1 and all(term.range.within(FULL[Element.i16]) for term in terms):
+        return None  # a dot product and a shift are cheaper
     most = constant + sum((c << 16) % d + d for c in terms.values())
     if most > _SHORT.hi:
         return None

@@ -40,6 +40,7 @@ _RECORD_FIELDS = (2, 4, 8, 16)
 _SCATTERED_RECORDS = 4  # in each round of a loop
 _JOINED_BYTES = 32  # of the neighbouring records that `join-vectors` makes one vector
 _ACCUMULATORS = 4  # registers for each reduction, so that a step need not wait for the last, and its loop costs little
+_FEW_READS = 6  # leave room for values of four registers each
 _MIN_VECTOR_ROUNDS = 8
 _MAX_PLANES = 256  # a loop this short, such as one over disparities, goes inside a longer one over rows
 _SCANNED_ROWS = 16  # with a row in each lane; more would crowd the cache's sets
@@ -208,4 +209,7 @@ def _lanes(values: Sequence[Expr], loops: Sequence[Expr], target: Target) -> int
         return 4 * target.vector_bytes // max(sizes)
     if any(is_warped(read, loop) for read in loads_in(values) for loop in loops):  # and each load for its place
         return 2 * target.vector_bytes // max(sizes)
-    return min(target.vector_bytes // min(sizes), 2 * target.vector_bytes // max(sizes))
+    reads = [expr for expr in varying if expr.op == "load"]
+    has_period = any(e.op == "floordiv" and e.args[0] in loops for e in indices)  # which repeats the code already
+    registers = 4 if len(reads) <= _FEW_READS and not has_period else 2
+    return min(target.vector_bytes // min(sizes), registers * target.vector_bytes // max(sizes))
