@@ -30,6 +30,7 @@ from lamina.passes.image.pack_products import PackProductsPass
 from lamina.passes.image.pad_borders import PadBordersPass
 from lamina.passes.image.pad_reads import PadReadsPass
 from lamina.passes.image.saturate_sums import SaturateSumsPass
+from lamina.passes.image.share_shifts import ShareShiftsPass
 from lamina.passes.image.sink_axes import SinkAxesPass
 from lamina.passes.image.split_cells import SplitCellsPass
 from lamina.passes.image.split_reductions import SplitReductionsPass
@@ -99,6 +100,7 @@ _REWRITES = [
     InlineRowsPass,
     JoinSiblingsPass,
     PadReadsPass,
+    ShareShiftsPass,
     PackProductsPass,
     SplitReductionsPass,
     SplitScattersPass,

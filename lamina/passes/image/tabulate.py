@@ -1,14 +1,15 @@
 """Replaces costly functions of one small integer by tables that are filled once a call."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from lamina.analysis.algebra import clamp, rebuilt, replace
+from lamina.analysis.algebra import apply, clamp, rebuilt, replace
 from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP, arithmetic, rounds, typical_definitions
 from lamina.analysis.expr import Expr, const, load, postorder
 from lamina.analysis.keys import deciding_keys, entries
 from lamina.analysis.ranges import narrowest
 from lamina.analysis.stages import Pipeline, Stage, new_axes, new_stage, reclamped
+from lamina.analysis.symmetry import is_even
 from lamina.passes.image.outlining import Site, sites
 from lamina.passes.image.writer import PipelinePass
 from lamina.scalars import I64
@@ -39,6 +40,8 @@ class TabulatePass(PipelinePass):
 class _Tables:
     site: Site
     short: Sequence[Expr]  # the loop along a table's rows, if there is one
+    axes: dict[object, tuple[Expr, ...]] = field(default_factory=dict[object, tuple[Expr, ...]])
+    made: dict[Expr, Stage] = field(default_factory=dict[Expr, Stage])  # by their values, over those axes
 
     def tabulated(self, roots: Sequence[Expr]) -> list[Expr]:
         keys = deciding_keys(roots, self.site.rounds.union(self.short), self.site.step)
@@ -56,7 +59,8 @@ class _Tables:
         for expr in postorder(roots, operands):
             if expr in tables:
                 table, key = tables[expr]
-                new[expr] = load(table, [new[key] - key.range.lo, *(k for k in self.short if k in expr.free)])
+                entry = apply("abs", new[key]) if _is_by_size(expr, key) else new[key] - key.range.lo
+                new[expr] = load(table, [entry, *(k for k in self.short if k in expr.free)])
             else:
                 new[expr] = rebuilt(expr, [new[arg] for arg in expr.args])
         return [new[root] for root in roots]
@@ -64,15 +68,22 @@ class _Tables:
     def table(self, expr: Expr, key: Expr) -> Stage | None:
         """One with rows has no extents: like any such stage, it is computed over what is read of it."""
         along = [k for k in self.short if k in expr.free]
-        in_bytes = expr.type is I64 and narrowest(expr.range).dtype.itemsize == 1 and entries(key) <= 256
+        values = apply("abs", key) if _is_by_size(expr, key) else key
+        in_bytes = expr.type is I64 and narrowest(expr.range).dtype.itemsize == 1 and entries(values) <= 256
         varying = expr.free - self.site.rounds
         saved = arithmetic([expr], varying) - arithmetic([key], varying)
         if saved < (_ROW_LOOKUP if along else _BYTE_LOOKUP if in_bytes else _GATHER):
             return None
-        extents = None if along else [const(entries(key))]
-        axes = new_axes(["key", *(k.data.label for k in along)], extents)
-        at = clamp(axes[0], 0, entries(key) - 1) + key.range.lo
+        extents = None if along else (const(entries(values)),)
+        axes = self.axes.setdefault((extents, *along), new_axes(["key", *(k.data.label for k in along)], extents))
+        at = clamp(axes[0], 0, entries(values) - 1) + values.range.lo
         value = reclamped(replace([expr], dict(zip([key, *along], [at, *axes[1:]], strict=True)))[0])
-        table = new_stage(f"{self.site.label}.table", axes, value, extents)
-        self.site.insert(table)
-        return table
+        if value not in self.made:
+            self.made[value] = new_stage(f"{self.site.label}.table", axes, value, extents)
+            self.site.insert(self.made[value])
+        return self.made[value]
+
+
+def _is_by_size(expr: Expr, key: Expr) -> bool:
+    """Whether half a table will do."""
+    return key.range.lo < 0 < key.range.hi and is_even(expr, key)
