@@ -22,6 +22,7 @@ _GATHER = 30
 class TabulatePass(PipelinePass):
     """f(key) -> table[key], where `key` is a loaded integer with a small range and nothing else in `f` varies.
 
+    Where the key's sign makes no difference, the table holds half.
     f(key, k) -> table[key, k], where `k` is a short axis of about a vector's length, on which the key does not depend.
     """
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from lamina.analysis.algebra import most_points, replace
-from lamina.analysis.cost import LONG_LOOP, is_by_products, long_loops, typical_definitions
+from lamina.analysis.cost import LONG_LOOP, Typical, is_by_products, long_loops, typical_definitions
 from lamina.analysis.expr import Expr, loads_in, postorder
 from lamina.analysis.stages import Pipeline, is_pure_load
 from lamina.passes.image.outlining import Site, sites
@@ -12,6 +12,7 @@ from lamina.passes.image.writer import PipelinePass
 from lamina.scalars import I64, MATH_FUNCTIONS
 
 _COSTLY = (*MATH_FUNCTIONS, "div", "sqrt", "floor", "ceil", "round")
+_MAX_TAPS = 256
 
 
 class TabulateAxesPass(PipelinePass):
@@ -23,14 +24,14 @@ class TabulateAxesPass(PipelinePass):
     name = "image-tabulate-axes"
 
     def rewrite(self, pipeline: Pipeline) -> None:
-        typical = typical_definitions(pipeline)
+        typical, definitions = Typical(pipeline), typical_definitions(pipeline)
         for site in sites(pipeline):
-            long = [site.loops[i] for i in long_loops(typical[site.definition])] if site.definition else []
+            long = [site.loops[i] for i in long_loops(definitions[site.definition])] if site.definition else []
             if long and not site.is_running:
-                site.transform(lambda exprs, site=site, long=long: _tabulated(exprs, site, long))
+                site.transform(lambda exprs, site=site, long=long: _tabulated(exprs, site, long, typical))
 
 
-def _tabulated(roots: Sequence[Expr], site: Site, long: Sequence[Expr]) -> list[Expr]:
+def _tabulated(roots: Sequence[Expr], site: Site, long: Sequence[Expr], typical: Typical) -> list[Expr]:
     column, costly, users = long[-1], set[Expr](), Counter[Expr]()
 
     def operands(expr: Expr) -> Sequence[Expr]:
@@ -43,10 +44,14 @@ def _tabulated(roots: Sequence[Expr], site: Site, long: Sequence[Expr]) -> list[
         if not costly.isdisjoint(operands(expr)) or (expr.free and _is_costly(expr)):
             costly.add(expr)
 
+    def is_window(counters: frozenset[Expr]) -> bool:
+        """Otherwise the table would be as large as an image."""
+        return not any(c.arrays for c in counters) and most_points(typical(list(counters))) <= _MAX_TAPS
+
     def is_repeated(expr: Expr) -> bool:
         inner = expr.free - site.rounds - set(site.loops)
         if column in expr.free:
-            return len(long) > 1 and expr.free.isdisjoint(long[:-1]) and most_points(inner) <= LONG_LOOP
+            return len(long) > 1 and expr.free.isdisjoint(long[:-1]) and is_window(inner)
         return 0 < len(inner) <= 2 - len(expr.free.intersection(long))
 
     def is_tap(expr: Expr) -> bool:
@@ -63,7 +68,13 @@ def _tabulated(roots: Sequence[Expr], site: Site, long: Sequence[Expr]) -> list[
         return site.can_share(expr) and not (expr.type is I64 and _hides_bounds(expr, site))
 
     found = filter(is_tabulated, postorder(roots, lambda e: () if is_tabulated(e) else operands(e)))
-    return replace(roots, {expr: site.outline(expr, "along") for expr in found})
+    return replace(
+        roots,
+        {
+            expr: site.outline(expr, "along", column if most_points(expr.free - {column}) > LONG_LOOP else None)
+            for expr in found
+        },
+    )
 
 
 def _is_costly(expr: Expr) -> bool:
