@@ -73,7 +73,8 @@ def _emit(*arguments):
     return text.replace('@"llvm.x86.avx512.', '@"emulated.')
 
 
-def emulate(patch, folder):
+@pytest.fixture(autouse=True)
+def avx512(monkeypatch, tmp_path_factory):
     real, host = compiler.binary, targets.resolve("cpu:haswell")
 
     def binary(module, target_name):
@@ -86,11 +87,5 @@ def emulate(patch, folder):
             code = llvm.object_code(module)
         return Binary(facts.signature(module), facts.get(module, facts.ERRORS, []), host, code)
 
-    patch.setattr(compiler, "binary", binary)
-    patch.setenv("LAMINA_CACHE_DIR", str(folder))
-
-
-@pytest.fixture(autouse=True)
-def avx512(monkeypatch, tmp_path_factory):
-    (folder := tmp_path_factory.getbasetemp() / "avx512").mkdir(exist_ok=True)
-    emulate(monkeypatch, folder)
+    monkeypatch.setattr(compiler, "binary", binary)
+    monkeypatch.setenv("LAMINA_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "avx512"))

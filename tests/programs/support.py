@@ -10,7 +10,7 @@ from lamina.backends.llvm.targets import resolve
 from tests.programs.guard_pages import as_tuple
 
 _HOST = resolve("cpu")
-_OLDER_CPUS = {"cpu:x86-64": "sse2", "cpu:haswell": "avx2"}
+_OLDER_CPUS = {"cpu:x86-64": "avx2", "cpu:haswell": "avx512bw"}  # each for hosts with wider vectors than its own
 COMPILED_TARGETS = ["cpu", "cpu:scalar", *(name for name, feature in _OLDER_CPUS.items() if _HOST.has(feature))]
 
 EXAMPLES = {path.stem: path for path in sorted((Path(__file__).parents[2] / "examples").glob("*.lam"))}

@@ -6,7 +6,7 @@ import pytest
 import lamina
 from lamina.analysis.expr import symbol
 from lamina.passes.image.windows.medians import median_of_lines
-from lamina.scalars import I64
+from lamina.scalars import I64, Element
 from tests.analysis.trees import evaluate
 
 SIZES = [(0, 0), (1, 1), (2, 5), (13, 3), (19, 83)]
@@ -107,3 +107,12 @@ def test_rows_that_run_together_keep_their_parity():
     }"""
     for rows in (8, 5):
         assert_matches_reference(text.replace("ROWS", str(rows)), "u1", ())
+
+
+@pytest.mark.parametrize(("element", "border"), [("u8", "mirror"), ("f32", "clamp"), ("f32", "constant(9)")])
+def test_weights_that_neighbours_give_each_other(element, border):
+    text = f"""pipeline p(img: {element}[H, W] border {border}, k: f32) -> (out: f32[H, W]) {{
+        out[y, x] = sum(exp(k * abs(img[y + i, x + j] - img[y, x])) * (img[y + i, x + j] + 3 * i - j)
+                        for i in range(-1, 2) for j in range(-2, 3))
+    }}"""
+    assert_matches_reference(text, Element[element].dtype, [-0.01])

@@ -69,9 +69,11 @@ def _costly_parts(roots: Sequence[Expr], site: Site) -> dict[Expr, _Shift]:
         elif expr.op == "load" and (shift := _shift(expr, site.loops)):
             shifts[expr] = frozenset([shift])
         elif expr.op not in ("index", "reduce") and all(arg in shifts for arg in expr.args):
-            if len(own := frozenset[_Shift]().union(*(shifts[arg] for arg in expr.args))) <= _MAX_READS:
+            own = frozenset[_Shift]().union(*(shifts[arg] for arg in expr.args))
+            if len(own) <= _MAX_READS:
                 shifts[expr] = own
-                costly.update([expr] if _is_costly(expr) or not costly.isdisjoint(expr.args) else [])
+                if _is_costly(expr) or not costly.isdisjoint(expr.args):
+                    costly.add(expr)
     return {expr: min(shifts[expr]) for expr in shifts if expr in costly and site.can_share(expr)}
 
 

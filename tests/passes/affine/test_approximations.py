@@ -83,9 +83,12 @@ def truth(name, type):
         return MATH_FUNCTIONS[name](*((x, y) if name in ("atan2", "pow") else (x,)))
 
 
+BY_WORKER = [pytest.param(type, marks=pytest.mark.xdist_group(type)) for type in ("f32", "f64")]  # which keeps results
+
+
 @pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize("options", OPTIONS)
-@pytest.mark.parametrize("type", ["f32", "f64"])
+@pytest.mark.parametrize("type", BY_WORKER)
 def test_within_four_ulp(type, options, name):
     found, exact = results(type, options)[name], truth(name, type)
     with np.errstate(all="ignore"):
@@ -98,7 +101,7 @@ def test_within_four_ulp(type, options, name):
 
 
 @pytest.mark.parametrize("options", OPTIONS)
-@pytest.mark.parametrize("type", ["f32", "f64"])
+@pytest.mark.parametrize("type", BY_WORKER)
 def test_landmarks_are_exact(type, options):
     found, (x, _) = results(type, options), arguments(type)
     for name, at, value in [("exp", 0, 1), ("cos", 0, 1), ("log", 1, 0), ("log2", 0.5, -1), ("tanh", np.inf, 1)]:

@@ -86,7 +86,12 @@ class Code:
         self._frames = frames
 
     def pure(
-        self, name: str, operands: Sequence[SSAValue], type: Attribute, properties: Mapping[str, Attribute] | None = None, hoisted: bool = True
+        self,
+        name: str,
+        operands: Sequence[SSAValue],
+        type: Attribute,
+        properties: Mapping[str, Attribute] | None = None,
+        hoisted: bool = True,
     ) -> SSAValue:
         key = (name, type, *operands, *(properties or {}).items())
         depth = max((self._depths.get(operand, 0) for operand in operands), default=0)

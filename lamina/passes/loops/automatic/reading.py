@@ -137,7 +137,9 @@ class Reading:
 
     def _element(self, op: LoadOp | StoreOp) -> Element:
         shape = tuple(None if extent == DYNAMIC_INDEX else extent for extent in shape_of(op.memref))
-        array = self._arrays.setdefault(identity(op.memref), Array(_scalar(ops.element_of(op.memref)), shape, op.memref))
+        array = self._arrays.setdefault(
+            identity(op.memref), Array(_scalar(ops.element_of(op.memref)), shape, op.memref)
+        )
         return Element(array, tuple(map(self._form, self._reader.results(op.map, op.indices))))
 
     def _load(self, element: Element, counters: tuple[SSAValue, ...], domain: tuple[Form, ...]) -> Node:
