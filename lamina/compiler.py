@@ -12,13 +12,13 @@ from xdsl.passes import ModulePass
 
 from lamina.dialects import directives, facts, registry
 from lamina.dialects.verify import InvalidOp, verify
+from lamina.dialects.verify.invalid import message_at
 from lamina.errors import Error, diagnostic, with_source
 from lamina.extensions import added, blame, present
 from lamina.frontends import lam
 from lamina.garbage import without_collection
 from lamina.passes import guests
 from lamina.passes.pipelines import applied, lowering, plain_stage
-from lamina.passes.plain.code import message_at
 from lamina.passes.plain.entry import PlainEntryPass
 from lamina.runtime import cache, memory, native
 from lamina.runtime.artifact import Artifact, Binary, Request, Template

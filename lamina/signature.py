@@ -61,6 +61,11 @@ class Signature(NamedTuple):
     sizes: tuple[str, ...]
     is_plain: bool = False
 
+    @property
+    def results(self) -> list[Parameter]:
+        """What a call produces: the arguments that a plain function writes, and then the outputs."""
+        return [*{p.name: p for p in (*(p for p in self.parameters if p.written), *self.outputs)}.values()]
+
     def to_data(self) -> dict[str, Any]:
         """Plain data, for JSON and for the IR."""
 

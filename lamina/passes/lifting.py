@@ -3,13 +3,14 @@
 from typing import cast
 
 from xdsl.dialects import func
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from lamina.analysis.algebra import apply
 from lamina.analysis.expr import Expr, Name, assume, const, kept_whole, node, operation
 from lamina.analysis.ranges import FULL, Range
 from lamina.dialects import facts
-from lamina.dialects.upstream.defining import constant_of
+from lamina.dialects.upstream.defining import bits_of, constant_of, element_of
 from lamina.passes import ops
 from lamina.passes.affine.scalar_code import INTEGER_OPS, INTEGER_TESTS
 from lamina.scalars import BOOL, I64
@@ -72,14 +73,23 @@ class Lifter:
 
 
 def is_seen_through(op: Operation) -> bool:
+    if (op.name not in _NAMES and op.name not in (*_CASTS, "arith.cmpi")) or not all(map(_is_usual, op.operand_types)):
+        return False
     if op.name == "arith.cmpi":
         return ops.predicate_of(op) in _TESTS and ops.bits_of(op.operands[0]) == 64
     if op.name in _CASTS:
-        return ops.bits_of(op.results[0]) > 1 and (op.name != "arith.extsi" or ops.bits_of(op.operands[0]) > 1)
-    if op.name not in _NAMES or not ops.is_integer(op.results[0]):
+        is_mask = ops.bits_of(op.results[0]) == 1 or (op.name == "arith.extsi" and ops.bits_of(op.operands[0]) == 1)
+        return _is_usual(op.results[0].type) and not is_mask
+    if not ops.is_integer(op.results[0]):
         return False
     bits = ops.bits_of(op.results[0])
     return bits == 64 or (bits == 1 and _NAMES[op.name] in ("and", "or", "xor", "select"))
+
+
+def _is_usual(type: Attribute) -> bool:
+    """Hand-written code may also have integers of any width, and vectors of indices."""
+    element = element_of(type)
+    return type is element if isinstance(element, IndexType) else bits_of(element) in (1, 8, 16, 32, 64)
 
 
 def _operands(value: SSAValue) -> list[SSAValue]:

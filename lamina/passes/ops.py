@@ -146,6 +146,18 @@ def sum_of(
     return total(parts)[1]
 
 
+def reachable_blocks(region: Region) -> list[Block]:
+    """Those that control can reach, each after all that dominate it."""
+    found = [region.first_block] if region.first_block else []
+    seen = set(found)
+    for block in found:
+        for successor in block.last_op.successors if block.last_op else ():
+            if successor not in seen:
+                seen.add(successor)
+                found.append(successor)
+    return found
+
+
 _HAS_EFFECTS = ("store", "yield", "return", "condition", "assert", "alloc", "call", ".global")
 
 

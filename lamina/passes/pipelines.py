@@ -56,8 +56,13 @@ from lamina.passes.image.writer import PipelinePass
 from lamina.passes.llvm.convert_to_llvm import ConvertToLlvmPass
 from lamina.passes.llvm.outline_parallel import OutlineParallelPass
 from lamina.passes.llvm.select_instructions import SelectInstructionsPass
+from lamina.passes.plain.check import PlainCheckPass
 from lamina.passes.plain.entry import PlainEntryPass
 from lamina.passes.plain.flatten import PlainFlattenPass
+from lamina.passes.plain.inline import PlainInlinePass
+from lamina.passes.plain.legalize import PlainLegalizePass
+from lamina.passes.plain.lower_vectors import PlainLowerVectorsPass
+from lamina.passes.plain.serialize import PlainSerializePass
 from lamina.passes.vector.join_vectors import JoinVectorsPass
 from lamina.passes.vector.narrow import NarrowLanesPass
 from lamina.passes.vector.vectorize import VectorizePass
@@ -127,8 +132,13 @@ _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
 
 
 # A plain function is at the level `affine` from the start, and meets the image path once its memrefs are flat.
-_FROM_PLAIN: list[Callable[[], ModulePass]] = []
-_FLATTENING: list[Callable[[], ModulePass]] = [LowerAffinePass, PlainFlattenPass]
+_FROM_PLAIN: list[Callable[[], ModulePass]] = [
+    PlainSerializePass,
+    PlainInlinePass,
+    PlainLowerVectorsPass,
+    PlainCheckPass,
+]
+_FLATTENING: list[Callable[[], ModulePass]] = [LowerAffinePass, PlainLegalizePass, PlainFlattenPass]
 
 PlainStage = Literal["written", "entered", "optimized"]
 

@@ -5,6 +5,7 @@ It runs on the given files, or without any on random data, whose sizes --set cho
 examples:
   lamina bench gray.lam photo.png
   lamina bench blur.lam --set H=1080 --set W=1920 --threads 1
+  lamina bench gemm.mlir --set alpha=1.5 --set beta=1.2
 """
 
 import statistics
@@ -29,18 +30,24 @@ def main(given: Namespace) -> None:
     start = time.perf_counter()
     program = options.load(given)
     loading = time.perf_counter() - start
-    if given.inputs:
-        named = options.read_arguments(program, given.inputs, dict(given.set))
+    inputs, scalars = options.split_inputs(program, given)
+    if inputs:
+        named = options.read_arguments(program, inputs, scalars)
     else:
-        named = samples.random_arguments(program.signature, dict(given.set))
+        named = samples.random_arguments(program.signature, scalars)
     kernel = program.kernel_for((), named)
+    # Each call of a plain function starts from the same data, which might otherwise overflow or die away.
+    originals = {p.name: named[p.name].copy() for p in kernel.signature.parameters if p.written}
     outs = tuple(np.asarray(result) for result in options.call(kernel, named))
+    out = None if kernel.signature.is_plain else outs
     values = arguments.in_order(kernel.signature, (), named)
 
     times, deadline = list[float](), time.perf_counter() + given.seconds
     while len(times) < _LEAST_CALLS or time.perf_counter() < deadline:
+        for name, original in originals.items():
+            np.copyto(named[name], original)
         start = time.perf_counter()
-        program(*values, out=outs)
+        program(*values, out=out)
         times.append(time.perf_counter() - start)
 
     median = statistics.median(times)

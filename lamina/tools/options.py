@@ -8,19 +8,22 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lamina import api
 from lamina.errors import Error, diagnostic
-from lamina.runtime.arguments import count
+from lamina.runtime import extents
+from lamina.runtime.arguments import count, describe_signature
 from lamina.runtime.artifact import Request
-from lamina.runtime.kernel import Kernel
-from lamina.runtime.program import Program
+from lamina.runtime.program import AnyKernel, Program
 from lamina.scalars import Element
+from lamina.signature import Signature
 from lamina.tools import files, images
 
 
 def add_compile_options(parser: ArgumentParser, targets: str) -> None:
-    parser.add_argument("program", help="a .lam file, or an .mlir file that `lamina compile --emit` printed")
-    parser.add_argument("--entry", metavar="NAME", help="the pipeline to use (default: the file's last)")
+    parser.add_argument("program", help="a .lam file, or an .mlir file: a plain func.func, or what --emit printed")
+    parser.add_argument("--entry", metavar="NAME", help="the pipeline or function (default: the last public one)")
     parser.add_argument("--target", default="cpu", help=f"cpu (the default), cpu:scalar, {targets}")
     parser.add_argument("--strict-fp", action="store_true", help="never reorder or fuse float arithmetic")
     add_assignments(parser, "--size", "fixes a size at compile time, as in H=1080")
@@ -47,10 +50,27 @@ def assignment(text: str) -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not (name and equals):
         raise ArgumentTypeError(f"expected NAME=VALUE, found {text!r}")
+    return name, _scalar(value)
+
+
+def _scalar(text: str) -> Any:
     for read in (int, float):
         with contextlib.suppress(ValueError):
-            return name, read(value)
-    return name, {"true": True, "false": False}.get(value.lower(), value)
+            return read(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def split_inputs(program: Program, given: Namespace) -> tuple[list[str], dict[str, Any]]:
+    """The input files and the scalars. Numbers among a plain function's files are those that are not set, in order."""
+    paths, scalars, signature = list[str](given.inputs), dict[str, Any](given.set), program.signature
+    if not (signature and signature.is_plain):
+        return paths, scalars
+    numbers = [value for value in map(_scalar, paths) if not isinstance(value, str)]
+    unset = [p.name for p in signature.parameters if not p.is_array and p.name not in scalars]
+    if len(numbers) > len(unset):
+        cause = f"`{signature.name}` has {count(len(unset), 'scalar')} to set, but got {count(len(numbers), 'number')}"
+        raise Error(diagnostic(cause, help=f"it is declared as {describe_signature(signature)}"))
+    return [path for path in paths if isinstance(_scalar(path), str)], scalars | dict(zip(unset, numbers, strict=False))
 
 
 def request(given: Namespace) -> Request:
@@ -78,24 +98,38 @@ def check_apart(output: str, inputs: Iterable[str]) -> None:
 
 def read_arguments(program: Program, paths: Sequence[str], scalars: dict[str, Any]) -> dict[str, Any]:
     """A call's arguments by name: the scalars, and a file's array for each array parameter."""
-    if len(paths) != len(program.arrays):
+    zeros = _blank_arrays(program.signature, len(paths))
+    if len(paths) + len(zeros) != len(program.arrays):
         wanted = f"{count(len(program.arrays), 'input file')} ({', '.join(program.arrays) or 'it has no arrays'})"
         raise Error(f"the program takes {wanted}, but got {len(paths)}")
     if misplaced := [name for name in program.arrays if name in scalars]:
         raise Error(diagnostic(f"`{misplaced[0]}` is an array, so it cannot be set", help="it is read from a file"))
     declared = {p.name: p.element for p in program.signature.parameters} if program.signature else {}
-    sources = dict(zip(program.arrays, paths, strict=True))
-    named = {name: files.read(path, declared.get(name)) for name, path in sources.items()} | scalars
+    sources = dict(zip((name for name in program.arrays if name not in zeros), paths, strict=True))
+    named = {name: files.read(path, declared.get(name)) for name, path in sources.items()} | zeros | scalars
     for parameter in program.kernel_for((), named).signature.parameters:
         if (path := sources.get(parameter.name)) and files.is_image(path):
             named[parameter.name] = images.fit(named[parameter.name], path, parameter)
     return named
 
 
-def call(kernel: Kernel, named: dict[str, Any], out: Any = None) -> tuple[Any, ...]:
+def _blank_arrays(signature: Signature | None, files: int) -> dict[str, Any]:
+    """Zeros for the static memrefs that a plain function writes, if there are files only for the others."""
+    arrays = [parameter for parameter in signature.parameters if parameter.is_array] if signature else []
+    blank = [p for p in arrays if p.written and all(isinstance(extent, int) for extent in p.extents)]
+    shapes = {p: extents.shape_of(p, {}) for p in blank} if files + len(blank) == len(arrays) else {}
+    try:
+        return {p.name: np.zeros(shape, p.element.dtype) for p, shape in shapes.items()}
+    except (MemoryError, ValueError):
+        raise Error("the arrays that the function writes do not fit in memory") from None
+
+
+def call(kernel: AnyKernel, named: dict[str, Any], out: Any = None) -> tuple[Any, ...]:
     """The outputs. Python sees Ctrl-C only between its own steps, so machine code runs on another thread."""
     worker = ThreadPoolExecutor(1)
     pending = worker.submit(kernel.call, (), named, out)
     worker.shutdown(wait=False)
     results: Any = pending.result()
+    if results is None:
+        return ()
     return results if isinstance(results, tuple) else (results,)  # pyright: ignore[reportUnknownVariableType]

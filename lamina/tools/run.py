@@ -3,12 +3,17 @@
 Give one file for each array parameter and one -o for each array output; scalar outputs are printed. A program with one
 array parameter also takes many inputs, and then each -o is a folder. If anything fails, nothing is written.
 
+A plain func.func takes one file for each memref, and numbers for its scalars. Its outputs are the memrefs that it
+writes and then those that it returns; -o NAME=PATH picks one. An input file changes only if -o names it.
+
 examples:
   lamina run gamma.lam photo.png -o out.png --set gamma=1.8
   lamina run unsharp.lam photos/*.jpg -o sharp/ --format png
+  lamina run gemm.mlir 1.5 1.2 c.npy a.npy b.npy -o product.npy
 """
 
 import os
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,6 +26,7 @@ from lamina.runtime.arguments import count
 from lamina.runtime.program import Program
 from lamina.tools import files, options
 from lamina.tools.staging import Writer, staged_outputs
+from lamina.wording import one_of
 
 
 class _Job(NamedTuple):
@@ -30,7 +36,7 @@ class _Job(NamedTuple):
 
 def configure(parser: ArgumentParser) -> None:
     options.add_call_options(parser)
-    parser.add_argument("inputs", nargs="*", metavar="input", help="a PNG, JPEG, TIFF, .npy or .zarr file")
+    parser.add_argument("inputs", nargs="*", metavar="input", help="a PNG, JPEG, TIFF, .npy or .zarr file; or a number")
     parser.add_argument(
         "-o", "--output", action="append", default=[], metavar="PATH", help="a file to write, or a folder to write in"
     )
@@ -44,22 +50,46 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(given: Namespace) -> None:
     program = options.load(given)
-    jobs = _jobs(program, given.inputs, given.output, given.format)
+    inputs, scalars = options.split_inputs(program, given)
+    chosen, outputs = _chosen(program, given.output)
+    jobs = _jobs(program, inputs, outputs, given.format)
     is_batch, lines = len(jobs) > 1, list[str]()
     with staged_outputs() as write, tqdm(jobs, unit="file", leave=False, disable=None if is_batch else True) as bar:
         for job in bar:
             label = f"{job.inputs[0]}: " if is_batch else ""
-            lines += [label + line for line in _run(program, job, dict(given.set), write, label)]
+            lines += [label + line for line in _run(program, job, chosen, scalars, write, label)]
     for line in lines:
         print(line)
 
 
-def _run(program: Program, job: _Job, scalars: dict[str, Any], write: Writer, label: str) -> list[str]:
+def _chosen(program: Program, outputs: Sequence[str]) -> tuple[list[str] | None, Sequence[str]]:
+    """The names of the arrays to write, unless those are all of them, and their paths."""
+    if not (program.signature and program.signature.is_plain):
+        return None, outputs
+    results = {result.name: result for result in program.signature.results}
+    named = [match for path in outputs if (match := re.fullmatch(r"([\w.$-]+)=(.+)", path))]
+    if not named and (outputs or all(result.is_array for result in results.values())):
+        return None, outputs
+    arrays = [name for name, result in results.items() if result.is_array]
+    if len(named) < len(outputs):
+        raise Error("give every -o as NAME=PATH, or none")
+    if unknown := [match[1] for match in named if match[1] not in arrays]:
+        raise Error(
+            diagnostic(
+                f"`{unknown[0]}` is no array that the function writes or returns", help=one_of(unknown[0], arrays)
+            )
+        )
+    return [match[1] for match in named], [match[2] for match in named]
+
+
+def _run(
+    program: Program, job: _Job, chosen: list[str] | None, scalars: dict[str, Any], write: Writer, label: str
+) -> list[str]:
     """Writes the array outputs, and returns a line for each scalar one."""
     named = options.read_arguments(program, job.inputs, scalars)
     kernel = program.kernel_for((), named)
     outputs = kernel.signature.outputs
-    arrays = [output.name for output in outputs if output.extents]
+    arrays = [result.name for result in kernel.signature.results if result.is_array] if chosen is None else chosen
     if len(arrays) != len(job.outputs):
         cause = (
             f"the program has {count(len(arrays), 'array output')}, but -o is given {count(len(job.outputs), 'time')}"
@@ -67,12 +97,12 @@ def _run(program: Program, job: _Job, scalars: dict[str, Any], write: Writer, la
         way_out = f"give one -o for each of: {', '.join(arrays)}" if arrays else "its outputs are printed: leave -o out"
         raise Error(diagnostic(cause, help=way_out))
     try:
-        results = dict(zip((output.name for output in outputs), options.call(kernel, named), strict=True))
+        results = named | dict(zip((output.name for output in outputs), options.call(kernel, named), strict=True))
     except Error as problem:
         raise Error(f"{label}{problem}") from None
     for name, path in zip(arrays, job.outputs, strict=True):
-        write(path, files.writer(results.pop(name), path))
-    return [f"{name} = {value!s}" for name, value in results.items()]
+        write(path, files.writer(results[name], path))
+    return [f"{output.name} = {results[output.name]!s}" for output in outputs if not output.is_array]
 
 
 def _jobs(program: Program, inputs: Sequence[str], outputs: Sequence[str], suffix: str | None) -> list[_Job]:

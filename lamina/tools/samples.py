@@ -11,6 +11,7 @@ from lamina.scalars import I64, Element, Values
 from lamina.signature import Parameter, Signature
 
 _DEFAULT_SIZE = 1024
+_DEFAULT_SIDE = 64  # for a plain function with a memref of three dynamic extents or more
 
 
 def random_arguments(signature: Signature | None, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -18,8 +19,9 @@ def random_arguments(signature: Signature | None, settings: Mapping[str, Any]) -
     if not signature:
         way_out = "give it input files, or choose each type, as in `--type T=u8`"
         raise Error(diagnostic("the program's element types come from its inputs", help=way_out))
-    sizes = [Parameter(size, I64, default=_DEFAULT_SIZE) for size in signature.sizes]
-    settable = (*(parameter for parameter in signature.parameters if not parameter.extents), *sizes)
+    is_volume = any(sum(isinstance(n, str) for n in p.extents) > 2 for p in signature.parameters if p.memref)
+    sizes = [Parameter(size, I64, default=_DEFAULT_SIDE if is_volume else _DEFAULT_SIZE) for size in signature.sizes]
+    settable = (*(parameter for parameter in signature.parameters if not parameter.is_array), *sizes)
     if missing := [p.name for p in settable if p.default is None and p.name not in settings]:
         way_out = f"give {' '.join(f'--set {name}=VALUE' for name in missing)}"
         raise Error(diagnostic(f"`{signature.name}` needs a value for `{missing[0]}`", help=way_out))
@@ -30,7 +32,7 @@ def random_arguments(signature: Signature | None, settings: Mapping[str, Any]) -
     }
     generator = np.random.default_rng(0)
     return {
-        p.name: _noise(p.element, extents.shape_of(p, known), generator) if p.extents else known[p.name]
+        p.name: _noise(p.element, extents.shape_of(p, known), generator) if p.is_array else known[p.name]
         for p in signature.parameters
     }
 
@@ -46,5 +48,5 @@ def _noise(element: Element, shape: tuple[int, ...], generator: np.random.Genera
 
 
 def describe_call(signature: Signature, named: Mapping[str, Any]) -> str:
-    arrays = (f"{p.name}: {p.element.name}{list(named[p.name].shape)}" for p in signature.parameters if p.extents)
+    arrays = (f"{p.name}: {p.element.name}{list(named[p.name].shape)}" for p in signature.parameters if p.is_array)
     return f"{signature.name}({', '.join(arrays)})"

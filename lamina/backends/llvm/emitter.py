@@ -86,7 +86,8 @@ def _global(op: stock.GlobalOp) -> str:
         raise _unsupported("a global without a dense value")
     data, alignment = value.data.data, op.alignment.value.data if op.alignment else 64
     kind = "constant" if op.constant else "global"
-    return f'{_symbol(op.sym_name.data)} = internal {kind} [{len(data)} x i8] c"{_escaped(data)}", align {alignment}'
+    content = f'c"{_escaped(data)}"' if data.strip(b"\0") else "zeroinitializer"
+    return f"{_symbol(op.sym_name.data)} = internal {kind} [{len(data)} x i8] {content}, align {alignment}"
 
 
 def _scalar(bits: int, type: Attribute) -> str:

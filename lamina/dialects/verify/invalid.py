@@ -3,11 +3,12 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 
+from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import VerifyException
 
-from lamina.errors import Error
 from lamina.extensions import blame
+from lamina.errors import Error, pointing_at
 
 
 class InvalidOp(Error):
@@ -26,3 +27,12 @@ def blaming(op: Operation) -> Generator[None]:
         blame.check(error)
         # xDSL's own verifiers take for granted some things that text in the generic form can break.
         raise InvalidOp(op, f"malformed operation ({error or type(error).__name__})") from None
+
+
+def message_at(op: Operation, cause: str) -> str:
+    """A diagnostic that points at the op, or else at the nearest op around it whose place is known."""
+    while not isinstance(at := op.location, FileLineColLoc):
+        if not (parent := op.parent_op()):
+            return cause
+        op = parent
+    return pointing_at(cause, at.filename.data, at.line.data, at.column.data)

@@ -1,7 +1,7 @@
 """Replaces math functions by arithmetic that vectorizes."""
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, f32, f64
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
@@ -22,7 +22,7 @@ class ExpandMathPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         has_fma = facts.target(op).has_fma
-        for call in [inner for inner in op.walk() if inner.name in _FUNCTIONS]:
+        for call in [inner for inner in op.walk() if inner.name in _FUNCTIONS and inner.results[0].type in (f32, f64)]:
             type, code = ELEMENTS[call.results[0].type], ScalarCode(block := Block(), strict_fp=True)
             domain = facts.get(call, facts.DOMAIN, [FULL[type]] * len(call.operands))
             args = [symbol(f"x{position}", type, Range(*known)) for position, known in enumerate(domain)]

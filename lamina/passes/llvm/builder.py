@@ -126,6 +126,11 @@ class FunctionBuilder:
 
     def constant(self, number: int | float, type: Attribute = i64) -> SSAValue:
         """`number` in every lane."""
+        if isinstance(type, VectorType) and bits_of(type) > 64:  # which no dense constant holds
+            first = self.emit(
+                "insertelement", (self.poison(type), self.constant(number, element_of(type)), self.constant(0)), type
+            )
+            return self.shuffle(first, first, [0] * type.element_count())
         if isinstance(type, VectorType):
             return self.literal(
                 DenseIntOrFPElementsAttr.from_list(cast(Any, type), cast(Any, [number])), cast(Any, type)

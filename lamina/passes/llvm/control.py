@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.dialects.upstream.llvm import POINTER
+from lamina.dialects.verify.invalid import message_at
 from lamina.passes.llvm import slots
 from lamina.passes.llvm.builder import FunctionBuilder
 from lamina.passes.llvm.function import STATUS, Function, Rule, converted, symbol
@@ -75,4 +76,56 @@ def _assert(function: Function, op: cf.AssertOp, condition: SSAValue) -> None:
     function.fail_unless(condition, op.msg.data)
 
 
-RULES: dict[str, Rule] = {"scf.for": _for, "scf.while": _while, "scf.if": _if, "func.call": _call, "cf.assert": _assert}
+def _once(function: Function, op: Operation) -> Sequence[SSAValue]:
+    return function.convert_region(op.regions[0], (), op.result_types)
+
+
+def _index_switch(function: Function, op: scf.IndexSwitchOp, index: SSAValue) -> Sequence[SSAValue]:
+    after = _block_of_results(op)
+    for number, region in zip(op.cases.get_values(), op.case_regions, strict=True):
+        with function.when(function.compare("eq", index, number)):
+            function.jump(after, function.convert(region.block, ()))
+    function.jump(after, function.convert(op.default_region.block, ()))
+    return function.start(after)
+
+
+def _go_to(function: Function, block: Block, arguments: Sequence[SSAValue]) -> None:
+    function.jump(function.blocks[block], function.operands(arguments))
+
+
+def _branch(function: Function, op: cf.BranchOp, *_: SSAValue) -> None:
+    _go_to(function, op.successor, op.arguments)
+
+
+def _conditional_branch(function: Function, op: cf.ConditionalBranchOp, condition: SSAValue, *_: SSAValue) -> None:
+    with function.when(condition):
+        _go_to(function, op.then_block, op.then_arguments)
+    _go_to(function, op.else_block, op.else_arguments)
+
+
+def _switch(function: Function, op: cf.SwitchOp, flag: SSAValue, *_: SSAValue) -> None:
+    numbers = op.case_values.get_values() if op.case_values else ()
+    for number, block, arguments in zip(numbers, op.case_blocks, op.case_operand, strict=True):
+        with function.when(function.compare("eq", flag, number)):
+            _go_to(function, block, arguments)
+    _go_to(function, op.default_block, op.default_operands)
+
+
+def _unreachable(function: Function, op: Operation) -> None:
+    function.fail(message_at(op, "control has reached `ub.unreachable`"))
+
+
+RULES: dict[str, Rule] = {
+    "scf.for": _for,
+    "scf.while": _while,
+    "scf.if": _if,
+    "scf.index_switch": _index_switch,
+    "scf.execute_region": _once,
+    "memref.alloca_scope": _once,
+    "func.call": _call,
+    "cf.assert": _assert,
+    "cf.br": _branch,
+    "cf.cond_br": _conditional_branch,
+    "cf.switch": _switch,
+    "ub.unreachable": _unreachable,
+}

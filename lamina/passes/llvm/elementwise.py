@@ -1,16 +1,18 @@
 """Converts `arith` and `math` ops, on scalars and vectors alike."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, cast
 
 from xdsl.dialects import llvm
 from xdsl.dialects.arith import FastMathFlagsAttr, IntegerOverflowAttr
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerAttr, StringAttr, i1
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerAttr, IntegerType, StringAttr, f32, f64, i1
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
-from lamina.dialects.upstream.defining import bits_of
+from lamina.dialects.upstream.defining import bits_of, element_of, lanes_of, with_element
 from lamina.dialects.upstream.exact import dense_bits
 from lamina.dialects.upstream.llvm import overflow_flags
+from lamina.dialects.verify import InvalidOp
 from lamina.passes.llvm.function import Function, Rule, result_type
 
 _SAME_MEANING = {
@@ -49,8 +51,25 @@ _INTRINSICS = {
     "arith.maxui": "umax",
     "math.absf": "fabs",
     **{f"arith.{name}f": name for name in ("minimum", "maximum", "minnum", "maxnum")},
-    **{f"math.{name}": name for name in ("sqrt", "floor", "ceil", "roundeven", "fma", "copysign", "ctpop")},
+    **{
+        f"math.{name}": name
+        for name in ("sqrt", "floor", "ceil", "round", "roundeven", "trunc", "fma", "copysign", "ctpop")
+    },
 }
+
+# What `expand-math` has no polynomial for, or leaves because it is a vector, by its name in the C library.
+_LIBRARY = {
+    **{
+        name: name for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "erf", "erfc", "atan2")
+    },
+    **{f"{a}{name}{h}": f"{a}{name}{h}" for name in ("sin", "cos", "tan") for a in ("", "a") for h in ("", "h")},
+    "powf": "pow",
+}
+# LLVM leaves these to a library that may not be there, for integers of up to 128 bits. It writes wider ones out.
+_SIGNED_IF_WIDE = {"sdiv": True, "srem": True, "sitofp": True, "fptosi": True} | dict.fromkeys(
+    ("udiv", "urem", "uitofp", "fptoui"), False
+)
+_WRITTEN_OUT = IntegerType(192)
 
 
 @cache
@@ -67,7 +86,36 @@ def _same_meaning(name: str) -> Rule:
         properties: dict[str, Attribute] = {}
         for item in op.properties.items():
             properties |= _converted_property(*item)
-        return function.emit(name, operands, result_type(op), **properties)
+        return _emit(function, name, operands, result_type(op), **properties)
+
+    return rule
+
+
+def _emit(
+    function: Function, name: str, operands: Sequence[SSAValue], type: Attribute, **properties: Attribute
+) -> SSAValue:
+    if name not in _SIGNED_IF_WIDE or not 64 < max(bits_of(type), bits_of(operands[0].type)) <= 128:
+        return function.emit(name, operands, type, **properties)
+    extension, wide = "sext" if _SIGNED_IF_WIDE[name] else "zext", with_element(type, _WRITTEN_OUT)
+    operands = [function.cast(extension, value, wide) if bits_of(value.type) > 64 else value for value in operands]
+    if bits_of(type) <= 64:
+        return function.emit(name, operands, type)
+    return function.cast("trunc", function.emit(name, operands, wide), type)
+
+
+def _library(name: str) -> Rule:
+    def rule(function: Function, op: Operation, *operands: SSAValue) -> SSAValue:
+        type = result_type(op)
+        if (element := element_of(type)) not in (f32, f64):
+            raise InvalidOp(op, f"expected `f32` or `f64` lanes, found {type}")
+        callee = name + "f" * (element == f32)
+        if not (lanes := lanes_of(type)):
+            return function.call(callee, operands, type)
+        slots = [function.variable(operand) for operand in operands]
+        with function.count(0, lanes) as lane:
+            places = [function.offset(slot, lane, element) for slot in slots]
+            function.store(function.call(callee, [function.load(p, element) for p in places], element), places[0])
+        return function.load(slots[0], type)
 
     return rule
 
@@ -99,17 +147,22 @@ def _index_cast(function: Function, op: Operation, value: SSAValue) -> SSAValue:
     return function.cast("sext" if growth > 0 else "trunc", value, type) if growth else value
 
 
-def _absi(function: Function, op: Operation, value: SSAValue) -> SSAValue:
-    return function.call("llvm.abs", [value, function.constant(0, i1)], value.type)  # the least integer stays itself
+def _without_poison(name: str) -> Rule:
+    """For an intrinsic that can be told to give poison for zero, or for the least integer."""
+
+    def rule(function: Function, op: Operation, value: SSAValue) -> SSAValue:
+        return function.call(f"llvm.{name}", [value, function.constant(0, i1)], value.type)
+
+    return rule
 
 
 def _floordivsi(function: Function, op: Operation, a: SSAValue, b: SSAValue) -> SSAValue:
     divisor = _uniform_constant(b)
-    if divisor is None or divisor <= 0:
-        remainder = function.binary("srem", a, b)
+    if divisor is None or divisor <= 0 or bits_of(a.type) > 64:
+        quotient, remainder = (_emit(function, name, [a, b], a.type) for name in ("sdiv", "srem"))
         signs_differ = function.compare("slt", function.binary("xor", remainder, b), 0)
         rounded_up = function.binary("and", function.compare("ne", remainder, 0), signs_differ)
-        return function.binary("add", function.binary("sdiv", a, b), function.cast("sext", rounded_up, a.type))
+        return function.binary("add", quotient, function.cast("sext", rounded_up, a.type))
     if divisor.bit_count() == 1:
         return function.binary("ashr", a, divisor.bit_length() - 1)
     # Below zero, a // b is ~(~a // b).
@@ -132,6 +185,8 @@ RULES: dict[str, Rule] = {
     "arith.constant": _constant,
     "arith.index_cast": _index_cast,
     "arith.floordivsi": _floordivsi,
-    "math.absi": _absi,
+    "math.absi": _without_poison("abs"),
+    **{f"math.{name}": _without_poison(name) for name in ("ctlz", "cttz")},
+    **{f"math.{name}": _library(callee) for name, callee in _LIBRARY.items()},
     "llvm.call_intrinsic": _call_intrinsic,
 }

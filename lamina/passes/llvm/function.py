@@ -7,7 +7,7 @@ entry function has already). It returns a status: 0, or one plus the index of an
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, cast
+from typing import cast
 
 from xdsl.dialects import func, llvm
 from xdsl.dialects.builtin import (
@@ -22,14 +22,16 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from lamina.dialects.upstream.llvm import POINTER
+from lamina.dialects.verify import InvalidOp
 from lamina.errors import Error, diagnostic
 from lamina.passes.llvm.addresses import Addresses
 from lamina.passes.llvm.builder import FunctionBuilder, ModuleBuilder
 from lamina.passes.llvm.outline_parallel import NOALIAS
 from lamina.passes.llvm.pieces import Piece
+from lamina.passes.ops import reachable_blocks
 from lamina.target import Target
 
 STATUS = i32
@@ -79,8 +81,8 @@ class Program:
 class Function(FunctionBuilder):
     def __init__(self, program: Program, source: func.FuncOp, is_entry: bool) -> None:
         name, type = source.sym_name.data, source.function_type
-        if len(source.body.blocks) != 1:
-            raise unsupported(f"@{name}, whose body is not one block,")
+        if source.is_declaration:
+            raise unsupported(f"@{name}, which has no body,")
         if any(isinstance(output, MemRefType) for output in type.outputs):
             raise unsupported(f"@{name}, which returns a memref,")
         inputs = [converted(input) for input in type.inputs]
@@ -95,6 +97,7 @@ class Function(FunctionBuilder):
         self.program, self.source = program, source
         self.threads = self.arguments[-1]
         self.stack_bytes = 0
+        self.blocks: dict[Block, Block] = {}  # what each block that a branch leads to has become
         self._allocations: SSAValue | None = None
         self._values: dict[SSAValue, SSAValue] = {}
         self._addresses, self._steps = Addresses(), dict[object, SSAValue]()
@@ -102,7 +105,7 @@ class Function(FunctionBuilder):
 
     def convert_body(self) -> None:
         count = len(self.source.args)
-        results = self.convert(self.source.body.block, self.arguments[:count])
+        results = self.convert_region(self.source.body, self.arguments[:count], self.source.function_type.outputs.data)
         for result, address in zip(results, self.arguments[count:], strict=False):
             self.store(result, address)
         self.jump(self._exit, [self.constant(0, STATUS)])
@@ -111,23 +114,46 @@ class Function(FunctionBuilder):
             self.call_void("lamina_free_all", self._allocations)
         self.give(status)
 
+    def convert_region(
+        self, region: Region, arguments: Sequence[SSAValue], types: Sequence[Attribute]
+    ) -> Sequence[SSAValue]:
+        """Appends all its blocks, and gives the values, of these types, with which control leaves it."""
+        first, *others = reachable_blocks(region)
+        if not others and not _is_dead_end(first):
+            return self.convert(first, arguments)
+        after = Block(arg_types=[*map(converted, types)])
+        self.blocks |= {block: Block(arg_types=[*map(converted, block.arg_types)]) for block in others}
+        for block in (first, *others):
+            operands = self.convert(block, arguments if block is first else self.start(self.blocks[block]))
+            if block.last_op and (block.last_op.successors or _is_dead_end(block)):
+                self._apply_rule(block.last_op, operands)
+            else:
+                self.jump(after, operands)
+        if not after.uses:  # as after an endless loop
+            self.start(Block())
+            self.jump(after, [self.poison(type) for type in after.arg_types])
+        return self.start(after)
+
     def convert(self, block: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
         """Appends the block's ops, and gives the operands of its terminator."""
-        values, rules, terminator = self._values, self.program.rules, block.last_op
+        values, terminator = self._values, block.last_op
         values.update(zip(block.args, arguments, strict=True))
         for op in block.ops:
             operands = self.operands(op.operands)
             if op is terminator:
                 return operands
-            if (rule := rules.get(op.name)) is None:
-                raise unsupported(f"`{op.name}`")
-            self.location = op.location
-            results: Any = rule(self, op, *operands)
+            results = self._apply_rule(op, operands)
             if isinstance(results, SSAValue):
                 values[op.results[0]] = results
             elif results:
                 values.update(zip(op.results, results, strict=True))
         return []
+
+    def _apply_rule(self, op: Operation, operands: Sequence[SSAValue]) -> SSAValue | Sequence[SSAValue] | None:
+        if (rule := self.program.rules.get(op.name)) is None:
+            raise InvalidOp(op, "this op cannot be converted to the `llvm` level")
+        self.location = op.location
+        return rule(self, op, *operands)
 
     def operands(self, values: Sequence[SSAValue]) -> list[SSAValue]:
         return [self._values[value] for value in values]
@@ -154,11 +180,20 @@ class Function(FunctionBuilder):
         return self._allocations
 
     def fail_unless(self, condition: SSAValue, message: str) -> None:
-        code = 1 + self.program.errors.setdefault(message, len(self.program.errors))
-        self.leave_unless(condition, self._exit, [self.constant(code, STATUS)])
+        self.leave_unless(condition, self._exit, [self._status(message)])
+
+    def fail(self, message: str) -> None:
+        self.jump(self._exit, [self._status(message)])
+
+    def _status(self, message: str) -> SSAValue:
+        return self.constant(1 + self.program.errors.setdefault(message, len(self.program.errors)), STATUS)
 
     def propagate(self, status: SSAValue) -> None:
         self.leave_unless(self.compare("eq", status, 0), self._exit, [status])
+
+
+def _is_dead_end(block: Block) -> bool:
+    return block.last_op is not None and block.last_op.name == "ub.unreachable"
 
 
 def result_type(op: Operation) -> Attribute:

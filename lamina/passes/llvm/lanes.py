@@ -19,7 +19,11 @@ _REDUCTIONS = {
         "minui": "umin",
         "maxui": "umax",
     },
-    "float": {"add": "fadd", "mul": "fmul", "minnumf": "minnum", "maxnumf": "maxnum"},
+    "float": {
+        "add": "fadd",
+        "mul": "fmul",
+        **{f"{name}f": name for name in ("minnum", "maxnum", "minimum", "maximum")},
+    },
 }
 
 

@@ -18,7 +18,7 @@ OUT_OF_MEMORY = diagnostic(
 )
 _STACK_BYTES = 64 << 10  # in one function
 # The ops through which a buffer gets a second name, so that it is no longer plain what a `memref.dealloc` frees.
-_RENAMING = ("scf.for", "scf.while", "scf.yield", "scf.condition", "arith.select", "cf.br", "cf.cond_br")
+_RENAMING = ("scf.for", "scf.while", "scf.yield", "scf.condition", "arith.select", "cf.br", "cf.cond_br", "cf.switch")
 
 
 def _element(buffer: SSAValue) -> Attribute:

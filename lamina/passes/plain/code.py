@@ -4,15 +4,25 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import cast
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, FileLineColLoc, MemRefType, StringAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, FileLineColLoc, MemRefType, StringAttr, i1
 from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir.affine import AffineBinaryOpKind
+from xdsl.rewriter import Rewriter
 
-from lamina.dialects.upstream.defining import constant_of
-from lamina.errors import pointing_at
+from lamina.analysis.affine.forms import Atom, Form
+from lamina.dialects.upstream import combining_kind
+from lamina.dialects.upstream.defining import SEGMENT_SIZES, constant_of, segment_sizes
+from lamina.dialects.verify.invalid import message_at
 from lamina.passes import ops
 from lamina.passes.vector.cursor import Cursor
 
 Index = int | SSAValue
+
+_TERMS = {
+    AffineBinaryOpKind.Mul: "arith.muli",
+    AffineBinaryOpKind.FloorDiv: "arith.floordivsi",
+    AffineBinaryOpKind.CeilDiv: "arith.ceildivsi",
+}
 
 
 class Code(Cursor):
@@ -23,8 +33,26 @@ class Code(Cursor):
         self.origin = origin
 
     def add(self, op: Operation) -> Operation:
-        op.location = self.origin.location
-        return super().add(op)
+        location = op.location if isinstance(op.location, FileLineColLoc) else self.origin.location
+        super().add(op).location = location
+        return op
+
+    def splat(self, value: float, like: SSAValue) -> SSAValue:
+        """A dense constant cannot hold lanes of more than 64 bits."""
+        if ops.bits_of(like) <= 64 or not ops.lanes_of(like):
+            return super().splat(value, like)
+        return self.make("vector.broadcast", [self.constant(value, ops.element_of(like))], like.type)
+
+    def on_stack(self, element: Attribute, *shape: int) -> SSAValue:
+        return self.make("memref.alloca", [], MemRefType(element, shape), **{SEGMENT_SIZES: segment_sizes(0, 0)})
+
+    def negated(self, condition: SSAValue) -> SSAValue:
+        return self.make("arith.xori", [condition, self.splat(1, condition)])
+
+    def in_all_lanes(self, condition: SSAValue) -> SSAValue:
+        if not ops.lanes_of(condition):
+            return condition
+        return self.make("vector.reduction", [condition], i1, kind=combining_kind("and"))
 
     def index(self, index: Index) -> SSAValue:
         return self.constant(index, ops.INDEX) if isinstance(index, int) else index
@@ -48,9 +76,16 @@ class Code(Cursor):
     def test(self, predicate: str, a: Index, b: Index) -> SSAValue:
         return self.compare(predicate, self.index(a), self.index(b))
 
-    def extent(self, memref: SSAValue, axis: int) -> Index:
-        static = shape_of(memref)[axis]
-        return self.make("memref.dim", [memref, self.index(axis)]) if static == DYNAMIC_INDEX else static
+    def evaluate(self, form: Form) -> Index:
+        return self.sum(*(self.product(self._atom(atom), factor) for atom, factor in form.terms.items()), form.offset)
+
+    def _atom(self, atom: Atom) -> Index:
+        if isinstance(atom, SSAValue):
+            return atom if atom.type == ops.INDEX else self.cast("arith.index_cast", atom, ops.INDEX)
+        a, b = self.index(self.evaluate(atom.lhs)), self.index(self.evaluate(atom.rhs))
+        if atom.kind is AffineBinaryOpKind.Mod:
+            return self.sum(a, self.product(self.make("arith.floordivsi", [a, b]), b, -1))
+        return self.make(_TERMS[atom.kind], [a, b])
 
     def loop(
         self,
@@ -83,15 +118,6 @@ class Code(Cursor):
         self.add(ops.create("cf.assert", [condition], msg=StringAttr(message_at(culprit or self.origin, cause))))
 
 
-def message_at(op: Operation, cause: str) -> str:
-    """A diagnostic that points at the op, or else at the nearest op around it whose place is known."""
-    while not isinstance(at := op.location, FileLineColLoc):
-        if not (parent := op.parent_op()):
-            return cause
-        op = parent
-    return pointing_at(cause, at.filename.data, at.line.data, at.column.data)
-
-
 def folded(value: SSAValue) -> Index:
     number = constant_of(value)
     return value if number is None else int(number)
@@ -114,6 +140,21 @@ def mixed(static: Iterable[int], dynamic: Iterable[SSAValue]) -> list[Index]:
     """The list that upstream writes as numbers, with a mark for each place that an operand fills."""
     operands = iter(dynamic)
     return [folded(next(operands)) if number == DYNAMIC_INDEX else number for number in static]
+
+
+def inline_block(code: Code, block: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
+    """Moves the block's ops to the code, all but its terminator, whose operands it gives."""
+    for old, new in zip(block.args, arguments, strict=True):
+        new.name_hint = new.name_hint or old.name_hint
+        old.replace_all_uses_with(new)
+    *body, end = block.ops
+    for op in body:
+        code.add(block.detach_op(op))
+    return list(end.operands)
+
+
+def retyped(value: SSAValue, type: Attribute) -> SSAValue:
+    return value if type == value.type else Rewriter.replace_value_with_new_type(value, type)
 
 
 def replace(op: Operation, results: Sequence[SSAValue] = ()) -> None:

@@ -11,11 +11,13 @@ from xdsl.passes import ModulePass
 
 from lamina import wording
 from lamina.dialects import facts
+from lamina.dialects.upstream.memref import GlobalOp
 from lamina.dialects.verify import InvalidOp
 from lamina.errors import Error, diagnostic
 from lamina.passes import ops
 from lamina.passes.plain import flow
 from lamina.passes.plain.code import Code
+from lamina.passes.plain.types import check_types
 from lamina.scalars import BOOL, I64, Element
 from lamina.signature import ANY_EXTENT, Parameter, Signature
 
@@ -38,9 +40,9 @@ class PlainEntryPass(ModulePass):
         functions = flow.functions_of(op)
         entry = _chosen(functions, self.entry)
         called = flow.called_from(entry, functions)
-        for function in functions.values():
-            if function is not entry and function.sym_name.data not in called:
-                op.body.block.erase_op(function)
+        flow.drop_uncalled(op, entry)
+        _drop_unreachable(op)
+        check_types(op)
         for call in flow.calls_in(op):
             if called[flow.callee_of(call)].is_declaration:
                 raise InvalidOp(call, f"@{flow.callee_of(call)} has no body, so it cannot be called")
@@ -52,6 +54,16 @@ class PlainEntryPass(ModulePass):
             function.sym_visibility = _PRIVATE
         if entry.sym_name.data in called:
             _call_from_new_entry(op, entry)
+
+
+def _drop_unreachable(module: ModuleOp) -> None:
+    """Blocks that no branch leads to, and globals that nothing uses."""
+    for region in [region for op in module.walk() for region in op.regions if len(region.blocks) > 1]:
+        for block in set(region.blocks).difference(ops.reachable_blocks(region)):
+            region.detach_block(block).drop_all_references()
+    used = {flow.symbol_of(op) for op in module.walk() if op.name == "memref.get_global"}
+    for op in [op for op in module.ops if isinstance(op, GlobalOp) and op.sym_name.data not in used]:
+        module.body.block.erase_op(op)
 
 
 def _chosen(functions: flow.Functions, name: str | None) -> func.FuncOp:

@@ -23,7 +23,7 @@ from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 
 from lamina.dialects import facts
-from lamina.dialects.upstream.defining import SEGMENT_SIZES, element_of, segment_sizes, with_element
+from lamina.dialects.upstream.defining import SEGMENT_SIZES, bits_of, element_of, segment_sizes, with_element
 from lamina.dialects.upstream.memref import GlobalOp
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops
@@ -35,8 +35,9 @@ from lamina.signature import MAX_INDEX, Parameter, Signature
 
 _ACCESSES = (
     *("memref.load", "memref.store", "memref.prefetch"),
-    *("vector.load", "vector.store", "vector.maskedload", "vector.maskedstore"),
+    *("vector.load", "vector.store", "vector.maskedload", "vector.maskedstore", "vector.gather", "vector.scatter"),
 )
+_MAX_GLOBAL_BYTES = 64 << 20
 _PASSING = ("scf.", "cf.", "func.")
 
 
@@ -61,11 +62,17 @@ class PlainFlattenPass(ModulePass):
 
 
 def _flatten_global(op: Operation) -> MemRefType:
-    """One that is declared without a value starts as zeros."""
+    """One that is `uninitialized` starts as zeros."""
     type, value = cast(MemRefType, op.properties["type"]), op.properties.get("initial_value")
     element: Any = stored(type.element_type)
     count = math.prod(type.get_shape())
+    if count * bits_of(element) > 8 * _MAX_GLOBAL_BYTES:
+        raise InvalidOp(
+            op, f"a global takes at most {_MAX_GLOBAL_BYTES >> 20} MiB; pass an array that large as an argument"
+        )
     flat = TensorType(element, [max(count, 1)])
+    if value is None:
+        raise InvalidOp(op, "a global that is defined elsewhere cannot be run; give it a value, or `uninitialized`")
     if not isinstance(value, DenseIntOrFPElementsAttr) or not count:
         value = DenseIntOrFPElementsAttr.from_list(flat, [0])
     elif element == type.element_type:
@@ -100,6 +107,8 @@ class _Flattening:
         arguments = [(block, block.args) for block in blocks if block.args]
         if signature:
             self._unpack_slots(signature)
+        elif any(isinstance(output, MemRefType) for output in function.function_type.outputs):
+            raise InvalidOp(function, "a function that is recursive, or too large to inline, cannot return a memref")
         else:
             function.properties.pop("arg_attrs", None)
         for block, old in arguments:
@@ -113,12 +122,12 @@ class _Flattening:
         for block, old in arguments:
             for argument in old if len(block.args) > len(old) else ():
                 block.erase_arg(argument)
-        outputs = () if signature else _flat_types(function.function_type.outputs)
+        outputs = () if signature else function.function_type.outputs.data
         function.function_type = FunctionType.from_lists(self._start.arg_types, outputs)
         function.properties.pop("res_attrs", None)
 
     def _visit(self, parent: Operation) -> None:
-        for block in (block for region in parent.regions for block in flow.reachable_blocks(region)):
+        for block in (block for region in parent.regions for block in ops.reachable_blocks(region)):
             for op in list(block.ops):
                 if isinstance(op, func.ReturnOp) and self._outputs is not None:
                     self._give_outputs(Code(op), op.operands, self._outputs)
@@ -173,10 +182,10 @@ class _Flattening:
 
     def _pass_parts(self, code: Code, op: Operation) -> Operation:
         properties = dict(op.properties)
-        if SEGMENT_SIZES in properties:
-            operands = iter(op.operand_types)
-            sizes = cast(Any, properties[SEGMENT_SIZES]).get_values()
-            properties[SEGMENT_SIZES] = segment_sizes(*(len(_flat_types(islice(operands, size))) for size in sizes))
+        for name in properties.keys() & (SEGMENT_SIZES, "case_operand_segments"):
+            sizes = cast(Any, properties[name]).get_values()
+            operands = iter(op.operand_types[len(op.operands) - sum(sizes) :])
+            properties[name] = segment_sizes(*(len(_flat_types(islice(operands, size))) for size in sizes))
         new = op.create(
             operands=self._parts(code, op.operands),
             result_types=_flat_types(op.result_types),
@@ -190,7 +199,7 @@ class _Flattening:
 
     def _global(self, code: Code, op: Operation) -> View:
         """A global has one name in a function, since later passes tell buffers apart by their names."""
-        if (name := cast(GetGlobalOp, op).name_.string_value()) not in self._globals:
+        if (name := flow.symbol_of(op)) not in self._globals:
             assert self._start.first_op
             start = Code(self._start.first_op)
             table = start.add(GetGlobalOp(name, self._tables[name])).results[0]
@@ -264,8 +273,10 @@ def _access(code: Code, op: Operation, view: View) -> None:
     start = next(position for position, operand in enumerate(op.operands) if is_memref(operand))
     end, element = start + 1 + len(view.sizes), ops.element_of(view.buffer)
     position = code.index(view.position(code, [folded(index) for index in op.operands[start + 1 : end]]))
+    if "vector" in op.name and view.strides and view.strides[-1] != 1:
+        code.require(code.test("eq", view.strides[-1], 1), "the last axis of a memref must be dense for this access")
     operands = [*op.operands[:start], view.buffer, position, *op.operands[end:]]
-    if op.name.endswith(("store", "maskedload")):
+    if op.name.endswith(("store", "maskedload", "gather", "scatter")):
         place = 0 if start else -1
         operands[place] = converted(code, operands[place], element)
     types = [with_element(type, element) for type in op.result_types]

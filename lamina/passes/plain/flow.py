@@ -1,12 +1,14 @@
 """Where control and memrefs can go in a plain module."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
+from lamina.dialects.upstream import OPS
 from lamina.passes import ops
 from lamina.passes.plain.code import is_memref
 
@@ -16,7 +18,7 @@ Functions = Mapping[str, func.FuncOp]
 WRITTEN = {
     **dict.fromkeys(("memref.store", "affine.store", "vector.store", "affine.vector_store"), 1),
     **dict.fromkeys(("memref.copy", "memref.atomic_rmw", "vector.transfer_write"), 1),
-    **dict.fromkeys(("vector.maskedstore", "vector.scatter", "vector.compressstore"), 0),
+    **dict.fromkeys(("vector.maskedstore", "vector.scatter", "vector.compressstore", "memref.generic_atomic_rmw"), 0),
 }
 
 
@@ -42,20 +44,29 @@ def called_from(function: func.FuncOp, functions: Functions) -> dict[str, func.F
     return found
 
 
+def recursive_functions(functions: Functions) -> list[str]:
+    """Those on a cycle of calls, or on the way from one cycle to another."""
+    calls = {(name, callee_of(call)) for name, function in functions.items() for call in calls_in(function)}
+    while True:
+        inner = {caller for caller, _ in calls} & {callee for _, callee in calls}
+        if calls == (calls := {call for call in calls if inner.issuperset(call)}):
+            return [name for name in functions if name in inner]
+
+
+def drop_uncalled(module: ModuleOp, entry: func.FuncOp) -> None:
+    functions = functions_of(module)
+    called = called_from(entry, functions)
+    for name, function in functions.items():
+        if function is not entry and name not in called:
+            module.body.block.erase_op(function)
+
+
+def symbol_of(get_global: Operation) -> str:
+    return cast(SymbolRefAttr, get_global.properties["name"]).string_value()
+
+
 def returns_of(function: func.FuncOp) -> list[func.ReturnOp]:
     return [block.last_op for block in function.body.blocks if isinstance(block.last_op, func.ReturnOp)]
-
-
-def reachable_blocks(region: Region) -> list[Block]:
-    """Those that control can reach, each after all that dominate it."""
-    found = [region.first_block] if region.first_block else []
-    seen = set(found)
-    for block in found:
-        for successor in block.last_op.successors if block.last_op else ():
-            if successor not in seen:
-                seen.add(successor)
-                found.append(successor)
-    return found
 
 
 def aliases(memref: SSAValue, functions: Functions) -> list[SSAValue]:
@@ -96,6 +107,6 @@ def _passed(op: Operation) -> list[SSAValue]:
 
 
 def writers(memref: SSAValue, functions: Functions) -> Iterator[Operation]:
-    """The ops that may write to it."""
+    """The ops that may write to it, as any of a plugin's may."""
     uses = (use for alias in aliases(memref, functions) for use in alias.uses)
-    return (use.operation for use in uses if WRITTEN.get(use.operation.name) == use.index)
+    return (use.operation for use in uses if WRITTEN.get(name := use.operation.name) == use.index or name not in OPS)

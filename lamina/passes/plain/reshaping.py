@@ -39,12 +39,12 @@ def _cast(code: Code, op: Operation, view: View) -> View:
 
 def _subview(code: Code, op: Operation, view: View) -> View:
     offsets, sizes, steps = window(op)
-    kept = _kept_axes(op)
+    kept = kept_axes(op)
     strides = [code.product(view.strides[axis], steps[axis]) for axis in kept]
     return View(view.buffer, view.position(code, offsets), [sizes[axis] for axis in kept], strides)
 
 
-def _kept_axes(subview: Operation) -> list[int]:
+def kept_axes(subview: Operation) -> list[int]:
     """The others have the size 1. Which of several such axes goes makes no difference to any element."""
     shape, kept = shape_of(subview.results[0]), list[int]()
     for axis, size in enumerate(_numbers(subview, "static_sizes")):

@@ -75,7 +75,8 @@ class _Narrowing:
             for op in module.walk()
             if not (op.results and _is_rewritten(op.results[0]))
             for position, operand in enumerate(op.operands)
-            if _is_rewritten(operand) or (op.name == "arith.sitofp" and ops.lanes_of(operand))
+            if _is_rewritten(operand)
+            or (op.name == "arith.sitofp" and ops.lanes_of(operand) and ops.bits_of(operand) <= 64)
         ]
         reduced: dict[Expr, Expr] = {}
         for expr in postorder(self.lift(op.operands[position]) for op, position in uses):
@@ -138,8 +139,8 @@ class _Narrowing:
                 op.operands[position] = value = self.value(root, self.root_bits(op, position, root), lanes)
                 if _is_indices(op, position) and isinstance(value.owner, Operation):
                     facts.put(value.owner, facts.RANGE, root.range[:2])
-            for region in op.regions:
-                self.rewrite_block(region.block)
+            for inner in (inner for region in op.regions for inner in region.blocks):
+                self.rewrite_block(inner)
         self.values = outer
 
     def compute_all(self, root: Expr, lanes: int | None) -> None:

@@ -1,0 +1,113 @@
+"""Writes a plain module's parallel loops as ordinary ones."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, cast
+
+from xdsl.context import Context
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, ModuleOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from lamina.dialects.upstream import affine
+from lamina.dialects.upstream.defining import bits_of, element_of, lanes_of
+from lamina.dialects.verify import InvalidOp
+from lamina.passes import ops
+from lamina.passes.plain.code import Code, inline_block, replace
+
+# Upstream's `AtomicRMWKind`, in the order of its numbers, and the op with which each kind combines.
+_KINDS = {
+    **{name: name for name in ("addf", "addi", "andi", "assign", "maximumf", "maxnumf")},
+    "maxs": "maxsi",
+    "maxu": "maxui",
+    "minimumf": "minimumf",
+    "minnumf": "minnumf",
+    "mins": "minsi",
+    "minu": "minui",
+    **{name: name for name in ("mulf", "muli", "ori", "xori")},
+}
+
+
+class PlainSerializePass(ModulePass):
+    """Turns `affine.parallel` and `scf.parallel` into nests of `for` loops, and atomic updates into loads and stores.
+
+    The optimizer then decides from the dependences which loops run in parallel, so a wrong claim cannot cause a race.
+    """
+
+    name = "plain-serialize"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for inner in list(op.walk()):
+            if isinstance(inner, affine.ParallelOp):
+                _serialize_affine(inner)
+            elif isinstance(inner, scf.ParallelOp):
+                replace(inner, _scf_nest(Code(inner), inner, (), inner.initVals))
+            elif inner.name in ("memref.atomic_rmw", "memref.generic_atomic_rmw"):
+                _serialize_update(Code(inner), inner)
+
+
+def _serialize_affine(loop: affine.ParallelOp) -> None:
+    kinds, code = [_KINDS[kind] for kind in loop.reductions], Code(loop)
+    initial = [_neutral(code, kind, type) for kind, type in zip(kinds, loop.result_types, strict=True)]
+
+    def nest(code: Code, counters: Sequence[SSAValue], carried: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        if (depth := len(counters)) == len(loop.steps):
+            terms = inline_block(code, loop.regions[0].block, counters)
+            return [code.make(f"arith.{kind}", pair) for kind, *pair in zip(kinds, carried, terms, strict=True)]
+        inside = Code(loop, block := Block(arg_types=[ops.INDEX, *loop.result_types]))
+        inside.add(ops.create("affine.yield", nest(inside, [*counters, block.args[0]], block.args[1:])))
+        lower, upper = AffineMapAttr(loop.lower_maps[depth]), AffineMapAttr(loop.upper_maps[depth])
+        operands, step = (
+            [*loop.lower_operands, *loop.upper_operands, *carried],
+            IntegerAttr(loop.steps[depth], ops.INDEX),
+        )
+        made = ops.with_blocks(
+            "affine.for", operands, loop.result_types, block, lowerBoundMap=lower, upperBoundMap=upper, step=step
+        )
+        return code.add(made).results
+
+    replace(loop, nest(code, (), initial))
+
+
+def _neutral(code: Code, kind: str, type: Attribute) -> SSAValue:
+    half = 1 << bits_of(type) - 1
+    numbers = {
+        "mulf": 1,
+        "muli": 1,
+        "andi": -1,
+        "minui": -1,
+        "minsi": half - 1,
+        "maxsi": -half,
+        "minimumf": math.inf,
+        "maximumf": -math.inf,
+        "minnumf": math.nan,
+        "maxnumf": math.nan,
+    }
+    if kind == "assign":
+        raise InvalidOp(code.origin, "a reduction of the kind `assign` has no one result, so it cannot be run")
+    return code.constant(numbers.get(kind, 0), element_of(type), lanes_of(type))
+
+
+def _scf_nest(
+    code: Code, loop: scf.ParallelOp, counters: Sequence[SSAValue], carried: Sequence[SSAValue]
+) -> Sequence[SSAValue]:
+    if (depth := len(counters)) < len(loop.step):
+        bounds = loop.lowerBound[depth], loop.upperBound[depth], loop.step[depth]
+        return code.loop(bounds, lambda inside, i, *carried: _scf_nest(inside, loop, [*counters, i], carried), carried)
+    end = loop.body.block.last_op
+    assert end
+    terms = inline_block(code, loop.body.block, counters)
+    return [inline_block(code, how.block, pair)[0] for how, *pair in zip(end.regions, carried, terms, strict=True)]
+
+
+def _serialize_update(code: Code, op: Operation) -> None:
+    place = op.operands if op.regions else op.operands[1:]
+    old = code.make("memref.load", place, op.results[0].type)
+    if op.regions:
+        (new,) = inline_block(code, op.regions[0].block, [old])
+    else:
+        kind = list(_KINDS.values())[cast(Any, op.properties["kind"]).value.data]
+        new = op.operands[0] if kind == "assign" else code.make(f"arith.{kind}", [old, op.operands[0]])
+    code.add(ops.create("memref.store", [new, *place]))
+    replace(op, [new if op.regions else old])
