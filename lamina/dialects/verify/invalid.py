@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import VerifyException
 
-from lamina.extensions import blame
 from lamina.errors import Error, pointing_at
+from lamina.extensions import blame
 
 
 class InvalidOp(Error):
