@@ -1,10 +1,11 @@
 """Runs the passes of plugins, which are trusted less than Lamina's own, and finds their places among those."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
@@ -12,6 +13,8 @@ from lamina.dialects import facts
 from lamina.dialects.upstream import OPS
 from lamina.dialects.verify import InvalidOp, verify
 from lamina.extensions import added, blame
+from lamina.extensions.added import Extension
+from lamina.extensions.blame import PluginError
 
 # The first pass on each way down that must know what every op means.
 _CLOSED_TO_GUESTS = ("image-check-reads", "plain-flatten", "vectorize", "convert-to-llvm")
@@ -33,6 +36,7 @@ def apply(step: ModulePass, context: Context, module: ModuleOp) -> None:
     if plugin := added.owner("passes", step.name):
         with blame.guarded(plugin, f"in its pass `{step.name}`"):
             step.apply(context, module)
+        with _answering_for(step, plugin):
             _naturalize(module)
     else:
         with blame.guarded():
@@ -43,14 +47,9 @@ def apply(step: ModulePass, context: Context, module: ModuleOp) -> None:
 
 def check_result(step: ModulePass, module: ModuleOp) -> None:
     """Verifies what a plugin's pass left, as an ordinary compile does not for Lamina's own."""
-    if not (plugin := added.owner("passes", step.name)):
-        return
-    try:
-        with blame.guarded():
+    if plugin := added.owner("passes", step.name):
+        with _answering_for(step, plugin):
             verify(module)
-    except InvalidOp as fault:
-        place = blame.definition_of(type(step).apply)
-        raise blame.failure(plugin, f"in its pass `{step.name}`", f"it left invalid IR: {fault}", place) from None
 
 
 def check_lowered(module: ModuleOp, reader: str) -> None:
@@ -61,11 +60,28 @@ def check_lowered(module: ModuleOp, reader: str) -> None:
             raise InvalidOp(op, f"this op of the plugin `{plugin.name}` is not lowered before {reader}; {way_out}")
 
 
+@contextmanager
+def _answering_for(step: ModulePass, plugin: Extension) -> Generator[None]:
+    """Whatever goes wrong with the IR that the pass left is its fault."""
+    try:
+        with blame.guarded():
+            yield
+    except PluginError:
+        raise
+    except Exception as fault:
+        cause, place = f"it left invalid IR: {blame.described(fault)}", blame.definition_of(type(step).apply)
+        raise blame.failure(plugin, f"in its pass `{step.name}`", cause, place) from fault
+
+
 def _naturalize(module: ModuleOp) -> None:
     from lamina.passes.from_upstream import as_image_ops  # which imports much that only a plugin's pass needs
 
-    for op in [op for op in module.walk() if type(op) is not OPS.get(op.name, type(op))]:
-        _rebuild(op)
+    for op in list(module.walk()):
+        held: list[object] = [*op.attributes.values(), *op.properties.values(), *op.result_types]
+        if strays := [each for each in held if not isinstance(each, Attribute)]:
+            raise InvalidOp(op, f"expected an attribute or a type, found Python's `{strays[0]!r:.60}`")
+        if type(op) is not OPS.get(op.name, type(op)):
+            _rebuild(op)
     if facts.get(module, facts.LEVEL) in ("image", "hpvm"):
         as_image_ops(module)
 

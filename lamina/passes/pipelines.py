@@ -71,13 +71,17 @@ from lamina.target import Target
 
 @dataclass(frozen=True)
 class SetTargetPass(ModulePass):
-    """Records the processor that the passes after it generate code for. `features` are LLVM's, apart by spaces."""
+    """Records the processor that the passes after it generate code for."""
 
     name = "set-target"
     triple: str
+    """LLVM's name for the architecture and system."""
     cpu: str
+    """LLVM's name for the CPU."""
     features: str = ""
+    """LLVM's names for its features, apart by spaces."""
     scalar: bool = False
+    """Turns vectorization off."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         facts.set_target(op, Target(self.triple, self.cpu, tuple(self.features.split()), self.scalar))

@@ -1,6 +1,7 @@
 """Every pass and named pipeline, by name. A pass's module is imported only if the pass is wanted."""
 
 import importlib
+import inspect
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -42,9 +43,8 @@ def _modules() -> dict[str, str]:
 
 def find(name: str) -> Kind | None:
     module = _modules().get(name)
-    for member in vars(importlib.import_module(module)).values() if module else ():
-        is_pass = isinstance(member, type) and issubclass(member, ModulePass)
-        if is_pass and member.__module__ == module and vars(member).get("name") == name:
+    for _, member in inspect.getmembers(importlib.import_module(module), inspect.isclass) if module else ():
+        if issubclass(member, ModulePass) and member.__module__ == module and vars(member).get("name") == name:
             return member
     return LOWERINGS.get(name) or added.passes().get(name)
 

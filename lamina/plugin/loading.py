@@ -4,9 +4,13 @@ import os
 import sys
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
+from functools import cache
 from types import ModuleType
 from typing import Any
 
+from xdsl.dialects import affine
+
+from lamina.dialects.upstream import OPS
 from lamina.errors import Error, diagnostic
 from lamina.extensions import added, blame, present
 from lamina.extensions.added import Extension
@@ -16,9 +20,17 @@ from lamina.plugin.registration import Plugin
 
 def load(files: Iterable[str] = ()) -> None:
     """Loads the installed plugins and then the files, but for those that are loaded already."""
+    _answer_to_stock_classes()
     _load_installed()
     for path in files:
         _load_file(path)
+
+
+@cache
+def _answer_to_stock_classes() -> None:
+    """Lamina's `affine` ops are not built on xDSL's, but a plugin that matches xDSL's `ForOp` means them."""
+    for stock in affine.Affine.operations:
+        stock.register(OPS[stock.name])
 
 
 def _load_installed() -> None:

@@ -189,3 +189,21 @@ def test_a_target_takes_a_hand_written_function_and_emits_text(command):
     assert set(values) == {2}
     assert command("compile f.mlir --target fill --emit asm") == "fade\n"
     assert re.search("^fill +from the plugin `plugin.py`", command("devices"), re.MULTILINE)
+
+
+def test_a_pass_may_match_and_make_xdsls_classes(opt):
+    load("""
+        from xdsl.dialects import affine
+        from xdsl.passes import ModulePass
+        from xdsl.rewriter import Rewriter
+        class Reload(ModulePass):
+            name = "reload"
+            def apply(self, ctx, module):
+                for op in [op for op in module.walk() if isinstance(op, affine.LoadOp)]:
+                    first = affine.AffineMapAttr(affine.AffineMap.point_map(0))
+                    Rewriter.replace_op(op, affine.LoadOp(op.memref, [], first))
+        def register(plugin):
+            plugin.add_pass(Reload, at="input")
+    """)
+    lamina.compile(re.sub("curves.*", "arith.addf %a, %top : f32", PLAIN_FADE))(values := np.zeros(3, "f4"), 1)
+    assert values.tolist() == [1, 2, 2]

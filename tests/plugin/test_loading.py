@@ -120,6 +120,7 @@ def test_a_fault_in_a_module_beside_the_plugin_is_shown_there():
         ("def apply(self, ctx, op):\n    return {}['key']  # here", "in its pass `idle`: KeyError: 'key'"),
         ("def apply(self, ctx, op):\n    op.body.block.add_op(None)  # here", "in its pass `idle`: AttributeError"),
         ("def apply(self, ctx, op):  # here\n    list(op.walk())[-1].detach()", "it left invalid IR"),
+        ("def apply(self, ctx, op):  # here\n    op.attributes['n'] = 3", "invalid IR.*found Python's `3`"),
     ],
 )
 def test_a_pass_that_fails_in_a_compile_is_one_error_at_its_line(command, monkeypatch, apply, message):

@@ -1,7 +1,7 @@
 """Runs a pipeline on a module, and checks what each pass leaves."""
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -71,7 +71,7 @@ class Manager:
         ops = anchored(module, anchors)
         text = print_module(module) if flags.mlir_pass_pipeline_local_reproducer else None
         try:
-            with self._dumps.around(step, anchors):
+            with _faults_as_errors(step), self._dumps.around(step, anchors):
                 with self._clock.timing(title(step.name)):
                     self._apply(step, ops)
                 if flags.verify_each:
@@ -85,16 +85,9 @@ class Manager:
             raise
 
     def _apply(self, step: ModulePass, ops: Sequence[Operation]) -> None:
-        try:
-            with closing(modules_for(ops)) as modules:
-                for module in modules:
-                    guests.apply(step, self._context, module)
-        except Error:
-            raise
-        except Exception as fault:
-            cause = f"the pass `{step.name}` failed: {blame.described(fault)}"
-            way_out = "this is a fault in Lamina: please report it, with the reproducer"
-            raise Error(diagnostic(cause, help=way_out)) from fault
+        with closing(modules_for(ops)) as modules:
+            for module in modules:
+                guests.apply(step, self._context, module)
 
     def _verify(self, step: ModulePass) -> None:
         try:
@@ -102,6 +95,20 @@ class Manager:
         except TextError as error:
             owner = f" of the plugin `{plugin.name}`" if (plugin := added.owner("passes", step.name)) else ""
             raise TextError(f"after `{step.name}`{owner}, {error.cause}", error.place) from None
+
+
+@contextmanager
+def _faults_as_errors(step: ModulePass) -> Generator[None]:
+    try:
+        with blame.guarded():
+            yield
+    except Error:
+        raise
+    except Exception as fault:
+        cause = f"the pass `{step.name}` failed: {blame.described(fault)}"
+        is_own = not added.owner("passes", step.name)
+        way_out = "this is a fault in Lamina: please report it, with the reproducer" if is_own else None
+        raise Error(diagnostic(cause, help=way_out)) from fault
 
 
 def _resolve(name: str) -> Target:

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Dialect, Operation
 from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 
@@ -62,8 +63,8 @@ def _dialects() -> Iterator[str]:
     yield "## Upstream's dialects"
     yield "These ops have the meaning and the syntax that they have in MLIR 22."
     for dialect in sorted(upstream.DIALECTS, key=lambda dialect: dialect.name):
-        names = sorted(f"`{op.name.partition('.')[2]}`" for op in dialect.operations if "." in op.name)
-        yield from (f"### `{dialect.name}`", textwrap.fill(", ".join(names), 120))
+        names = sorted(op.name.partition(".")[2] for op in dialect.operations if op is not UnregisteredOp)
+        yield from (f"### `{dialect.name}`", textwrap.fill(", ".join(f"`{name}`" for name in names), 120))
 
 
 def _own_dialect(dialect: Dialect) -> Iterator[str]:
