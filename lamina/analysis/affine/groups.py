@@ -19,7 +19,10 @@ from lamina.dialects.upstream.affine import ForOp
 # Past these, the subscripts of one query's remaining accesses are not compared.
 _MAX_PAIRS = 1_000_000
 _MAX_RELATIONS = 10_000
-_PAIRS_PER_TEXT = 20  # which take as long as writing one relation does
+
+# Other work, counted as the pairs that take as long.
+_PAIRS_PER_TEXT = 20
+_PAIRS_PER_FAILURE = 100_000
 
 
 @dataclass(frozen=True)
@@ -104,12 +107,13 @@ class Query:
             f"{-one.widths[k]} < {x_subscripts[k]} + s{k} - ({y_subscripts[k]}) < {other.widths[k]}"
             for k in range(rank)
         ]
-        text = relation([x, y], x.names(inputs), y.names(outputs), more, rank).text
+        general = relation([x, y], x.names(inputs), y.names(outputs), more, rank)
+        self._pairs += _PAIRS_PER_FAILURE * general.is_too_hard
         by_shifts: dict[tuple[int, ...], list[_Pair]] = defaultdict(list)
         for a, b in product(first.members, second.members):
             by_shifts[tuple(map(sub, a.offsets, b.offsets)) if rank else ()].append((a, b))
         for shifts, pairs in by_shifts.items():
-            self._relations.add(shifted := Relation(text, shifts))
+            self._relations.add(shifted := replace(general, shifts=shifts))
             yield shifted if len(self._relations) <= _MAX_RELATIONS else None, iter(pairs)
 
     def _instance(self, group: Group, prefix: str) -> tuple[Instance, list[str]]:

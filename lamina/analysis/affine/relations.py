@@ -130,6 +130,10 @@ class Relation:
     text: str
     shifts: tuple[int, ...] = ()
 
+    @property
+    def is_too_hard(self) -> bool:
+        return _parsed(self.text) is None
+
     def map(self) -> isl.Map:
         """This raises `isl.Error` if it is over the budget."""
         if (map := _parsed(self.text)) is None:

@@ -25,7 +25,8 @@ def start_from_neutral(loop: ForOp, reduction: Reduction) -> None:
         Rewriter.replace_op(first, [], [operand for operand in first.operands if operand is not accumulator])
     else:
         neutral = ops.constant(_NEUTRAL[reduction.kind], ops.element_of(accumulator), ops.lanes_of(accumulator))
-        accumulator.replace_all_uses_with(building.insert(building.located(neutral, loop), loop).results[0])
+        (use,) = accumulator.uses
+        use.operation.operands[use.index] = building.insert(building.located(neutral, loop), loop).results[0]
 
 
 def combined(reduction: Reduction, total: SSAValue, part: SSAValue) -> Operation:

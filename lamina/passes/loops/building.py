@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 
-from xdsl.dialects.builtin import AffineSetAttr, IntegerAttr
+from xdsl.dialects.builtin import AffineSetAttr, IntegerAttr, UnknownLoc
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineSet
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -46,12 +46,14 @@ def require_scalar(*loops: ForOp) -> None:
 
 
 def located(op: Operation, like: Operation) -> Operation:
-    op.location = like.location
+    """A terminator that the text left out has no location, and gives its parent's."""
+    holder = like.parent_op()
+    op.location = holder.location if holder and isinstance(like.location, UnknownLoc) else like.location
     return op
 
 
-def new_body(types: Sequence[Attribute], like: Operation, yielded: Sequence[SSAValue] = ()) -> Block:
-    return Block([located(YieldOp(*yielded), like)], arg_types=types)
+def _new_body(types: Sequence[Attribute], like: Operation) -> Block:
+    return Block([located(YieldOp(), like)], arg_types=types)
 
 
 def terminator(block: Block) -> Operation:
@@ -64,7 +66,7 @@ def new_loop(
 ) -> ForOp:
     """A loop with the location of `like`, whose body yields what it is given."""
     types = [init.type for init in inits]
-    body = new_body([ops.INDEX, *types], like)
+    body = _new_body([ops.INDEX, *types], like)
     terminator(body).operands = body.args[1:]
     loop = ForOp.create(operands=inits, result_types=types, regions=[Region(body)], location=like.location)
     set_bounds(loop, lower, upper, step)
@@ -99,7 +101,7 @@ def new_if(constraints: Iterable[Form], like: Operation, types: Sequence[Attribu
         operands=operands,
         result_types=types,
         properties={"condition": AffineSetAttr(condition)},
-        regions=[Region(new_body((), like)), Region(new_body((), like))],
+        regions=[Region(_new_body((), like)), Region(_new_body((), like))],
         location=like.location,
     )
 

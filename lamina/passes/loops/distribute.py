@@ -15,6 +15,8 @@ from lamina.dialects import facts
 from lamina.dialects.upstream.affine import ForOp
 from lamina.passes.loops import building
 
+_MAX_OPS = 2_000  # in a loop, whose dependences grow as the square of that
+
 
 class DistributePass(ModulePass):
     """Splits each loop, from the inside out, into as many as its dependences allow."""
@@ -34,9 +36,9 @@ def distribute(analysis: Analysis, loop: ForOp) -> list[ForOp]:
     """
     body = nests.body_ops(loop)
     statements = [op for op in body if not is_pure(op)]
-    if loop.inits or len(statements) < 2 or facts.VECTORIZE in loop.attributes:
-        return [loop]
     holders = {inner: op for op in body for inner in op.walk()}
+    if loop.inits or len(statements) < 2 or len(holders) > _MAX_OPS or facts.VECTORIZE in loop.attributes:
+        return [loop]
     needs = {op: _needed(op, holders) for op in statements}
     edges = {(holders[each.source.op], holders[each.sink.op]) for each in analysis.dependences(loop)}
     edges |= {edge for op in statements for other in needs[op] if other in needs for edge in ((op, other), (other, op))}
