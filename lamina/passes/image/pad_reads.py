@@ -51,6 +51,8 @@ class PadReadsPass(PipelinePass):
                     )
                     site.insert(padded)
                     copies |= {read: load(padded, position) for read, position in reads.items()}
+                    own = (r for r in definition.loads if r.data is source.array and set(r.args) <= set(site.loops))
+                    copies |= {read: load(padded, read.args) for read in own}  # so that the window has one source
             site.transform(lambda exprs, copies=copies: replace(exprs, copies) if copies else exprs)
 
 
