@@ -70,3 +70,45 @@ KERNELS = _by_name(
     Kernel("seidel_2d", lambda t, n: (t, n, *arrays((n, n))), (20, 400), (20, 2000)),
     Kernel("lu", lambda n: (dominant(n),), (400,), (1400,)),
 )
+
+
+def _singles(*shapes: int | tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    return arrays(*shapes, dtype=np.float32)
+
+
+def _integers(*shapes: int | tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    return arrays(*shapes, dtype=np.int32)
+
+
+FURTHER_KERNELS = _by_name(
+    Kernel(
+        "three_mm",
+        lambda i, j, k, n, m: _singles((i, k), (k, j), (j, m), (m, n), (i, n)),
+        (180, 190, 200, 210, 220),
+        (600, 700, 800, 900, 1000),
+    ),
+    Kernel("integer_product", lambda n, m, k: _integers((n, k), (m, k), (n, m)), (200, 220, 240), (1000, 1100, 1200)),
+    Kernel("syr2k", lambda n, m: (1.5, 0.5, *arrays((n, n), (n, m), (n, m))), (240, 200), (1000, 800)),
+    Kernel("symm", lambda m, n: (1.5, 0.5, *arrays((m, n), (m, m), (m, n))), (200, 240), (800, 1000)),
+    Kernel("gemver", lambda n: (1.5, 0.5, *arrays((n, n), *[n] * 8)), (400,), (2000,)),
+    Kernel("gesummv", lambda n: (1.5, 0.5, *arrays((n, n), (n, n), n, n)), (250,), (1300,)),
+    Kernel("bicg", lambda n, m: _singles((n, m), m, n, m, n), (410, 390), (2100, 1900)),
+    Kernel("correlation", lambda n, m: arrays((n, m), (m, m), m, m), (260, 240), (1200, 1000)),
+    Kernel("cholesky", lambda n: (dominant(n),), (400,), (1400,)),
+    Kernel("trisolv", lambda n: (dominant(n), *arrays(n, n)), (400,), (2000,)),
+    Kernel("gram_schmidt", lambda n, extra: arrays(*[(n + extra, n)] * 2, (n, n)), (200, 40), (600, 200)),
+    Kernel("durbin", lambda n: (arrays(n)[0] / (4 * max(n, 1)), np.zeros(n)), (400,), (2000,)),
+    Kernel("adi", lambda t, n: (t, *arrays(*[(n, n)] * 4)), (20, 200), (10, 1000)),
+    Kernel("jacobi_1d", lambda t, n: (t, *arrays(n, n)), (100, 400), (500, 100_000)),
+    Kernel("heat_3d", lambda t, n: (t, *arrays((n, n, n), (n, n, n))), (100, 40), (20, 120)),
+    Kernel("floyd_warshall", lambda n: _integers((n, n)), (300,), (800,)),
+    Kernel("nussinov", lambda n: (_integers(n)[0] % 4, np.zeros((n, n), np.int32)), (500,), (1200,)),
+    Kernel("convolution", lambda h, w: _singles((h + 4, w + 4), (5, 5), (h, w)), (300, 400), (2000, 3000)),
+    Kernel(
+        "convolution_layer",
+        lambda f, c, h, w: _singles((c, h + 2, w + 2), (f, c, 3, 3), (f, h, w)),
+        (32, 16, 28, 30),
+        (128, 64, 56, 60),
+    ),
+    Kernel("recursive_blur", lambda h, w: _singles(*[(h, w)] * 3), (480, 720), (2160, 4096)),
+)

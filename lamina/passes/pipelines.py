@@ -56,6 +56,7 @@ from lamina.passes.image.writer import PipelinePass
 from lamina.passes.llvm.convert_to_llvm import ConvertToLlvmPass
 from lamina.passes.llvm.outline_parallel import OutlineParallelPass
 from lamina.passes.llvm.select_instructions import SelectInstructionsPass
+from lamina.passes.loops.automatic.optimize import OptimizeLoopsPass
 from lamina.passes.plain.check import PlainCheckPass
 from lamina.passes.plain.entry import PlainEntryPass
 from lamina.passes.plain.flatten import PlainFlattenPass
@@ -141,6 +142,7 @@ _FROM_PLAIN: list[Callable[[], ModulePass]] = [
     PlainInlinePass,
     PlainLowerVectorsPass,
     PlainCheckPass,
+    OptimizeLoopsPass,
 ]
 _FLATTENING: list[Callable[[], ModulePass]] = [LowerAffinePass, PlainLegalizePass, PlainFlattenPass]
 

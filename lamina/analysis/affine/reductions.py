@@ -15,7 +15,7 @@ from lamina.dialects.upstream.affine import ForOp, LoadOp, StoreOp
 _COMMUTATIVE = "addf mulf maximumf minimumf maxnumf minnumf addi muli maxsi minsi maxui minui andi ori xori"
 
 # By an op's name and the position of the accumulator among its operands.
-_KINDS = {(f"arith.{kind}", position): kind for kind in _COMMUTATIVE.split() for position in (0, 1)} | {
+KINDS = {(f"arith.{kind}", position): kind for kind in _COMMUTATIVE.split() for position in (0, 1)} | {
     ("arith.subf", 0): "addf",
     ("arith.subi", 0): "addi",
     ("math.fma", 2): "addf",
@@ -73,7 +73,7 @@ def _chain(value: SSAValue) -> _Chain | None:
     block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
     kinds, combiners = set[str](), list[Operation]()
     while (use := value.get_unique_use()) and (user := use.operation).parent is block:
-        if kind := _KINDS.get((user.name, use.index)):
+        if kind := KINDS.get((user.name, use.index)):
             kinds.add(kind)
             combiners.append(user)
             value = user.results[0]

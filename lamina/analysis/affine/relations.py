@@ -17,18 +17,18 @@ from lamina.analysis.affine.forms import Atom, Form, Reader, Term
 from lamina.dialects.upstream.affine import IfOp
 
 _MAX_OPERATIONS = 200_000  # of isl's, for one question: about a tenth of a second
-_DIVISIONS = {Kind.FloorDiv: "floor(({})/{})", Kind.CeilDiv: "ceil(({})/{})", Kind.Mod: "(({}) mod {})"}
+DIVISIONS = {Kind.FloorDiv: "floor(({})/{})", Kind.CeilDiv: "ceil(({})/{})", Kind.Mod: "(({}) mod {})"}
 _lock = threading.RLock()
 
 
 @contextmanager
-def budget() -> Generator[None]:
+def budget(operations: int = _MAX_OPERATIONS) -> Generator[None]:
     """Makes isl raise `isl.Error` rather than work for long. The caller must then assume the worst."""
     context = isl.DEFAULT_CONTEXT
     with _lock:
         before = context.get_max_operations()
         context.reset_operations()
-        context.set_max_operations(_MAX_OPERATIONS)
+        context.set_max_operations(operations)
         try:
             yield
         finally:
@@ -95,7 +95,7 @@ class Instance:
 
     def _atom(self, atom: Atom) -> str:
         if isinstance(atom, Term) and atom.divisor:
-            return _DIVISIONS[atom.kind].format(self.text(atom.lhs), atom.divisor)
+            return DIVISIONS[atom.kind].format(self.text(atom.lhs), atom.divisor)
         if not self._scope.is_fixed(atom):
             return self.variables.setdefault(atom, f"{self._prefix}{len(self.variables)}")
         name = self._scope.parameters.setdefault(atom, f"p{len(self._scope.parameters)}")

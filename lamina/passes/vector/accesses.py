@@ -10,7 +10,7 @@ from lamina.analysis.expr import terms_of
 from lamina.passes import ops
 from lamina.passes.lifting import Lifter
 
-_MAX_STRIDE = 8
+MAX_STRIDE = 8
 _TRANSPOSED_BITS = 128
 
 
@@ -47,8 +47,9 @@ def find_runs(
         terms, offset = terms_of(lift(op.operands[-1]))
         stride, memref = terms.get(lift(counter), 0), op.operands[-2]
         others = (leaf for term in terms if term is not lift(counter) for leaf in term.free)
-        if 0 < abs(stride) <= _MAX_STRIDE and not any(lift.sources[leaf] in varying for leaf in others):
-            alone = op if op.results and memref in stored else None  # a store may come between
+        if 0 < abs(stride) <= MAX_STRIDE and not any(lift.sources[leaf] in varying for leaf in others):
+            # A store may come between two loads, and a load between two stores to one element.
+            alone = op if (memref in stored if op.results else abs(stride) == 1) else None
             alike[stride, (op.name, op.parent, memref, frozenset(terms.items()), alone)][op] = offset
     runs = [Run(stride, near) for (stride, _), offsets in alike.items() for near in _windows(offsets, abs(stride))]
     return {

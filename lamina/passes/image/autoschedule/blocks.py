@@ -2,16 +2,12 @@
 
 from collections import Counter
 
+from lamina.analysis import register_blocks
 from lamina.analysis.cost import accumulator_bytes, lanes_within, rounds
 from lamina.analysis.expr import Array, postorder
 from lamina.analysis.products import operands, product_in
 from lamina.analysis.stages import Stage, independent_loops, is_rectangular
 from lamina.passes.image.autoschedule.choices import Choice, Plan
-
-_VECTORS = 2  # across a block: each then serves every row, and each row's value serves both
-_MAX_ROWS = 8  # each is a stream of loads, and those a page apart share one set of the cache
-_BLOCKS_ACROSS = 3  # a panel: they share each block of rows, while the panel is still read almost from end to end
-_SPARE_REGISTERS = 4
 
 
 def choose_register_blocks(plan: Plan) -> None:
@@ -27,19 +23,20 @@ def choose_register_blocks(plan: Plan) -> None:
         row, column, terms = product
         x = definition.loops[column]
         lanes = (
-            _VECTORS
+            register_blocks.VECTORS
             * target.vector_bytes
             // accumulator_bytes(next(e for e in postorder([definition.value]) if e.op == "reduce"))
         )
         if (lanes := lanes_within(lanes, typical.loops[column])) < 4:
             continue
-        rows = min((target.vector_registers - _SPARE_REGISTERS) // _VECTORS, _MAX_ROWS, rounds(typical.loops[row]))
+        rows = min(register_blocks.rows(target), rounds(typical.loops[row]))
         order = [*(i for i in loops if i not in (row, column)), row, column]
         choice = plan.choices[definition] = Choice(order, lanes=lanes, jam=rows)
         shared = operands(definition.value, x, [loop for loop in definition.loops if loop is not x])
         if shared:
             block_bytes = terms * lanes * max(operand.type.dtype.itemsize for operand in shared)
-            choice.tile = lanes * (_BLOCKS_ACROSS if _BLOCKS_ACROSS * block_bytes <= target.cache_bytes[1] // 2 else 1)
+            fits = register_blocks.ACROSS * block_bytes <= register_blocks.panel_bytes(target)
+            choice.tile = lanes * (register_blocks.ACROSS if fits else 1)
         for panel in (operand.data for operand in shared if operand.op == "load"):
             is_own = readers[panel] == 1 and sum(panel in d.value.arrays for d in stage.definitions) == 1
             if isinstance(panel, Stage) and panel in plan.stages and not panel.is_whole and is_own:
@@ -47,4 +44,6 @@ def choose_register_blocks(plan: Plan) -> None:
                 axes = list(range(len(panel.axes)))
                 if plan.typical[panel.definitions[0]].loops[-1].range == typical.loops[column].range:
                     # Each short row misses the cache, so several wait together.
-                    plan.choices[panel.definitions[0]] = Choice(axes, lanes=lanes, jam=_MAX_ROWS if axes[1:] else None)
+                    plan.choices[panel.definitions[0]] = Choice(
+                        axes, lanes=lanes, jam=register_blocks.MAX_ROWS if axes[1:] else None
+                    )

@@ -11,12 +11,13 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
 from lamina.analysis.affine.forms import Atom, Form, Term
+from lamina.analysis.affine.polyhedra import bounds_on
 from lamina.dialects import facts
 from lamina.passes import ops
 from lamina.passes.loops.automatic.polyhedra import Polyhedra
 from lamina.passes.loops.automatic.statements import Statement, UnsupportedError, negated, unknown
 
-_TASK_WORK = 1 << 16  # runs of a statement that pay for waking a thread
+TASK_WORK = 1 << 16  # runs of a statement that pay for waking a thread
 _MAX_TASKS = 64
 _MAX_OPS = 20_000
 
@@ -178,9 +179,7 @@ class Code:
 
     def span(self, constraints: Sequence[Form], value: SSAValue) -> Span:
         """Of the numbers for which constraints that are linear in `value` hold."""
-        factors = [(form.coefficient(value), form.substitute({value: Form.number(0)})) for form in constraints]
-        starts = [(-rest).ceildiv(factor) for factor, rest in factors if factor > 0]
-        stops = [rest // -factor + 1 for factor, rest in factors if factor < 0]
+        starts, stops = bounds_on(value, constraints)
         if not starts or not stops:
             raise UnsupportedError("a loop has no bound")
         return Span(self.greatest(*starts), self.least(*stops), value, constraints)
@@ -245,15 +244,18 @@ class Code:
     @contextmanager
     def loop_over(self, span: Span, step: Form | int = 1, work: Form | None = None) -> Generator[Form]:
         """Gives the counter. With `work`, the runs of statements in all, its rounds are shared out among tasks."""
-        with self.when(span.conditions), self._share(span, Form.number(0) + step, work) as (start, stop):
-            with self.loop(start, stop, step) as loop:
-                self.assume(form.substitute({span.value: loop.counter}) for form in span.constraints)
-                yield loop.counter
+        with (
+            self.when(span.conditions),
+            self._share(span, Form.number(0) + step, work) as (start, stop),
+            self.loop(start, stop, step) as loop,
+        ):
+            self.assume(form.substitute({span.value: loop.counter}) for form in span.constraints)
+            yield loop.counter
 
     @contextmanager
     def _share(self, span: Span, step: Form, work: Form | None) -> Generator[tuple[Form, Form]]:
         rounds = span.size.combine(Kind.CeilDiv, step)
-        tasks = self.greatest(self.least(work // _TASK_WORK, rounds, _MAX_TASKS), 1) if work is not None else None
+        tasks = self.greatest(self.least(work // TASK_WORK, rounds, _MAX_TASKS), 1) if work is not None else None
         if tasks is None or tasks.constant == 1:
             yield span.start, span.stop
             return

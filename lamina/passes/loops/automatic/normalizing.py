@@ -14,6 +14,7 @@ from lamina.passes.loops.automatic.polyhedra import Moment, Polyhedra
 from lamina.passes.loops.automatic.statements import Array, Element, Node, Statement, rewritten, unknown
 
 _MAX_UNROLLED = 49  # terms of a sum
+_MAX_UNROLLED_ROUNDS = 9  # of one of its loops
 _Loops = tuple[SSAValue, ...]
 
 
@@ -78,7 +79,7 @@ def _private_regions(
 
 def _reads_own_stores(users: list[Statement], since: Moment, array: Array, polyhedra: Polyhedra) -> bool:
     writers = [user for user in users if user.target.array is array]
-    for user, read in ((user, read) for user in users for read in user.reads if read.array is array):
+    for user, read in ((each, read) for each in users for read in each.reads if read.array is array):
         served = (polyhedra.conflicts(writer, user, [(writer.target, read)], since).range() for writer in writers)
         if not reduce(isl.Set.subtract, served, polyhedra.domain(user)).is_empty():
             return False
@@ -130,7 +131,8 @@ def _unrolled(statement: Statement, statements: Sequence[Statement]) -> Statemen
     target, counters = statement.target, statement.counters
     depth = max((k + 1 for k, counter in enumerate(counters) if target.follows(counter)), default=0)
     summed, ranges = counters[depth:], [statement.fixed_range(counter) for counter in counters[depth:]]
-    if not depth or not summed or not all(ranges) or math.prod(len(each or ()) for each in ranges) > _MAX_UNROLLED:
+    rounds = [len(each or ()) for each in ranges]
+    if not (depth and summed and 0 < math.prod(rounds) <= _MAX_UNROLLED and max(rounds) <= _MAX_UNROLLED_ROUNDS):
         return statement
     bounds = [form for form in statement.constraints if not set(summed).isdisjoint(form.values)]
     is_alone = not any(summed[0] in other.counters for other in statements if other is not statement)

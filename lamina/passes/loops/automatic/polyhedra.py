@@ -8,7 +8,7 @@ import islpy as isl
 from xdsl.ir import SSAValue
 
 from lamina.analysis.affine.forms import Atom, Form, Term
-from lamina.analysis.affine.polyhedra import DIVISIONS
+from lamina.analysis.affine.relations import DIVISIONS
 from lamina.passes.loops.automatic.statements import Element, Statement, UnsupportedError, shared_depth
 
 _Names = Mapping[SSAValue, str]

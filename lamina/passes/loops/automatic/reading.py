@@ -1,4 +1,4 @@
-"""Reads loops as statements. Values that loops carry, or that outlive what they were loaded from, become temporaries."""
+"""Reads loops as statements. Values that loops carry, or that outlive their elements, become temporaries."""
 
 from collections import ChainMap
 from collections.abc import Sequence
@@ -46,7 +46,11 @@ class Reading:
 
     def __init__(self, loops: Sequence[ForOp], polyhedra: Polyhedra) -> None:
         self._polyhedra, self._reader, self._clock = polyhedra, Reader(arithmetic=True), count()
-        self._inner = {op for loop in loops for op in loop.walk()}
+        self._inner = {
+            value
+            for op in (op for loop in loops for op in loop.walk())
+            for value in (*op.results, *(arg for region in op.regions for block in region.blocks for arg in block.args))
+        }
         self._counters: dict[SSAValue, Form] = {}  # each loop's counter, in terms of one that steps by 1
         self._nodes: ChainMap[SSAValue, Node] = ChainMap()
         self._heights: dict[Node, int] = {}
@@ -95,8 +99,8 @@ class Reading:
         self._nodes = self._nodes.new_child()
         self._carry(block.args[1:], places, *inside)
         self._read_block(block, *inside)
-        assert (end := block.last_op)
-        for place, yielded in zip(places, end.operands, strict=True):
+        assert block.last_op
+        for place, yielded in zip(places, block.last_op.operands, strict=True):
             self._store(place, yielded, loop, *inside)
         self._nodes = self._nodes.parents
         self._carry(loop.results, places, counters, domain)
@@ -131,7 +135,7 @@ class Reading:
         return self._nodes.get(value, value)
 
     def _form(self, form: Form) -> Form:
-        if any(value not in self._counters and value.owner in self._inner for value in form.values):
+        if any(value not in self._counters and value in self._inner for value in form.values):
             raise UnsupportedError("a bound or a subscript is computed inside it")
         return form.substitute(self._counters)
 
@@ -155,7 +159,9 @@ class Reading:
             orders = (tuple(test.operands), tuple(test.operands)[::-1])
             if (chosen := tuple(op.operands[1:])) in orders:
                 name, operands = _EXTREMES[ops.predicate_of(test)][orders.index(chosen)], operands[1:]
-        node = Compute(name, operands, _scalar(op.results[0].type), op.properties)
+        # A partial result may overflow where the running total did not.
+        properties = {key: value for key, value in op.properties.items() if key != "overflowFlags"}
+        node = Compute(name, operands, _scalar(op.results[0].type), properties)
         self._heights[node] = 1 + max((self._heights.get(operand, 0) for operand in operands), default=0)
         if self._heights[node] > _MAX_HEIGHT:
             raise UnsupportedError(f"an expression is more than {_MAX_HEIGHT} ops deep")

@@ -139,8 +139,8 @@ def followers(root: Node, counter: SSAValue) -> set[Node]:
 class Statement:
     """`target = value`, wherever all the constraints are zero or above.
 
-    The counters are those of the loops that it was written in, and `position` is its place in the text. As new loops are
-    opened around it, its counters are `bound` to theirs. `origin` is the statement of which it is then a part.
+    The counters are those of the loops that it was written in, and `position` is its place in the text. As new loops
+    open around it, its counters are `bound` to theirs. `origin` is the statement of which it is then a part.
     """
 
     counters: tuple[SSAValue, ...]

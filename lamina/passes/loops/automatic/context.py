@@ -1,0 +1,65 @@
+"""What the parts of the optimizer share, and what each may still do where it stands."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple, Self
+
+from xdsl.ir.affine import AffineBinaryOpKind as Kind
+
+from lamina.analysis.affine.forms import Form
+from lamina.passes.loops.automatic.code import Code
+from lamina.passes.loops.automatic.dependences import Dependences
+from lamina.passes.loops.automatic.statements import Array, Statement
+from lamina.passes.loops.automatic.storage import Storage
+from lamina.target import Target
+
+
+class Rows(NamedTuple):
+    """A block of rounds, to which the statements have been confined."""
+
+    start: Form
+    count: int
+
+
+@dataclass(frozen=True)
+class Context:
+    """`private` temporaries are used by no other statements than those at hand, nor in other rounds of open loops."""
+
+    code: Code
+    storage: Storage
+    dependences: Dependences
+    target: Target
+    planner: Callable[[Self, Sequence[Statement]], None]
+    say: Callable[[Statement, str], None]
+    private: frozenset[Array] = frozenset()
+    rows: Rows | None = None
+    tiles: bool = True
+    threads: bool = True
+    jams: bool = True
+    vectors: bool = True
+
+    def write(self, statements: Sequence[Statement]) -> None:
+        """Adds code for all the runs of the statements."""
+        self.planner(self, statements)
+
+    @property
+    def in_tile(self) -> Self:
+        return replace(self, private=frozenset(), rows=None, tiles=False, threads=False)
+
+    @property
+    def at_edge(self) -> Self:
+        """For a small share of the work, which is not worth much code."""
+        return replace(self.in_tile, jams=False)
+
+    def lanes(self, statements: Sequence[Statement]) -> int:
+        widest = max(statement.widest_bytes for statement in statements)
+        return max(self.target.vector_bytes // widest, 1) if self.vectors and not self.target.scalar else 1
+
+    def work(self, statements: Sequence[Statement]) -> Form | None:
+        """About how many runs there are, if threads may share them."""
+        if not self.threads or self.code.home:
+            return None
+        deepest, code = max(statements, key=lambda statement: len(statement.free)), self.code
+        sizes = (code.greatest(code.span_of([(deepest, Form.leaf(counter))]).size, 0) for counter in deepest.free)
+        return reduce(lambda a, b: a.combine(Kind.Mul, b), sizes, Form.number(1))

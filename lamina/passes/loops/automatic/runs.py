@@ -1,0 +1,120 @@
+"""Finds the runs of affine loops in a function that can be optimized, and replaces them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import islpy as isl
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+
+from lamina.analysis.affine.accesses import accesses, is_pure
+from lamina.analysis.affine.buffers import ALLOCATIONS, Aliases
+from lamina.analysis.affine.nests import is_inside
+from lamina.analysis.affine.relations import budget
+from lamina.dialects import facts
+from lamina.dialects.upstream.affine import AccessOp, ForOp
+from lamina.passes.loops.automatic.bodies import may_fault
+from lamina.passes.loops.automatic.code import Code
+from lamina.passes.loops.automatic.context import Context
+from lamina.passes.loops.automatic.dependences import Dependences
+from lamina.passes.loops.automatic.normalizing import normalized
+from lamina.passes.loops.automatic.planning import write_statements
+from lamina.passes.loops.automatic.polyhedra import Polyhedra
+from lamina.passes.loops.automatic.reading import Reading
+from lamina.passes.loops.automatic.statements import Array, Statement, UnsupportedError
+from lamina.passes.loops.automatic.storage import Storage
+from lamina.passes.plain.code import replace
+from lamina.passes.remarks import remark
+
+_MAX_RUN = 8  # nests that are considered together
+_MAX_OPERATIONS = 20_000_000  # of isl's, for one run: some seconds
+
+
+def optimize_loops(module: ModuleOp, function: func.FuncOp) -> None:
+    aliases, pending = Aliases(module), list(_runs(function))[::-1]
+    while pending:
+        loops = pending.pop()
+        try:
+            with budget(_MAX_OPERATIONS):
+                _optimize(loops, module, aliases)
+        except (UnsupportedError, isl.Error) as error:
+            if len(loops) > 1:
+                pending += ([loop] for loop in reversed(loops))
+            else:
+                reason = error if isinstance(error, UnsupportedError) else "its analysis would take too long"
+                remark(loops[0], f"not optimized: {reason}")
+                pending += list(_runs(loops[0]))[::-1]
+
+
+def _runs(parent: Operation) -> Iterator[list[ForOp]]:
+    """Outermost loops, together where nothing between them needs the earlier ones to have run."""
+    for block in (block for region in parent.regions for block in region.blocks):
+        run: list[ForOp] = []
+        for op in block.ops:
+            if run and (run[-1].results or len(run) == _MAX_RUN or not (isinstance(op, ForOp) or _may_pass(op))):
+                yield run
+                run = []
+            if isinstance(op, ForOp):
+                run.append(op)
+            else:
+                yield from _runs(op)
+        yield from [run] if run else []
+
+
+def _may_pass(op: Operation) -> bool:
+    return op.name in (*ALLOCATIONS, "cf.assert") or (not op.regions and bool(op.results) and not accesses(op))
+
+
+def _hoist_invariants(loop: ForOp) -> None:
+    """Scratch arrays go too: it is for the optimizer to say which rounds share one."""
+    assert loop.parent
+    for op in list(loop.body.walk()):
+        is_fixed = op.name in ALLOCATIONS and not op.operands
+        is_scratch = is_fixed and all(isinstance(use.operation, AccessOp) for use in op.results[0].uses)
+        is_safe = is_scratch or (op.results and is_pure(op) and not may_fault(op.name))
+        if is_safe and not any(is_inside(operand, loop) for operand in op.operands):
+            op.detach()
+            loop.parent.insert_op_before(op, loop)
+
+
+def _optimize(loops: Sequence[ForOp], module: ModuleOp, aliases: Aliases) -> None:
+    for loop in loops:
+        _hoist_invariants(loop)
+    reading = Reading(loops, polyhedra := Polyhedra())
+    _check_aliases(reading.statements, aliases)
+
+    def is_needed_later(array: Array) -> bool:
+        if not array.memref:
+            return any(result.array is array for result in reading.results)
+        users = (
+            use.operation for use in array.memref.uses if use.operation.name not in ("memref.dim", "memref.dealloc")
+        )
+        is_own = isinstance(array.memref.owner, Operation) and array.memref.owner.name in ALLOCATIONS
+        return not is_own or not all(any(loop.is_ancestor(user) for loop in loops) for user in users)
+
+    statements = normalized(reading.statements, polyhedra, is_needed_later)
+    code, decisions = Code(block := Block(), polyhedra, loops[-1]), dict[tuple[Operation, str], None]()
+    dependences = Dependences(statements, polyhedra, facts.get(module, facts.STRICT_FP, False))
+    private = frozenset(a for s in statements for a in s.arrays if not a.memref and not is_needed_later(a))
+
+    def say(statement: Statement, decision: str) -> None:
+        decisions[statement.source, decision] = None
+
+    storage = Storage(code, statements)
+    Context(code, storage, dependences, facts.target(module), write_statements, say, private).write(statements)
+    results = [storage.load(result) for result in reading.results]
+
+    for source, decision in decisions:
+        remark(source, decision)
+    assert loops[-1].parent
+    loops[-1].parent.insert_ops_before([block.detach_op(op) for op in list(block.ops)], loops[-1])
+    for loop in loops:
+        replace(loop, results if loop is loops[-1] else ())
+
+
+def _check_aliases(statements: Sequence[Statement], aliases: Aliases) -> None:
+    written = {statement.target.array for statement in statements}
+    for a, b in product(written, {array for statement in statements for array in statement.arrays}):
+        if a is not b and a.memref and b.memref and aliases.may_alias(a.memref, b.memref):
+            raise UnsupportedError("two of its memrefs may overlap")
