@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from lamina.analysis.algebra import ceildiv, clamp, floordiv, maximum, minimum
+from lamina.analysis.algebra import apply, ceildiv, clamp, floordiv, maximum, minimum, select
 from lamina.analysis.bounds import Fixed, interval
 from lamina.analysis.cost import arithmetic
 from lamina.analysis.expr import ONE, Expr
@@ -19,6 +19,8 @@ _MAX_THREADS = 4096
 _ROWS_PER_FUSED_STAGE = 16  # a strip is at least this high, so that little of it is computed twice
 _ROWS_PER_PANEL = 1024  # the same, for a stage that is computed before the task's first row
 _MIN_COLUMNS = 256
+_TRADE_INSTRUCTIONS = 16  # for each point: what it costs to fetch from a core that shares no cache
+_THREADS_TO_TRADE = 4
 
 
 def even_size(position: Position, split: Split) -> Expr:
@@ -54,10 +56,26 @@ class Tasks:
         # Columns are cut as seldom as can be, since short pieces of rows defeat the prefetcher.
         each = clamp(floordiv(extent, threads * least), 1, 1 if has_lanes else _TASKS_PER_THREAD)
         wanted = clamp(worth, 1, threads * each)
+        if self._mostly_trades(nest.stage):
+            wanted = select(apply("lt", threads, _THREADS_TO_TRADE), 1, wanted)
         for earlier in (other for other in position.factors if other.sizing is Sizing.tasks):  # it is fused with this
             wanted = ceildiv(wanted, maximum(position.last(earlier.outer) + 1, 1))
         size = ceildiv(extent, maximum(wanted, 1))
         return _rounded_up(size, math.lcm(nest.step(split), -(-_MIN_COLUMNS // stride) if has_lanes else 1))
+
+    def _mostly_trades(self, stage: Stage) -> bool:
+        """Whether it is shared out by rows and then by columns, with too little work to pay for the exchange."""
+        nests = self.schedule.nests[stage]
+        shared = {
+            nest.definition.indices.index(loop)
+            for nest in nests
+            for split in nest.fates.values()
+            if isinstance(split, Split) and split.sizing is Sizing.tasks
+            for axis in split.whole.axes
+            if (loop := nest.definition.loops[axis]) in nest.definition.indices
+        }
+        work = sum(arithmetic([self.likely[nest.definition].value]) for nest in nests)
+        return len(shared) > 1 and len(nests) > 1 and work < _TRADE_INSTRUCTIONS
 
     def _is_made_by_each_task(self, stage: Stage, split: Split) -> bool:
         level = self.schedule.placements[stage].compute
