@@ -1,0 +1,201 @@
+"""Random kernels in the style of linear algebra and stencils, optimized and as written, at sizes around the tiles'.
+
+Their arithmetic is on integers, or on floats under `strict_fp`, so the two must agree bit for bit.
+"""
+
+import argparse
+import random
+from collections import Counter
+
+import numpy as np
+
+import lamina
+from lamina.passes.affine.lower import LowerAffinePass
+from lamina.passes.remarks import heard_by
+from lamina.text import Document, print_module
+
+SIZES = [(0, 5), (5, 0), (1, 1), (2, 3), (7, 9), (17, 15), (24, 33), (50, 47), (131, 140)]  # of %n and %m
+_MARGIN = 2  # around the elements that a counter names
+_DTYPES = {"i16": np.int16, "i32": np.int32, "i64": np.int64, "f32": np.float32, "f64": np.float64}
+_RANKS = {"%A": 2, "%B": 2, "%C": 2, "%x": 1, "%y": 1}
+
+
+class Kernel:
+    def __init__(self, seed):
+        self.rng, self.lines, self.count = random.Random(seed), [], 0
+        self.type = self.rng.choice(["i16", "i32", "i32", "i64", "i64", "f32", "f64"])
+        self.is_float = self.type[0] == "f"
+        self.matrices = ["%A", "%B", "%C"][: self.rng.choice([1, 2, 3, 3])]
+        parameters = ", ".join(f"{name}: {self.memref(name)}" for name in _RANKS)
+        self.lines.append(f"func.func @kernel({parameters}, %n: index, %m: index) {{")
+        self.half = self.value(f"arith.constant {'0.5' if self.is_float else 3} : {self.type}")
+        self.lines.append(f"%scalar = memref.alloca() : memref<{self.type}>")
+        for _ in range(self.rng.choice([1, 1, 2])):
+            self.rng.choice([self.product, self.product, self.rows, self.sweeps])()
+        self.text = "\n".join([*self.lines, "return", "}", ""])
+
+    def arguments(self, n, m):
+        rng, extent = np.random.default_rng(n), max(n, m) + 2 * _MARGIN
+        values = (rng.integers(-9, 10, (extent,) * rank) / (64 if self.is_float else 1) for rank in _RANKS.values())
+        return [*(each.astype(_DTYPES[self.type]) for each in values), n, m]
+
+    def memref(self, name):
+        return f"memref<{'?x' * _RANKS.get(name, 0)}{self.type}>"
+
+    def value(self, text):
+        self.count += 1
+        self.lines.append(f"%v{self.count} = {text}")
+        return f"%v{self.count}"
+
+    def chance(self, probability):
+        return self.rng.random() < probability
+
+    def element(self, counters, name=None, reach=0):
+        """With a subscript for each counter, each moved by up to `reach`."""
+        name = name or self.rng.choice(self.matrices if len(counters) == 2 else ["%x", "%y"])
+        subscripts = (f"{counter} + {_MARGIN + self.rng.randint(-reach, reach)}" for counter in counters)
+        return f"{name}[{', '.join(subscripts)}] : {self.memref(name)}"
+
+    def load(self, element):
+        return self.value(f"affine.load {element}")
+
+    def store(self, value, element):
+        self.lines.append(f"affine.store {value}, {element}")
+
+    def op(self, name, a, b):
+        name = {"max": "maximumf" if self.is_float else "maxsi"}.get(name, name + self.type[0])
+        return self.value(f"arith.{name} {a}, {b} : {self.type}")
+
+    def bounds(self, outer):
+        size = self.rng.choice(["%n", "%m"])
+        if not outer or self.chance(0.5):
+            return f"{self.rng.choice([0, 0, 1])} to {size if self.chance(0.9) else f'min affine_map<()[s] -> (s, 11)>()[{size}]'}"
+        edge = f"affine_map<(d) -> (d + {self.rng.choice([0, 1])})>({self.rng.choice(outer)})"
+        return self.rng.choice([f"0 to {edge}", f"{edge} to {size}"])
+
+    def open(self, counter, outer=(), bounds=None):
+        self.lines.append(f"affine.for {counter} = {bounds or self.bounds(outer)} {{")
+
+    def close(self, count=1):
+        self.lines += "}" * count
+
+    def shuffled(self, *counters):
+        return self.rng.sample(counters, len(counters))
+
+    def accumulate(self, target, counter, outer, term):
+        """Through memory, a carried value or a scratch scalar."""
+        kind, way = self.rng.choice(["add", "add", "sub", "max"]), self.rng.choice(["memory", "carried", "scratch"])
+        if way == "carried":
+            head = f"affine.for {counter} = {self.bounds(outer)} iter_args(%sum = {self.load(target)}) -> {self.type} {{"
+            total = self.value(head)
+            self.lines.append(f"affine.yield {self.op(kind, '%sum', term())} : {self.type}")
+            self.close()
+            self.store(total, target)
+            return
+        place = target if way == "memory" else self.element([], "%scalar")
+        if place != target:
+            self.store(self.load(target), place)
+        self.open(counter, outer)
+        self.store(self.op(kind, self.load(place), term()), place)
+        self.close()
+        if place != target:
+            self.store(self.load(place), target)
+
+    def perhaps_update(self, target, counters):
+        if self.chance(0.4):
+            other = self.load(self.element([self.rng.choice(counters) for _ in range(self.rng.choice([1, 2]))]))
+            self.store(self.op(self.rng.choice(["add", "mul"]), self.load(target), other), target)
+
+    def product(self):
+        def term():
+            left, right = (self.load(self.element(self.shuffled(own, "%k"))) for own in ("%i", "%j"))
+            return self.op("mul", self.op("mul", left, self.half) if self.chance(0.3) else left, right)
+
+        target = self.element(["%i", "%j"])
+        if self.chance(0.3):
+            order = self.shuffled("%i", "%j", "%k")
+            for depth, counter in enumerate(order):
+                self.open(counter, order[:depth])
+            self.store(self.op("add", self.load(target), term()), target)
+            self.close(3)
+            return
+        outer, inner = self.shuffled("%i", "%j")
+        self.open(outer)
+        for _ in range(self.rng.choice([1, 1, 2])):
+            self.open(inner, [outer])
+            self.perhaps_update(target, ["%i", "%j"])
+            self.accumulate(target, "%k", ["%i", "%j"], term)
+            self.perhaps_update(target, ["%i", "%j"])
+            self.close()
+        self.close()
+
+    def rows(self):
+        def term():
+            return self.op("mul", self.load(self.element(self.shuffled("%i", "%j"))), self.load(self.element(["%j"])))
+
+        self.open("%i")
+        for _ in range(self.rng.randint(1, 3)):
+            if self.chance(0.4):
+                self.accumulate(target := self.element(["%i"]), "%j", ["%i"], term)
+                self.perhaps_update(target, ["%i"])
+                continue
+            self.open("%j", ["%i"])
+            for _ in range(self.rng.choice([1, 1, 2])):
+                target = self.element(self.rng.choice([["%i"], ["%j"], ["%i", "%j"], ["%j", "%i"]]))
+                self.store(self.op("add", self.load(target), term() if self.chance(0.6) else self.window(["%i", "%j"])), target)
+            self.close()
+        self.close()
+
+    def window(self, counters, name=None):
+        reach = self.rng.choice([1, 1, 2])
+        total = self.load(self.element(counters, name, reach))
+        for _ in range(self.rng.randint(1, 3)):
+            total = self.op(self.rng.choice(["add", "sub"]), total, self.load(self.element(counters, name, reach)))
+        return self.op("mul", total, self.half)
+
+    def sweeps(self):
+        counters = self.rng.choice([["%i"], ["%i", "%j"], ["%i", "%j"], ["%i", "%j"]])
+        names = self.matrices if len(counters) == 2 else ["%x", "%y"]
+        self.open("%t", bounds=self.rng.choice(["0 to %m", "0 to 19"]))
+        for sweep in range(self.rng.randint(1, 3)):
+            for depth, counter in enumerate(counters):
+                self.open(counter, counters[:depth] if self.chance(0.1) else ())
+            source = names[sweep % len(names)] if self.chance(0.8) else None
+            self.store(self.window(counters, source), self.element(counters, names[(sweep + 1) % len(names)]))
+            self.close(len(counters))
+        self.close()
+
+
+def unoptimized(text, **options):
+    """The optimizer leaves `scf` loops alone."""
+    module = Document(text, "kernel.mlir").module
+    LowerAffinePass().apply(None, module)
+    return lamina.compile(print_module(module), **options)
+
+
+def check(seed, target="cpu"):
+    """Gives the optimizer's remarks."""
+    kernel, remarks = Kernel(seed), []
+    with heard_by(lambda severity, op, text: remarks.append(text)):
+        optimized = lamina.compile(kernel.text, strict_fp=True, threads=3, target=target)
+    written = unoptimized(kernel.text, strict_fp=True)
+    for sizes in SIZES:
+        found, wanted = kernel.arguments(*sizes), kernel.arguments(*sizes)
+        optimized(*found)
+        written(*wanted)
+        for name, a, b in zip(_RANKS, found, wanted, strict=False):
+            assert np.array_equal(a, b, equal_nan=True), f"seed {seed}: {name} differs at sizes {sizes}"
+    return remarks
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--count", type=int, default=100)
+    options, decisions = parser.parse_args(), Counter()
+    for seed in range(options.first, options.first + options.count):
+        try:
+            decisions.update(check(seed))
+        except Exception as error:
+            print(f"seed {seed}: {error!r}"[:300], flush=True)
+    print(*(f"{count:5} {decision}" for decision, count in decisions.most_common()), sep="\n")
