@@ -108,7 +108,7 @@ class _Hoist:
                 for name, atom in atoms.items():
                     if isinstance(atom, SSAValue) and Extents.is_extent(atom):
                         self._known &= isl.Set(f"[{name}] -> {{ : {name} >= 0 }}")
-                failing = isl.Map(text).params().compute_divs().coalesce()
+                failing = text.map().params().compute_divs().coalesce()
                 if not (failing & self._known).is_empty():
                     if not self._runs_as_stated(subscript.op, instance) or not all(map(self._is_ready, atoms.values())):
                         return False
