@@ -10,17 +10,19 @@ from lamina.passes import ops
 
 
 class Cursor:
-    """Adds ops before an op, or at the end of a block."""
+    """Adds ops before an op, or at the end of a block. They take `location`, which starts as that op's."""
 
     def __init__(self, place: Operation | Block) -> None:
         self._place = place
+        self.location = place.location if isinstance(place, Operation) else None
 
     def add(self, op: Operation) -> Operation:
+        if self.location is not None:
+            op.location = self.location
         if isinstance(self._place, Block):
             self._place.add_op(op)
         else:
             assert self._place.parent
-            op.location = self._place.location
             self._place.parent.insert_op_before(op, self._place)
         return op
 

@@ -1,0 +1,87 @@
+"""What the loops and conditions around an op guarantee: that a loop runs, that a load is inside its memref."""
+
+from collections.abc import Iterable
+from typing import cast
+
+import islpy as isl
+from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, MemRefType
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineBinaryOpKind
+
+from lamina.analysis.affine import nests
+from lamina.analysis.affine.accesses import Access
+from lamina.analysis.affine.buffers import ALLOCATIONS
+from lamina.analysis.affine.forms import Form, Term, form_of, forms_of
+from lamina.analysis.affine.relations import Instance, Scope, budget, relation
+from lamina.dialects.upstream.affine import ForOp
+from lamina.dialects.upstream.defining import constant_of
+
+_DIVISIONS = tuple(f"arith.{name}{sign}i" for name in ("div", "rem", "ceildiv", "floordiv") for sign in "su")
+
+
+def never_negative(forms: Iterable[Form], place: Operation) -> bool:
+    """Whether each form is zero or above whenever the op is reached."""
+    unknown = [form for form in forms if form.constant is None or form.constant < 0]
+    if not unknown:
+        return True
+    scope = Scope(place)
+    instance = Instance(scope, place, "x")
+    seen_through = (form.substitute({value: scope.reader.value(value) for value in form.values}) for form in unknown)
+    fails = " or ".join(f"{instance.text(form)} < 0" for form in seen_through)
+    try:
+        with budget():
+            return isl.Map(relation([instance], [], [], [fails])).is_empty()
+    except isl.Error:
+        return False
+
+
+def run_conditions(loop: ForOp) -> list[Form]:
+    """The forms that are all zero or above just where the loop has a round."""
+    return [end - start - 1 for start in nests.lower(loop) for end in nests.upper(loop)]
+
+
+def always_runs(loop: ForOp) -> bool:
+    return never_negative(run_conditions(loop), loop)
+
+
+def may_fault(op: Operation) -> bool:
+    """Whether the op itself divides by something that may be zero, or so that the quotient may overflow."""
+    if op.name in _DIVISIONS:
+        return constant_of(op.operands[1]) in (None, 0, -1)
+    if isinstance(op, ForOp):
+        return any(map(_divides_by_unknown, nests.lower(op) + nests.upper(op)))
+    if not isinstance(held := op.properties.get("map"), AffineMapAttr):
+        return False
+    operands = op.operands[len(op.operands) - held.data.num_dims - held.data.num_symbols :]
+    return any(map(_divides_by_unknown, forms_of(held, operands)))
+
+
+def _divides_by_unknown(form: Form) -> bool:
+    return any(
+        (term.kind is not AffineBinaryOpKind.Mul and not term.divisor)
+        or any(map(_divides_by_unknown, (term.lhs, term.rhs)))
+        for term in form.terms
+        if isinstance(term, Term)
+    )
+
+
+def is_in_bounds(access: Access, place: Operation) -> bool:
+    """Whether the access would be inside its memref if it were made where that op is."""
+    if access.memref is None or access.subscripts is None:
+        return False
+    return all(
+        any(never_negative([start, extent - start - width], place) for extent in _extents(access.memref, axis))
+        for axis, (start, width) in enumerate(zip(access.subscripts, access.widths, strict=True))
+    )
+
+
+def _extents(memref: SSAValue, axis: int) -> list[Form]:
+    """The names that the function has for an axis's length."""
+    shape = cast(MemRefType, memref.type).get_shape()
+    if shape[axis] != DYNAMIC_INDEX:
+        return [Form.number(shape[axis])]
+    users = (use.operation for use in memref.uses)
+    values = [op.results[0] for op in users if op.name == "memref.dim" and form_of(op.operands[1]).constant == axis]
+    if isinstance(op := memref.owner, Operation) and op.name in ALLOCATIONS:
+        return [form_of(op.operands[shape[:axis].count(DYNAMIC_INDEX)]), *map(form_of, values)]
+    return list(map(form_of, values))

@@ -1,0 +1,107 @@
+// RUN: lamina-opt %s --affine-loop-invariant-code-motion --verify-diagnostics | filecheck %s
+// RUN: cat %kernels/gemm.mlir %kernels/syrk.mlir | lamina-opt --affine-loop-invariant-code-motion \
+// RUN:   | filecheck %s --check-prefix KERNELS
+
+// Nothing says that A has as many rows as C, so the load waits to see that the loop runs.
+// KERNELS-LABEL: @gemm
+// KERNELS:      affine.for %k
+// KERNELS:        %[[A:.*]] = affine.if #{{.*}}()[%nj] -> f64 {
+// KERNELS-NEXT:     affine.load %A[%i, %k]
+// KERNELS:        %weight = arith.mulf %alpha, %[[A]]
+// KERNELS-NEXT:   affine.for %j
+// KERNELS-LABEL: @syrk
+// KERNELS:      affine.for %k
+// KERNELS-NEXT:   %left = affine.load %A[%i, %k]
+// KERNELS-NEXT:   %weight = arith.mulf %alpha, %left
+// KERNELS-NEXT:   affine.for %j
+
+// CHECK-LABEL: @as_far_as_it_can
+// CHECK-NEXT: %q = arith.divsi %a, %b
+// CHECK-NEXT: affine.store %q, %s[]
+// CHECK-NEXT: affine.for %i
+// CHECK-NEXT:   %x = affine.load %X[%i]
+// CHECK-NEXT:   affine.for %j
+// CHECK-NEXT:     affine.store %x, %Y[%i, %j]
+func.func @as_far_as_it_can(%a: i32, %b: i32, %s: memref<i32>, %X: memref<8xi32>, %Y: memref<8x8xi32>) {
+  affine.for %i = 0 to 8 {
+    affine.for %j = 0 to 8 {
+      %q = arith.divsi %a, %b : i32
+      affine.store %q, %s[] : memref<i32>
+      %x = affine.load %X[%i] : memref<8xi32>
+      affine.store %x, %Y[%i, %j] : memref<8x8xi32>
+    }
+  }
+  return
+}
+
+// CHECK-LABEL: @may_not_run
+// CHECK-NEXT: %two = arith.constant
+// CHECK-NEXT: %half = arith.divsi %a, %two
+// CHECK-NEXT: %x = affine.load %X[3]
+// CHECK-NEXT: affine.for
+// CHECK-NEXT:   arith.divsi %a, %b
+// CHECK-NEXT:   affine.store
+func.func @may_not_run(%a: i32, %b: i32, %n: index, %s: memref<i32>, %X: memref<8xi32>) {
+  affine.for %i = 0 to %n {
+    %two = arith.constant 2 : i32
+    %half = arith.divsi %a, %two : i32
+    %x = affine.load %X[3] : memref<8xi32>
+    // expected-remark @below {{not hoisted: the loop may not run, and a divisor may be zero}}
+    %q = arith.divsi %a, %b : i32
+    // expected-remark @below {{not hoisted: the loop may not run, and then nothing is to be stored}}
+    affine.store %half, %s[] : memref<i32>
+  }
+  return
+}
+
+// CHECK-LABEL: @dependences
+// CHECK-NEXT: %last = affine.load %X[8]
+// CHECK-NEXT: affine.for
+// CHECK-NEXT:   %first = affine.load %X[0]
+func.func @dependences(%a: i32, %s: memref<i32>, %X: memref<9xi32>) {
+  affine.for %i = 0 to 8 {
+    // expected-remark @below {{not hoisted: flow dependence on `%X`}}
+    %first = affine.load %X[0] : memref<9xi32>
+    %last = affine.load %X[8] : memref<9xi32>
+    // expected-remark @below {{not hoisted: flow dependence on `%s`}}
+    %old = affine.load %s[] : memref<i32>
+    // expected-remark @below {{not hoisted: flow dependence on `%s`}}
+    affine.store %a, %s[] : memref<i32>
+    %sum = arith.addi %first, %old : i32
+    affine.store %sum, %X[%i] : memref<9xi32>
+  }
+  return
+}
+
+// CHECK-LABEL: @whole_loops
+// CHECK-NEXT: affine.for %copy
+// CHECK:      affine.for %t
+// CHECK-NEXT:   affine.for %update
+func.func @whole_loops(%X: memref<8xi32>, %Y: memref<8xi32>, %Z: memref<8xi32>) {
+  affine.for %t = 0 to 4 {
+    affine.for %copy = 0 to 8 {
+      %x = affine.load %X[%copy] : memref<8xi32>
+      affine.store %x, %Y[%copy] : memref<8xi32>
+    }
+    // expected-remark @below {{not hoisted: flow dependence on `%Z`}}
+    affine.for %update = 0 to 8 {
+      %z = affine.load %Z[%update] : memref<8xi32>
+      %twice = arith.addi %z, %z : i32
+      affine.store %twice, %Z[%update] : memref<8xi32>
+    }
+  }
+  return
+}
+
+// CHECK-LABEL: @below_its_check
+// CHECK-NEXT: affine.for
+// CHECK-NEXT:   cf.assert
+// CHECK-NEXT:   arith.divsi
+func.func @below_its_check(%a: i32, %b: i32, %is_nonzero: i1) {
+  affine.for %i = 0 to 8 {
+    cf.assert %is_nonzero, "zero"
+    // expected-remark @below {{not hoisted: an op before it may end the program}}
+    %q = arith.divsi %a, %b : i32
+  }
+  return
+}
