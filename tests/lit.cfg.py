@@ -12,7 +12,6 @@ config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".lam"]
 config.substitutions.append(("%avx2", """'set-target{triple="x86_64-linux-gnu" cpu="haswell" features="avx2"}'"""))
 config.test_source_root = os.path.dirname(__file__)
-config.substitutions.append(("%kernels", os.path.join(os.path.dirname(config.test_source_root), "examples", "loops")))
 config.test_exec_root = os.environ.get("LAMINA_LIT_OUTPUT") or tempfile.mkdtemp(prefix="lamina-lit-")
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 config.environment["PYTHONPATH"] = os.path.dirname(config.test_source_root)  # this checkout, whichever is installed

@@ -40,7 +40,9 @@ OPTIONS = {
         ["tile-size=2", "tile-size=3", "tile-size=8", "tile-sizes=4,2", "tile-sizes=3,5,2", "cache-size=1", ""],
         ["", "", "separate"],
     ],
-    "affine-loop-interchange": [],
+    "affine-loop-interchange": [["", "", "permutation=1,0", "permutation=2,0,1"]],
+    "affine-loop-distribute": [],
+    "affine-loop-normalize": [["", "promote-single-iter"]],
     "affine-loop-fusion": [
         ["", "", "maximal", "compute-tolerance=0", "compute-tolerance=4"],
         ["", "", "mode=producer", "mode=sibling"],
@@ -54,8 +56,12 @@ OPTIONS = {
     "affine-scalrep": [],
     "affine-parallelize": [["", "", "max-nested=1"], ["", "parallel-reductions"]],
     "affine-super-vectorize": [
-        ["", *(f"virtual-vector-size={size}" for size in ("4", "8", "3", "2,4", "4 test-fastest-varying=1"))],
-        ["", "vectorize-reductions"],
+        [
+            "",
+            "vectorize-reductions",
+            *(f"virtual-vector-size={sizes}" for sizes in ("8", "2,4", "3,2,4", "4 test-fastest-varying=1")),
+            *(f"virtual-vector-size={size} vectorize-reductions" for size in (3, 4, 16)),
+        ]
     ],
     "lower-affine": [],
     "canonicalize": [],

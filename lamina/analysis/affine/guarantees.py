@@ -1,9 +1,7 @@
 """What the loops and conditions around an op guarantee: that a loop runs, that a load is inside its memref."""
 
-from collections.abc import Iterable
 from typing import cast
 
-import islpy as isl
 from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, MemRefType
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpKind
@@ -12,27 +10,11 @@ from lamina.analysis.affine import nests
 from lamina.analysis.affine.accesses import Access
 from lamina.analysis.affine.buffers import ALLOCATIONS
 from lamina.analysis.affine.forms import Form, Term, form_of, forms_of
-from lamina.analysis.affine.relations import Instance, Scope, budget, relation
+from lamina.analysis.affine.polyhedra import always_holds
 from lamina.dialects.upstream.affine import ForOp
 from lamina.dialects.upstream.defining import constant_of
 
 _DIVISIONS = tuple(f"arith.{name}{sign}i" for name in ("div", "rem", "ceildiv", "floordiv") for sign in "su")
-
-
-def never_negative(forms: Iterable[Form], place: Operation) -> bool:
-    """Whether each form is zero or above whenever the op is reached."""
-    unknown = [form for form in forms if form.constant is None or form.constant < 0]
-    if not unknown:
-        return True
-    scope = Scope(place)
-    instance = Instance(scope, place, "x")
-    seen_through = (form.substitute({value: scope.reader.value(value) for value in form.values}) for form in unknown)
-    fails = " or ".join(f"{instance.text(form)} < 0" for form in seen_through)
-    try:
-        with budget():
-            return isl.Map(relation([instance], [], [], [fails])).is_empty()
-    except isl.Error:
-        return False
 
 
 def run_conditions(loop: ForOp) -> list[Form]:
@@ -41,7 +23,7 @@ def run_conditions(loop: ForOp) -> list[Form]:
 
 
 def always_runs(loop: ForOp) -> bool:
-    return never_negative(run_conditions(loop), loop)
+    return all(always_holds(form, loop) for form in run_conditions(loop))
 
 
 def may_fault(op: Operation) -> bool:
@@ -70,7 +52,8 @@ def is_in_bounds(access: Access, place: Operation) -> bool:
     if access.memref is None or access.subscripts is None:
         return False
     return all(
-        any(never_negative([start, extent - start - width], place) for extent in _extents(access.memref, axis))
+        always_holds(start, place)
+        and any(always_holds(extent - start - width, place) for extent in _extents(access.memref, axis))
         for axis, (start, width) in enumerate(zip(access.subscripts, access.widths, strict=True))
     )
 

@@ -1,6 +1,7 @@
 """The rounds of a producer's loops that one round of a consumer needs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -11,16 +12,16 @@ from xdsl.ir import SSAValue
 from lamina.analysis.affine import nests
 from lamina.analysis.affine.accesses import accesses
 from lamina.analysis.affine.forms import Form
-from lamina.analysis.affine.guarantees import never_negative
+from lamina.analysis.affine.nests import Span
+from lamina.analysis.affine.polyhedra import pruned
 from lamina.analysis.affine.relations import Scope, budget
 from lamina.dialects.upstream.affine import ForOp
 
 
 class Slice(NamedTuple):
-    """Bounds for each of the producer's loops, within their own, in terms of the consumer's counters."""
+    """The rounds of each of the producer's loops, within their own, in terms of the consumer's counters."""
 
-    lower: list[list[Form]]
-    upper: list[list[Form]]
+    spans: list[Span]
     covers: bool  # whether the slices together surely write all that the producer does
 
 
@@ -47,33 +48,28 @@ def slice_of(producer: Sequence[ForOp], consumer: Sequence[ForOp], memref: SSAVa
             covers = is_exact and written.domain().is_subset(needed.range())
             counters = [Form.leaf(nests.counter(loop)) for loop in consumer]
             parameters = {name: Form.leaf(atom) for atom, name in scope.parameters.items()}
-            firsts, lasts = (
-                [[_form(bound, counters, parameters) for bound in _lower_bounds(side, k)] for k in range(len(producer))]
-                for side in (needed, needed.neg())
-            )
+            ends = [_ends(needed, axis) for axis in range(len(producer))]
+            found = [[[_form(bound, counters, parameters) for bound in side] for side in sides] for sides in ends]
     except isl.Error:
         return None
 
-    def tightest(found: list[Form], own: list[Form]) -> list[Form]:
-        """Lower bounds, without those that another implies."""
-        kept = list(dict.fromkeys([*own, *(form for form in found if all(map(is_usable, form.values)))]))
-        for bound in list(kept):
-            if any(other is not bound and never_negative([other - bound], place) for other in kept):
-                kept.remove(bound)
-        return kept
+    spans: list[Span] = []
+    for own, sides in zip(map(nests.span, producer), found, strict=True):
+        firsts, lasts = ([form for form in side if all(map(is_usable, form.values))] for side in sides)
+        both = replace(own, lower=[*firsts, *own.lower], upper=[*(form + 1 for form in lasts), *own.upper])
+        spans.append(pruned(both, place))
+    return Slice(spans, covers)
 
-    lower = [tightest(found, nests.lower(loop)) for found, loop in zip(firsts, producer, strict=True)]
-    negated = (
-        tightest(found, [-end + 1 for end in nests.upper(loop)]) for found, loop in zip(lasts, producer, strict=True)
+
+def _ends(needed: isl.Map, axis: int) -> tuple[list[isl.Aff], list[isl.Aff]]:
+    """Those pieces of an output's minimum, and of its maximum, that are a bound on it everywhere."""
+    least, greatest = needed.dim_min(axis).coalesce(), needed.dim_max(axis).coalesce()
+    if least.is_equal(greatest):
+        greatest = least  # spelled alike, the two are seen to leave one round
+    return (
+        [piece for _, piece in least.get_pieces() if least.lt_set(isl.PwAff.from_aff(piece)).is_empty()],
+        [piece for _, piece in greatest.get_pieces() if greatest.gt_set(isl.PwAff.from_aff(piece)).is_empty()],
     )
-    return Slice(lower, [[-form + 1 for form in forms] for forms in negated], covers)
-
-
-def _lower_bounds(needed: isl.Map, axis: int) -> list[isl.Aff]:
-    """Those pieces of an output's minimum that are a bound on it everywhere."""
-    least = needed.dim_min(axis).coalesce()
-    pieces = (piece for _, piece in least.get_pieces())
-    return [piece for piece in pieces if least.lt_set(isl.PwAff.from_aff(piece)).is_empty()]
 
 
 def _form(expression: isl.Aff, counters: Sequence[Form], parameters: Mapping[str, Form]) -> Form:

@@ -41,13 +41,23 @@ class LowerAffinePass(ModulePass):
 def _lower_block(block: Block, known: _Known) -> None:
     for op in list(block.ops):
         if op.name.startswith("affine."):
-            lowered = _lowered(op, _Arithmetic(op, known))
-            lowered.attributes, lowered.location = op.attributes, op.location
-            Rewriter.replace_op(op, lowered)
-            op = lowered
+            op = lower_one(op, known)
         for region in op.regions:
             for inner in region.blocks:
                 _lower_block(inner, ChainMap() if op.has_trait(IsolatedFromAbove) else known.new_child())
+
+
+def lower_one(op: Operation, known: _Known | None = None) -> Operation:
+    """Lowers an op in place, but not the ops inside it."""
+    arithmetic = _Arithmetic(op, ChainMap() if known is None else known)
+    if isinstance(op, affine.MapOp):
+        name = "maxsi" if isinstance(op, affine.MaxOp) else "minsi"
+        Rewriter.replace_op(op, [], [arithmetic.fold(name, arithmetic.results(op.map.data, op.args))])
+        return op
+    lowered = _lowered(op, arithmetic)
+    lowered.attributes, lowered.location = op.attributes, op.location
+    Rewriter.replace_op(op, lowered)
+    return lowered
 
 
 def _lowered(op: Operation, arithmetic: "_Arithmetic") -> Operation:

@@ -15,6 +15,7 @@ from lamina.analysis.affine.accesses import Access, accesses, is_pure
 from lamina.analysis.affine.dependences import Analysis, Conflict
 from lamina.analysis.affine.guarantees import always_runs, is_in_bounds, may_fault, run_conditions
 from lamina.analysis.affine.overlaps import overlap
+from lamina.dialects import facts
 from lamina.dialects.upstream.affine import ForOp
 from lamina.passes.loops.guards import guard, move
 from lamina.passes.remarks import remark
@@ -40,6 +41,8 @@ class AffineLoopInvariantCodeMotionPass(ModulePass):
 def hoist_invariants(analysis: Analysis, root: Operation) -> None:
     """From the innermost loops outward, so that each op goes as far as it can."""
     for loop in [op for op in root.walk(region_first=True) if isinstance(op, ForOp)]:
+        if any(facts.VECTORIZE in op.attributes for op in nests.loops_around(loop)):
+            continue  # its vectorizer would not take a guard
         runs, earlier, later = always_runs(loop), list[Access](), deque(accesses(loop))
         for op in nests.body_ops(loop):
             own: list[Access] = []

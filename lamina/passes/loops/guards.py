@@ -2,32 +2,24 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import AffineSetAttr
-from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.ir.affine import AffineSet
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from lamina.analysis.affine import nests
-from lamina.analysis.affine.forms import Form, map_of
-from lamina.dialects.upstream.affine import ForOp, IfOp, YieldOp
-from lamina.dialects.upstream.affine_expressions import constraint
+from lamina.analysis.affine.forms import Form
+from lamina.dialects.upstream.affine import ForOp, IfOp
+from lamina.passes.loops.building import insert, new_if, terminator
 
 
 def guard(body: Sequence[Operation], conditions: Sequence[Form], otherwise: Sequence[SSAValue] = ()) -> IfOp:
     """Has neighbouring ops run only where every form is zero or above. `otherwise` replaces the last one's results."""
-    map, operands = map_of(conditions)
-    held = AffineSet(map.data.num_dims, map.data.num_symbols, tuple(constraint(each) for each in map.data.results))
-    taken = Block([end := YieldOp()])
-    branch = IfOp.create(
-        operands=operands,
-        result_types=[value.type for value in otherwise],
-        properties={"condition": AffineSetAttr(held)},
-        regions=[Region(taken), Region(Block([YieldOp(*otherwise)]) if otherwise else ())],
-    )
-    for op in branch.walk():
-        op.location = body[0].location
-    Rewriter.insert_op(branch, InsertPoint.before(body[0]))
-    move(body, InsertPoint.before(end))
+    branch = new_if(conditions, body[0], [value.type for value in otherwise])
+    insert(branch, body[0])
+    move(body, InsertPoint.before(end := terminator(branch.then_region.block)))
+    if otherwise:
+        terminator(branch.else_region.block).operands = otherwise
+    else:
+        branch.else_region.erase_block(0)
     results = body[-1].results if otherwise else ()
     for old, new in zip(results, branch.results, strict=True):
         new.name_hint = old.name_hint

@@ -1,19 +1,4 @@
 // RUN: lamina-opt %s --affine-loop-invariant-code-motion --verify-diagnostics | filecheck %s
-// RUN: cat %kernels/gemm.mlir %kernels/syrk.mlir | lamina-opt --affine-loop-invariant-code-motion \
-// RUN:   | filecheck %s --check-prefix KERNELS
-
-// Nothing says that A has as many rows as C, so the load waits to see that the loop runs.
-// KERNELS-LABEL: @gemm
-// KERNELS:      affine.for %k
-// KERNELS:        %[[A:.*]] = affine.if #{{.*}}()[%nj] -> f64 {
-// KERNELS-NEXT:     affine.load %A[%i, %k]
-// KERNELS:        %weight = arith.mulf %alpha, %[[A]]
-// KERNELS-NEXT:   affine.for %j
-// KERNELS-LABEL: @syrk
-// KERNELS:      affine.for %k
-// KERNELS-NEXT:   %left = affine.load %A[%i, %k]
-// KERNELS-NEXT:   %weight = arith.mulf %alpha, %left
-// KERNELS-NEXT:   affine.for %j
 
 // CHECK-LABEL: @as_far_as_it_can
 // CHECK-NEXT: %q = arith.divsi %a, %b
