@@ -32,7 +32,7 @@ def test_an_error_shows_its_line():
     with pytest.raises(lamina.Error) as caught:
         parse_module("\ufefffunc.func @f(%n: i64) {\r\n\t%r = image.sqrt %n : i64\r\n\treturn\r\n}\r\n", "in.mlir")
     assert str(caught.value).splitlines() == [
-        "`image.sqrt`: expected operands of type f32 or f64, found i64",
+        "'image.sqrt' op expected operands of type f32 or f64, found i64",
         " --> in.mlir:2:7",
         "2 |     %r = image.sqrt %n : i64",
         "  |          ^^^^^^^^^^",

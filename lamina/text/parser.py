@@ -22,12 +22,13 @@ from xdsl.dialects.builtin import (
     UnregisteredOp,
 )
 from xdsl.ir import Attribute, AttributeInvT, Block, Operation, Region, SSAValue, TypeAttribute
+from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRToken, PunctuationSpelling
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
-from lamina.dialects.upstream import ExactParser
+from lamina.dialects.upstream import OPS, ExactParser
 from lamina.text.lexer import Lexer
 from lamina.text.types import check_type
 
@@ -51,6 +52,14 @@ class Lines:
     def line_and_column(self, position: int) -> tuple[int, int]:
         line = self.numbers.start + bisect_right(self._starts, position) - 1
         return line, position - self.start(line) + 1
+
+
+def _keep_unknown_properties(op: Operation) -> None:
+    """Upstream's ops have many rare properties, and upstream finds them among the attributes just as well."""
+    if op.name in OPS and isinstance(op, IRDLOperation):
+        for key in [key for key in op.properties if key not in op.get_irdl_definition().properties]:
+            op.attributes[key] = op.properties.pop(key)
+        op.__post_init__()
 
 
 class TextParser(ExactParser):
@@ -158,6 +167,7 @@ class TextParser(ExactParser):
         else:
             op = self._parse_generic_operation(self._generic_op())
             location = self._last_location
+            _keep_unknown_properties(op)
         op.location = location or self._location_of(self.op_start)
         if results:
             self._bind(op, results)

@@ -2,10 +2,11 @@
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from io import StringIO
-from itertools import accumulate
-from operator import itemgetter
+from itertools import accumulate, groupby
+from operator import attrgetter, itemgetter
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, LocationAttr, ModuleOp, UnregisteredOp, i1
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue, TypeAttribute
@@ -14,7 +15,14 @@ from xdsl.traits import IsolatedFromAbove
 from lamina.dialects.upstream import ExactPrinter
 
 _DEFAULT_DIALECTS = {"builtin.module": "builtin.", "func.func": "func."}  # whose ops drop their prefix directly inside
+_SPACE_TYPE = re.compile(r"(?<=\d) : i64(?=>)")
+_NESTED_LLVM = re.compile(r"(?<=[ (<])!llvm\.")
 _PLAIN_HINT = re.compile(r"([A-Za-z_$.-][\w$.-]*?)(?:_\d+)*", re.ASCII)  # less the suffixes that tell names apart
+
+
+def _as_upstream(type: str) -> str:
+    """Upstream leaves out the prefix of an `llvm` type inside another, and the type of a memory space's number."""
+    return (_NESTED_LLVM if type.startswith("!llvm.") else _SPACE_TYPE).sub("", type)
 
 
 class _Printer(ExactPrinter):
@@ -37,7 +45,8 @@ class _Printer(ExactPrinter):
         elif isinstance(attribute, TypeAttribute):
             stream, self.stream = self.stream, StringIO()
             super().print_attribute(attribute)
-            self._types[id(attribute)], self.stream = (attribute, self.stream.getvalue()), stream
+            text, self.stream = self.stream.getvalue(), stream
+            self._types[id(attribute)] = attribute, _as_upstream(text)
             self.print_attribute(attribute)
         else:
             super().print_attribute(attribute)
@@ -68,13 +77,15 @@ class _Printer(ExactPrinter):
         return name
 
     def _name(self, value: SSAValue) -> str:
-        """Names the value, or all the results of its op if they have one hint or none."""
-        group = value.op.results if type(value) is OpResult else ()
-        name = self._fresh(value)
-        if len(group) > 1 and all(result.name_hint == value.name_hint for result in group):
-            self._ssa_values.update((result, f"{name}#{index}") for index, result in enumerate(group))
+        """Names the value and its op's other results. Neighbours with one hint, or with none, make a group."""
+        if type(value) is not OpResult or len(value.op.results) == 1:
+            self._ssa_values[value] = self._fresh(value)
         else:
-            self._ssa_values[value] = name
+            for _, group in groupby(value.op.results, attrgetter("name_hint")):
+                first, *others = group
+                name = self._fresh(first)
+                self._ssa_values[first] = f"{name}#0" if others else name
+                self._ssa_values.update((result, f"{name}#{index}") for index, result in enumerate(others, 1))
         return self._ssa_values[value]
 
     def _fresh(self, value: SSAValue) -> str:
@@ -100,8 +111,10 @@ class _Printer(ExactPrinter):
     def _print_results(self, op: Operation) -> None:
         if op.results:
             names = [self._ssa_values.get(result) or self._name(result) for result in op.results]
-            group, is_group, _ = names[0].partition("#")
-            self.stream.write(f"%{group}:{len(names)} = " if is_group else f"%{', %'.join(names)} = ")
+            if len(names) > 1:
+                sizes = Counter(name.partition("#")[0] for name in names)
+                names = [name if size == 1 else f"{name}:{size}" for name, size in sizes.items()]
+            self.stream.write(f"%{', %'.join(names)} = ")
 
     def print_operation_type(self, op: Operation) -> None:
         self.print_function_type(op.operand_types, op.result_types)

@@ -27,7 +27,8 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lamina.backends.llvm.debug_lines import DebugLines
 from lamina.dialects.upstream import llvm
-from lamina.dialects.upstream.defining import ComparisonOp, element_of
+from lamina.dialects.upstream.defining import element_of
+from lamina.dialects.upstream.elementwise import ComparisonOp
 from lamina.dialects.upstream.exact import dense_bits
 from lamina.errors import Error, diagnostic
 

@@ -1,7 +1,8 @@
 """The ops of upstream MLIR that Lamina uses, under upstream's names and in its syntax.
 
-They are xDSL's own where those are good enough. Create any of them as `OPS[name].create(...)`, and read and write text
-with `ExactParser` and `ExactPrinter`. Flags and `operandSegmentSizes` fill themselves in; the other properties are:
+Each is a subclass of xDSL's op of the same name, if there is one, except in `affine` and some of `llvm`. Create any of
+them as `OPS[name].create(...)`. Flags and `operandSegmentSizes` of the common ones fill themselves in.
+Their other properties are:
 
 | Op | Operands | Properties |
 | --- | --- | --- |
@@ -21,23 +22,25 @@ with `ExactParser` and `ExactPrinter`. Flags and `operandSegmentSizes` fill them
 | `cf.assert` | condition | `msg` |
 | `llvm.call_intrinsic` | arguments | `intrin`: a string |
 
-xDSL's `*` refuses `d0 * s0`, and its `5 - d0` is wrong: build such terms as `AffineBinaryOpExpr`.
+xDSL's `*` refuses `d0 * s0`, and its `5 - d0` is wrong: build terms with `affine_expressions.combine`.
 """
 
 from xdsl.dialects.builtin import Builtin
-from xdsl.dialects.cf import Cf
-from xdsl.dialects.func import Func
-from xdsl.dialects.math import Math
-from xdsl.dialects.scf import Scf
-from xdsl.dialects.ub import UB
 from xdsl.ir import Dialect, Operation
 
 from lamina.dialects.upstream.affine import Affine
-from lamina.dialects.upstream.arith import CONTRACT, FLOAT_PREDICATES, INTEGER_PREDICATES, Arith
+from lamina.dialects.upstream.arith import CONTRACT, Arith
+from lamina.dialects.upstream.cf import Cf
+from lamina.dialects.upstream.elementwise import FLOAT_PREDICATES, INTEGER_PREDICATES
 from lamina.dialects.upstream.exact import ExactParser, ExactPrinter
+from lamina.dialects.upstream.func import Func
 from lamina.dialects.upstream.llvm import LLVM
+from lamina.dialects.upstream.math import Math
 from lamina.dialects.upstream.memref import MemRef
-from lamina.dialects.upstream.vector import Vector, combining_kind
+from lamina.dialects.upstream.scf import Scf
+from lamina.dialects.upstream.ub import UB
+from lamina.dialects.upstream.vector import Vector
+from lamina.dialects.upstream.vector_products import combining_kind
 
 DIALECTS: list[Dialect] = [Builtin, Func, Arith, Math, Scf, Cf, MemRef, Affine, Vector, UB, LLVM]
 OPS: dict[str, type[Operation]] = {op.name: op for dialect in DIALECTS for op in dialect.operations}

@@ -5,7 +5,7 @@ A map's operands are its dims and then its symbols.
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import ClassVar, Self, cast
+from typing import ClassVar, NamedTuple, Self, cast
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -27,12 +27,11 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.utils import AbstractYieldOperation
-from xdsl.ir import Attribute, Dialect, Region, SSAValue
+from xdsl.ir import Attribute, Dialect, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     lazy_traits_def,
     operand_def,
     opt_prop_def,
@@ -64,6 +63,7 @@ from lamina.dialects.upstream.defining import (
     SEGMENT_SIZES,
     check,
     element_of,
+    operation,
     require,
     segment_sizes,
     verify_atomic_kind,
@@ -78,7 +78,7 @@ def _verify_operands(map: AffineMapAttr, operands: Sequence[SSAValue]) -> None:
     check(len(operands) == _arity(map), "operand count and affine map dimension and symbol count must match")
 
 
-@irdl_op_definition
+@operation
 class YieldOp(AbstractYieldOperation[Attribute]):
     """Ends the body of an `affine` op, and gives its results, or what it carries or reduces."""
 
@@ -93,7 +93,7 @@ class YieldOp(AbstractYieldOperation[Attribute]):
         check(results == self.operand_types, "types mismatch between yield op and its parent")
 
 
-@irdl_op_definition
+@operation
 class ForOp(IRDLOperation):
     """Counts from the greatest result of one map up to, and short of, the least result of another."""
 
@@ -153,7 +153,7 @@ class ForOp(IRDLOperation):
         )
 
 
-@irdl_op_definition
+@operation
 class ParallelOp(IRDLOperation):
     """A nest of loops whose rounds may run in any order. Each result reduces what the rounds yield."""
 
@@ -281,7 +281,7 @@ def _grouped(map: AffineMap, sizes: Sequence[int]) -> list[AffineMap]:
     return [AffineMap(map.num_dims, map.num_symbols, map.results[end - size : end]) for size, end in ends]
 
 
-@irdl_op_definition
+@operation
 class IfOp(IRDLOperation):
     """Runs its first region if the operands lie in an integer set, and otherwise its second, if it has a block."""
 
@@ -296,11 +296,7 @@ class IfOp(IRDLOperation):
     def verify_(self) -> None:
         is_whole = len(self.args) == _arity(self.condition)
         check(is_whole, "operand count and condition integer set dimension and symbol count must match")
-        check(
-            not any(block.args for region in self.regions for block in region.blocks),
-            "regions should have no arguments",
-        )
-        check(not self.res or bool(self.else_region.blocks), "must have an else block if defining values")
+        clauses.verify_branches(self)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -350,21 +346,21 @@ class MapOp(IRDLOperation):
         return cls.create(operands=operands, result_types=[INDEX], properties={"map": map}, attributes=attributes)
 
 
-@irdl_op_definition
+@operation
 class ApplyOp(MapOp):
     """The one result of a map."""
 
     name = "affine.apply"
 
 
-@irdl_op_definition
+@operation
 class MinOp(MapOp):
     """The least result of a map."""
 
     name = "affine.min"
 
 
-@irdl_op_definition
+@operation
 class MaxOp(MapOp):
     """The greatest result of a map."""
 
@@ -425,7 +421,7 @@ class AccessOp(IRDLOperation):
         )
 
 
-@irdl_op_definition
+@operation
 class LoadOp(AccessOp):
     """Reads an element."""
 
@@ -436,7 +432,7 @@ class LoadOp(AccessOp):
     traits = traits_def(MemoryReadEffect())
 
 
-@irdl_op_definition
+@operation
 class StoreOp(AccessOp):
     """Writes an element."""
 
@@ -448,7 +444,7 @@ class StoreOp(AccessOp):
     traits = traits_def(MemoryWriteEffect())
 
 
-@irdl_op_definition
+@operation
 class VectorLoadOp(AccessOp):
     """Reads a vector of neighbouring elements."""
 
@@ -460,7 +456,7 @@ class VectorLoadOp(AccessOp):
     traits = traits_def(MemoryReadEffect())
 
 
-@irdl_op_definition
+@operation
 class VectorStoreOp(AccessOp):
     """Writes a vector of neighbouring elements."""
 
@@ -473,7 +469,7 @@ class VectorStoreOp(AccessOp):
     traits = traits_def(MemoryWriteEffect())
 
 
-@irdl_op_definition
+@operation
 class PrefetchOp(AccessOp):
     """A hint that an element will soon be used."""
 
@@ -498,7 +494,7 @@ def _verify_basis(static: Sequence[int], dynamic: Sequence[SSAValue], indices: i
     check(all(size > 0 or size == DYNAMIC_INDEX for size in static), "no basis element may be statically non-positive")
 
 
-@irdl_op_definition
+@operation
 class DelinearizeIndexOp(IRDLOperation):
     """The digits of an index in a mixed radix, most significant first."""
 
@@ -535,7 +531,7 @@ class DelinearizeIndexOp(IRDLOperation):
         )
 
 
-@irdl_op_definition
+@operation
 class LinearizeIndexOp(IRDLOperation):
     """The index that has these digits in a mixed radix."""
 
@@ -572,6 +568,31 @@ class LinearizeIndexOp(IRDLOperation):
             attributes=parser.parse_optional_attr_dict(),
             result_types=clauses.parse_types(parser),
         )
+
+
+class MapUse(NamedTuple):
+    """A map or a set, with the name of its property and with its operands."""
+
+    key: str
+    attribute: AffineMapAttr | AffineSetAttr
+    operands: Sequence[SSAValue]
+
+
+def map_uses(op: Operation) -> list[MapUse]:
+    """In the order of the op's operands."""
+    match op:
+        case AccessOp():
+            return [MapUse("map", op.map, op.operands[op.STORES + 1 :])]
+        case MapOp():
+            return [MapUse("map", op.map, op.args)]
+        case IfOp():
+            return [MapUse("condition", op.condition, op.args)]
+        case ForOp() | ParallelOp():
+            key = "BoundMap" if isinstance(op, ForOp) else "BoundsMap"
+            lower = MapUse(f"lower{key}", op.lower_map, op.lower_operands)
+            return [lower, MapUse(f"upper{key}", op.upper_map, op.upper_operands)]
+        case _:
+            return []
 
 
 Affine = Dialect(

@@ -11,6 +11,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 
 from lamina.dialects.syntax import write
+from lamina.dialects.upstream.defining import check
 
 INDEX = IndexType()
 PAREN, SQUARE, BARE = Parser.Delimiter.PAREN, Parser.Delimiter.SQUARE, Parser.Delimiter.NONE
@@ -44,6 +45,22 @@ def parse_memref_type(parser: Parser) -> MemRefType:
 
 def write_types(printer: Printer, types: Iterable[Attribute]) -> None:
     printer.print_list(types, printer.print_attribute)
+
+
+def parse_typed_values(parser: Parser) -> Sequence[SSAValue]:
+    """Reads `(%a, %b : type, type)`, if it is there."""
+    if not parser.parse_optional_punctuation("(") or parser.parse_optional_punctuation(")"):
+        return ()
+    operands = parser.parse_comma_separated_list(BARE, parser.parse_unresolved_operand)
+    values = parser.resolve_operands(operands, parse_types(parser), parser.pos)
+    parser.parse_punctuation(")")
+    return values
+
+
+def write_typed_values(printer: Printer, values: Sequence[SSAValue]) -> None:
+    with printer.in_parens():
+        write(printer, values, " : " if values else "")
+        write_types(printer, (value.type for value in values))
 
 
 def parse_results(parser: Parser) -> list[Attribute]:
@@ -118,6 +135,11 @@ def parse_branches(parser: Parser, terminator: type[Operation]) -> list[Region]:
     """Reads `{...} else {...}`."""
     first = parse_body(parser, terminator)
     return [first, parse_body(parser, terminator) if parser.parse_optional_keyword("else") else Region()]
+
+
+def verify_branches(op: Operation) -> None:
+    check(not any(block.args for region in op.regions for block in region.blocks), "regions should have no arguments")
+    check(not op.results or bool(op.regions[1].blocks), "must have an else block if defining values")
 
 
 def write_branches(printer: Printer, op: Operation) -> None:

@@ -1,10 +1,12 @@
 """What the definitions of several upstream dialects share."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, ClassVar, TypeVar, cast
 
 from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
     AnyFloat,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
@@ -12,25 +14,25 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
+    ShapedType,
+    Signedness,
+    TensorType,
+    UnrankedTensorType,
     VectorType,
-    i1,
     i32,
-    i64,
 )
-from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
-    AnyAttr,
+    AttrConstraint,
+    BaseAccessor,
     IRDLOperation,
     OpDef,
-    VarConstraint,
+    ParsePropInAttrDict,
     get_accessors_from_op_def,
-    irdl_op_definition,
-    operand_def,
-    prop_def,
-    result_def,
-    traits_def,
 )
-from xdsl.traits import Pure
+from xdsl.irdl.declarative_assembly_format import FormatProgram
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 _Op = TypeVar("_Op", bound=IRDLOperation)
@@ -39,45 +41,96 @@ ATOMIC_KINDS = (
     *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
     *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
 )
+_LIKES = {"integer": "signless-integer-like", "float": "floating-point-like"}
+_CONTAINERS = (VectorType, TensorType, UnrankedTensorType)
 
 
-def define(name: str, family: type[IRDLOperation], **fields: object) -> type[Operation]:
-    """An op that differs from the rest of its family only in its name and `fields`."""
-    title = name.rpartition(".")[2].title().replace("_", "") + "Op"
-    constants = {field: ClassVar for field in fields if field.isupper()}
-    return irdl_op_definition(type(title, (family,), {"name": name, "__annotations__": constants, **fields}))
+def operation(cls: type[_Op]) -> type[_Op]:
+    """As `irdl_op_definition`, but compiles the `assembly_format` on first use, and may extend one of xDSL's ops.
 
-
-def revised(cls: type[_Op]) -> type[_Op]:
-    """Defines a subclass of one of xDSL's ops, so that code written for xDSL's op knows this one too.
-
-    Its fields are added to xDSL's, or take the place of those of the same names. Its traits, options, syntax and
-    `verify_`, where it has them, replace xDSL's.
+    Code that was written for xDSL's op then knows this one too. The class's fields are added to xDSL's, or take the
+    place of those of the same names. Its traits and syntax, if it has them, replace xDSL's, and so does its `verify_`.
+    Properties that the format leaves out go in the attribute dictionary.
     """
-    stock, own = cls.get_irdl_definition(), vars(cls)
-    fields = {key: value for key, value in own.items() if key not in ("parse", "print", "__classcell__")}
-    ours = OpDef.from_pyrdl(type(cls.__name__, (IRDLOperation,), {"name": cls.name, **fields}))
-    definition = replace(
-        stock,
-        operands=list((dict(stock.operands) | dict(ours.operands)).items()),
-        results=list((dict(stock.results) | dict(ours.results)).items()),
-        regions=list((dict(stock.regions) | dict(ours.regions)).items()),
-        properties=stock.properties | ours.properties,
-        accessor_names=stock.accessor_names | ours.accessor_names,
-        options=ours.options or stock.options,
-        traits=ours.traits if "traits" in own else stock.traits,
-        assembly_format=ours.assembly_format,
-        custom_directives=ours.custom_directives,
-    )
-    for key, value in get_accessors_from_op_def(definition, own.get("verify_")).items():
+    stock = next((base for base in cls.__bases__ if base is not IRDLOperation and _is_stock(base)), None)
+    ours: Any = cls
+    if stock:
+        bases = tuple(base for base in cls.__bases__ if base is not stock) or (IRDLOperation,)
+        ours = type(cls.__name__, bases, {"name": cls.name, **vars(cls)})
+    definition = OpDef.from_pyrdl(ours)
+    if stock:
+        inherited = stock.get_irdl_definition()
+        definition = replace(
+            definition,
+            operands=list((dict(inherited.operands) | dict(definition.operands)).items()),
+            results=list((dict(inherited.results) | dict(definition.results)).items()),
+            regions=list((dict(inherited.regions) | dict(definition.regions)).items()),
+            successors=inherited.successors,
+            properties=inherited.properties | definition.properties,
+            accessor_names=inherited.accessor_names | definition.accessor_names,
+            options=inherited.options + definition.options,
+            traits=definition.traits if hasattr(ours, "traits") else inherited.traits,
+        )
+    syntax, definition.assembly_format = definition.assembly_format, None
+    for key, value in get_accessors_from_op_def(definition, ours.verify_).items():
         setattr(cls, key, value)
+    if syntax:
+        _set_format(cls, syntax, definition)
     return cls
 
 
-def extended(stock: Dialect, ours: Sequence[type[Operation]]) -> Dialect:
-    """xDSL's dialect, with `ours` added or in the place of its ops of the same names."""
-    ops = {op.name: op for op in (*stock.operations, *ours)}
-    return Dialect(stock.name, list(ops.values()), list(stock.attributes), stock._interfaces)  # pyright: ignore[reportPrivateUsage]
+def _is_stock(base: type) -> bool:
+    return base.__module__.startswith("xdsl.") and "get_irdl_definition" in vars(base)
+
+
+def _set_format(cls: Any, syntax: str, definition: OpDef) -> None:
+    @cache
+    def program() -> FormatProgram:
+        return FormatProgram.from_str(syntax, replace(definition, options=[*definition.options, ParsePropInAttrDict()]))
+
+    def parse(kind: type[IRDLOperation], parser: Parser) -> Operation:
+        return program().parse(parser, kind)
+
+    def print(op: IRDLOperation, printer: Printer) -> None:
+        program().print(printer, op)
+
+    cls.parse, cls.print = classmethod(parse), print
+
+
+def define(name: str, doc: str, *bases: type[Operation], **fields: object) -> type[Operation]:
+    """An op that differs from the rest of its family only in its name and `fields`."""
+    title = name.rpartition(".")[2].title().replace("_", "") + "Op"
+    constants = {field: ClassVar for field in fields if field.isupper()}
+    return operation(type(title, bases, {"name": name, "__doc__": doc, "__annotations__": constants, **fields}))
+
+
+def described(stock: type[Operation], doc: str, **fields: object) -> type[Operation]:
+    """One of xDSL's ops, with nothing changed but its description and perhaps its traits."""
+    accessors = {
+        key: value for key, value in vars(stock).items() if isinstance(value, BaseAccessor)
+    }  # formats look there
+    return type(stock.__name__, (stock,), {"__doc__": doc, **accessors, **fields})
+
+
+@dataclass(frozen=True)
+class Derived(AttrConstraint):
+    """A type that follows from the op's other types, which `variables` name, so that its syntax can leave it out."""
+
+    rule: Callable[..., Attribute]
+    sources: tuple[str, ...] = ("T",)
+
+    def verify(self, attr: Attribute, constraint_context: Any) -> None:
+        if all(constraint_context.get_variable(name) is not None for name in self.sources):
+            require(attr == (expected := self.infer(constraint_context)), f"the type {expected}", attr)
+
+    def can_infer(self, var_constraint_names: Set[str]) -> bool:
+        return all(name in var_constraint_names for name in self.sources)
+
+    def infer(self, context: Any) -> Attribute:
+        return self.rule(*map(context.get_variable, self.sources))
+
+    def mapping_type_vars(self, type_var_mapping: Mapping[Any, Any]) -> "Derived":
+        return self
 
 
 def segment_sizes(*sizes: int) -> Attribute:
@@ -86,17 +139,25 @@ def segment_sizes(*sizes: int) -> Attribute:
 
 def element_of(type: Attribute) -> Attribute:
     """The type of a lane, or a scalar type itself."""
-    return cast(VectorType, type).element_type if isinstance(type, VectorType) else type
+    return cast(VectorType, type).element_type if type.__class__ in _CONTAINERS else type
 
 
 def lanes_of(type: Attribute) -> int | None:
     """The length of a vector type, or `None` for a scalar."""
-    return cast(VectorType, type).element_count() if isinstance(type, VectorType) else None
+    return cast(VectorType, type).element_count() if type.__class__ is VectorType else None
+
+
+def shape_of(type: Attribute) -> tuple[int, ...]:
+    """A scalar has no axes."""
+    return type.get_shape() if isinstance(type, ShapedType) else ()
 
 
 def with_element(type: Attribute, element: Attribute) -> Attribute:
-    """The scalar or vector type of the same shape."""
-    return VectorType(element, cast(VectorType, type).shape) if isinstance(type, VectorType) else element
+    """The scalar, vector or tensor type of the same shape."""
+    if type.__class__ not in _CONTAINERS:
+        return element
+    old, shaped = element_of(type), cast(VectorType, type)
+    return shaped.new([element if parameter is old else parameter for parameter in shaped.parameters])
 
 
 def bits_of(type: Attribute) -> int:
@@ -109,7 +170,7 @@ def kind_of(type: Attribute) -> str:
     """What the lanes are: `integer`, `index`, `float`, or the name of any other type."""
     element = element_of(type)
     if isinstance(element, IntegerType):
-        return "integer"
+        return "integer" if element.signedness.data is Signedness.SIGNLESS else "signed or unsigned"
     return "index" if isinstance(element, IndexType) else "float" if isinstance(element, AnyFloat) else element.name
 
 
@@ -123,8 +184,21 @@ def require(holds: bool, expected: str, *found: object) -> None:
         raise VerifyException(f"expected {expected}, found {' and '.join(map(str, found))}")
 
 
-def require_kind(type: Attribute, kinds: Sequence[str]) -> None:
-    require(kind_of(type) in kinds, f"lanes of kind {' or '.join(kinds)}", type)
+def require_kind(type: Attribute, kinds: Sequence[str], what: str = "operand #0") -> None:
+    if kind_of(type) not in kinds:
+        likes = (_LIKES.get(kind, kind) for kind in kinds if kind != "index" or "integer" not in kinds)
+        raise VerifyException(f"{what} must be {' or '.join(likes)}, but got '{type}'")
+
+
+def require_indices(memref: SSAValue, indices: Sequence[SSAValue]) -> None:
+    rank = len(shape_of(memref.type))
+    check(len(indices) == rank, f"requires {rank} indices, but got {len(indices)}")
+
+
+def require_mixed(numbers: DenseArrayBase[IntegerType], values: Sequence[SSAValue], what: str) -> None:
+    """There must be a value for each of the numbers that is dynamic."""
+    count = numbers.get_values().count(DYNAMIC_INDEX)
+    require(count == len(values), f"{count} dynamic {what} values", len(values))
 
 
 def verify_atomic_kind(kind: IntegerAttr, type: Attribute) -> None:
@@ -133,79 +207,6 @@ def verify_atomic_kind(kind: IntegerAttr, type: Attribute) -> None:
     if (name := ATOMIC_KINDS[kind.value.data]) != "assign":
         kinds = ("float",) if name.endswith("f") else ("integer", "index")
         require(kind_of(type) in kinds, f"{' or '.join(kinds)} values for {name}", type)
-
-
-class CastOp(IRDLOperation):
-    """Converts each lane. `WIDTH` says whether the result's lanes must be `wider`, `narrower`, `as wide` or `any`."""
-
-    FROM: ClassVar[tuple[str, ...]]
-    TO: ClassVar[tuple[str, ...]]
-    WIDTH: ClassVar[str]
-
-    input = operand_def()
-    result = result_def()
-    traits = traits_def(Pure())
-    assembly_format = "$input attr-dict `:` type($input) `to` type($result)"
-
-    def __post_init__(self) -> None:
-        self.properties.pop("overflowFlags", None)  # upstream's generic form has them, and we make no use of them
-        super().__post_init__()
-
-    def verify_(self) -> None:
-        source, result = self.input.type, self.result.type
-        require_kind(source, self.FROM)
-        require_kind(result, self.TO)
-        require(lanes_of(source) == lanes_of(result), "types of one shape", source, result)
-        growth = bits_of(result) - bits_of(source)
-        found = "wider" if growth > 0 else "narrower" if growth < 0 else "as wide"
-        require(self.WIDTH in ("any", found), f"a result that is {self.WIDTH}", source, result)
-
-
-def define_cast(name: str, source: str, result: str, width: str = "any") -> type[Operation]:
-    return define(name, CastOp, FROM=tuple(source.split()), TO=tuple(result.split()), WIDTH=width)
-
-
-class ComparisonOp(IRDLOperation):
-    """Compares lane by lane. `predicate` is an index into `PREDICATES`."""
-
-    PREDICATES: ClassVar[tuple[str, ...]]
-    KINDS: ClassVar[tuple[str, ...]]
-
-    lhs = operand_def()
-    rhs = operand_def()
-    result = result_def()
-    predicate = prop_def(IntegerAttr)
-    traits = traits_def(Pure())
-
-    @property
-    def predicate_name(self) -> str:
-        return self.PREDICATES[self.predicate.value.data]
-
-    @classmethod
-    def predicate_named(cls, name: str) -> Attribute:
-        return IntegerAttr(cls.PREDICATES.index(name), i64)
-
-    def verify_(self) -> None:
-        require(0 <= self.predicate.value.data < len(self.PREDICATES), "a known predicate", self.predicate)
-        require(self.lhs.type == self.rhs.type, "operands of one type", self.lhs.type, self.rhs.type)
-        require_kind(self.lhs.type, self.KINDS)
-        mask = with_element(self.lhs.type, i1)
-        require(self.result.type == mask, f"a result of type {mask}", self.result.type)
-
-
-class SelectionOp(IRDLOperation):
-    """One of two values, as a whole under a scalar condition and lane by lane under a vector."""
-
-    T: ClassVar = VarConstraint("T", AnyAttr())
-    cond = operand_def()
-    lhs = operand_def(T)
-    rhs = operand_def(T)
-    result = result_def(T)
-    traits = traits_def(Pure())
-
-    def verify_(self) -> None:
-        mask = with_element(self.result.type, i1)
-        require(self.cond.type in (i1, mask), "a condition of one `i1`, or one for each lane", self.cond.type)
 
 
 def constant_of(value: SSAValue) -> Any:

@@ -5,6 +5,7 @@ string that is not ASCII for bytes.
 """
 
 from io import StringIO
+from math import isfinite
 from typing import Any, cast
 
 import numpy as np
@@ -14,10 +15,13 @@ from xdsl.dialects.builtin import (
     AffineSetAttr,
     AnyDenseElement,
     AnyFloat,
+    ArrayAttr,
     BytesAttr,
     DenseIntOrFPElementsAttr,
+    IntegerAttr,
     RankedStructure,
     i1,
+    i64,
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineMap, AffineSet
@@ -39,21 +43,25 @@ def print_dense(printer: Printer, dense: DenseIntOrFPElementsAttr) -> None:
     """Prints `dense<...>`, without the type."""
     element, bits = dense.get_element_type(), dense_bits(dense)
     is_splat = len(bits) > 0 and bool((bits == bits[0]).all())
-    if not is_splat and element != i1 and (len(bits) > _LONGEST_LIST or len(dense.get_shape()) > 1):
+    if not is_splat and element != i1 and len(bits) > _LONGEST_LIST:
         printer.print_string(f'dense<"0x{dense.data.data.hex().upper()}">')
         return
 
-    def print_element(index: int) -> None:
-        raw = bits[index : index + 1].tobytes()
-        if not isinstance(element, AnyFloat):
-            printer.print_string(str(bool(bits[index])).lower() if element == i1 else str(element.unpack(raw, 1)[0]))
+    def print_part(part: NDArray[Any]) -> None:
+        raw = part.tobytes()
+        if part.ndim:
+            with printer.in_square_brackets():
+                printer.print_list(part, print_part)
+        elif not isinstance(element, AnyFloat):
+            printer.print_string(str(bool(part)).lower() if element == i1 else str(element.unpack(raw, 1)[0]))
         elif np.isfinite(value := element.unpack(raw, 1)[0]):
             printer.print_float(value, element)
         else:
             printer.print_string(f"0x{raw[::-1].hex().upper()}")
 
-    with printer.delimited(*(("dense<", ">") if is_splat or not len(bits) else ("dense<[", "]>"))):
-        printer.print_list(range(1 if is_splat else len(bits)), print_element)
+    with printer.delimited("dense<", ">"):
+        if len(bits):
+            print_part(bits[0] if is_splat else bits.reshape(dense.get_shape()))
 
 
 def name_of(printer: Printer, value: SSAValue) -> str:
@@ -70,12 +78,27 @@ class ExactPrinter(Printer):
             self.print_affine("map", spell_map(attribute.data))
         elif type(attribute) is AffineSetAttr:
             self.print_affine("set", spell_set(attribute.data))
+        elif type(attribute) is ArrayAttr:
+            with self.in_square_brackets():
+                self.print_list(cast(ArrayAttr[Attribute], attribute), self._print_item)
         elif isinstance(attribute, DenseIntOrFPElementsAttr):
             dense = cast(DenseIntOrFPElementsAttr, attribute)
             print_dense(self, dense)
             self.print_string(f" : {dense.type}")
         else:
             super().print_attribute(attribute)
+
+    def _print_item(self, item: Attribute) -> None:
+        if type(item) is IntegerAttr and item.type == i64:
+            self.print_int(item.value.data)
+        else:
+            self.print_attribute(item)
+
+    def print_float(self, value: float, type: AnyFloat) -> None:
+        if isfinite(value):
+            super().print_float(value, type)
+        else:
+            self.print_string(f"0x{type.pack([value])[::-1].hex().upper()}")
 
     def print_affine(self, kind: str, text: str) -> None:
         """Prints a `map` or a `set`, for which a subclass may put an alias."""

@@ -2,20 +2,23 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
+from lamina.dialects.verify.affine_operands import check_affine_operands
 from lamina.dialects.verify.dominance import check_dominance
 from lamina.dialects.verify.invalid import InvalidOp, blaming
 from lamina.dialects.verify.module_facts import check_facts
+from lamina.dialects.verify.operations import check_operations
 from lamina.dialects.verify.pipelines import check_pipelines
+from lamina.dialects.verify.symbols import check_symbols
 
 __all__ = ["InvalidOp", "verify"]
 
 
 def verify(module: ModuleOp) -> None:
     """Raises `InvalidOp` for the first fault."""
-    check_dominance(module)
-    for op in module.walk(region_first=True):  # an op's verifier may rely on the ops inside it
-        with blaming(op):
-            op.verify(verify_nested_ops=False)
+    in_order = check_dominance(module)
+    check_operations(module)
+    check_symbols(in_order)
+    check_affine_operands(in_order)
     with blaming(module):
         check_facts(module)
     check_pipelines(module)

@@ -1,72 +1,82 @@
 """Checks that every value is defined before it is used, which xDSL does not."""
 
-from functools import reduce
+from collections.abc import Iterator
 
-from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.ir.post_order import PostOrderIterator
-from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.ir import Block, ErasedSSAValue, Operation, Region, SSAValue
+from xdsl.traits import IsolatedFromAbove
 
+from lamina.dialects.dominators import dominator_tree
+from lamina.dialects.traits import has_trait
 from lamina.dialects.verify.invalid import InvalidOp
 
 
-def check_dominance(root: Operation) -> None:
-    _check_inside(root, set())
+def check_dominance(root: Operation) -> list[Operation]:
+    """Gives all the ops, with each that can be reached after those that define its operands."""
+    checker = _Checker()
+    checker.order.append(root)
+    checker.check_inside(root, set())
+    return checker.order
 
 
-def _check_inside(op: Operation, visible: set[SSAValue]) -> None:
-    if op.has_trait(IsolatedFromAbove):
-        visible = set()
-    for region in op.regions:
-        if not op.has_trait(NoTerminator) and not all(block.first_op for block in region.blocks):
-            raise InvalidOp(op, "expected a block that ends with a terminator, found an empty block")
-        _check_region(region, visible)
+class _Checker:
+    def __init__(self) -> None:
+        self.order: list[Operation] = []
+
+    def check_inside(self, op: Operation, visible: set[SSAValue]) -> None:
+        if has_trait(type(op), IsolatedFromAbove):
+            visible = set()
+        for region in op.regions:
+            if region.first_block:
+                self._check_region(region, region.first_block, visible)
+
+    def _check_region(self, region: Region, entry: Block, visible: set[SSAValue]) -> None:
+        """Walks the dominator tree, with `visible` holding the values of the blocks above."""
+        children = dominator_tree(region)
+        pending: list[Block | list[SSAValue]] = [entry]
+        while pending:
+            if isinstance(step := pending.pop(), list):
+                visible.difference_update(step)
+            else:
+                pending += [self._check_block(step, visible), *reversed(children[step])]
+        if dead := [block for block in region.blocks if block not in children]:
+            # Every block dominates one that is never reached.
+            everything = list(_values_of(region))
+            for block in dead:
+                visible.update(everything if block is dead[0] else ())
+                self._check_block(block, visible)
+            visible.difference_update(everything)
+
+    def _check_block(self, block: Block, visible: set[SSAValue]) -> list[SSAValue]:
+        """Adds the block's values to `visible`, and returns them."""
+        defined: list[SSAValue] = list(block.args)
+        visible.update(defined)
+        op = block.first_op
+        while op is not None:
+            self.order.append(op)
+            if not visible.issuperset(op.operands):
+                raise _fault(op, visible)
+            if op.regions:
+                self.check_inside(op, visible)
+            defined += op.results
+            visible.update(op.results)
+            op = op.next_op
+        return defined
 
 
-def _check_region(region: Region, visible: set[SSAValue]) -> None:
-    """Walks the dominator tree, with `visible` holding the values of the blocks above. Dead blocks go unchecked."""
-    if not region.first_block:
-        return
-    children = _dominator_tree(region) if region.first_block.next_block else {}
-    pending: list[Block | list[SSAValue]] = [region.first_block]
-    while pending:
-        if isinstance(step := pending.pop(), Block):
-            pending += [_check_block(step, visible), *children.get(step, ())]
-        else:
-            visible.difference_update(step)
+def _values_of(region: Region) -> Iterator[SSAValue]:
+    for block in region.blocks:
+        yield from block.args
+        yield from (result for op in block.ops for result in op.results)
 
 
-def _check_block(block: Block, visible: set[SSAValue]) -> list[SSAValue]:
-    """Adds the block's values to `visible`, and returns them."""
-    defined: list[SSAValue] = list(block.args)
-    visible.update(defined)
-    for op in block.ops:
-        for position, operand in enumerate(op.operands):
-            if operand not in visible:
-                name = f"%{operand.name_hint}" if operand.name_hint else f"operand {position}"
-                raise InvalidOp(op, f"the definition of {name} does not dominate this use, or is out of its scope")
-        if op.regions:
-            _check_inside(op, visible)
-        defined += op.results
-        visible.update(op.results)
-    return defined
-
-
-def _dominator_tree(region: Region) -> dict[Block, list[Block]]:
-    """Each block's children. A set of blocks is an integer, with a bit for each in reverse post-order."""
-    order = list(dict.fromkeys(PostOrderIterator(region.blocks[0])))[::-1]
-    sources: dict[Block, list[int]] = {block: [] for block in order}
-    for position, block in enumerate(order):
-        for successor in block.last_op.successors if block.last_op else ():
-            sources.get(successor, []).append(position)
-    dominators = [1] + [-1] * (len(order) - 1)
-    before = None
-    while dominators != before:
-        before = dominators.copy()
-        for position in range(1, len(order)):
-            dominators[position] = (
-                reduce(int.__and__, (dominators[s] for s in sources[order[position]])) | 1 << position
-            )
-    children: dict[Block, list[Block]] = {block: [] for block in order}
-    for position in range(1, len(order)):
-        children[order[(dominators[position] ^ 1 << position).bit_length() - 1]].append(order[position])
-    return children
+def _fault(op: Operation, visible: set[SSAValue]) -> InvalidOp:
+    position, value = next(pair for pair in enumerate(op.operands) if pair[1] not in visible)
+    if isinstance(value, ErasedSSAValue):
+        return InvalidOp(op, f"operand #{position} has been erased")
+    scope = op.parent_op()
+    while scope and not has_trait(type(scope), IsolatedFromAbove):
+        scope = scope.parent_op()
+    if scope and (value.owner is scope or not scope.is_ancestor(value.owner)):
+        return InvalidOp(op, "using value defined outside the region")
+    name = f" (%{value.name_hint})" if value.name_hint else ""
+    return InvalidOp(op, f"operand #{position} does not dominate this use{name}")

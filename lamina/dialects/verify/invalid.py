@@ -13,7 +13,7 @@ from lamina.extensions import blame
 
 class InvalidOp(Error):
     def __init__(self, op: Operation, cause: str) -> None:
-        super().__init__(f"`{op.name}`: {' '.join(cause.split())}")
+        super().__init__(f"'{op.name}' op {' '.join(cause.removeprefix(repr(op.name)).split())}")
         self.op = op
 
 

@@ -1,7 +1,7 @@
 // RUN: lamina-opt %s --split-input-file --verify-diagnostics
 
 func.func @f(%n: i64) {
-  // expected-error @below {{the definition of %later does not dominate this use}}
+  // expected-error @below {{operand #0 does not dominate this use}}
   %r = image.neg %later : i64
   %later = image.neg %n : i64
   func.return
@@ -11,7 +11,7 @@ func.func @f(%n: i64) {
 
 func.func @f() {
   %f = image.stage "f" () : i64 {
-    // expected-error @below {{the definition of %f does not dominate this use}}
+    // expected-error @below {{operand #0 does not dominate this use}}
     %r = image.read %f[] : !image.array<i64, 0>
     image.yield %r : i64
   }
@@ -34,7 +34,7 @@ func.func @one_arm(%c: i1) -> i64 {
   %k = arith.constant 1 : i64
   cf.br ^join
 ^join:
-  // expected-error @below {{the definition of %k does not dominate this use}}
+  // expected-error @below {{operand #0 does not dominate this use}}
   func.return %k : i64
 }
 
