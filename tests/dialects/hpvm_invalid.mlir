@@ -12,7 +12,7 @@ func.func @f() {
 
 func.func @f(%n: i64) {
   hpvm.node "a" on "cpu" () {
-    // expected-error @below {{%n does not dominate this use, or is out of its scope}}
+    // expected-error @below {{using value defined outside the region}}
     hpvm.output (%n : i64)
   }
   func.return

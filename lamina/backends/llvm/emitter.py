@@ -30,6 +30,8 @@ from lamina.dialects.upstream import llvm
 from lamina.dialects.upstream.defining import element_of
 from lamina.dialects.upstream.elementwise import ComparisonOp
 from lamina.dialects.upstream.exact import dense_bits
+from lamina.dialects.upstream.llvm_memory import DYNAMIC_OFFSET, AtomicRmwOp, ordering_name
+from lamina.dialects.upstream.llvm_values import CASTS, FLOAT_OPS, IntegerOp
 from lamina.errors import Error, diagnostic
 
 _NAMED_TYPES: dict[Attribute, str] = {
@@ -195,7 +197,7 @@ class _FunctionText:
         result = _type(op.results[0].type) if op.results else "void"
         properties: dict[str, Any] = op.properties
         match op:
-            case llvm.IntegerOp():
+            case IntegerOp():
                 return f"{' '.join([name, *op.flags])} {typed([operands[0]])}, {self._names[operands[1]]}"
             case ComparisonOp():
                 return f"{name} {op.predicate_name} {typed([operands[0]])}, {self._names[operands[1]]}"
@@ -205,13 +207,13 @@ class _FunctionText:
                 return f"call {result} {_symbol(op.callee.string_value())}({typed(operands)})"
             case llvm.CallOp():
                 return f"call {result} {self._names[operands[0]]}({typed(operands[1:])})"
-            case llvm.AtomicRmwOp():
-                return f"atomicrmw {op.operation_name.lstrip('_')} {typed(operands)} {llvm.ordering_name(op.ordering)}"
+            case AtomicRmwOp():
+                return f"atomicrmw {op.operation_name.lstrip('_')} {typed(operands)} {ordering_name(op.ordering)}"
             case _:
                 pass
-        if name in llvm.CASTS or name == "bitcast":
+        if name in CASTS or name == "bitcast":
             return f"{name} {typed(operands)} to {result}"
-        if name in llvm.FLOAT_OPS or name == "fneg":
+        if name in FLOAT_OPS or name == "fneg":
             flags = sorted(flag.value for flag in properties["fastmathFlags"].data)
             return f"{' '.join([name, *flags, result])} {', '.join(self._names[operand] for operand in operands)}"
         match name:
@@ -220,12 +222,16 @@ class _FunctionText:
             case "shufflevector":
                 mask = [f"i32 {lane}" if lane >= 0 else "i32 poison" for lane in properties["mask"].get_values()]
                 return f"shufflevector {typed(operands)}, <{len(mask)} x i32> <{', '.join(mask)}>"
+            case "getelementptr" if properties["rawConstantIndices"] != DYNAMIC_OFFSET:
+                raise _unsupported("an `llvm.getelementptr` with other than one dynamic index")
+            case "store" if "ordering" in properties and (ordering := ordering_name(properties["ordering"])):
+                return f"store atomic {typed(operands)} {ordering}{_alignment(op)}"
             case "getelementptr" | "alloca":
                 return f"{name} {_type(properties['elem_type'])}, {typed(operands)}{_alignment(op)}"
-            case "load" if ordering := llvm.ordering_name(properties["ordering"]):
+            case "load" if ordering := ordering_name(properties["ordering"]):
                 return f"load atomic {result}, {typed(operands)} {ordering}{_alignment(op)}"
             case "load":
-                return f"load {result}, {typed(operands)}{_alignment(op)}"
+                return f"load {'volatile ' * ('volatile_' in properties)}{result}, {typed(operands)}{_alignment(op)}"
             case "store":
                 return f"store {'volatile ' * ('volatile_' in properties)}{typed(operands)}{_alignment(op)}"
             case "br" | "cond_br":

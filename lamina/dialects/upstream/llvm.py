@@ -32,11 +32,6 @@ from lamina.dialects.upstream.llvm_memory import (
 )
 from lamina.dialects.upstream.llvm_values import NO_FASTMATH, VALUES
 
-__all__ = [
-    *("ATOMIC_OPERATIONS", "CASTS", "DYNAMIC_OFFSET", "FLOAT_OPS", "LLVM", "ORDERINGS", "POINTER"),
-    *("AtomicRmwOp", "CallIntrinsicOp", "CallOp", "IntegerOp", "ordering_name", "overflow_flags", "signature_of"),
-]
-
 POINTER = llvm.LLVMPointerType()
 _LINKAGES = (
     *("external", "private", "internal", "available_externally", "linkonce", "weak", "common", "appending"),

@@ -28,7 +28,9 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from lamina.dialects.upstream import FLOAT_PREDICATES, INTEGER_PREDICATES, OPS
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, bits_of, element_of, kind_of, segment_sizes, with_element
-from lamina.dialects.upstream.llvm import ATOMIC_OPERATIONS, ORDERINGS, POINTER, overflow_flags
+from lamina.dialects.upstream.llvm import POINTER
+from lamina.dialects.upstream.llvm_memory import ATOMIC_OPERATIONS, ORDERINGS
+from lamina.dialects.upstream.llvm_values import overflow_flags
 from lamina.passes.llvm.outline_parallel import NOALIAS
 from lamina.target import CACHE_LINE_BYTES
 

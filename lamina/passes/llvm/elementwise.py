@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of, element_of, lanes_of, with_element
 from lamina.dialects.upstream.exact import dense_bits
-from lamina.dialects.upstream.llvm import overflow_flags
+from lamina.dialects.upstream.llvm_values import overflow_flags
 from lamina.dialects.verify import InvalidOp
 from lamina.passes.llvm.function import Function, Rule, result_type
 

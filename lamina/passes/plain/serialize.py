@@ -1,32 +1,18 @@
 """Writes a plain module's parallel loops as ordinary ones."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, ModuleOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from lamina.dialects.upstream import affine
-from lamina.dialects.upstream.defining import bits_of, element_of, lanes_of
-from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops
+from lamina.passes.affine.reduction_kinds import COMBINERS, neutral
 from lamina.passes.plain.code import Code, inline_block, replace
-
-# Upstream's `AtomicRMWKind`, in the order of its numbers, and the op with which each kind combines.
-_KINDS = {
-    **{name: name for name in ("addf", "addi", "andi", "assign", "maximumf", "maxnumf")},
-    "maxs": "maxsi",
-    "maxu": "maxui",
-    "minimumf": "minimumf",
-    "minnumf": "minnumf",
-    "mins": "minsi",
-    "minu": "minui",
-    **{name: name for name in ("mulf", "muli", "ori", "xori")},
-}
 
 
 class PlainSerializePass(ModulePass):
@@ -48,8 +34,10 @@ class PlainSerializePass(ModulePass):
 
 
 def _serialize_affine(loop: affine.ParallelOp) -> None:
-    kinds, code = [_KINDS[kind] for kind in loop.reductions], Code(loop)
-    initial = [_neutral(code, kind, type) for kind, type in zip(kinds, loop.result_types, strict=True)]
+    kinds, code = [COMBINERS[kind] for kind in loop.reductions], Code(loop)
+    initial = [
+        code.add(neutral(loop, kind, type)).results[0] for kind, type in zip(kinds, loop.result_types, strict=True)
+    ]
 
     def nest(code: Code, counters: Sequence[SSAValue], carried: Sequence[SSAValue]) -> Sequence[SSAValue]:
         if (depth := len(counters)) == len(loop.steps):
@@ -70,25 +58,6 @@ def _serialize_affine(loop: affine.ParallelOp) -> None:
     replace(loop, nest(code, (), initial))
 
 
-def _neutral(code: Code, kind: str, type: Attribute) -> SSAValue:
-    half = 1 << bits_of(type) - 1
-    numbers = {
-        "mulf": 1,
-        "muli": 1,
-        "andi": -1,
-        "minui": -1,
-        "minsi": half - 1,
-        "maxsi": -half,
-        "minimumf": math.inf,
-        "maximumf": -math.inf,
-        "minnumf": math.nan,
-        "maxnumf": math.nan,
-    }
-    if kind == "assign":
-        raise InvalidOp(code.origin, "a reduction of the kind `assign` has no one result, so it cannot be run")
-    return code.constant(numbers.get(kind, 0), element_of(type), lanes_of(type))
-
-
 def _scf_nest(
     code: Code, loop: scf.ParallelOp, counters: Sequence[SSAValue], carried: Sequence[SSAValue]
 ) -> Sequence[SSAValue]:
@@ -107,7 +76,7 @@ def _serialize_update(code: Code, op: Operation) -> None:
     if op.regions:
         (new,) = inline_block(code, op.regions[0].block, [old])
     else:
-        kind = list(_KINDS.values())[cast(Any, op.properties["kind"]).value.data]
+        kind = list(COMBINERS.values())[cast(Any, op.properties["kind"]).value.data]
         new = op.operands[0] if kind == "assign" else code.make(f"arith.{kind}", [old, op.operands[0]])
     code.add(ops.create("memref.store", [new, *place]))
     replace(op, [new if op.regions else old])

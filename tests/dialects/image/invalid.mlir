@@ -129,7 +129,7 @@ func.func @f(%n: i64) {
 // -----
 
 func.func @f() {
-  // expected-error @below {{found an empty block}}
+  // expected-error @below {{expect at least a terminator}}
   %f = image.stage "f" () : i64 {
   }
   func.return
@@ -139,7 +139,7 @@ func.func @f() {
 
 func.func @f(%n: i64) {
   %f = image.stage "f" () : i64 {
-    // expected-error @below {{is not a terminator}}
+    // expected-error @below {{block with no terminator}}
     %r = image.neg %n : i64
   }
   func.return

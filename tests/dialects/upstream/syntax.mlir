@@ -20,14 +20,14 @@ func.func @constants() {
   %4 = arith.constant dense<[255, -128, 7]> : vector<3xi8>
   // CHECK-NEXT: arith.constant -0.000000e+00 : f32
   %5 = arith.constant -0.0 : f32
-  // CHECK-NEXT: arith.constant 0x7ff0000000000000 : f64
+  // CHECK-NEXT: arith.constant 0x7FF0000000000000 : f64
   %6 = arith.constant 0x7FF0000000000000 : f64
   func.return
 }
 
 // CHECK-LABEL: @lanes
 func.func @lanes(%i: vector<4xi32>, %f: vector<4xf32>, %c: i1, %n: index) {
-  // CHECK-NEXT: arith.cmpi ult, %{{.*}} {lamina.range = [0 : i64, 1 : i64]} : vector<4xi32>
+  // CHECK-NEXT: arith.cmpi ult, %{{.*}} {lamina.range = [0, 1]} : vector<4xi32>
   %0 = arith.cmpi ult, %i, %i {lamina.range = [0, 1]} : vector<4xi32>
   %1 = arith.cmpf une, %f, %f : vector<4xf32>
   // CHECK: arith.select %{{.*}} : vector<4xi1>, vector<4xf32>

@@ -5,7 +5,7 @@
 // CHECK: %[[HI:.*]] = arith.minsi
 // CHECK: %[[STEP:.*]] = arith.constant 2 : index
 // CHECK-NEXT: scf.for %{{.*}} = %[[LO]] to %[[HI]] step %[[STEP]] iter_args
-// CHECK-NEXT: memref.load %a[%{{.*}}] {lamina.range = [0 : i64, 9 : i64]}
+// CHECK-NEXT: memref.load %a[%{{.*}}] {lamina.range = [0, 9]}
 // CHECK-NEXT: scf.yield
 // CHECK-NEXT: } {lamina.vectorize = true}
 func.func @bounds_and_attributes(%a: memref<?xi8>, %n: index, %zero: i8) {
