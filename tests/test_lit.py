@@ -9,6 +9,7 @@ import pytest
 
 TESTS = Path(__file__).parent
 LIT = Path(sysconfig.get_path("scripts")) / "lit"
+FILES = sorted(path for kind in ("*.mlir", "*.lam") for path in TESTS.rglob(kind) if path.parent.name != "corpus")
 
 
 def case(path):
@@ -16,7 +17,7 @@ def case(path):
     return pytest.param(path, id=path.relative_to(TESTS).as_posix(), marks=marks)
 
 
-@pytest.mark.parametrize("path", [case(path) for path in sorted([*TESTS.rglob("*.mlir"), *TESTS.rglob("*.lam")])])
+@pytest.mark.parametrize("path", [case(path) for path in FILES])
 def test_file(path, tmp_path):
     environment = {**os.environ, "LAMINA_LIT_OUTPUT": str(tmp_path)}
     done = subprocess.run([LIT, "--verbose", "--workers=1", path], env=environment, capture_output=True, text=True)

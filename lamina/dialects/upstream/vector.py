@@ -16,8 +16,8 @@ from xdsl.dialects.builtin import (
     VectorType,
     i1,
 )
-from xdsl.dialects.utils import AbstractYieldOperation
-from xdsl.ir import Attribute, Dialect, EnumAttribute, Operation
+from xdsl.dialects.utils import AbstractYieldOperation, EnumAttribute
+from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.irdl import (
     IRDLOperation,
     VarConstraint,

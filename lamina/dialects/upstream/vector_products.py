@@ -14,8 +14,9 @@ from xdsl.dialects.builtin import (
     StringAttr,
     VectorType,
 )
+from xdsl.dialects.utils import EnumAttribute
 from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
-from xdsl.ir import Attribute, EnumAttribute, Operation
+from xdsl.ir import Attribute, Operation
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.irdl import (
     AnyAttr,

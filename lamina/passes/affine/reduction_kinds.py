@@ -18,7 +18,15 @@ def neutral(origin: Operation, combiner: str, type: Attribute) -> Operation:
         raise InvalidOp(origin, "a reduction of the kind `assign` has no one result, so it cannot be run")
     half = 1 << bits_of(type) - 1
     numbers = {
-        "mulf": 1, "muli": 1, "andi": -1, "minui": -1, "minsi": half - 1, "maxsi": -half,
-        "minimumf": math.inf, "maximumf": -math.inf, "minnumf": math.nan, "maxnumf": math.nan,
+        "mulf": 1,
+        "muli": 1,
+        "andi": -1,
+        "minui": -1,
+        "minsi": half - 1,
+        "maxsi": -half,
+        "minimumf": math.inf,
+        "maximumf": -math.inf,
+        "minnumf": math.nan,
+        "maxnumf": math.nan,
     }
     return ops.constant(numbers.get(combiner, 0), element_of(type), lanes_of(type))

@@ -109,7 +109,7 @@ func.func @loops(%a: memref<?xf32>, %n: index, %zero: f32) {
       %v = affine.load %a[%y * symbol(%n) + (%x + 1) floordiv 2 - 5] {lamina.note} : memref<?xf32>
       affine.yield %v : f32
     }
-    // CHECK: [(%[[Y]] * -1 + 5) mod 3] : memref<?xf32>
+    // CHECK: [(-%[[Y]] + 5) mod 3] : memref<?xf32>
     affine.store %sum, %a[(-%y + 5) mod 3] : memref<?xf32>
   // CHECK-NEXT: } {lamina.parallel = true}
   } {lamina.parallel = true}

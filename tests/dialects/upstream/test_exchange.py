@@ -1,0 +1,31 @@
+"""`mlir-opt` and Lamina read each other's output, custom and generic, and find the same IR in it."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from lamina.text import Document, print_module
+
+pytestmark = pytest.mark.mlir_opt
+CORPUS = sorted((Path(__file__).parent / "corpus").glob("*.mlir"))
+
+
+def upstream(text, *flags):
+    command = ["mlir-opt-22", "--allow-unregistered-dialect", *flags]
+    done = subprocess.run(command, input=text, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def check_exchange(text):
+    expected = upstream(upstream(text))  # twice, since reading simplifies some maps
+    for spelling in (text, expected, upstream(text, "--mlir-print-op-generic", "--mlir-print-debuginfo")):
+        module = Document(spelling, "in.mlir", allow_unregistered=True).module
+        assert upstream(print_module(module, aliases=True)) == expected
+    assert upstream(print_module(module, generic=True, debuginfo=True)) == expected
+
+
+@pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.stem)
+def test_hand_written(path):
+    check_exchange(path.read_text())
