@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, f64, i1, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, f64, i1, i64
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineBinaryOpKind
 from xdsl.passes import ModulePass
@@ -15,6 +16,7 @@ from lamina.dialects.upstream import affine
 from lamina.dialects.upstream.defining import constant_of
 from lamina.dialects.upstream.memref import GlobalOp
 from lamina.dialects.verify import InvalidOp
+from lamina.dialects.verify.invalid import message_at
 from lamina.passes import ops
 from lamina.passes.plain import flow, reshaping
 from lamina.passes.plain.code import Code, Index, folded, mixed, name_of, shape_of
@@ -153,9 +155,15 @@ def _dim(code: Code, op: Operation, extents: Extents) -> None:
         code.require(code.test("ult", axis, rank), f"{name_of(op.operands[0])} has no such axis")
 
 
+def _assertion(code: Code, op: Operation, extents: Extents) -> None:
+    """The user's own gains its place."""
+    op.properties["msg"] = StringAttr(message_at(op, cast(StringAttr, op.properties["msg"]).data))
+
+
 _RULES: dict[str, Callable[[Code, Operation, Extents], None]] = {
     **dict.fromkeys(_DIVISIONS, _division),
     **dict.fromkeys(("memref.alloc", "memref.alloca"), _allocation),
+    "cf.assert": _assertion,
     "memref.cast": _cast,
     "memref.copy": _copy,
     "memref.dim": _dim,

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from lamina.dialects import facts
 from lamina.dialects.upstream import affine
 from lamina.passes import ops
 from lamina.passes.affine.reduction_kinds import COMBINERS, neutral
@@ -25,6 +26,8 @@ class PlainSerializePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in list(op.walk()):
+            for mark in (facts.PARALLEL, facts.VECTORIZE) if facts.get(op, facts.OVERLAPPING) else ():
+                inner.attributes.pop(mark, None)
             if isinstance(inner, affine.ParallelOp):
                 _serialize_affine(inner)
             elif isinstance(inner, scf.ParallelOp):
