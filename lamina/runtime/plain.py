@@ -4,8 +4,8 @@ import ctypes
 import functools
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate, combinations
-from typing import Any, Protocol
+from itertools import combinations
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from lamina.runtime.memory import address
 from lamina.scalars import Values
 from lamina.signature import Parameter
 
-_Plan = Callable[[list[Any]], Any]
 _MAX_PLANS = 64
 _MAX_OVERLAP_WORK = 1 << 16
 
@@ -26,6 +25,14 @@ class Code(Protocol):
     """Keeps an entry point loaded."""
 
     address: int
+
+
+class _Plan(NamedTuple):
+    """For arrays of given types, shapes and flags. Two dense ones overlap if they are a hazard's distance apart."""
+
+    is_dense: bool
+    hazards: list[tuple[int, int, int, int]]
+    last_slots: list[int]
 
 
 class PlainKernel:
@@ -45,105 +52,94 @@ class PlainKernel:
         self._readers = [
             (i, arguments.scalar_reader(p, signless=True)) for i, p in enumerate(parameters) if not p.memref
         ]
-        self._first_slots = [0, *accumulate(1 + parameter.strided_axes for parameter in parameters)]
         formats = "".join(slot_format(parameter, bool(parameter.memref)) for parameter in parameters)
         self._pack = struct.Struct("=" + formats + "q" * (len(signature.outputs) + len(signature.sizes) + 1)).pack
 
     def call(self, positional: Sequence[Any], named: Mapping[str, Any], out: Any) -> Any:
-        """Gives nothing, the one result or a tuple of several. `out` is just another argument's name."""
+        """Gives nothing, the one result or a tuple of several. `out` is just another argument's name.
+
+        This is every warm call's path, so whatever depends only on the arrays' layouts is left to the plan.
+        """
         if named or out is not None or len(positional) != len(self._parameters):
             positional = arguments.in_order(self.signature, positional, named if out is None else {**named, "out": out})
-        operands = list(positional)
-        for index, read in self._readers:
-            operands[index] = read(operands[index])
+        slots = [*positional]
         layouts: list[Any] = []
+        for index, read in self._readers:
+            slots[index] = read(slots[index])
         for index in self._arrays:
-            array: Values = operands[index]
+            array: Values = slots[index]
             if type(array) is not np.ndarray:
-                array = operands[index] = _as_array(self._parameters[index], array)
-            layouts += array.shape, array.strides, array.dtype, array.flags.num
+                return self.call([*map(_as_operand, self._parameters, positional)], {}, None)
+            layouts += array.shape, array.dtype, array.flags.num
+            slots[index] = address(array)
+        is_dense, hazards, last = self._plans.get(key := tuple(layouts)) or self._plan(key, positional)
+        for a, b, least, greatest in hazards:
+            if least < slots[a] - slots[b] < greatest:
+                is_dense = False
         try:
-            key = tuple(layouts)
-            return (self._plans.get(key) or self._plan(key, operands))(operands)
+            if not is_dense:
+                return self._run_anyhow(positional, slots)
+            if self.signature.outputs:
+                return self._run(slots, last, positional)
         except MemoryError as problem:
             raise Error(f"`{self.signature.name}` ran out of memory: {problem}") from None
+        if code := self._entry(self._pack(*slots, *last)):
+            raise Error(self._errors[code - 1])
+        return None
 
     def _plan(self, key: tuple[Any, ...], operands: Sequence[Any]) -> _Plan:
         for index in self._arrays:
             _check(self._parameters[index], operands[index])
-        is_dense = all(_is_dense(operands[index]) for index in self._arrays)
         if len(self._plans) >= _MAX_PLANS:
             self._plans.clear()
-        plan = self._plans[key] = self._in_place(operands) if is_dense else self._run_anyhow
+        plan = self._plans[key] = _Plan(
+            all(_is_dense(operands[index]) and not self._parameters[index].strided_axes for index in self._arrays),
+            [(a, b, -operands[a].nbytes, operands[b].nbytes) for a, b in self._rivals],
+            self._last_slots(operands),
+        )
         return plan
 
-    def _in_place(self, operands: Sequence[Any]) -> _Plan:
-        """For dense arrays. Only overlaps, which depend on addresses, are left to each call."""
-        template, first = self._slots(operands), self._first_slots
-        arrays = [(index, first[index]) for index in self._arrays]
-        scalars = [(index, first[index]) for index, _ in self._readers]
-        hazards = [(first[a], first[b], -operands[a].nbytes, operands[b].nbytes) for a, b in self._rivals]
+    def _last_slots(self, operands: Sequence[Any]) -> list[int]:
+        extents = (
+            pair for k in self._arrays for pair in zip(self._parameters[k].extents, operands[k].shape, strict=True)
+        )
+        return [*(found for declared, found in extents if isinstance(declared, str)), self._threads]
 
-        def run(operands: list[Any]) -> Any:
-            slots = template.copy()
-            for index, slot in arrays:
-                slots[slot] = address(operands[index])
-            for index, slot in scalars:
-                slots[slot] = operands[index]
-            for a, b, least, greatest in hazards:
-                if least < slots[a] - slots[b] < greatest:
-                    return self._run_anyhow(operands)
-            return self._run(slots, operands)
-
-        return run
-
-    def _run_anyhow(self, operands: list[Any]) -> Any:
+    def _run_anyhow(self, operands: Sequence[Any], scalars: Sequence[Any]) -> Any:
         """Arrays that share memory stay where they are. Any others that are not dense are copied, there and back."""
         shared = {index for pair in self._rivals if _overlap(*(operands[k] for k in pair)) for index in pair}
         shared.update(index for index in self._written if memory.may_overlap_itself(operands[index]))
-        kernel, used = self._overlapping() if shared else self, list(operands)
-        for index in self._arrays:
-            array: Values = operands[index]
+        kernel, used, slots = self._overlapping() if shared else self, list(operands), list[Any]()
+        for index, (parameter, array) in enumerate(zip(kernel._parameters, operands, strict=True)):
+            if not parameter.memref:
+                slots.append(scalars[index])
+                continue
             if index in shared and not (array.dtype.isnative and array.flags.aligned):
-                cause = f"`{self._parameters[index].name}` overlaps an argument, and is misaligned or byte-swapped"
+                cause = f"`{parameter.name}` overlaps an argument, and is misaligned or byte-swapped"
                 raise Error(diagnostic(cause, help="pass a copy"))
             if index not in shared and not _is_dense(array):
-                used[index] = array.astype(array.dtype.newbyteorder("="), order="C")
+                array = used[index] = array.astype(array.dtype.newbyteorder("="), order="C")
+            slots += address(array), *(stride // array.itemsize for stride in array.strides[: parameter.strided_axes])
         try:
-            return kernel._run(kernel._slots(used), operands)
+            return kernel._run(slots, self._last_slots(operands), operands)
         finally:
             for index in self._written:
                 if used[index] is not operands[index]:
                     np.copyto(operands[index], used[index])
 
-    def _slots(self, operands: Sequence[Any]) -> list[Any]:
-        """The outputs have no addresses yet."""
-        slots, sizes = list[Any](), list[int]()
-        for parameter, operand in zip(self._parameters, operands, strict=True):
-            if parameter.memref:
-                slots += address(operand), *(s // operand.itemsize for s in operand.strides[: parameter.strided_axes])
-                sizes += (n for n, name in zip(operand.shape, parameter.extents, strict=True) if isinstance(name, str))
-            else:
-                slots.append(operand)
-        return [*slots, *[0] * len(self.signature.outputs), *sizes, self._threads]
-
-    def _run(self, slots: list[Any], operands: Sequence[Any]) -> Any:
-        if not (outputs := self.signature.outputs):
-            return self._enter(slots)
+    def _run(self, first: Sequence[Any], last: Sequence[int], operands: Sequence[Any]) -> Any:
+        """With these slots before and after those of the outputs."""
+        outputs = self.signature.outputs
         places = [np.zeros(1 + len(p.extents), np.int64) if p.memref else np.empty(1, p.element.dtype) for p in outputs]
-        slots[self._first_slots[-1] : self._first_slots[-1] + len(places)] = map(address, places)
         try:
-            self._enter(slots)
+            if code := self._entry(self._pack(*first, *map(address, places), *last)):
+                raise Error(self._errors[code - 1])
             results = [self._result(*pair, operands) for pair in zip(outputs, places, strict=True)]
         finally:
             for output, place in zip(outputs, places, strict=True):
                 if output.memref:
                     _free()(int(place[0]))
-        return tuple(results) if len(results) > 1 else results[0]
-
-    def _enter(self, slots: list[Any]) -> None:
-        if code := self._entry(self._pack(*slots)):
-            raise Error(self._errors[code - 1])
+        return tuple(results) if len(results) > 1 else next(iter(results), None)
 
     @functools.cached_property
     def _entry(self) -> Callable[[bytes], int]:
@@ -165,11 +161,11 @@ def _free() -> Callable[[int], None]:
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
 
 
-def _as_array(parameter: Parameter, value: Any) -> Values:
+def _as_operand(parameter: Parameter, value: Any) -> Any:
     if parameter.written and isinstance(value, np.generic):
         cause = f"`{parameter.name}` is written in place, which a NumPy scalar cannot be"
         raise Error(diagnostic(cause, help="pass an array with no axes, as `np.array(value)` makes"))
-    return arguments.as_array(parameter.name, value)
+    return arguments.as_array(parameter.name, value) if parameter.memref else value
 
 
 def _check(parameter: Parameter, array: Values) -> None:
