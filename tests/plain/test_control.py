@@ -164,7 +164,7 @@ def test_the_entry_point_is_the_last_public_function_unless_named():
     assert (fresh(3, v=0.5).tolist(), fresh(0, 1).shape) == ([0.5] * 3, (0,))
     with pytest.raises(lamina.Error, match="did you mean `fresh`"):
         lamina.compile(CALLS, entry="frehs")
-    with pytest.raises(lamina.Error, match=r"(?s)@elsewhere has no body.*:37:"):
+    with pytest.raises(lamina.Error, match=r"(?s)@elsewhere has no body.*:36:"):
         lamina.compile(CALLS, entry="calls_out")
 
 
