@@ -172,7 +172,7 @@ def test_recursion_runs_until_the_stack_is_nearly_used():
     factorial, calls = lamina.compile(CALLS, entry="factorial"), np.zeros(1, np.int32)
     assert (factorial(20, calls), calls[0]) == (math.factorial(20), 20)
     assert factorial(5000, calls) == 0
-    with pytest.raises(lamina.Error, match="@factorial calls itself too deeply"):
+    with pytest.raises(lamina.Error, match=r"(?s)calls itself too deeply.*func.func @factorial"):
         factorial(0, calls)
 
 

@@ -29,7 +29,7 @@ def bound_recursion(functions: flow.Functions) -> None:
         base = here = _stack_address(code)
         if name in recursive:
             base = _new_argument(function)
-            cause = f"@{name} calls itself too deeply: a recursion may take {_STACK_KIB} KiB of the stack"
+            cause = f"this function calls itself too deeply: a recursion may take {_STACK_KIB} KiB of the stack"
             code.require(code.test("slt", code.make("arith.subi", [base, here]), _STACK_KIB << 10), cause, function)
         for call in calls:
             call.operands = [*call.operands, base]

@@ -11,13 +11,14 @@ from xdsl.passes import ModulePass
 
 from lamina.dialects import facts
 from lamina.dialects.upstream import affine
+from lamina.dialects.upstream.scf import ForallOp
 from lamina.passes import ops
 from lamina.passes.affine.reduction_kinds import COMBINERS, neutral
 from lamina.passes.plain.code import Code, inline_block, replace
 
 
 class PlainSerializePass(ModulePass):
-    """Turns `affine.parallel` and `scf.parallel` into nests of `for` loops, and atomic updates into loads and stores.
+    """Turns parallel loops into nests of `for` loops, and atomic updates into loads and stores.
 
     The optimizer then decides from the dependences which loops run in parallel, so a wrong claim cannot cause a race.
     """
@@ -31,7 +32,10 @@ class PlainSerializePass(ModulePass):
             if isinstance(inner, affine.ParallelOp):
                 _serialize_affine(inner)
             elif isinstance(inner, scf.ParallelOp):
-                replace(inner, _scf_nest(Code(inner), inner, (), inner.initVals))
+                bounds = list(zip(inner.lowerBound, inner.upperBound, inner.step, strict=True))
+                replace(inner, _scf_nest(Code(inner), inner, bounds, (), inner.initVals))
+            elif isinstance(inner, ForallOp):
+                replace(inner, _scf_nest(Code(inner), inner, list(zip(*inner.bounds, strict=True)), (), ()))
             elif inner.name in ("memref.atomic_rmw", "memref.generic_atomic_rmw"):
                 _serialize_update(Code(inner), inner)
 
@@ -62,15 +66,19 @@ def _serialize_affine(loop: affine.ParallelOp) -> None:
 
 
 def _scf_nest(
-    code: Code, loop: scf.ParallelOp, counters: Sequence[SSAValue], carried: Sequence[SSAValue]
+    code: Code, loop: Operation, bounds: Sequence[Any], counters: Sequence[SSAValue], carried: Sequence[SSAValue]
 ) -> Sequence[SSAValue]:
-    if (depth := len(counters)) < len(loop.step):
-        bounds = loop.lowerBound[depth], loop.upperBound[depth], loop.step[depth]
-        return code.loop(bounds, lambda inside, i, *carried: _scf_nest(inside, loop, [*counters, i], carried), carried)
-    end = loop.body.block.last_op
+    def inner_loops(inside: Code, counter: SSAValue, *carried: SSAValue) -> Sequence[SSAValue]:
+        return _scf_nest(inside, loop, bounds, [*counters, counter], carried)
+
+    if len(counters) < len(bounds):
+        return code.loop(bounds[len(counters)], inner_loops, carried)
+    end = (body := loop.regions[0].block).last_op
     assert end
-    terms = inline_block(code, loop.body.block, counters)
-    return [inline_block(code, how.block, pair)[0] for how, *pair in zip(end.regions, carried, terms, strict=True)]
+    terms = inline_block(code, body, counters)
+    return [
+        inline_block(code, end.regions[k].block, pair)[0] for k, pair in enumerate(zip(carried, terms, strict=True))
+    ]
 
 
 def _serialize_update(code: Code, op: Operation) -> None:

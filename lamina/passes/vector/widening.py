@@ -56,7 +56,8 @@ class Widening:
 
     def vector(self, value: SSAValue) -> SSAValue:
         if value not in self.vectors:
-            if len(self.shape) == 1 and (number := constant_of(self.scalar(value))) is not None:
+            is_dense = len(self.shape) == 1 and ops.bits_of(value) <= 64  # no dense constant has wider lanes
+            if is_dense and (number := constant_of(self.scalar(value))) is not None:
                 made = self.at.constant(number, i64 if value.type == ops.INDEX else value.type, *self.shape)
             else:
                 made = self.at.make("vector.broadcast", [self.wide_scalar(value)], self.vector_type(value))
