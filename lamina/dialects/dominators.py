@@ -8,6 +8,20 @@ def successors_of(block: Block) -> list[Block]:
     return [successor for successor in last.successors if successor.parent is block.parent] if last else []
 
 
+def reverse_postorder(region: Region) -> list[Block]:
+    """The blocks that can be reached, each after its predecessors except round a loop."""
+    entry = region.blocks[0]
+    finished: list[Block] = []
+    seen, path = {entry}, [(entry, iter(successors_of(entry)))]
+    while path:
+        if (block := next((each for each in path[-1][1] if each not in seen), None)) is None:
+            finished.append(path.pop()[0])
+        else:
+            seen.add(block)
+            path.append((block, iter(successors_of(block))))
+    return finished[::-1]
+
+
 def dominator_tree(region: Region) -> dict[Block, list[Block]]:
     """The children of each block that can be reached, by Lengauer and Tarjan's method."""
     entry = region.blocks[0]

@@ -172,7 +172,7 @@ class Reader:
     def results(self, map: AffineMap | AffineMapAttr, operands: Sequence[SSAValue]) -> list[Form]:
         data = map.data if isinstance(map, AffineMapAttr) else map
         forms = [self.value(operand) for operand in operands]
-        return [_evaluated(result, forms[: data.num_dims], forms[data.num_dims :]) for result in data.results]
+        return [evaluated(result, forms[: data.num_dims], forms[data.num_dims :]) for result in data.results]
 
     def _seen_through(self, value: SSAValue) -> Operation | None:
         if isinstance(op := value.owner, Block):
@@ -193,7 +193,7 @@ class Reader:
         return forms[0] + forms[1] if op.name == "arith.addi" else forms[0] - forms[1]
 
 
-def _evaluated(expression: AffineExpr, dims: Sequence[Form], symbols: Sequence[Form]) -> Form:
+def evaluated(expression: AffineExpr, dims: Sequence[Form], symbols: Sequence[Form]) -> Form:
     match expression:
         case AffineConstantExpr(number):
             return Form.number(number)
@@ -203,7 +203,7 @@ def _evaluated(expression: AffineExpr, dims: Sequence[Form], symbols: Sequence[F
             return symbols[position]
         case _:
             assert isinstance(expression, AffineBinaryOpExpr)
-            lhs, rhs = _evaluated(expression.lhs, dims, symbols), _evaluated(expression.rhs, dims, symbols)
+            lhs, rhs = evaluated(expression.lhs, dims, symbols), evaluated(expression.rhs, dims, symbols)
             return lhs.combine(expression.kind, rhs)
 
 
@@ -221,10 +221,13 @@ def map_of(forms: Iterable[Form]) -> tuple[AffineMapAttr, list[SSAValue]]:
     values = dict.fromkeys(value for form in forms for value in form.values)
     dims = [value for value in values if _follows_counter(value)]
     symbols = [value for value in values if value not in dims]
+    return AffineMapAttr(map_over(forms, dims, symbols)), dims + symbols
+
+
+def map_over(forms: Iterable[Form], dims: Sequence[SSAValue], symbols: Sequence[SSAValue]) -> AffineMap:
     names: dict[SSAValue, AffineExpr] = {value: AffineDimExpr(k) for k, value in enumerate(dims)}
     names |= {value: AffineSymExpr(k) for k, value in enumerate(symbols)}
-    results = tuple(_expression(form, names) for form in forms)
-    return AffineMapAttr(AffineMap(len(dims), len(symbols), results)), dims + symbols
+    return AffineMap(len(dims), len(symbols), tuple(_expression(form, names) for form in forms))
 
 
 def _follows_counter(root: SSAValue) -> bool:

@@ -31,6 +31,17 @@ def edges(op: Operation) -> list[Edge]:
     return [(block, operands[1 + end - size : 1 + end]) for block, size, end in ends]
 
 
+def set_edges(op: Operation, new: Sequence[Edge]) -> None:
+    """There must be as many as before."""
+    sizes, has_choice = [len(values) for _, values in new], SEGMENT_SIZES in op.properties
+    op.successors = [block for block, _ in new]
+    op.operands = [*op.operands[:has_choice], *(value for _, values in new for value in values)]
+    if has_choice:
+        op.properties[SEGMENT_SIZES] = segment_sizes(1, sizes[0], sum(sizes[1:]))
+    if "case_operand_segments" in op.properties:
+        op.properties["case_operand_segments"] = segment_sizes(*sizes[1:])
+
+
 def _parse_edge(parser: Parser) -> Edge:
     return parser.parse_successor(), clauses.parse_typed_values(parser)
 

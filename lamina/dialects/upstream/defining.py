@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
     FixedBitwidthType,
+    FloatAttr,
     IndexType,
     IntegerAttr,
     IntegerType,
@@ -21,7 +22,7 @@ from xdsl.dialects.builtin import (
     VectorType,
     i32,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.irdl import (
     AttrConstraint,
     BaseAccessor,
@@ -211,10 +212,11 @@ def verify_atomic_kind(kind: IntegerAttr, type: Attribute) -> None:
 
 def constant_of(value: SSAValue) -> Any:
     """The number, if the value is a scalar or splat `arith.constant`."""
-    if not isinstance(op := value.owner, Operation) or op.name != "arith.constant":
+    if type(value) is not OpResult or value.op.name != "arith.constant":
         return None
-    held: Any = op.properties["value"]
-    if isinstance(held, DenseIntOrFPElementsAttr):
-        numbers = set(cast(Any, held).get_values())
-        return numbers.pop() if len(numbers) == 1 else None
-    return held.value.data
+    held: Any = value.op.properties["value"]
+    if held.name != DenseIntOrFPElementsAttr.name:
+        return held.value.data if held.name in (IntegerAttr.name, FloatAttr.name) else None
+    data, element = held.data.data, held.get_element_type()
+    first = data[: element.compile_time_size]
+    return element.unpack(first, 1)[0] if first and data == first * (len(data) // len(first)) else None

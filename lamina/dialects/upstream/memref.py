@@ -339,12 +339,15 @@ def _tensor_like(type: MemRefType) -> TensorType[AnyDenseElement]:
     return TensorType(cast(AnyDenseElement, type.element_type), type.get_shape())
 
 
+_ENDS_SCOPE = traits_def(IsTerminator(), Pure(), HasParent(memref.AllocaScopeOp))
 MemRef = Dialect(
     "memref",
     [
         *(AllocOp, AllocaOp, ReallocOp, described(memref.DeallocOp, "Frees a buffer.")),
         described(memref.AllocaScopeOp, "Runs a region, and then frees what `memref.alloca` made in it."),
-        described(memref.AllocaScopeReturnOp, "Ends a `memref.alloca_scope`, and gives its results."),
+        described(
+            memref.AllocaScopeReturnOp, "Ends a `memref.alloca_scope`, and gives its results.", traits=_ENDS_SCOPE
+        ),
         *(LoadOp, StoreOp, AtomicRmwOp, GenericAtomicRmwOp, AtomicYieldOp, PrefetchOp, CopyOp),
         *(described(memref.DimOp, "The size of an axis."), RankOp),
         *(GlobalOp, described(memref.GetGlobalOp, "The buffer of a `memref.global`.", traits=traits_def(Pure()))),

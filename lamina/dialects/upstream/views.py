@@ -11,7 +11,7 @@ from xdsl.ir.affine import AffineDimExpr
 from xdsl.irdl import IRDLOperation, base, operand_def, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
+from xdsl.traits import MemoryReadEffect, Pure
 
 from lamina.dialects.syntax import write
 from lamina.dialects.upstream import clauses
@@ -170,6 +170,7 @@ class ReshapeOp(_View):
     source = operand_def(ANY_MEMREF)
     shape = operand_def(MemRefType)
     result = result_def(ANY_MEMREF)
+    traits = traits_def(MemoryReadEffect())
     assembly_format = "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)"
 
 

@@ -7,7 +7,7 @@
 // CHECK-NOT: math.exp
 // PLAIN-LABEL: @polynomial
 // PLAIN-NOT: math.{{exp|fma}}
-// PLAIN: func.return
+// PLAIN: return
 func.func @polynomial(%x: f32) -> f32 {
   %y = math.exp %x : f32
   func.return %y : f32

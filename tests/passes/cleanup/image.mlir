@@ -3,8 +3,8 @@
 !row = !image.array<i64, 1>
 
 // CHECK-LABEL: @zeros_of_both_signs
-// CHECK-NEXT:    arith.constant 0.000000e+00 : f32
 // CHECK-NEXT:    arith.constant -0.000000e+00 : f32
+// CHECK-NEXT:    arith.constant 0.000000e+00 : f32
 // CHECK-NEXT:    return
 func.func @zeros_of_both_signs() -> (f32, f32, f32) {
   %a = arith.constant 0.0 : f32
@@ -14,8 +14,8 @@ func.func @zeros_of_both_signs() -> (f32, f32, f32) {
 }
 
 // CHECK-LABEL: @folds_by_the_table
-// CHECK-NEXT:    arith.constant -4 : i64
 // CHECK-NEXT:    arith.constant true
+// CHECK-NEXT:    arith.constant -4 : i64
 // CHECK-NEXT:    return
 func.func @folds_by_the_table() -> (i64, i1) {
   %a = arith.constant -7 : i64

@@ -1,0 +1,1 @@
+"""The passes that tidy any level: `canonicalize`, `cse` and `dce`. Each takes time in proportion to the module."""
