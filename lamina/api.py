@@ -12,7 +12,7 @@ from typing import Any, cast
 from lamina.errors import Error, diagnostic
 from lamina.extensions import present
 from lamina.runtime import cache
-from lamina.runtime.artifact import Artifact, Binary, Request, Template
+from lamina.runtime.artifact import Artifact, Binary, Request, Template, model_format
 from lamina.runtime.executable import Executable
 from lamina.runtime.extents import Extents
 from lamina.runtime.kernel import Kernel, Plan
@@ -79,15 +79,19 @@ def request_for_file(
 ) -> Request:
     _expect(path, (str, os.PathLike), "the program's path must be a string or a path")
     path = os.fsdecode(path)
-    return _request(_read_text(path), path, path.lower().endswith(".mlir"), entry, target, strict_fp, sizes)
+    text = _content(path, is_text=not model_format(path))
+    return _request(text, path, path.lower().endswith(".mlir"), entry, target, strict_fp, sizes)
 
 
-def _read_text(path: str) -> str:
+def _content(path: str, is_text: bool) -> str:
+    """The file's text, or else its digest."""
     try:
+        if not is_text:
+            return cache.of_file(path)
         with open(path, encoding="utf-8-sig") as file:
             text = file.read(_MAX_CHARACTERS + 1)
     except UnicodeDecodeError:
-        way_out = "a program is a `.lam` or `.mlir` file, saved as UTF-8"
+        way_out = "a program is a `.lam` or `.mlir` file, saved as UTF-8, or an `.onnx`, `.keras` or `.h5` model"
         raise Error(diagnostic(f"cannot read {path}: it is not UTF-8 text", help=way_out)) from None
     except (OSError, ValueError) as problem:
         shown = path if len(path) < 256 and path.isprintable() else "that path"
@@ -169,13 +173,17 @@ def _artifact(request: Request) -> Artifact:
     if stored := cache.read(key):
         artifact = Artifact.from_bytes(stored)
         with contextlib.suppress(Error):
-            if all(cache.digest(_read_text(path)) == digest for path, digest in artifact.imports.items()):
+            if all(_is_current(path, digest) for path, digest in artifact.imports.items()):
                 return artifact
     from lamina import compiler
 
     artifact = compiler.build(request)
     cache.write(key, artifact.to_bytes())
     return artifact
+
+
+def _is_current(path: str, digest: str) -> bool:
+    return cache.digest(_content(path, is_text=not digest.startswith(cache.FileDigest.PREFIX))) == digest
 
 
 @functools.cache

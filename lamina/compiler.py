@@ -11,17 +11,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from lamina.dialects import directives, facts, registry
+from lamina.dialects.tensor.building import entry_network
 from lamina.dialects.verify import InvalidOp, verify
 from lamina.dialects.verify.invalid import message_at
 from lamina.errors import Error, diagnostic, with_source
 from lamina.extensions import added, blame, present
-from lamina.frontends import lam
+from lamina.frontends import lam, models
 from lamina.garbage import without_collection
 from lamina.passes import guests
 from lamina.passes.pipelines import applied, lowering, plain_stage
 from lamina.passes.plain.entry import PlainEntryPass
 from lamina.runtime import cache, memory, native
-from lamina.runtime.artifact import Artifact, Binary, Request, Template
+from lamina.runtime.artifact import Artifact, Binary, Request, Template, model_format
 from lamina.runtime.extents import Extents
 from lamina.runtime.kernel import Kernel, Plan
 from lamina.target import Target
@@ -83,8 +84,8 @@ def _guest_kernel(module: ModuleOp, request: Request) -> Kernel:
 
 
 def _reference_kernel(module: ModuleOp, request: Request) -> Kernel:
-    if (level := _level(module)) not in ("image", "hpvm"):
-        cause = f"{request.path} is at the `{level}` level, but the target `reference` runs only `image` and `hpvm`"
+    if (level := _level(module)) not in facts.UNSCHEDULED:
+        cause = f"{request.path} is at the `{level}` level, but the target `reference` runs only those above `affine`"
         raise Error(diagnostic(cause, help="use the target `cpu`"))
     run_passes(module, guests.placed("at", level, request.target))
     guests.check_lowered(module, "the target `reference` runs it")
@@ -102,7 +103,8 @@ def _emitted(request: Request, form: str) -> str:
     from lamina import text
     from lamina.backends import llvm
 
-    module = _read_mlir(request) if request.is_mlir else _build(lam.parse(request.text, request.path), request)
+    is_lam = not request.is_mlir and not model_format(request.path)
+    module = _build(lam.parse(request.text, request.path), request) if is_lam else _read_network_or_mlir(request)[0]
     if form == "schedule":
         return _schedule_text(module, request)
     if form == "asm" and (guest := added.targets().get(request.target)) and guest.emit:
@@ -115,13 +117,15 @@ def _emitted(request: Request, form: str) -> str:
 
 
 def _lower(module: ModuleOp, goal: str, request: Request) -> None:
+    if goal == "tensor" and _level(module) == "image":  # it has no networks
+        return
     if facts.LEVELS.index(goal) < facts.LEVELS.index(level := _level(module)):
         raise Error(f"{request.path} is at the `{level}` level already, and cannot be raised to `{goal}`")
     run_passes(module, passes_for(module, goal, request.target))
 
 
 def _schedule_text(module: ModuleOp, request: Request) -> str:
-    if (level := _level(module)) not in ("image", "hpvm"):
+    if (level := _level(module)) not in facts.UNSCHEDULED:
         raise Error(f"{request.path} is at the `{level}` level, where its schedule has already been applied")
     steps = passes_for(module, "affine", request.target)
     last = [step.name for step in steps].index("image-to-affine")
@@ -139,8 +143,8 @@ def support_object() -> bytes:
 
 def read(request: Request) -> tuple[ModuleOp | Template, dict[str, str]]:
     """The module, or a template if the request leaves type variables open; and the text of each imported file."""
-    if (request := _translated(request)).is_mlir:
-        return _read_mlir(request), {}
+    if (request := _translated(request)).is_mlir or model_format(request.path):
+        return _read_network_or_mlir(request)
     source = lam.parse(request.text, request.path)
     if not request.types and (variables := source.type_variables(request.entry)):
         return Template(variables, source.array_parameters(request.entry)), source.imports
@@ -171,6 +175,17 @@ def _build(source: lam.Source, request: Request) -> ModuleOp:
     return module
 
 
+def _read_network_or_mlir(request: Request) -> tuple[ModuleOp, dict[str, str]]:
+    if request.is_mlir:
+        return _read_mlir(request), {}
+    if request.entry is not None:
+        raise Error(f"{request.path} is one network, so it has no entry point `{request.entry}` to choose")
+    module, imports = models.read(request.path)
+    facts.put(module, facts.STRICT_FP, request.strict_fp)
+    run_passes(module := models.with_sizes(module, request.sizes), guests.placed("at", "input", request.target))
+    return module, imports
+
+
 def _read_mlir(request: Request) -> ModuleOp:
     from lamina import text
 
@@ -187,10 +202,12 @@ def _read_mlir(request: Request) -> ModuleOp:
     name = facts.signature(module).name
     if request.entry not in (None, name, f"@{name}"):
         raise Error(f"{request.path} was compiled for the entry point `{name}`, not `{request.entry}`")
-    if request.sizes:
+    if entry_network(module):
+        models.with_sizes(module, request.sizes)
+    elif request.sizes:
         raise Error(diagnostic(f"the sizes of {request.path} cannot be fixed", help="fix them in its source"))
     if request.strict_fp and not facts.get(module, facts.STRICT_FP):
-        if _level(module) not in ("image", "hpvm"):
+        if _level(module) not in facts.UNSCHEDULED:
             cause = f"{request.path} was lowered without strict float arithmetic"
             raise Error(diagnostic(cause, help="emit it again with `--strict-fp`"))
         facts.put(module, facts.STRICT_FP, True)

@@ -30,6 +30,7 @@ class Parameter(NamedTuple):
     default: int | float | None = None
     memref: Literal["dense", "strided"] | None = None
     written: bool = False
+    dense: bool = False  # whether compiled code needs it in row-major order, as it does a tensor
 
     @property
     def is_array(self) -> bool:
@@ -38,7 +39,7 @@ class Parameter(NamedTuple):
     @property
     def strided_axes(self) -> int:
         """How many leading axes have free strides. The rest are dense: a row, with any channels interleaved in it."""
-        if self.memref:
+        if self.memref or self.dense:
             return len(self.extents) if self.memref == "strided" else 0
         is_short = [isinstance(extent, int) and extent <= _MAX_INTERLEAVED for extent in self.extents]
         row = max(len(self.extents) - 1, 0)
@@ -49,7 +50,7 @@ class Parameter(NamedTuple):
         return row
 
 
-_OPTIONAL: dict[str, Any] = {"default": None, "memref": None, "written": False}
+_OPTIONAL: dict[str, Any] = {"default": None, "memref": None, "written": False, "dense": False}
 
 
 class Signature(NamedTuple):

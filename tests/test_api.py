@@ -101,7 +101,7 @@ def test_every_level_loads(tmp_path, level):
     if level in ("image", "hpvm"):
         assert lamina.compile(text, target="reference")(ROW).tolist() == [[10, 30, 50]]
     else:
-        with pytest.raises(lamina.Error, match="runs only `image` and `hpvm`"):
+        with pytest.raises(lamina.Error, match="runs only those above `affine`"):
             lamina.compile(text, target="reference")
 
 

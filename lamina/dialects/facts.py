@@ -21,7 +21,8 @@ from lamina.errors import Error
 from lamina.signature import Signature
 from lamina.target import Target
 
-LEVELS = ("image", "hpvm", "affine", "vector", "llvm")
+LEVELS = ("tensor", "image", "hpvm", "affine", "vector", "llvm")
+UNSCHEDULED = LEVELS[:3]  # the levels that say what each element is, and not yet when it is computed
 
 # On the module.
 LEVEL = "lamina.level"  # one of LEVELS
@@ -31,6 +32,7 @@ STRICT_FP = "lamina.strict_fp"  # true: no reordering or fusing of float arithme
 SCHEDULE = "lamina.schedule"  # see `directives.py`; a called function or its node holds its own
 WRITTEN_SCHEDULE = "lamina.written_schedule"  # the user's directives, before any pass consumed or translated them
 ERRORS = "lamina.errors"  # whole diagnostics: `image` ops give an index, and compiled code returns one plus the index
+WEIGHTS = "lamina.weights"  # the path of the file of its weights, from the folder of its text
 PROBES = "lamina.probes"  # what the readings of instrumented code mean
 PLAIN = "lamina.plain"  # true: its functions are hand-written, and their memrefs have yet to be flattened
 OVERLAPPING = "lamina.overlapping"  # true: the entry point's memrefs may share memory, and have any strides

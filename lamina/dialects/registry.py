@@ -6,18 +6,24 @@ from xdsl.ir import Dialect, Operation
 from lamina.dialects import upstream
 from lamina.dialects.hpvm import Hpvm
 from lamina.dialects.image import Image
+from lamina.dialects.tensor import ops as tensor
 from lamina.extensions import added
 
 DIALECTS = [Image, Hpvm, *upstream.DIALECTS]
 
 
 def dialects() -> list[Dialect]:
-    return [*DIALECTS, *added.dialects().values()]
+    return [tensor.dialect(), *DIALECTS, *added.dialects().values()]
+
+
+def own_names() -> list[str]:
+    return ["tensor", *(dialect.name for dialect in DIALECTS)]
 
 
 def context(allow_unregistered: bool = False) -> Context:
     result = Context(allow_unregistered=allow_unregistered)
-    for dialect in dialects():
+    result.register_dialect("tensor", tensor.dialect)
+    for dialect in (*DIALECTS, *added.dialects().values()):
         result.load_dialect(dialect)
     return result
 

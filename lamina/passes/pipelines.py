@@ -120,6 +120,7 @@ _REWRITES = [
 ]
 _AS_WRITTEN = [RfactorPass, ShapeGeneratorsPass, ForceInlinePass]
 _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
+    "image": [],
     "hpvm": [ImageToHpvmPass],
     "affine": [
         MergeNodesPass,

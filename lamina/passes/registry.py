@@ -24,6 +24,7 @@ _NAME = re.compile(rb'\n    name = "([\w-]+)"')
 
 # The levels that each folder's passes take.
 _LEVELS_BY_FOLDER = {
+    "tensor": ("tensor",),
     **dict.fromkeys(("image", "hpvm"), ("image", "hpvm")),
     **dict.fromkeys(("affine", "vector", "llvm"), ("affine", "vector")),
     **dict.fromkeys(("loops", "plain"), ("affine",)),

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.passes import ModulePass
 
 from lamina.dialects import facts
-from lamina.dialects.registry import DIALECTS
+from lamina.dialects.registry import own_names
 from lamina.errors import Error
 from lamina.extensions import added
 from lamina.extensions.added import Extension, Function, NamedTarget, Placement, Runner
@@ -39,7 +39,7 @@ class Plugin:
         """Lets IR use the dialect's ops, types and attributes."""
         _expect(_is_a(dialect, Dialect), "an `xdsl.ir.Dialect`", dialect)
         _check_name(dialect.name, r"[a-zA-Z_]\w*", "a dialect's name is one word")
-        self._claim("dialects", dialect.name, any(dialect.name == known.name for known in DIALECTS))
+        self._claim("dialects", dialect.name, dialect.name in own_names())
         for members, base, decorator in (
             (list[Any](dialect.operations), Operation, "irdl_op_definition"),
             (list[Any](dialect.attributes), Attribute, "irdl_attr_definition"),

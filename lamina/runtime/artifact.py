@@ -1,6 +1,7 @@
 """What the compiler is asked for and what it gives back. The cache stores the answer as JSON and object code."""
 
 import json
+import os
 from typing import NamedTuple
 
 from lamina.scalars import Element
@@ -11,8 +12,18 @@ Variables = dict[str, tuple[int, str]]
 """For each type variable, the position and name of the parameter that decides it."""
 
 
+_MODEL_FORMATS = {".onnx": "onnx", ".keras": "keras", ".h5": "keras", ".hdf5": "keras"}
+
+
+def model_format(path: str) -> str | None:
+    return _MODEL_FORMATS.get(os.path.splitext(path)[1].lower())
+
+
 class Request(NamedTuple):
-    """A program's text, the path that errors show and imports start from, and every option that shapes its code."""
+    """A program's text, the path that errors show and imports start from, and every option that shapes its code.
+
+    A model's file has its digest in the place of text.
+    """
 
     text: str
     path: str

@@ -22,8 +22,20 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "lamina")
 
 
+class FileDigest(str):
+    """What stands for the content of a file that is not text."""
+
+    PREFIX = "file:"
+
+
+def of_file(path: str) -> FileDigest:
+    """It raises `OSError` if the file cannot be read."""
+    with open(path, "rb") as file:
+        return FileDigest(FileDigest.PREFIX + hashlib.file_digest(file, "sha256").hexdigest())
+
+
 def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+    return text if isinstance(text, FileDigest) else hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 def key_for(*parts: object) -> str:

@@ -1,6 +1,6 @@
 """Prints a program at one of the compiler's levels.
 
-What image, hpvm, affine, vector and llvm print goes through lamina-opt, and runs with `lamina run`.
+What tensor, image, hpvm, affine, vector and llvm print goes through lamina-opt, and runs with `lamina run`.
 
 examples:
   lamina compile blur.lam --emit affine
@@ -13,7 +13,7 @@ from argparse import ArgumentParser, Namespace
 from lamina.tools import options
 from lamina.tools.staging import staged_outputs
 
-FORMS = ("image", "hpvm", "affine", "vector", "llvm", "llvm-ir", "asm", "schedule")
+FORMS = ("tensor", "image", "hpvm", "affine", "vector", "llvm", "llvm-ir", "asm", "schedule")
 
 
 def configure(parser: ArgumentParser) -> None:

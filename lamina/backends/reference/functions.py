@@ -11,11 +11,14 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.backends.reference.arrays import Bounded, Unbounded
 from lamina.backends.reference.expressions import Expressions
+from lamina.backends.reference.networks import run_network
 from lamina.backends.reference.updates import Update
 from lamina.backends.reference.values import SOUND, Failure, Scope, Value, fails, require
 from lamina.dialects import facts
 from lamina.dialects.hpvm import NodeOp, RepeatOp
-from lamina.dialects.image import ArrayType, AssertOp, ShapedOp, StageOp, TableOp, UpdateOp, array_type
+from lamina.dialects.image import ELEMENTS, ArrayType, AssertOp, ShapedOp, StageOp, TableOp, UpdateOp, array_type
+from lamina.dialects.tensor.building import is_network
+from lamina.dialects.tensor.ops import RunOp
 from lamina.errors import Error, diagnostic
 from lamina.scalars import Values
 
@@ -29,12 +32,10 @@ def evaluate(module: ModuleOp, arguments: Sequence[Values | np.generic], sizes: 
     """The outputs of the module's entry point. A scalar argument is a NumPy scalar of its value type."""
     program = _Program(module)
     signature = facts.signature(module)
-    entry = program.functions[signature.name].body.block
     given = [*arguments, *map(np.int64, sizes)]
     try:
         with np.errstate(all="ignore"):
-            items = [_argument(name, np.asarray(data)) for name, data in zip(entry.args, given, strict=True)]
-            results = [_needed(result) for result in program.run(entry, items, Scope())]
+            results = program.call(signature.name, [*map(np.asarray, given)])
             return [np.array(data, out.element.dtype) for data, out in zip(results, signature.outputs, strict=True)]
     except Failure as failure:
         raise Error(facts.get(module, facts.ERRORS)[failure.error]) from None
@@ -46,7 +47,7 @@ def evaluate(module: ModuleOp, arguments: Sequence[Values | np.generic], sizes: 
 def _argument(name: SSAValue, data: Values) -> Item:
     if isinstance(name.type, ArrayType):
         return Bounded.sound(data.astype(name.type.element.reads_as.dtype))
-    return Value(data)
+    return Value(data.astype(ELEMENTS[name.type].dtype))
 
 
 def _needed(item: Item) -> Values:
@@ -60,6 +61,14 @@ class _Program:
         self.functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
         self._expressions = Expressions(facts.get(module, facts.STRICT_FP, False))
         self._arrays = self._expressions.arrays
+
+    def call(self, name: str, arguments: Sequence[Values]) -> list[Values]:
+        """Runs a pipeline or a network on whole arrays, and needs all of its results."""
+        function = self.functions[name]
+        if is_network(function):
+            return run_network(function, arguments, self.call)
+        items = [_argument(argument, data) for argument, data in zip(function.args, arguments, strict=True)]
+        return [_needed(result) for result in self.run(function.body.block, items, Scope())]
 
     def run(self, block: Block, arguments: Sequence[Item], outer: Scope) -> list[Item]:
         """The operands of the block's terminator."""
@@ -101,6 +110,9 @@ class _Program:
             case CallOp():
                 callee = self.functions[op.callee.string_value()].body.block
                 self._bind(op.results, self.run(callee, self._items(op.operands, scope), Scope()), scope)
+            case RunOp():
+                results = self.call(op.callee.string_value(), [*map(_needed, self._items(op.operands, scope))])
+                self._bind(op.results, [*map(_argument, op.results, results)], scope)
             case NodeOp():
                 self._bind(op.results, self.run(op.body.block, self._items(op.operands, scope), Scope()), scope)
             case RepeatOp():

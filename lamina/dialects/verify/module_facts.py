@@ -14,15 +14,16 @@ from lamina.dialects.directives import FORMS, directives_of
 from lamina.dialects.hpvm import NodeOp
 from lamina.dialects.image import ELEMENT_TYPES, ArrayType
 from lamina.dialects.image.types import MAX_RANK
+from lamina.dialects.tensor.building import entry_network, tensor_parameter
+from lamina.dialects.tensor.types import from_attribute, sizes_in
 from lamina.scalars import OPERATIONS, Element
 from lamina.signature import Extent, Parameter, Signature
-
-IMAGE_LEVELS = facts.LEVELS[:2]
 
 _PARAMETER = {"name": str, "element": str, "extents": list}
 _FORMS: dict[str, Any] = {
     facts.LEVEL: str,
     facts.STRICT_FP: bool,
+    facts.WEIGHTS: str,
     facts.ERRORS: [str],
     facts.TARGET: {"triple": str, "cpu": str, "features": str, "scalar": bool},
     facts.SIGNATURE: {"name": str, "parameters": [_PARAMETER], "outputs": [_PARAMETER], "sizes": [str]},
@@ -36,7 +37,7 @@ def check_facts(module: ModuleOp) -> None:
     for name, form in _FORMS.items():
         if name in module.attributes:
             _check_form(facts.get(module, name), form, name)
-    for op in module.walk() if facts.get(module, facts.LEVEL) in IMAGE_LEVELS else [module]:
+    for op in module.walk() if facts.get(module, facts.LEVEL) in facts.UNSCHEDULED else [module]:
         for name in (facts.SCHEDULE, facts.WRITTEN_SCHEDULE) if isinstance(op, ModuleOp | FuncOp | NodeOp) else ():
             _check_schedule(op, name)
     level = facts.get(module, facts.LEVEL)
@@ -49,7 +50,9 @@ def check_facts(module: ModuleOp) -> None:
             expect(element in Element.__members__, f"an element type ({listed(Element.__members__)})", element)
         signature = facts.signature(module)
         _check_signature(signature)
-        if level in IMAGE_LEVELS:
+        if network := entry_network(module):
+            _check_network_entry(network, signature)
+        elif level in facts.UNSCHEDULED:
             _check_entry(module, signature)
 
 
@@ -121,3 +124,13 @@ def _check_entry(module: ModuleOp, signature: Signature) -> None:
     expect_types(entry.args, [*inputs, *sizes], "the signature's parameters and sizes")
     returned = entry.get_return_op()
     expect_types(returned.operands if returned else (), [*map(array, signature.outputs)], "the signature's outputs")
+
+
+def _check_network_entry(entry: FuncOp, signature: Signature) -> None:
+    inputs, outputs = (
+        [*map(from_attribute, types)] for types in (entry.function_type.inputs, entry.function_type.outputs)
+    )
+    for declared, types in ((signature.parameters, inputs), (signature.outputs, outputs)):
+        found = [tensor_parameter(each.name, type) for each, type in zip(declared, types, strict=False)]
+        expect(len(types) == len(declared) and found == [*declared], "the signature's tensors", entry.function_type)
+    expect(sizes_in(inputs) == [*signature.sizes], "the signature's sizes", ", ".join(sizes_in(inputs)))

@@ -23,8 +23,10 @@ from lamina.dialects.image import (
     array_type,
 )
 from lamina.dialects.image.types import expect_value_type
+from lamina.dialects.tensor.building import is_network
+from lamina.dialects.tensor.ops import LayerOp, RunOp
 from lamina.dialects.verify.invalid import blaming
-from lamina.dialects.verify.module_facts import IMAGE_LEVELS
+from lamina.dialects.verify.networks import check_network, check_run
 from lamina.extensions import added
 
 _DIALECTS = ("image", "hpvm")
@@ -32,9 +34,19 @@ _BORROWED = ("func.func", "func.call", "func.return", "arith.constant")
 
 
 def check_pipelines(module: ModuleOp) -> None:
-    _, *ops = module.walk()
     level = facts.get(module, facts.LEVEL)
-    if level not in IMAGE_LEVELS and not any(op.dialect_name() in _DIALECTS for op in ops):
+    functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+    networks = [
+        function
+        for function in functions.values()
+        if (level == "tensor" and is_network(function)) or _has_layers(function)
+    ]
+    for network in networks:
+        with blaming(network):
+            expect(level in (None, "tensor"), "a module at level `tensor`", f"level `{level}`")
+        check_network(network, functions)
+    ops = [op for member in module.ops if member not in networks for op in member.walk()]
+    if level not in facts.UNSCHEDULED and not any(op.dialect_name() in _DIALECTS for op in ops):
         return
     errors = facts.get(module, facts.ERRORS, [] if facts.SIGNATURE in module.attributes else None)
     constants: set[SSAValue] = set()
@@ -42,15 +54,22 @@ def check_pipelines(module: ModuleOp) -> None:
         with blaming(op):
             _check_place(op, level)
             _check_arrays(op)
+            check_run(op, functions)
             _check_median(op, constants)
             if errors is not None and isa(error := op.properties.get("error"), IntegerAttr):
                 index = error.value.data
                 expect(0 <= index < len(errors), f"an index into the {len(errors)} `{facts.ERRORS}`", index)
 
 
+def _has_layers(function: FuncOp) -> bool:
+    return any(isinstance(op, LayerOp) for block in function.body.blocks for op in block.ops)
+
+
 def _check_place(op: Operation, level: str | None) -> None:
     if op.dialect_name() in _DIALECTS:
-        expect(level in (None, *IMAGE_LEVELS), "a module at level `image` or `hpvm`", f"level `{level}`")
+        expect(level in (None, *facts.UNSCHEDULED), "a module at level `image` or `hpvm`", f"level `{level}`")
+    elif isinstance(op, RunOp):
+        expect(level in (None, "tensor"), "a module at level `tensor`", f"level `{level}`")
     elif not added.owner("dialects", op.dialect_name()):
         expect(op.name in _BORROWED, "an `image` or `hpvm` op, a function, a call or a constant", op.name)
     if isinstance(op.parent_op(), ModuleOp):
@@ -90,7 +109,7 @@ def _check_arrays(op: Operation) -> None:
         stated = not op.indices or isinstance(definer, ShapedOp | TableOp | StageOp | UpdateOp)
         expect(stated, "an array whose extents `image.shaped` has stated", "one from outside")
         expect(not (op.border and _is_unbounded(op.array)), "an array with extents to have a border", "one with none")
-    elif isinstance(op, ShapedOp | UpdateOp | CallOp | ReturnOp | RepeatOp | NextOp):
+    elif isinstance(op, ShapedOp | UpdateOp | CallOp | RunOp | ReturnOp | RepeatOp | NextOp):
         arrays = (operand for operand in op.operands if isinstance(operand.type, ArrayType))
         expect(not any(map(_is_unbounded, arrays)), "an array with extents", "a stage with none")
     if isinstance(op, UpdateOp):

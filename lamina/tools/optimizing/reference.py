@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
 from itertools import groupby
 
 from xdsl.dialects.builtin import UnregisteredOp
@@ -11,6 +12,8 @@ from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 from lamina.dialects import upstream
 from lamina.dialects.image import SCALAR_OPS
 from lamina.dialects.registry import dialects
+from lamina.dialects.tensor.ops import LayerOp
+from lamina.dialects.tensor.types import Type
 from lamina.extensions import added
 from lamina.passes import registry
 from lamina.passes.lowerings import Lowering
@@ -21,6 +24,7 @@ _GROUPS = {
     "loops": "Affine loops",
     "lowerings": "Pipelines",
     "plain": "Plain functions",
+    "tensor": "Networks",
     "hpvm": "The dataflow graph",
     "image": "Stages",
     "affine": "From `affine` down",
@@ -63,8 +67,11 @@ def _dialects() -> Iterator[str]:
     yield "## Upstream's dialects"
     yield "These ops have the meaning and the syntax that they have in MLIR 22."
     for dialect in sorted(upstream.DIALECTS, key=lambda dialect: dialect.name):
-        names = sorted(op.name.partition(".")[2] for op in dialect.operations if op is not UnregisteredOp)
-        yield from (f"### `{dialect.name}`", textwrap.fill(", ".join(f"`{name}`" for name in names), 120))
+        yield from (f"### `{dialect.name}`", _names(op for op in dialect.operations if op is not UnregisteredOp))
+
+
+def _names(ops: Iterable[type[Operation]]) -> str:
+    return textwrap.fill(", ".join(f"`{name}`" for name in sorted(op.name.partition(".")[2] for op in ops)), 120)
 
 
 def _own_dialect(dialect: Dialect) -> Iterator[str]:
@@ -72,9 +79,15 @@ def _own_dialect(dialect: Dialect) -> Iterator[str]:
     for attribute in dialect.attributes:
         yield from (f"### `{attribute.name}`", documentation(attribute))
     scalars = [op for op in SCALAR_OPS.values() if op in dialect.operations]
+    stock = [op for op in dialect.operations if op.__module__.startswith("xdsl.")]
     for op in dialect.operations:
-        if op not in scalars:
+        if issubclass(op, LayerOp):
+            options = [f"`{field.name}`" for field in fields(op.KIND) if field.name not in Type._fields]
+            yield from (f"### `{op.name}`", documentation(op), "- Options: " * bool(options) + ", ".join(options))
+        elif op not in (*scalars, *stock):
             yield from (f"### `{op.name}`", documentation(op), "\n".join(_parts(op)))
+    if stock:
+        yield from ("### MLIR's own", "These are read and printed, but not lowered.", _names(stock))
     if scalars:
         yield from ("### Scalar operations", documentation(scalars[0].__base__ or object))
         rows = [

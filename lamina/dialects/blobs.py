@@ -1,0 +1,48 @@
+"""Weights, which the IR names by their content and which a safetensors file beside its text holds."""
+
+import hashlib
+from collections.abc import Iterator
+
+import numpy as np
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Operation
+
+from lamina.errors import Error, diagnostic
+from lamina.scalars import Values
+
+BLOB = "lamina.blob"  # on an op that stands for weights: their name
+_NAME_LENGTH = 32
+
+
+class Blob(str):
+    """The name of some weights, which carries them too wherever the attribute that holds it is copied."""
+
+    values: Values
+
+    @staticmethod
+    def of(values: Values) -> "Blob":
+        flat = np.ascontiguousarray(values).reshape(-1)
+        digest = hashlib.sha256(flat.dtype.str.encode())
+        digest.update(flat.view(np.uint8).data)
+        blob = Blob(digest.hexdigest()[:_NAME_LENGTH])
+        blob.values = flat
+        return blob
+
+
+def name_of(op: Operation) -> str | None:
+    return name.data if isinstance(name := op.attributes.get(BLOB), StringAttr) else None
+
+
+def values_of(name: str) -> Values:
+    """In row-major order, along one axis."""
+    if not isinstance(name, Blob):
+        raise Error(diagnostic(f"the weights {name} are not at hand", help="name their file with `--weights`"))
+    return name.values
+
+
+def holders(root: Operation) -> Iterator[tuple[Operation, str]]:
+    return ((op, name) for op in root.walk() if (name := name_of(op)) is not None)
+
+
+def all_in(root: Operation) -> dict[str, Values]:
+    return {str(name): values_of(name) for _, name in holders(root)}

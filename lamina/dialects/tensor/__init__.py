@@ -1,0 +1,1 @@
+"""The `tensor` dialect: what a network computes, as layers on whole tensors whose channels come last."""

@@ -1,0 +1,46 @@
+"""Chooses the importer for a model's file."""
+
+from collections.abc import Mapping
+from numbers import Integral
+
+from xdsl.dialects.builtin import ModuleOp
+
+from lamina.dialects import facts
+from lamina.dialects.tensor.building import Network, entry_network
+from lamina.dialects.tensor.types import type_of
+from lamina.errors import Error, diagnostic
+from lamina.runtime.artifact import model_format
+from lamina.scalars import MAX_EXTENT
+from lamina.wording import one_of
+
+
+def read(path: str) -> tuple[ModuleOp, dict[str, str]]:
+    """The network at the `tensor` level, and `cache.of_file` of each other file that it read, by absolute path."""
+    if model_format(path) == "onnx":
+        from lamina.frontends import onnx
+
+        return onnx.read(path)
+    from lamina.frontends import keras
+
+    return keras.read(path)
+
+
+def with_sizes(module: ModuleOp, sizes: Mapping[str, int]) -> ModuleOp:
+    """A program whose entry point is a network, with some of its sizes fixed."""
+    signature, old = facts.signature(module), entry_network(module)
+    if not sizes:
+        return module
+    assert old
+    for name, extent in sizes.items():
+        if name not in signature.sizes:
+            raise Error(diagnostic(f"`{signature.name}` has no size `{name}`", help=one_of(name, signature.sizes)))
+        assert isinstance(extent, Integral) and 0 <= extent <= MAX_EXTENT
+    network = Network(signature.name)
+    types = (type_of(argument).with_sizes(sizes) for argument in old.args)
+    inputs = [network.input(parameter.name, *type) for parameter, type in zip(signature.parameters, types, strict=True)]
+    outputs = network.copy(old, inputs, sizes)
+    function, signature = network.finished({o.name: t for o, t in zip(signature.outputs, outputs, strict=True)})
+    module.body.block.insert_op_before(function, old)
+    module.body.block.erase_op(old)
+    facts.put(module, facts.SIGNATURE, signature.to_data())
+    return module
