@@ -19,6 +19,7 @@ from lamina.passes.llvm.x86.masks import all_or_any, wide_logic
 from lamina.passes.llvm.x86.packs import pack, packed_channels
 from lamina.passes.llvm.x86.partial_sums import partial_sum
 from lamina.passes.llvm.x86.permutes import permuted_load, rearranged_load, widened_load
+from lamina.passes.llvm.x86.updates import whole_store
 from lamina.target import Target
 
 Rule = Callable[[Operation, Target], SSAValue | None]
@@ -41,6 +42,7 @@ _X86: Sequence[tuple[tuple[str, ...], Rule]] = [  # each for the ops whose names
     (("arith.fptosi",), nearest_integer),
     (("arith.andi", "arith.ori"), wide_logic),
     (("vector.reduction",), all_or_any),
+    (("arith.select",), whole_store),
 ]
 
 

@@ -33,6 +33,7 @@ from lamina.passes.loops.automatic.statements import (
 )
 from lamina.passes.loops.automatic.storage import Window
 
+_MIN_ROWS = 4
 _RUNS_A_STEP = 4  # a product does that many in the time that another statement does one
 
 
@@ -110,9 +111,22 @@ def plan_blocks(context: Context, statements: Sequence[Statement], products: Seq
 
 
 def write_blocks(context: Context, blocks: Blocks) -> None:
+    """A lone product that turns out to have too few rows to repay a panel runs as ordinary loops."""
+    code, lead = context.code, blocks.products[0]
+    context.say(lead.statement, f"a product, in blocks of {blocks.height} x {blocks.width}")
+    rows = code.span_of([(lead.statement, Form.leaf(lead.row))]).size
+    is_tall = code.doubts([rows - min(blocks.height, _MIN_ROWS)] if len(blocks.places) == 1 else [])
+    with code.when(is_tall):
+        _write_slices(context, blocks)
+    if is_tall:
+        with code.unless(is_tall):
+            context.at_edge.write([lead.statement])
+
+
+def _write_slices(context: Context, blocks: Blocks) -> None:
+    """Takes as many of the terms at a time as a panel holds, where their order allows."""
     statements, code = list(blocks.places), context.code
     lead, edges = blocks.products[0], context.dependences.among(statements)
-    context.say(lead.statement, f"a product, in blocks of {blocks.height} x {blocks.width}")
     term = lead.terms[0]
     panel_bytes = register_blocks.ACROSS * blocks.width * lead.statement.widest_bytes * len(lead.rights)
     depth, fixed = register_blocks.panel_bytes(context.target) // panel_bytes, lead.statement.fixed_range(term)

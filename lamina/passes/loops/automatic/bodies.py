@@ -24,9 +24,9 @@ class Body:
         self.known: dict[Element, SSAValue] = {}
         self._unread: dict[Element, Operation] = {}
 
-    def run(self, statement: Statement, bindings: Bindings) -> None:
+    def run(self, statement: Statement, bindings: Bindings, given: Mapping[Node, SSAValue] | None = None) -> None:
         self._code.source = statement.source
-        self.store(statement.target.substitute(bindings), self.value(statement.value, bindings))
+        self.store(statement.target.substitute(bindings), self.value(statement.value, bindings, given))
 
     def value(self, root: Node, bindings: Bindings, given: Mapping[Node, SSAValue] | None = None) -> SSAValue:
         code, values = self._code, dict(given or {})

@@ -36,7 +36,7 @@ class Dependences:
     """Of some statements and their parts. Any other statement has none."""
 
     def __init__(self, statements: Sequence[Statement], polyhedra: Polyhedra, strict_fp: bool) -> None:
-        self._polyhedra = polyhedra
+        self._polyhedra, self.strict_fp = polyhedra, strict_fp
         self._combiners = {statement: _combiner(statement, strict_fp) for statement in statements}
         self._edges: dict[tuple[Statement, Statement], list[Edge]] = {}
 

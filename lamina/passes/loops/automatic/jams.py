@@ -13,15 +13,15 @@ from lamina.passes.loops.automatic.lines import (
     in_one_line,
     is_near,
     plan_line,
-    span_of_runs,
     split_lines,
-    write_runs,
 )
+from lamina.passes.loops.automatic.rounds import Rounds, span_of_runs
 from lamina.passes.loops.automatic.statements import Element, Statement, negated, unknown
 
 _ROWS = 4
 _MAX_ROWS = 8
 _MAX_OPS = 160  # in the body of all the rows
+_MAX_STREAMS = 8  # rows that are a power of two apart share one set of the cache, which has that many ways
 _MAX_SKEW = 2
 _FAR_LEFT = Form.number(-(1 << 60))
 
@@ -46,7 +46,7 @@ def plan_jam(context: Context, rows: Counters) -> Jam | None:
         return None
     dependences, (single, *others) = context.dependences, split_lines(context, in_one_line(columns))
     line, edges, place = plan_line(context, columns, rows), dependences.among(list(rows)), in_order(list(rows))
-    if others or not (count := _count(rows, columns, waits=bool(single.sums) or not single.is_independent)):
+    if others or not (count := _count(rows, columns, single)):
         return None
     if single.lanes > 1:
         # A vector that straddles two that have just been stored waits for both.
@@ -64,10 +64,10 @@ def plan_jam(context: Context, rows: Counters) -> Jam | None:
     return None if skew is None else Jam(rows, replace(line, lanes=1), count, skew and skew + 1)
 
 
-def _count(rows: Counters, columns: Counters, waits: bool) -> int:
-    """Of the rows that are worth running together, or 0."""
+def _count(rows: Counters, columns: Counters, single: Line) -> int:
+    """Of the rows that are worth running together, or 0. One alone would run as `single`."""
     first, row = next(iter(rows.items()))
-    shares = crosses = False
+    waits, shares, crosses = bool(single.sums) or not single.is_independent, False, False
     for statement in rows:
         step, column = {rows[statement]: Form.leaf(rows[statement]) + 1}, columns[statement]
         moving: list[Element] = [element for element in statement.elements if element.follows(column)]
@@ -79,14 +79,29 @@ def _count(rows: Counters, columns: Counters, waits: bool) -> int:
     count, fixed = _MAX_ROWS if is_transposed else _ROWS, first.fixed_range(row)
     count = len(fixed) if fixed is not None and len(fixed) <= _MAX_ROWS else count
     count = min(count, _MAX_OPS // sum(len(s.operations) + len(s.elements) for s in rows))
+    while count > 1 and single.is_independent and _streams(rows, columns, count) > _MAX_STREAMS:
+        count -= 1
     return count if count > 1 else 0
+
+
+def _streams(rows: Counters, columns: Counters, count: int) -> int:
+    """The rows of arrays that so many rows of the statements run along."""
+    return len(
+        {
+            (element.array, element.substitute({row: Form.number(k)}).subscripts[:-1])
+            for statement, row in rows.items()
+            for element in statement.elements
+            if element.array.rank > 1 and element.stride(columns[statement]) in (1, -1)
+            for k in range(count)
+        }
+    )
 
 
 def write_jam(context: Context, jam: Jam, block: Rows) -> None:
     """The columns that all rows of the block have. Those before and after go row by row, as does a short block."""
     code, column, columns = context.code, unknown(), jam.line.columns
     runs = {
-        s.at(jam.rows[s], block.start + row).at(own, Form.leaf(column) - jam.skew * row): s in jam.line.sums
+        s.at(jam.rows[s], block.start + row).at(own, Form.leaf(column) - jam.skew * row): s
         for row in range(block.count)
         for s, own in columns.items()
     }
@@ -103,7 +118,7 @@ def write_jam(context: Context, jam: Jam, block: Rows) -> None:
         start = code.choice(is_full, span.start, _FAR_LEFT)
         replace(single, vectors=False).write([s.where(negated(past(s, start))) for s in columns])
     with code.when(is_full):
-        write_runs(context, jam.line, runs, span)
+        Rounds(context, jam.line, runs, span).write()
     if any(factor < 0 for factor in slanted):
         stop = code.choice(is_full, span.stop, _FAR_LEFT)
         single.write([s.where(past(s, stop)) for s in columns])

@@ -1,14 +1,11 @@
-"""Innermost loops: in vectors where dependences and strides allow, with sums and recurrences kept in registers."""
+"""Decides what dependences and strides allow an innermost loop: vectors, and sums that stay in registers."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
 from lamina.analysis.affine.forms import Form
-from lamina.dialects import facts
-from lamina.passes.loops.automatic.bodies import Body
-from lamina.passes.loops.automatic.code import Span
 from lamina.passes.loops.automatic.context import Context
 from lamina.passes.loops.automatic.dependences import Kind, binding, in_order
 from lamina.passes.loops.automatic.statements import Array, Element, Statement, between, negated, unknown
@@ -17,27 +14,19 @@ from lamina.passes.vector.accesses import MAX_STRIDE
 Counters = Mapping[Statement, SSAValue]
 """One for each of some statements, in the order of a body."""
 
-_SUMS_IN_FLIGHT = 4  # vectors: an addition takes that many cycles
-_NEUTRAL = {"addf": -0.0, "addi": 0, "xori": 0, "muli": 1}  # any other combiner may meet a value twice
-_COSTLY = (
-    "arith.divf",
-    "math.sqrt",
-    "math.exp",
-    "math.log",
-    "math.sin",
-    "math.cos",
-    "math.tan",
-    "math.pow",
-    "math.erf",
-)
+_COSTLY = ("arith.divf", *(f"math.{name}" for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "pow", "erf")))
 
 
 @dataclass(frozen=True)
 class Line:
-    """Statements in one loop over their `columns`. `sums` accumulate into an element that nothing else looks at."""
+    """Statements in one loop over their `columns`.
+
+    `sums` accumulate into an element that nothing else looks at, and the `fed` read what the loop has stored.
+    """
 
     columns: Counters
     sums: Collection[Statement]
+    fed: Collection[Statement]
     is_independent: bool
     lanes: int
     fleeting: frozenset[Array]
@@ -64,7 +53,8 @@ def plan_line(context: Context, columns: Counters, rows: Counters | None = None)
     is_dense = all(is_near(element, column) for s, column in columns.items() for element in s.elements)
     fills_vectors = is_independent and (is_dense or is_costly) and len(set(map(dependences.combiner, sums))) <= 1
     lanes = context.lanes(statements) if fills_vectors else 1
-    return Line(columns, sums, is_independent, lanes, _fleeting(context.private, columns, rows))
+    fed = {edge.sink for edge in edges if edge.kind is Kind.FLOW}
+    return Line(columns, sums, fed, is_independent, lanes, _fleeting(context.private, columns, rows))
 
 
 def is_near(element: Element, counter: SSAValue) -> bool:
@@ -130,81 +120,3 @@ def split_lines(context: Context, columns: Counters) -> list[Line]:
             if column not in pivot.values and lines[0].lanes > 1 and lines[2].lanes > 1:
                 return lines
     return [whole]
-
-
-def write_line(context: Context, line: Line) -> None:
-    column = unknown()
-    runs = {statement.at(own, Form.leaf(column)): statement in line.sums for statement, own in line.columns.items()}
-    span = span_of_runs(context, runs, column)
-    with context.code.when([*span.conditions, span.size - 1]):
-        write_runs(context, line, runs, span)
-
-
-def span_of_runs(context: Context, runs: Collection[Statement], column: SSAValue) -> Span:
-    """The columns at which all of them run."""
-    constraints = [form for run in runs for form in run.conditions]
-    if not context.code.is_possible(constraints):
-        return Span(Form.number(0), Form.number(0), column, [])
-    return context.code.span(context.code.doubts(constraints), column)
-
-
-def write_runs(context: Context, line: Line, runs: Mapping[Statement, bool], span: Span) -> None:
-    """Loops over a span that is not empty. Each run says whether it is a sum."""
-    code, storage = context.code, context.storage
-    combiners = {run.target.substitute(run.bound): context.dependences.combiner(run) or "" for run in runs if runs[run]}
-    totals = list(combiners)
-    neutrals = [
-        code.constant(_NEUTRAL[kind], total.type) if kind in _NEUTRAL else storage.load(total)
-        for total, kind in combiners.items()
-    ]
-
-    def combined(firsts: Sequence[SSAValue], seconds: Sequence[SSAValue]) -> list[SSAValue]:
-        parts = zip(combiners.values(), firsts, seconds, strict=True)
-        return [code.pure(f"arith.{kind}", [a, b], a.type) for kind, a, b in parts]
-
-    def write_round(column: Form, sums: Sequence[SSAValue], known: Mapping[Element, SSAValue]) -> list[SSAValue]:
-        body, here = Body(code, storage, line.fleeting), {span.value: column}
-        body.known = {element.substitute(here): value for element, value in known.items()}
-        partial = dict(zip(totals, sums, strict=True))
-        for run, is_sum in runs.items():
-            bindings = {counter: form.substitute(here) for counter, form in run.bound.items()}
-            if is_sum:
-                total = run.target.substitute(bindings)
-                partial[total] = body.value(run.value, bindings, {run.target: partial[total]})
-            else:
-                body.run(run, bindings)
-        return [*partial.values(), *(body.load(element.substitute({span.value: column + 1})) for element in known)]
-
-    start, sums = span.start, neutrals
-    spread = _SUMS_IN_FLIGHT // len(totals) if totals else 1
-    for lanes in dict.fromkeys([line.lanes * max(spread, 1), line.lanes]) if line.lanes > 1 else ():
-        stop = span.stop - (span.stop - start) % lanes
-        if stop != start:
-            marks = {facts.VECTORIZE: lanes} | ({facts.REDUCTION: _vector_kind(combiners[totals[0]])} if totals else {})
-            with code.loop(start, stop, initial=neutrals, marks=marks) as loop:
-                loop.carried = write_round(loop.counter, loop.carried, {})
-            start, sums = stop, combined(sums, loop.carried)
-    if start != span.stop:
-        recurring = [] if line.is_independent else _recurring([run for run in runs if not runs[run]], span.value, line)
-        firsts = [storage.load(element.substitute({span.value: start})) for element in recurring]
-        with code.loop(start, span.stop, initial=[*sums, *firsts]) as loop:
-            known = dict(zip(recurring, loop.carried[len(sums) :], strict=True))
-            loop.carried = write_round(loop.counter, loop.carried[: len(sums)], known)
-        sums = loop.carried[: len(sums)]
-    for (total, kind), value in zip(combiners.items(), sums, strict=True):
-        storage.store(code.pure(f"arith.{kind}", [storage.load(total), value], total.type), total)
-
-
-def _vector_kind(combiner: str) -> str:
-    return combiner if combiner.startswith(("min", "max")) else combiner[:-1]
-
-
-def _recurring(runs: Sequence[Statement], column: SSAValue, line: Line) -> list[Element]:
-    """The elements that a round reads and the round before has stored, or had at hand for that reason."""
-    reads = [read.substitute(run.bound) for run in runs for read in run.reads if read.array not in line.fleeting]
-    nexts = {read: read.substitute({column: Form.leaf(column) + 1}) for read in reads}
-    at_hand, found = {run.target.substitute(run.bound) for run in runs}, list[Element]()
-    while more := [read for read, following in nexts.items() if following in at_hand and read not in found]:
-        found += more
-        at_hand.update(more)
-    return found

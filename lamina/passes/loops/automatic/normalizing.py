@@ -7,26 +7,31 @@ from functools import reduce
 from itertools import product
 
 import islpy as isl
+from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import SSAValue
 
 from lamina.analysis.affine.forms import Form
+from lamina.dialects.upstream.defining import constant_of
+from lamina.passes.loops.automatic.expressions import as_sum
 from lamina.passes.loops.automatic.polyhedra import Moment, Polyhedra
 from lamina.passes.loops.automatic.statements import Array, Element, Node, Statement, rewritten, unknown
 
 _MAX_UNROLLED = 49  # terms of a sum
 _MAX_UNROLLED_ROUNDS = 9  # of one of its loops
+_MAX_UNROLLED_OPS = 200
 _Loops = tuple[SSAValue, ...]
 
 
 def normalized(
-    statements: Sequence[Statement], polyhedra: Polyhedra, is_needed_later: Callable[[Array], bool]
+    statements: Sequence[Statement], polyhedra: Polyhedra, is_needed_later: Callable[[Array], bool], strict_fp: bool
 ) -> list[Statement]:
     found = list(statements)
     for array in _written(found):
         found = _privatized(found, array, polyhedra, is_needed_later(array))
     for array in _written(found):
         if not array.memref and not is_needed_later(array):
-            found = _accumulated_in_place(found, array, polyhedra)
+            ways = (found, _summed_onto_target(found, array, strict_fp))
+            found = next(filter(None, (_accumulated_in_place(way, array, polyhedra) for way in ways if way)), found)
     return [_unrolled(statement, found) for statement in found]
 
 
@@ -107,21 +112,43 @@ def _copies_back(
         yield Statement(counters, domain, target, Element(copies, forms), position, users[-1].source)
 
 
-def _accumulated_in_place(statements: list[Statement], array: Array, polyhedra: Polyhedra) -> list[Statement]:
+def _summed_onto_target(statements: list[Statement], array: Array, strict_fp: bool) -> list[Statement] | None:
+    """`s = 0; s += t...; a = f(a - s)` -> `s = a; s -= t...; a = f(s)`, and the same for `a + s`."""
+    users = [statement for statement in statements if array in statement.arrays]
+    if len(users) < 3 or not _is_zero(users[0].value) or (strict_fp and not isinstance(array.type, IntegerType)):
+        return None
+    first, *middle, last = users
+    total, home = first.target, last.target
+    joins = [node for node in last.operations if not {total, home}.isdisjoint(node.operands)]
+    if len(joins) != 1 or not (join := as_sum(joins[0], home)) or join.term != total:
+        return None
+    changed = {first: replace(first, value=home), last: replace(last, value=rewritten(last.value, {joins[0]: total}))}
+    for statement in middle:
+        if statement.target != total or not (step := as_sum(statement.value, total)):
+            return None
+        changed[statement] = replace(statement, value=step._replace(sign=step.sign * join.sign).node)
+    return [changed.get(statement, statement) for statement in statements]
+
+
+def _is_zero(node: Node) -> bool:
+    return isinstance(node, SSAValue) and constant_of(node) == 0
+
+
+def _accumulated_in_place(statements: list[Statement], array: Array, polyhedra: Polyhedra) -> list[Statement] | None:
     """Keeps a temporary scalar in the element that it ends up in, if nothing else touches that meanwhile."""
     first, *_, last = [statement for statement in statements if array in statement.arrays] * 2
     home, own = last.target, Element(array, tuple(map(Form.leaf, last.counters)))
     if first.target != own or first.counters != last.counters or first.constraints != last.constraints:
-        return statements
+        return None
     if not home.array.memref or home.type != array.type or not all(map(home.follows, last.counters[-1:])):
-        return statements
+        return None
     since = Moment(first.counters, first.position)
     for other in statements:
         pairs = [(each, home) for each in other.elements if each.array is home.array]
         if other is last:
             other, pairs = replace(last, position=last.position - 0.25), [p for p in pairs if p[0] in last.reads]
         if first.position < other.position and pairs and not polyhedra.conflicts(other, last, pairs, since).is_empty():
-            return statements
+            return None
     renamed = (_renamed(each, array, lambda _: home) if array in each.arrays else each for each in statements)
     return [statement for statement in renamed if statement.value != statement.target]
 
@@ -133,6 +160,8 @@ def _unrolled(statement: Statement, statements: Sequence[Statement]) -> Statemen
     summed, ranges = counters[depth:], [statement.fixed_range(counter) for counter in counters[depth:]]
     rounds = [len(each or ()) for each in ranges]
     if not (depth and summed and 0 < math.prod(rounds) <= _MAX_UNROLLED and max(rounds) <= _MAX_UNROLLED_ROUNDS):
+        return statement
+    if math.prod(rounds) * len(statement.operations) > _MAX_UNROLLED_OPS:
         return statement
     bounds = [form for form in statement.constraints if not set(summed).isdisjoint(form.values)]
     is_alone = not any(summed[0] in other.counters for other in statements if other is not statement)

@@ -1,4 +1,4 @@
-"""The automatic.runsr, as a pass."""
+"""The automatic optimizer of plain functions, as a pass."""
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -9,7 +9,7 @@ from lamina.dialects import facts
 
 
 class OptimizeLoopsPass(ModulePass):
-    """Rewrites the affine loops of a plain module's entry point for vectors, registers, caches and threads.
+    """Rewrites the loops of a plain module's entry point for vectors, registers, caches and threads.
 
     It leaves `scf` loops with the marks that `vectorize` and `outline-parallel` act on. A remark tells each decision,
     and why a loop is left as it is.

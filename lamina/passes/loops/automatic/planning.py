@@ -9,9 +9,10 @@ from lamina.passes.loops.automatic.bodies import Body
 from lamina.passes.loops.automatic.code import TASK_WORK
 from lamina.passes.loops.automatic.context import Context, Rows
 from lamina.passes.loops.automatic.jams import plan_jam, write_jam
-from lamina.passes.loops.automatic.lines import Counters, have_one_domain, split_lines, write_line
+from lamina.passes.loops.automatic.lines import Counters, have_one_domain, split_lines
 from lamina.passes.loops.automatic.orders import fused, next_loop
 from lamina.passes.loops.automatic.products import product_in
+from lamina.passes.loops.automatic.rounds import write_line
 from lamina.passes.loops.automatic.statements import Array, Statement
 from lamina.passes.loops.automatic.storage import Window
 from lamina.passes.loops.automatic.sweeps import Sweeps, plan_sweeps, write_sweeps
@@ -61,7 +62,7 @@ def _ties(context: Context, statements: Sequence[Statement]) -> Iterator[list[St
         users = [statement for statement in statements if array in statement.arrays]
         element = next(element for element in users[0].elements if element.array is array)
         axes = sum(map(element.follows, users[0].free))
-        if axes > largest or (axes and len({user.counters for user in users}) == 1):
+        if axes > largest or (axes and len({(user.counters, user.constraints) for user in users}) == 1):
             yield users
 
 

@@ -1,4 +1,4 @@
-"""Finds the runs of affine loops in a function that can be optimized, and replaces them."""
+"""Finds the runs of loops in a function that can be optimized, and replaces them."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -13,7 +13,6 @@ from lamina.analysis.affine.buffers import ALLOCATIONS, Aliases
 from lamina.analysis.affine.nests import is_inside
 from lamina.analysis.affine.relations import budget
 from lamina.dialects import facts
-from lamina.dialects.upstream.affine import AccessOp, ForOp
 from lamina.passes.loops.automatic.bodies import may_fault
 from lamina.passes.loops.automatic.code import Code
 from lamina.passes.loops.automatic.context import Context
@@ -21,12 +20,13 @@ from lamina.passes.loops.automatic.dependences import Dependences
 from lamina.passes.loops.automatic.normalizing import normalized
 from lamina.passes.loops.automatic.planning import write_statements
 from lamina.passes.loops.automatic.polyhedra import Polyhedra
-from lamina.passes.loops.automatic.reading import Reading
+from lamina.passes.loops.automatic.reading import LOADS, LOOPS, STORES, Reading
 from lamina.passes.loops.automatic.statements import Array, Statement, UnsupportedError
 from lamina.passes.loops.automatic.storage import Storage
 from lamina.passes.plain.code import replace
 from lamina.passes.remarks import remark
 
+_NOT_READING = (*STORES, "memref.dim", "memref.dealloc")
 _MAX_RUN = 8  # nests that are considered together
 _MAX_OPERATIONS = 20_000_000  # of isl's, for one run: some seconds
 
@@ -47,17 +47,19 @@ def optimize_loops(module: ModuleOp, function: func.FuncOp) -> None:
                 pending += list(_runs(loops[0]))[::-1]
 
 
-def _runs(parent: Operation) -> Iterator[list[ForOp]]:
+def _runs(parent: Operation) -> Iterator[list[Operation]]:
     """Outermost loops, together where nothing between them needs the earlier ones to have run."""
     for block in (block for region in parent.regions for block in region.blocks):
-        run: list[ForOp] = []
+        run: list[Operation] = []
         for op in block.ops:
-            if run and (run[-1].results or len(run) == _MAX_RUN or not (isinstance(op, ForOp) or _may_pass(op))):
+            is_marked = facts.PARALLEL in op.attributes or facts.VECTORIZE in op.attributes
+            is_loop = op.name in LOOPS and not is_marked
+            if run and (run[-1].results or len(run) == _MAX_RUN or not (is_loop or _may_pass(op))):
                 yield run
                 run = []
-            if isinstance(op, ForOp):
+            if is_loop:
                 run.append(op)
-            else:
+            elif not is_marked:
                 yield from _runs(op)
         yield from [run] if run else []
 
@@ -66,19 +68,19 @@ def _may_pass(op: Operation) -> bool:
     return op.name in (*ALLOCATIONS, "cf.assert") or (not op.regions and bool(op.results) and not accesses(op))
 
 
-def _hoist_invariants(loop: ForOp) -> None:
+def _hoist_invariants(loop: Operation) -> None:
     """Scratch arrays go too: it is for the optimizer to say which rounds share one."""
     assert loop.parent
-    for op in list(loop.body.walk()):
+    for op in list(loop.regions[0].walk()):
         is_fixed = op.name in ALLOCATIONS and not op.operands
-        is_scratch = is_fixed and all(isinstance(use.operation, AccessOp) for use in op.results[0].uses)
+        is_scratch = is_fixed and all(use.operation.name in (*LOADS, *STORES) for use in op.results[0].uses)
         is_safe = is_scratch or (op.results and is_pure(op) and not may_fault(op.name))
         if is_safe and not any(is_inside(operand, loop) for operand in op.operands):
             op.detach()
             loop.parent.insert_op_before(op, loop)
 
 
-def _optimize(loops: Sequence[ForOp], module: ModuleOp, aliases: Aliases) -> None:
+def _optimize(loops: Sequence[Operation], module: ModuleOp, aliases: Aliases) -> None:
     for loop in loops:
         _hoist_invariants(loop)
     reading = Reading(loops, polyhedra := Polyhedra())
@@ -87,15 +89,14 @@ def _optimize(loops: Sequence[ForOp], module: ModuleOp, aliases: Aliases) -> Non
     def is_needed_later(array: Array) -> bool:
         if not array.memref:
             return any(result.array is array for result in reading.results)
-        users = (
-            use.operation for use in array.memref.uses if use.operation.name not in ("memref.dim", "memref.dealloc")
-        )
+        readers = (use.operation for use in array.memref.uses if use.operation.name not in _NOT_READING)
         is_own = isinstance(array.memref.owner, Operation) and array.memref.owner.name in ALLOCATIONS
-        return not is_own or not all(any(loop.is_ancestor(user) for loop in loops) for user in users)
+        return not is_own or not all(any(loop.is_ancestor(reader) for loop in loops) for reader in readers)
 
-    statements = normalized(reading.statements, polyhedra, is_needed_later)
+    strict_fp = facts.get(module, facts.STRICT_FP, False)
+    statements = normalized(reading.statements, polyhedra, is_needed_later, strict_fp)
     code, decisions = Code(block := Block(), polyhedra, loops[-1]), dict[tuple[Operation, str], None]()
-    dependences = Dependences(statements, polyhedra, facts.get(module, facts.STRICT_FP, False))
+    dependences = Dependences(statements, polyhedra, strict_fp)
     private = frozenset(a for s in statements for a in s.arrays if not a.memref and not is_needed_later(a))
 
     def say(statement: Statement, decision: str) -> None:

@@ -16,11 +16,12 @@ from lamina.analysis.affine.forms import Form
 from lamina.passes.loops.automatic.code import Span
 from lamina.passes.loops.automatic.context import Context
 from lamina.passes.loops.automatic.dependences import Edge, Kind
+from lamina.passes.loops.automatic.jams import plan_jam
 from lamina.passes.loops.automatic.statements import Statement, between, unknown
 
 _MAX_LAG = 8  # rows a step
 _STEPS = range(4, 17)  # at a time
-_FRONT_ROWS = {1: 1024, 2: 8}  # by rank: how far the front advances at a time. A row of more axes is large by itself
+_FRONT_ELEMENTS = 1024  # by which it advances at a time along a single axis
 _STRIP_SHARE = 4  # a thread's strip is at least this many times as high as its slant
 
 
@@ -81,7 +82,7 @@ def _slant(
 def write_sweeps(context: Context, sweeps: Sweeps) -> None:
     code, (statements, time, down, up) = context.code, sweeps
     context.say(statements[0], f"time steps together, each {down.lag} behind the last")
-    rows, count = _FRONT_ROWS.get(statements[0].target.array.rank, 1), _steps_at_a_time(context, sweeps)
+    rows, count = _rows_at_a_time(context, sweeps), _steps_at_a_time(context, sweeps)
     with ExitStack() as stack:
         first = stack.enter_context(code.loop_over(code.span_of([(s, Form.leaf(time)) for s in statements]), count))
         step = Form.leaf(time) - first
@@ -103,6 +104,15 @@ def write_sweeps(context: Context, sweeps: Sweeps) -> None:
         inside = [parts[s].where(*between(down.front(s, step), front, rows)) for s in statements]
         now = stack.enter_context(code.loop_over(code.span_of([(part, Form.leaf(time)) for part in inside])))
         context.in_tile.write([part.at(time, now) for part in inside])
+
+
+def _rows_at_a_time(context: Context, sweeps: Sweeps) -> int:
+    """As few as can run together, so that the next step finds them in the first cache."""
+    if sweeps.statements[0].target.array.rank == 1:
+        return _FRONT_ELEMENTS
+    steps = [statement.at(sweeps.time, Form.leaf(unknown())) for statement in sweeps.statements]
+    jams = (plan_jam(context, {step: step.free[0]}) for step in steps)
+    return min((jam.count for jam in jams if jam), default=1)
 
 
 def _steps_at_a_time(context: Context, sweeps: Sweeps) -> Form:

@@ -6,11 +6,13 @@ Their arithmetic is on integers, or on floats under `strict_fp`, so the two must
 import argparse
 import random
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 
 import lamina
 from lamina.passes.affine.lower import LowerAffinePass
+from lamina.passes.loops.automatic.optimize import OptimizeLoopsPass
 from lamina.passes.remarks import heard_by
 from lamina.text import Document, print_module
 
@@ -26,9 +28,14 @@ class Kernel:
         self.type = self.rng.choice(["i16", "i32", "i32", "i64", "i64", "f32", "f64"])
         self.is_float = self.type[0] == "f"
         self.matrices = ["%A", "%B", "%C"][: self.rng.choice([1, 2, 3, 3])]
+        self.fixed = self.rng.choice(SIZES[3:]) if self.chance(0.25) else None
         parameters = ", ".join(f"{name}: {self.memref(name)}" for name in _RANKS)
-        self.lines.append(f"func.func @kernel({parameters}, %n: index, %m: index) {{")
+        sizes = "%p: index, %q: index" if self.fixed else "%n: index, %m: index"
+        self.lines.append(f"func.func @kernel({parameters}, {sizes}) {{")
+        for name, size in zip("nm", self.fixed or (), strict=False):
+            self.lines.append(f"%{name} = arith.constant {size} : index")
         self.half = self.value(f"arith.constant {'0.5' if self.is_float else 3} : {self.type}")
+        self.zero = self.value(f"arith.constant {'0.0' if self.is_float else 0} : {self.type}")
         self.lines.append(f"%scalar = memref.alloca() : memref<{self.type}>")
         for _ in range(self.rng.choice([1, 1, 2])):
             self.rng.choice([self.product, self.product, self.rows, self.sweeps])()
@@ -40,7 +47,8 @@ class Kernel:
         return [*(each.astype(_DTYPES[self.type]) for each in values), n, m]
 
     def memref(self, name):
-        return f"memref<{'?x' * _RANKS.get(name, 0)}{self.type}>"
+        extent = max(self.fixed) + 2 * _MARGIN if self.fixed else "?"
+        return f"memref<{f'{extent}x' * _RANKS.get(name, 0)}{self.type}>"
 
     def value(self, text):
         self.count += 1
@@ -60,16 +68,38 @@ class Kernel:
         return self.value(f"affine.load {element}")
 
     def store(self, value, element):
+        is_guarded = self.chance(0.07)
+        if is_guarded:
+            self.lines.append(f"scf.if {self.less(value, self.load(element))} {{")
         self.lines.append(f"affine.store {value}, {element}")
+        self.close(is_guarded)
+
+    def less(self, a, b):
+        return self.value(f"arith.{'cmpf olt' if self.is_float else 'cmpi slt'}, {a}, {b} : {self.type}")
+
+    def either(self, counters, first, second):
+        """One of two values, as the counters or the data decide."""
+        if self.chance(0.5):
+            test = self.rng.choice(["a - b >= 0", "a - 3 >= 0", "a - b == 0", "a + b - 4 >= 0, 20 - b >= 0"])
+            head = f"affine.if affine_set<(a, b) : ({test})>({counters[0]}, {counters[-1]})"
+        else:
+            head = f"scf.if {self.less(first(), self.half)}"
+        result = self.value(f"{head} -> {self.type} {{")
+        for make, end in ((first, "} else {"), (second, "}")):
+            self.lines += f"{head.split('.')[0]}.yield {make()} : {self.type}", end
+        return result
 
     def op(self, name, a, b):
+        if name == "greater":
+            return self.value(f"arith.select {self.less(a, b)}, {b}, {a} : {self.type}")
         name = {"max": "maximumf" if self.is_float else "maxsi"}.get(name, name + self.type[0])
         return self.value(f"arith.{name} {a}, {b} : {self.type}")
 
     def bounds(self, outer):
         size = self.rng.choice(["%n", "%m"])
         if not outer or self.chance(0.5):
-            return f"{self.rng.choice([0, 0, 1])} to {size if self.chance(0.9) else f'min affine_map<()[s] -> (s, 11)>()[{size}]'}"
+            stop = size if self.chance(0.9) else f"min affine_map<()[s] -> (s, 11)>()[{size}]"
+            return f"{self.rng.choice([0, 0, 1])} to {stop}{'' if self.chance(0.95) else ' step 2'}"
         edge = f"affine_map<(d) -> (d + {self.rng.choice([0, 1])})>({self.rng.choice(outer)})"
         return self.rng.choice([f"0 to {edge}", f"{edge} to {size}"])
 
@@ -84,22 +114,25 @@ class Kernel:
 
     def accumulate(self, target, counter, outer, term):
         """Through memory, a carried value or a scratch scalar."""
-        kind, way = self.rng.choice(["add", "add", "sub", "max"]), self.rng.choice(["memory", "carried", "scratch"])
+        kind = self.rng.choice(["add", "add", "add", "sub", "sub", "max", "greater"])
+        way = self.rng.choice(["memory", "carried", "scratch"])
+        join = self.rng.choice(["add", "sub"]) if way != "memory" and self.chance(0.4) else None
+        initial = self.zero if join else self.load(target)
         if way == "carried":
-            head = f"affine.for {counter} = {self.bounds(outer)} iter_args(%sum = {self.load(target)}) -> {self.type} {{"
+            head = f"affine.for {counter} = {self.bounds(outer)} iter_args(%sum = {initial}) -> {self.type} {{"
             total = self.value(head)
             self.lines.append(f"affine.yield {self.op(kind, '%sum', term())} : {self.type}")
             self.close()
-            self.store(total, target)
-            return
-        place = target if way == "memory" else self.element([], "%scalar")
-        if place != target:
-            self.store(self.load(target), place)
-        self.open(counter, outer)
-        self.store(self.op(kind, self.load(place), term()), place)
-        self.close()
-        if place != target:
-            self.store(self.load(place), target)
+        else:
+            place = target if way == "memory" else self.element([], "%scalar")
+            if place != target:
+                self.lines.append(f"affine.store {initial}, {place}")
+            self.open(counter, outer)
+            self.store(self.op(kind, self.load(place), term()), place)
+            self.close()
+            total = self.load(place)
+        if way != "memory":
+            self.store(self.op(join, self.load(target), total) if join else total, target)
 
     def perhaps_update(self, target, counters):
         if self.chance(0.4):
@@ -142,11 +175,14 @@ class Kernel:
             self.open("%j", ["%i"])
             for _ in range(self.rng.choice([1, 1, 2])):
                 target = self.element(self.rng.choice([["%i"], ["%j"], ["%i", "%j"], ["%j", "%i"]]))
-                self.store(self.op("add", self.load(target), term() if self.chance(0.6) else self.window(["%i", "%j"])), target)
+                value = term() if self.chance(0.6) else self.window(["%i", "%j"])
+                self.store(self.op("add", self.load(target), value) if self.chance(0.8) else value, target)
             self.close()
         self.close()
 
     def window(self, counters, name=None):
+        if self.chance(0.1):
+            return self.either(counters, *[lambda: self.load(self.element(counters, name, 1))] * 2)
         reach = self.rng.choice([1, 1, 2])
         total = self.load(self.element(counters, name, reach))
         for _ in range(self.rng.randint(1, 3)):
@@ -166,20 +202,25 @@ class Kernel:
         self.close()
 
 
-def unoptimized(text, **options):
-    """The optimizer leaves `scf` loops alone."""
+def lowered(text):
     module = Document(text, "kernel.mlir").module
     LowerAffinePass().apply(None, module)
-    return lamina.compile(print_module(module), **options)
+    return print_module(module)
+
+
+def unoptimized(text):
+    with mock.patch.object(OptimizeLoopsPass, "apply"):
+        return lamina.compile(f"{text}// The cache must not take this for the optimized code.", strict_fp=True)
 
 
 def check(seed, target="cpu"):
     """Gives the optimizer's remarks."""
     kernel, remarks = Kernel(seed), []
     with heard_by(lambda severity, op, text: remarks.append(text)):
-        optimized = lamina.compile(kernel.text, strict_fp=True, threads=3, target=target)
-    written = unoptimized(kernel.text, strict_fp=True)
-    for sizes in SIZES:
+        text = lowered(kernel.text) if kernel.chance(0.2) else kernel.text
+        optimized = lamina.compile(text, strict_fp=kernel.is_float, threads=3, target=target)
+    written = unoptimized(kernel.text)
+    for sizes in [kernel.fixed] if kernel.fixed else SIZES:
         found, wanted = kernel.arguments(*sizes), kernel.arguments(*sizes)
         optimized(*found)
         written(*wanted)
@@ -192,10 +233,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--target", default="cpu")
     options, decisions = parser.parse_args(), Counter()
     for seed in range(options.first, options.first + options.count):
         try:
-            decisions.update(check(seed))
+            decisions.update(check(seed, options.target))
         except Exception as error:
             print(f"seed {seed}: {error!r}"[:300], flush=True)
     print(*(f"{count:5} {decision}" for decision, count in decisions.most_common()), sep="\n")
