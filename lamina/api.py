@@ -23,7 +23,7 @@ from lamina.scalars import MAX_EXTENT, Element
 
 MAX_THREADS = 1024
 _MAX_CHARACTERS = 1 << 26
-_MLIR = r'(?m)^[ \t]*(?:"?(?:builtin\.module|func\.func)\b|module (?:attributes |@\S+ )*\{)'
+_MLIR = r'(?m)^[ \t]*(?:"?(?:builtin\.module|func\.func)\b|module\s*(?:attributes\s*|@\S+\s*)*\{)'
 
 # Neither xDSL nor LLVM's bindings are safe in two threads, or in a child that was forked in the middle of their work.
 _compiling = threading.RLock()

@@ -29,7 +29,7 @@ from lamina.target import Target
 
 
 @contextlib.contextmanager
-def _located(request: Request) -> Generator[None]:
+def located(request: Request) -> Generator[None]:
     """Shows the source line of an op that a pass refuses."""
     try:
         with blame.guarded():
@@ -42,7 +42,7 @@ def _located(request: Request) -> Generator[None]:
 def build(request: Request) -> Artifact:
     """Object code that this machine can run."""
     request = _translated(request)
-    with _located(request):
+    with located(request):
         module, imports = read(request)
         content = module if isinstance(module, Template) else binary(module, request.target)
     if isinstance(content, Binary):
@@ -63,7 +63,7 @@ def binary(module: ModuleOp, target_name: str) -> Binary:
 
 def interpret(request: Request) -> Kernel | Template:
     """A kernel that runs on the `reference` evaluator, or on a plugin's target that `is_interpreted`."""
-    with _located(request := _translated(request)):
+    with located(request := _translated(request)):
         module, _ = read(request)
         if isinstance(module, Template):
             return module
@@ -95,7 +95,7 @@ def _reference_kernel(module: ModuleOp, request: Request) -> Kernel:
 @without_collection()
 def emit(request: Request, form: str) -> str:
     """The program as text: at one of the levels, or as `llvm-ir` or `asm`; or its `schedule`."""
-    with _located(request := _translated(request)):
+    with located(request := _translated(request)):
         return _emitted(request, form)
 
 
@@ -125,6 +125,9 @@ def _lower(module: ModuleOp, goal: str, request: Request) -> None:
 
 
 def _schedule_text(module: ModuleOp, request: Request) -> str:
+    if facts.signature(module).is_plain:
+        cause = f"{request.path} has a plain function, which has no schedule"
+        raise Error(diagnostic(cause, help="`lamina explain` says what is done with each of its loops"))
     if (level := _level(module)) not in facts.UNSCHEDULED:
         raise Error(f"{request.path} is at the `{level}` level, where its schedule has already been applied")
     steps = passes_for(module, "affine", request.target)
@@ -149,6 +152,13 @@ def read(request: Request) -> tuple[ModuleOp | Template, dict[str, str]]:
     if not request.types and (variables := source.type_variables(request.entry)):
         return Template(variables, source.array_parameters(request.entry)), source.imports
     return _build(source, request), source.imports
+
+
+def read_plain(request: Request) -> tuple[ModuleOp, Request] | None:
+    """The module if it is hand-written, with the request for the text that its locations are in."""
+    with located(request := _translated(request)):
+        module = _read_mlir(request) if request.is_mlir else None
+    return (module, request) if module and plain_stage(module) == "entered" else None
 
 
 def _load_plugins() -> None:

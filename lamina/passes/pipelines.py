@@ -63,6 +63,7 @@ from lamina.passes.plain.flatten import PlainFlattenPass
 from lamina.passes.plain.inline import PlainInlinePass
 from lamina.passes.plain.legalize import PlainLegalizePass
 from lamina.passes.plain.lower_vectors import PlainLowerVectorsPass
+from lamina.passes.plain.raise_loops import PlainRaisePass
 from lamina.passes.plain.serialize import PlainSerializePass
 from lamina.passes.vector.join_vectors import JoinVectorsPass
 from lamina.passes.vector.narrow import NarrowLanesPass
@@ -141,6 +142,7 @@ _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
 _FROM_PLAIN: list[Callable[[], ModulePass]] = [
     PlainSerializePass,
     PlainInlinePass,
+    PlainRaisePass,
     PlainLowerVectorsPass,
     PlainCheckPass,
     OptimizeLoopsPass,

@@ -1,6 +1,7 @@
 """Shows how a program is compiled: its loops, its schedule, and what each stage computes and stores.
 
 Evaluations and storage are counted in one call, on the given files or else on random data, whose sizes --set chooses.
+For a plain func.func nothing is run: it shows what the optimizer does with each loop, and the checks left in loops.
 
 examples:
   lamina explain blur.lam
@@ -34,6 +35,8 @@ def main(given: Namespace) -> None:
     from lamina.tools.explaining.compilation import Compilation
     from lamina.tools.workload import Workload
 
+    if _explained_as_plain(given):
+        return
     if given.trace and (given.profile or given.html):
         raise Error("--trace prints nothing else, so it cannot go with --profile or --html")
     workload = Workload.from_options(given, _TRACED_SIZE if given.trace else None)
@@ -44,6 +47,19 @@ def main(given: Namespace) -> None:
         _print_trace(compilation)
     else:
         _print_report(compilation, given.profile, given.html)
+
+
+def _explained_as_plain(given: Namespace) -> bool:
+    from lamina import compiler
+    from lamina.tools.explaining import plain
+
+    if not (found := compiler.read_plain(options.request(given))):
+        return False
+    if given.trace or given.profile or given.html:
+        cause = "--trace, --profile and --html follow a pipeline's stages, and a plain function has none"
+        raise Error(diagnostic(cause, help="leave them out; `lamina bench` times it"))
+    print("\n".join(plain.report(*found)))
+    return True
 
 
 def _print_trace(compilation: "Compilation") -> None:

@@ -21,7 +21,8 @@ def random_arguments(signature: Signature | None, settings: Mapping[str, Any]) -
         raise Error(diagnostic("the program's element types come from its inputs", help=way_out))
     is_volume = any(sum(isinstance(n, str) for n in p.extents) > 2 for p in signature.parameters if p.memref)
     sizes = [Parameter(size, I64, default=_DEFAULT_SIDE if is_volume else _DEFAULT_SIZE) for size in signature.sizes]
-    settable = (*(parameter for parameter in signature.parameters if not parameter.is_array), *sizes)
+    scalars = [parameter for parameter in signature.parameters if not parameter.is_array]
+    settable = (*(p._replace(default=1.0) if signature.is_plain and p.element.is_float else p for p in scalars), *sizes)
     if missing := [p.name for p in settable if p.default is None and p.name not in settings]:
         way_out = f"give {' '.join(f'--set {name}=VALUE' for name in missing)}"
         raise Error(diagnostic(f"`{signature.name}` needs a value for `{missing[0]}`", help=way_out))

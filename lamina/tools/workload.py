@@ -36,6 +36,10 @@ class Workload:
         if request.target == "reference":
             raise Error(diagnostic("the target `reference` has no loops or schedule", help="use the target `cpu`"))
         module, _ = compiler.read(request)
+        if not isinstance(module, Template) and facts.signature(module).is_plain:
+            cause = f"{request.path} has a plain function, which has no stages or schedule"
+            way_out = "its loops are optimized automatically, and `lamina explain` on the hand-written file says how"
+            raise Error(diagnostic(cause, help=way_out))
         if not isinstance(module, Template) and (level := facts.get(module, facts.LEVEL)) not in ("image", "hpvm"):
             cause = f"{request.path} is at the `{level}` level, where stages and their schedule are gone"
             raise Error(diagnostic(cause, help="give the `.lam` file, or the `image` or `hpvm` level"))

@@ -217,7 +217,7 @@ class _FunctionText:
             flags = sorted(flag.value for flag in properties["fastmathFlags"].data)
             return f"{' '.join([name, *flags, result])} {', '.join(self._names[operand] for operand in operands)}"
         match name:
-            case "select" | "extractelement" | "insertelement":
+            case "select" | "freeze" | "extractelement" | "insertelement":
                 return f"{name} {typed(operands)}"
             case "shufflevector":
                 mask = [f"i32 {lane}" if lane >= 0 else "i32 poison" for lane in properties["mask"].get_values()]

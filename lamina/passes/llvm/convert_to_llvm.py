@@ -38,6 +38,7 @@ class ConvertToLlvmPass(ModulePass):
             facts.target(op),
             {} if facts.get(op, facts.ALIASED) else find_pieces(op),
             facts.get(op, facts.OVERLAPPING, False),
+            signature.is_plain,
         )
         for definition in op.ops:
             if isinstance(definition, GlobalOp):

@@ -86,7 +86,8 @@ def _same_meaning(name: str) -> Rule:
         properties: dict[str, Attribute] = {}
         for item in op.properties.items():
             properties |= _converted_property(*item)
-        return _emit(function, name, operands, result_type(op), **properties)
+        result = _emit(function, name, operands, result_type(op), **properties)
+        return function.settled(result) if name in ("fptosi", "fptoui") else result
 
     return rule
 

@@ -74,6 +74,7 @@ class Program:
     target: Target
     pieces: Mapping[Operation, Piece]
     arguments_overlap: bool
+    is_plain: bool
     module: ModuleBuilder = field(default_factory=ModuleBuilder)
     errors: dict[str, int] = field(default_factory=dict[str, int])
 
@@ -151,7 +152,7 @@ class Function(FunctionBuilder):
 
     def _apply_rule(self, op: Operation, operands: Sequence[SSAValue]) -> SSAValue | Sequence[SSAValue] | None:
         if (rule := self.program.rules.get(op.name)) is None:
-            raise InvalidOp(op, "this op cannot be converted to the `llvm` level")
+            raise InvalidOp(op, "cannot be converted to the `llvm` level")
         self.location = op.location
         return rule(self, op, *operands)
 
@@ -171,6 +172,10 @@ class Function(FunctionBuilder):
                 )
             address = self._steps[key]
         return self.offset(address, constant, element) if constant else address
+
+    def settled(self, value: SSAValue) -> SSAValue:
+        """Hand-written code can make an undefined value, which LLVM would let past a check and on to an address."""
+        return self.emit("freeze", (value,), value.type) if self.program.is_plain else value
 
     def live_allocations(self) -> SSAValue:
         """The address of the list of heap blocks that this call of the function has yet to free."""

@@ -7,8 +7,9 @@ from xdsl.dialects.builtin import MemRefType, i32, i64
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from lamina.dialects import facts
-from lamina.dialects.upstream.defining import bits_of, constant_of
+from lamina.dialects.upstream.defining import bits_of, constant_of, kind_of
 from lamina.dialects.upstream.memref import PrefetchOp
+from lamina.dialects.verify.invalid import message_at
 from lamina.errors import diagnostic
 from lamina.passes.llvm.function import Function, Rule, converted, result_type, symbol, unsupported
 from lamina.target import CACHE_LINE_BYTES, STACK_BUFFER_BYTES
@@ -32,7 +33,7 @@ def _alloc(function: Function, op: Operation, *size: SSAValue) -> SSAValue:
     count = constant_of(op.operands[0]) if size else cast(MemRefType, buffer.type).get_shape()[0]
 
     if facts.get(op, facts.RETURNED):
-        return _checked(function, function.call("malloc", [_bytes(function, size[0], element_bytes)], type))
+        return _checked(function, op, function.call("malloc", [_bytes(function, size[0], element_bytes)], type))
 
     room = min(STACK_BUFFER_BYTES, _STACK_BYTES - function.stack_bytes)
     fits = count is not None and 0 <= count * element_bytes <= room and not facts.get(op, facts.HEAP)
@@ -42,7 +43,7 @@ def _alloc(function: Function, op: Operation, *size: SSAValue) -> SSAValue:
         return function.stack_slot(element, count, CACHE_LINE_BYTES)
 
     arguments = [function.live_allocations(), size[0] if size else count or 0, element_bytes]
-    return _checked(function, function.call("lamina_allocate", arguments, type, allocates=True))
+    return _checked(function, op, function.call("lamina_allocate", arguments, type, allocates=True))
 
 
 def _bytes(function: Function, count: SSAValue, element_bytes: int) -> SSAValue:
@@ -50,8 +51,9 @@ def _bytes(function: Function, count: SSAValue, element_bytes: int) -> SSAValue:
     return function.binary("add", function.binary("mul", count, element_bytes), 1)
 
 
-def _checked(function: Function, address: SSAValue) -> SSAValue:
-    function.fail_unless(function.compare("ne", address, function.null()), OUT_OF_MEMORY)
+def _checked(function: Function, op: Operation, address: SSAValue) -> SSAValue:
+    message = message_at(op, "out of memory for a memref") if function.program.is_plain else OUT_OF_MEMORY
+    function.fail_unless(function.compare("ne", address, function.null()), message)
     return address
 
 
@@ -76,7 +78,9 @@ def _as_index(function: Function, op: Operation, address: SSAValue) -> SSAValue:
 
 
 def _load(function: Function, op: Operation, base: SSAValue, index: SSAValue) -> SSAValue:
-    return function.load(function.address(op, *op.operands), result_type(op))
+    value = function.load(function.address(op, *op.operands), result_type(op))
+    is_on_stack = isinstance(base.owner, llvm.AllocaOp)  # where LLVM can tell that nothing was stored
+    return function.settled(value) if is_on_stack and kind_of(value.type) == "integer" else value
 
 
 def _store(function: Function, op: Operation, value: SSAValue, base: SSAValue, index: SSAValue) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, f64, i1, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, f64, i1
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineBinaryOpKind
 from xdsl.passes import ModulePass
@@ -57,7 +57,7 @@ def _check_constant_globals(module: ModuleOp, functions: flow.Functions) -> None
     for op in module.walk() if constants else ():
         if op.name == "memref.get_global" and (name := flow.symbol_of(op)) in constants:
             for writer in flow.writers(op.results[0], functions):
-                raise InvalidOp(writer, f"this writes to @{name}, which is constant")
+                raise InvalidOp(writer, f"writes to @{name}, which is constant")
 
 
 def _division(code: Code, op: Operation, extents: Extents) -> None:
@@ -104,12 +104,11 @@ def _step(code: Code, op: Operation, extents: Extents) -> None:
 def _allocation(code: Code, op: Operation, extents: Extents) -> None:
     sizes, cause = mixed(shape_of(op.results[0]), op.operands), "cannot allocate a memref: "
     if math.prod(abs(size) for size in sizes if isinstance(size, int)) > MAX_INDEX:
-        raise InvalidOp(op, f"a memref has at most {MAX_INDEX} elements")
+        raise InvalidOp(op, f"is too large: a memref has at most {MAX_INDEX} elements")
     for size in (size for size in sizes if not extents.is_extent(size)):
         code.require(code.test("ule", size, MAX_INDEX), cause + "an extent is negative, or too large")
     if len(sizes) > 1 and not all(isinstance(size, int) for size in sizes):
-        counts = (code.cast("arith.sitofp", code.cast("arith.index_cast", code.index(n), i64), f64) for n in sizes)
-        total = code.chain("arith.mulf", counts)
+        total = code.chain("arith.mulf", map(code.real, sizes))
         code.require(code.compare("ole", total, code.constant(MAX_INDEX, f64)), cause + "it has too many elements")
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import cast
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, FileLineColLoc, MemRefType, StringAttr, i1
+from xdsl.dialects import func
+from xdsl.dialects.builtin import DYNAMIC_INDEX, FileLineColLoc, FunctionType, MemRefType, StringAttr, f64, i1, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpKind
 from xdsl.rewriter import Rewriter
@@ -56,6 +57,9 @@ class Code(Cursor):
 
     def index(self, index: Index) -> SSAValue:
         return self.constant(index, ops.INDEX) if isinstance(index, int) else index
+
+    def real(self, index: Index) -> SSAValue:
+        return self.cast("arith.sitofp", self.cast("arith.index_cast", self.index(index), i64), f64)
 
     def sum(self, *terms: Index) -> Index:
         return self._folded("arith.addi", terms, sum(term for term in terms if isinstance(term, int)), 0)
@@ -157,9 +161,19 @@ def retyped(value: SSAValue, type: Attribute) -> SSAValue:
     return value if type == value.type else Rewriter.replace_value_with_new_type(value, type)
 
 
+def change_types(op: Operation, changed: Callable[[Attribute], Attribute]) -> None:
+    """Of the values that the op defines, and of a function."""
+    for value in (*op.results, *(arg for region in op.regions for block in region.blocks for arg in block.args)):
+        retyped(value, changed(value.type))
+    if isinstance(op, func.FuncOp):
+        inputs, outputs = ([*map(changed, types)] for types in (op.function_type.inputs, op.function_type.outputs))
+        op.function_type = FunctionType.from_lists(inputs, outputs)
+
+
 def replace(op: Operation, results: Sequence[SSAValue] = ()) -> None:
     """Erases an op whose replacement has been added."""
     for old, new in zip(op.results, results, strict=True):
+        new.name_hint = new.name_hint or old.name_hint
         old.replace_all_uses_with(new)
     op.detach()
     op.erase()

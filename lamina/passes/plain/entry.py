@@ -17,6 +17,7 @@ from lamina.errors import Error, diagnostic
 from lamina.passes import ops
 from lamina.passes.plain import flow
 from lamina.passes.plain.code import Code
+from lamina.passes.plain.shorthands import spell_out
 from lamina.passes.plain.types import check_types
 from lamina.scalars import BOOL, I64, Element
 from lamina.signature import ANY_EXTENT, Parameter, Signature
@@ -27,7 +28,10 @@ _PRIVATE = StringAttr("private")
 
 @dataclass(frozen=True)
 class PlainEntryPass(ModulePass):
-    """Gives a hand-written module its signature and the level `affine`, and drops what its entry point never calls."""
+    """Gives a hand-written module its signature and the level `affine`, and drops what its entry point never calls.
+
+    Calls of C's math functions become `math` ops, and a memref of vectors becomes one of scalars with more axes.
+    """
 
     name = "plain-entry"
     entry: str | None = None
@@ -38,14 +42,15 @@ class PlainEntryPass(ModulePass):
             op.body.detach_block(0)
             inner.body.move_blocks(op.body)
         functions = flow.functions_of(op)
+        if not functions and (first := op.body.block.first_op):
+            raise InvalidOp(first, "cannot be run: expected one module, with a `func.func` directly in it")
         entry = _chosen(functions, self.entry)
-        called = flow.called_from(entry, functions)
         flow.drop_uncalled(op, entry)
         _drop_unreachable(op)
+        spell_out(op)
+        flow.drop_uncalled(op, entry)
         check_types(op)
-        for call in flow.calls_in(op):
-            if called[flow.callee_of(call)].is_declaration:
-                raise InvalidOp(call, f"@{flow.callee_of(call)} has no body, so it cannot be called")
+        called = flow.called_from(entry, functions)
 
         facts.put(op, facts.SIGNATURE, _signature(entry, functions, facts.get(op, facts.OVERLAPPING)).to_data())
         facts.put(op, facts.LEVEL, "affine")
@@ -89,7 +94,7 @@ def _signature(entry: func.FuncOp, functions: flow.Functions, is_strided: bool) 
         held = cast(MemRefType, type) if isinstance(type, MemRefType) else None
         if (element := _ELEMENTS.get(held.element_type if held else type)) is None:
             types = wording.quoted(map(str, _ELEMENTS))
-            raise InvalidOp(entry, f"an entry point takes and gives {types}, and memrefs of those, but not `{type}`")
+            raise InvalidOp(entry, f"cannot take or give `{type}`: an entry point has {types}, or memrefs of those")
         extents = (ANY_EXTENT if extent == DYNAMIC_INDEX else extent for extent in (held.get_shape() if held else ()))
         return Parameter(name, element, tuple(extents), memref="dense" if held else None)
 

@@ -44,7 +44,7 @@ _PASSING = ("scf.", "cf.", "func.")
 class PlainFlattenPass(ModulePass):
     """Turns every memref into a place in a `memref<?xT>`, and the entry point into the one that its signature states.
 
-    It takes `scf` and `memref` ops, not `affine` ones. A declared layout changes nothing, since no op can observe it.
+    It takes `scf` and `memref` ops, not `affine` ones. Every buffer is dense, whatever layout its type declares.
     """
 
     name = "plain-flatten"
@@ -67,12 +67,10 @@ def _flatten_global(op: Operation) -> MemRefType:
     element: Any = stored(type.element_type)
     count = math.prod(type.get_shape())
     if count * bits_of(element) > 8 * _MAX_GLOBAL_BYTES:
-        raise InvalidOp(
-            op, f"a global takes at most {_MAX_GLOBAL_BYTES >> 20} MiB; pass an array that large as an argument"
-        )
+        raise InvalidOp(op, f"is larger than {_MAX_GLOBAL_BYTES >> 20} MiB; pass such an array as an argument")
     flat = TensorType(element, [max(count, 1)])
     if value is None:
-        raise InvalidOp(op, "a global that is defined elsewhere cannot be run; give it a value, or `uninitialized`")
+        raise InvalidOp(op, "is defined elsewhere, so it cannot be run; give it a value, or `uninitialized`")
     if not isinstance(value, DenseIntOrFPElementsAttr) or not count:
         value = DenseIntOrFPElementsAttr.from_list(flat, [0])
     elif element == type.element_type:
@@ -108,7 +106,7 @@ class _Flattening:
         if signature:
             self._unpack_slots(signature)
         elif any(isinstance(output, MemRefType) for output in function.function_type.outputs):
-            raise InvalidOp(function, "a function that is recursive, or too large to inline, cannot return a memref")
+            raise InvalidOp(function, "cannot return a memref, since it is recursive or too large to inline")
         else:
             function.properties.pop("arg_attrs", None)
         for block, old in arguments:
@@ -161,6 +159,9 @@ class _Flattening:
             self._views[op.results[0]] = _allocated(code, op)
         elif name == "memref.get_global":
             self._views[op.results[0]] = self._global(code, op)
+        elif name == "memref.extract_strided_metadata":
+            self._views[op.results[0]], numbers = reshaping.metadata(op, views[0])
+            self._rebind(op.results[1:], map(code.index, numbers))
         elif name == "memref.dealloc":
             code.add(ops.create(name, [views[0].buffer]))
         elif name == "memref.copy":
@@ -177,7 +178,7 @@ class _Flattening:
         elif name.startswith(_PASSING) or op.has_trait(IsTerminator):
             return self._pass_parts(code, op)
         else:
-            raise InvalidOp(op, "this op cannot be run")
+            raise InvalidOp(op, "cannot be run")
         return None
 
     def _pass_parts(self, code: Code, op: Operation) -> Operation:
@@ -204,7 +205,7 @@ class _Flattening:
             start = Code(self._start.first_op)
             table = start.add(GetGlobalOp(name, self._tables[name])).results[0]
             self._globals[name] = start.make("memref.cast", [table], flat_type(ops.element_of(table)))
-        return View.dense(code, self._globals[name], shape_of(op.results[0]))
+        return View.dense(code, self._globals[name], shape_of(op.results[0]), op.results[0])
 
     def _unpack_slots(self, signature: Signature) -> None:
         """Appends the arguments that `signature.py` describes, and has them stand for the old ones."""
@@ -237,7 +238,9 @@ class _Flattening:
         slot(i64, "threads")
         for argument, (parameter, first, strides) in memrefs.items():
             extents = [sizes.get(extent, cast(int, extent)) for extent in parameter.extents]
-            self._views[argument] = View(first, 0, extents, strides) if strides else View.dense(code, first, extents)
+            self._views[argument] = (
+                View(first, 0, extents, strides) if strides else View.dense(code, first, extents, argument)
+            )
 
         unmarked, ranged = DictionaryAttr({}), DictionaryAttr({facts.RANGE: facts.to_attribute((0, MAX_INDEX))})
         others = len(block.args) - len(old) - len(sizes) - 1
@@ -266,7 +269,7 @@ def _allocated(code: Code, op: Operation) -> View:
     sizes, result = mixed(shape_of(op.results[0]), op.operands), op.results[0]
     buffer = code.make("memref.alloc", [code.index(code.product(*sizes))], flat_type(ops.element_of(result)))
     ops.owner(buffer).attributes, buffer.name_hint = op.attributes, result.name_hint
-    return View.dense(code, buffer, sizes)
+    return View.dense(code, buffer, sizes, result)
 
 
 def _access(code: Code, op: Operation, view: View) -> None:

@@ -69,11 +69,11 @@ def returns_of(function: func.FuncOp) -> list[func.ReturnOp]:
     return [block.last_op for block in function.body.blocks if isinstance(block.last_op, func.ReturnOp)]
 
 
-def aliases(memref: SSAValue, functions: Functions) -> list[SSAValue]:
-    """The memref, and every value that may be it or a view of it."""
+def aliases(memref: SSAValue, functions: Functions, short_of: Operation | None = None) -> list[SSAValue]:
+    """The memref, and every value that may be it or a view of it without passing through the op `short_of`."""
     found, seen = [memref], {memref}
     for value in found:
-        for use in value.uses:
+        for use in (use for use in value.uses if use.operation is not short_of):
             for other in _successors(use.operation, use.index, functions):
                 if other not in seen and is_memref(other) and ops.element_of(other) == ops.element_of(memref):
                     seen.add(other)

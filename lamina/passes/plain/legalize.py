@@ -17,6 +17,7 @@ from lamina.dialects.upstream.defining import constant_of, element_of, with_elem
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops
 from lamina.passes.plain.code import Code, folded, replace, retyped
+from lamina.signature import MAX_INDEX
 
 Rule = Callable[..., SSAValue | Sequence[SSAValue] | None]
 """`rule(code, op, *operands)` gives what replaces the op's results, or None if the op stays."""
@@ -93,7 +94,7 @@ def _sitofp(code: Code, op: Operation, value: SSAValue) -> None:
 def _truncf(code: Code, op: Operation, value: SSAValue) -> None:
     mode: Any = op.properties.pop("roundingmode", None)
     if mode and mode.value.data:
-        raise InvalidOp(op, "only the rounding mode `to_nearest_even` can be run")
+        raise InvalidOp(op, "can be run only with the rounding mode `to_nearest_even`")
 
 
 def _select(code: Code, op: Operation, condition: SSAValue, a: SSAValue, b: SSAValue) -> None:
@@ -136,7 +137,7 @@ def _extended_product(code: Code, op: Operation, a: SSAValue, b: SSAValue) -> Se
 def _poison(code: Code, op: Operation) -> SSAValue:
     type = op.results[0].type
     if type.name == "memref":
-        raise InvalidOp(op, "a poison memref cannot be run")
+        raise InvalidOp(op, "cannot be run for a memref")
     return code.splat(0, op.results[0])
 
 
@@ -189,17 +190,18 @@ def _ipowi(code: Code, op: Operation, x: SSAValue, n: SSAValue) -> SSAValue:
 
 
 def _for(code: Code, op: Operation, start: SSAValue, stop: SSAValue, step: SSAValue, *_: SSAValue) -> None:
-    """A parallel loop counts its tasks, and any other counts in signed indices."""
+    """Any loop counts in signed indices. It counts its rounds if they are tasks, or if its counter might overflow."""
     block, is_unsigned = op.regions[0].block, op.properties.pop("unsignedCmp", None) is not None
     is_parallel = facts.get(op, facts.PARALLEL) and (folded(start), folded(step)) != (0, 1)
-    if start.type == ops.INDEX and not is_unsigned and not is_parallel:
+    counts_rounds = is_unsigned or is_parallel or not 0 < (constant_of(step) or 0) <= MAX_INDEX
+    if start.type == ops.INDEX and not counts_rounds:
         return
     assert block.first_op
     old, counter, inside = block.args[0], block.insert_arg(ops.INDEX, 0), Code(block.first_op)
     first, end, stride = (_as_type(code, bound, counter, not is_unsigned) for bound in (start, stop, step))
-    if is_unsigned or is_parallel:
-        span = code.make("arith.subi", [end, first])
-        count = code.make("arith.divui", [code.index(code.sum(span, -1)), stride])
+    if counts_rounds:
+        span, divisor = code.make("arith.subi", [end, first]), code.make("arith.maxui", [stride, code.index(1)])
+        count = code.make("arith.divui", [code.index(code.sum(span, -1)), divisor])
         runs = code.compare("ult" if is_unsigned else "slt", first, end)
         rounds = code.make("arith.select", [runs, code.index(code.sum(count, 1)), code.index(0)])
         counter = inside.index(inside.sum(first, inside.product(counter, folded(stride))))

@@ -3,14 +3,13 @@
 from typing import Any, cast
 
 from xdsl.context import Context
-from xdsl.dialects import func
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FunctionType, ModuleOp, VectorType
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from lamina.dialects import facts
 from lamina.passes.plain import lanes, transfers
-from lamina.passes.plain.code import Code, replace, retyped
+from lamina.passes.plain.code import Code, change_types, replace
 
 
 class PlainLowerVectorsPass(ModulePass):
@@ -41,10 +40,6 @@ def _in_one_row(type: Attribute) -> Attribute:
 
 
 def _lay_out(op: Operation) -> None:
-    for value in (*op.results, *(arg for region in op.regions for block in region.blocks for arg in block.args)):
-        retyped(value, _in_one_row(value.type))
-    if isinstance(op, func.FuncOp):
-        inputs, outputs = ([*map(_in_one_row, types)] for types in (op.function_type.inputs, op.function_type.outputs))
-        op.function_type = FunctionType.from_lists(inputs, outputs)
-    elif op.name == "arith.constant" and isinstance(value := op.properties["value"], DenseIntOrFPElementsAttr):
+    change_types(op, _in_one_row)
+    if op.name == "arith.constant" and isinstance(value := op.properties["value"], DenseIntOrFPElementsAttr):
         op.properties["value"] = DenseIntOrFPElementsAttr(cast(Any, op.results[0].type), value.data)

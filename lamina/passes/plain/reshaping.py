@@ -1,18 +1,20 @@
 """The view that each of the `memref` ops which only rename elements makes of its operand's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation
 
 from lamina.dialects import facts
-from lamina.passes.plain.code import Code, Index, mixed, shape_of
+from lamina.dialects.verify import InvalidOp
+from lamina.passes.plain.code import Code, Index, mixed, name_of, shape_of
 from lamina.passes.plain.views import View, dense_strides
+from lamina.signature import MAX_INDEX
 
 
 def window(subview: Operation) -> tuple[list[Index], list[Index], list[Index]]:
-    """The offsets, sizes and steps of a `memref.subview`."""
+    """The offsets, sizes and steps of a `memref.subview` or a `memref.reinterpret_cast`."""
     operands = iter(subview.operands[1:])
     offsets, sizes, steps = (
         mixed(_numbers(subview, f"static_{part}"), operands) for part in ("offsets", "sizes", "strides")
@@ -41,7 +43,38 @@ def _subview(code: Code, op: Operation, view: View) -> View:
     offsets, sizes, steps = window(op)
     kept = kept_axes(op)
     strides = [code.product(view.strides[axis], steps[axis]) for axis in kept]
-    return View(view.buffer, view.position(code, offsets), [sizes[axis] for axis in kept], strides)
+    return view._replace(offset=view.position(code, offsets), sizes=[sizes[axis] for axis in kept], strides=strides)
+
+
+def _whole(op: Operation, view: View) -> Sequence[Index]:
+    if view.whole is None:
+        known = "an argument that overlaps none, an allocation or a global, with a dense layout"
+        raise InvalidOp(op, f"cannot be run: its operand must plainly be a view of {known}")
+    return view.whole
+
+
+def metadata(op: Operation, view: View) -> tuple[View, list[Index]]:
+    """The results of a `memref.extract_strided_metadata`."""
+    return View(view.buffer, 0, [], [], _whole(op, view)), [view.offset, *view.sizes, *view.strides]
+
+
+def _reinterpret(code: Code, op: Operation, view: View) -> View:
+    """Its reach is reckoned in floats, which cannot wrap."""
+    (offset,), sizes, strides = window(op)
+    length, zero = code.real(code.product(*_whole(op, view))), code.real(0)
+    spans = [
+        code.make("arith.mulf", [code.real(code.sum(size, -1)), code.real(stride)])
+        for size, stride in zip(sizes, strides, strict=True)
+    ]
+    first, last = (
+        code.chain("arith.addf", [code.real(offset), *(code.make(extreme, [span, zero]) for span in spans)])
+        for extreme in ("arith.minimumf", "arith.maximumf")
+    )
+    is_inside = code.make("arith.andi", [code.compare("oge", first, zero), code.compare("olt", last, length)])
+    holds = code.chain("arith.ori", [is_inside, *(code.test("eq", size, 0) for size in sizes)])
+    holds = code.chain("arith.andi", [holds, *(code.test("ule", size, MAX_INDEX) for size in sizes)])
+    code.require(holds, f"the view is outside the buffer of {name_of(op.operands[0])}")
+    return view._replace(offset=offset, sizes=sizes, strides=strides)
 
 
 def kept_axes(subview: Operation) -> list[int]:
@@ -93,6 +126,7 @@ def _if_one(code: Code, size: Index, then: Index, otherwise: Index) -> Index:
 RULES: dict[str, Callable[[Code, Operation, View], View]] = {
     **dict.fromkeys(("memref.cast", "memref.memory_space_cast", "memref.assume_alignment"), _cast),
     "memref.subview": _subview,
+    "memref.reinterpret_cast": _reinterpret,
     "memref.transpose": _transpose,
     "memref.expand_shape": _expand,
     "memref.collapse_shape": _collapse,

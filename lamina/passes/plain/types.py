@@ -28,7 +28,7 @@ def check_types(module: ModuleOp) -> None:
         arguments = (type for region in op.regions for block in region.blocks for type in block.arg_types)
         for type in (*arguments, *op.result_types):
             if limit := _broken_limit(type):
-                raise InvalidOp(op, f"the type `{type}` cannot be run: {limit}")
+                raise InvalidOp(op, f"has the type `{type}`, which cannot be run: {limit}")
 
 
 @cache
@@ -39,7 +39,7 @@ def _broken_limit(type: Attribute) -> str | None:
         case VectorType() | MemRefType():
             element = cast(MemRefType, type).element_type
             return (
-                "its elements must be scalars"
+                "its elements must be scalars, or vectors if it has no layout"
                 if isinstance(element, VectorType | MemRefType)
                 else _broken_limit(element)
             )

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, MemRefType, i1, i64
 from xdsl.ir import Attribute, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of, element_of
+from lamina.dialects.upstream.layouts import layout_of
 from lamina.passes import ops
 from lamina.passes.plain.code import Code, Index
 
@@ -39,16 +40,21 @@ def converted(code: Code, value: SSAValue, element: Attribute) -> SSAValue:
 
 
 class View(NamedTuple):
-    """Element `(i, j)` is `buffer[offset + i * strides[0] + j * strides[1]]`."""
+    """Element `(i, j)` is `buffer[offset + i * strides[0] + j * strides[1]]`.
+
+    `whole` has the extents of the memref that first had the buffer, if that is known and is typed as dense.
+    """
 
     buffer: SSAValue
     offset: Index
     sizes: Sequence[Index]
     strides: Sequence[Index]
+    whole: Sequence[Index] | None = None
 
     @staticmethod
-    def dense(code: Code, buffer: SSAValue, sizes: Sequence[Index]) -> "View":
-        return View(buffer, 0, sizes, dense_strides(code, sizes))
+    def dense(code: Code, buffer: SSAValue, sizes: Sequence[Index], memref: SSAValue | None = None) -> "View":
+        whole = sizes if memref and _may_be_dense(cast(MemRefType, memref.type)) else None
+        return View(buffer, 0, sizes, dense_strides(code, sizes), whole)
 
     def position(self, code: Code, indices: Sequence[Index]) -> Index:
         return code.sum(self.offset, *(code.product(*pair) for pair in zip(indices, self.strides, strict=True)))
@@ -80,6 +86,14 @@ class View(NamedTuple):
         buffer, offset, *rest = parts
         sizes = [part if n == DYNAMIC_INDEX else n for n, part in zip(type.get_shape(), rest, strict=False)]
         return View(buffer, offset, sizes, rest[len(sizes) :])
+
+
+def _may_be_dense(type: MemRefType) -> bool:
+    """Whether all that the type says of its layout is true of a dense buffer."""
+    stated, dense = layout_of(type), layout_of(MemRefType(type.element_type, type.get_shape()))
+    if not (stated and dense) or stated.offset:
+        return False
+    return all(stride in (None, actual) for stride, actual in zip(stated.strides, dense.strides, strict=True))
 
 
 def dense_strides(code: Code, sizes: Sequence[Index], innermost: Index = 1) -> list[Index]:
