@@ -36,7 +36,11 @@ def test_python_examples_hold(page):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/commands.md", "docs/tutorial.md"])
 def test_commands_print_what_is_shown(page, capsys):
-    for example in re.split(r"^\$ lamina ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
+    check_commands("".join(blocks(page, "console")), capsys)
+
+
+def check_commands(console, capsys):
+    for example in re.split(r"^\$ lamina ", console, flags=re.MULTILINE)[1:]:
         command, _, shown = example.partition("\n")
         assert main(shlex.split(command)) == shown.startswith("error:"), capsys.readouterr().err
         printed = "".join(capsys.readouterr())

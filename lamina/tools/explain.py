@@ -13,7 +13,7 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from lamina.errors import Error
+from lamina.errors import Error, diagnostic
 from lamina.tools import options
 from lamina.tools.staging import staged_outputs
 

@@ -1,5 +1,6 @@
 """`lamina run`, `bench` and `compile` on a plain function, and each level that they print."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -65,7 +66,7 @@ def test_a_failed_run_writes_nothing(command, arguments, message):
 
 
 def test_bench_makes_its_own_arrays(command):
-    assert command("bench f.MLIR --set scale=2 3 --seconds 0").startswith("split(a: f32[3], low: f32[3], high: f32[3])")
+    assert command("bench f.MLIR --set n=3 --seconds 0").startswith("split(a: f32[3], low: f32[3], high: f32[3])")
 
 
 GEMM = Path(__file__).parents[2] / "examples/loops/gemm.mlir"
@@ -97,3 +98,22 @@ def test_upstream_reads_each_level(command, level):
     command(f"compile {GEMM} --emit {level} -o level.mlir")
     subprocess.run(["mlir-opt-22", "level.mlir", "-o", "upstream.mlir"], check=True)
     check_gemm("upstream.mlir")
+
+
+def test_explain_tells_of_checks_and_of_loops_that_are_left_alone(command):
+    Path("count.mlir").write_text("""func.func @count(%keys: memref<9xindex>, %counts: memref<4xindex>) {
+      affine.for %i = 0 to 9 {
+        %key = affine.load %keys[%i] : memref<9xindex>
+        memref.store %i, %counts[%key] : memref<4xindex>
+      }
+      return
+    }""")
+    assert re.search(
+        r"2 \| affine.for .*\n += not optimized.*\n\n +4 \| memref.store .*\n += checked in .*`%counts` is written",
+        command("explain count.mlir"),
+    )
+
+
+@pytest.mark.parametrize("line", ["tune f.MLIR", "explain f.MLIR --profile", "compile f.MLIR --emit schedule"])
+def test_what_needs_stages_says_so(command, line):
+    command(line, fails="a plain function")

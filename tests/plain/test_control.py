@@ -186,7 +186,8 @@ def test_views_globals_and_returned_memrefs():
       %table = memref.get_global @table : memref<2x3xi16>
       %turned = memref.transpose %table (i, j) -> (j, i) : memref<2x3xi16> to memref<3x2xi16, strided<[1, 3]>>
       %known = memref.cast %a : memref<?x?xi16> to memref<?x6xi16>
-      %corner = memref.subview %known[1, 1] [2, 3] [1, 2] : memref<?x6xi16> to memref<2x3xi16, strided<[6, 2], offset: 7>>
+      %corner = memref.subview %known[1, 1] [2, 3] [1, 2]
+        : memref<?x6xi16> to memref<2x3xi16, strided<[6, 2], offset: 7>>
       memref.copy %table, %corner : memref<2x3xi16> to memref<2x3xi16, strided<[6, 2], offset: 7>>
       %h = memref.dim %a, %c0 : memref<?x?xi16>
       %split = memref.expand_shape %known [[0], [1, 2]] output_shape [%h, 3, 2] : memref<?x6xi16> into memref<?x3x2xi16>
@@ -226,3 +227,84 @@ def test_buffers_that_a_loop_swaps_outlive_a_wrong_deallocation():
       return %result : i64
     }""")
     assert [function(n) for n in (0, 1, 2, 3, 50)] == [0, 1, 1, 2, 12586269025]
+
+
+def test_buffers_that_branches_and_rounds_hand_on():
+    function = lamina.compile("""
+    func.func @evens(%n: index) -> memref<?xindex> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %none = memref.alloc(%c0) : memref<?xindex>
+      %all = scf.for %i = %c0 to %n step %c1 iter_args(%old = %none) -> memref<?xindex> {
+        %size = memref.dim %old, %c0 : memref<?xindex>
+        %more = arith.addi %size, %c1 : index
+        %is_odd = arith.index_cast %i : index to i1
+        %new = scf.if %is_odd -> memref<?xindex> {
+          %same = memref.alloc(%size) : memref<?xindex>
+          memref.copy %old, %same : memref<?xindex> to memref<?xindex>
+          scf.yield %same : memref<?xindex>
+        } else {
+          %longer = memref.realloc %old(%more) : memref<?xindex> to memref<?xindex>
+          memref.store %i, %longer[%size] : memref<?xindex>
+          scf.yield %longer : memref<?xindex>
+        }
+        scf.yield %new : memref<?xindex>
+      }
+      return %all : memref<?xindex>
+    }""")
+    assert [function(n).tolist() for n in (0, 1, 40)] == [[], [0], [*range(0, 40, 2)]]
+
+
+def test_a_counter_does_not_wrap_past_its_bound():
+    function = lamina.compile("""
+    func.func @f(%from: index, %to: index, %step: index) -> index {
+      %last = scf.for %i = %from to %to step %step iter_args(%_ = %to) -> index {
+        scf.yield %i : index
+      }
+      return %last : index
+    }""")
+    assert [function(0, 2**63 - 1, 2**62), function(-7, 9, 5), function(3, 1, 0)] == [2**62, 8, 1]
+
+
+def test_forall_memrefs_of_vectors_and_calls_of_the_c_library():
+    function = lamina.compile("""
+    func.func private @powf(f32, f32) -> f32
+    func.func private @erf(f64) -> f64
+    func.func @f(%a: memref<?xvector<4xf32>>, %x: f32, %y: f64) -> f64 {
+      %unused = llvm.mlir.undef : f64
+      %power = call @powf(%x, %x) : (f32, f32) -> f32
+      %powers = vector.broadcast %power : f32 to vector<2x4xf32>
+      %whole = memref.alloca() : memref<vector<2x4xf32>>
+      affine.store %powers, %whole[] : memref<vector<2x4xf32>>
+      %rows = vector.type_cast %whole : memref<vector<2x4xf32>> to memref<2xvector<4xf32>>
+      scf.forall (%i) in (2) {
+        %row = memref.load %rows[%i] : memref<2xvector<4xf32>>
+        memref.store %row, %a[%i] : memref<?xvector<4xf32>>
+      }
+      %r = call @erf(%y) : (f64) -> f64
+      return %r : f64
+    }""")
+    assert function(a := np.zeros((3, 4), np.float32), 3, 0.5) == pytest.approx(math.erf(0.5))
+    assert a.tolist() == [pytest.approx([value] * 4) for value in (27, 27, 0)]
+
+
+def test_a_reinterpreted_view_stays_in_its_buffer():
+    function = lamina.compile("""
+    !view = memref<?x2xi8, strided<[?, 1], offset: ?>>
+    func.func @f(%a: memref<3x4xi8>, %rows: index, %stride: index) -> !view {
+      %row = memref.subview %a[1, 0] [1, 4] [1, 1] : memref<3x4xi8> to memref<4xi8, strided<[1], offset: 4>>
+      %base, %offset, %size, %step = memref.extract_strided_metadata %row
+        : memref<4xi8, strided<[1], offset: 4>> -> memref<i8>, index, index, index
+      %view = memref.reinterpret_cast %base to offset: [%offset], sizes: [%rows, 2], strides: [%stride, 1]
+        : memref<i8> to !view
+      return %view : !view
+    }""")
+    a = np.arange(12, dtype=np.int8).reshape(3, 4)
+    assert [function(a, *shape).tolist() for shape in ((2, 6), (2, -4), (0, 99))] == [
+        [[4, 5], [10, 11]],
+        [[4, 5], [0, 1]],
+        [],
+    ]
+    for shape in (2, 7), (2, -5), (-1, 0), (5, 2**62):
+        with pytest.raises(lamina.Error, match=r"(?s)outside the buffer.*:7:"):
+            function(a, *shape)

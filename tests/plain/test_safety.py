@@ -1,5 +1,6 @@
 """Whatever the arguments, a call gives the sequential program's result or an error, and never touches other memory."""
 
+import contextlib
 import itertools
 import subprocess
 import sys
@@ -176,13 +177,43 @@ def test_undefined_behaviour_is_an_error_at_its_line(line, good, bad, message):
         function(np.zeros(4, np.float32), bad)
 
 
+def test_an_allocation_that_fails_is_an_error_at_its_line():
+    function = lamina.compile("""func.func @f(%n: index) -> memref<?xf64> {
+      %huge = memref.alloc(%n) : memref<?xf64>
+      return %huge : memref<?xf64>
+    }""")
+    with pytest.raises(lamina.Error, match=r"(?s)out of memory.*<string>:2:"):
+        function(2**47)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "%f = arith.constant 1.0e30 : f32 %n = arith.fptosi %f : f32 to i64",
+        "%m = memref.alloca() : memref<i64> %n = memref.load %m[] : memref<i64>",
+    ],
+)
+def test_an_undefined_subscript_cannot_pass_its_check(line):
+    function = lamina.compile(f"""func.func @f(%a: memref<?xi32>) -> i32 {{
+      {line}
+      %i = arith.index_cast %n : i64 to index
+      %v = memref.load %a[%i] : memref<?xi32>
+      return %v : i32
+    }}""")
+    with pytest.raises(lamina.Error, match="out of bounds"):
+        function(numbers(0))
+    with contextlib.suppress(lamina.Error):
+        assert function(np.full(4, 77, np.int32)) == 77
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("func.func @f(%a: tensor<4xf32>) {\nreturn }", r"tensor<4xf32>` cannot be run.*:1:"),
-        ("func.func @f() {\n%x = arith.constant 1.0 : bf16 return }", r"`bf16` cannot be run.*:2:"),
-        ("func.func @f(%a: vector<4xf32>) {\nreturn }", r"an entry point takes.*:1:"),
+        ("func.func @f(%a: tensor<4xf32>) {\nreturn }", r"tensor<4xf32>`, which cannot be run.*:1:"),
+        ("func.func @f() {\n%x = arith.constant 1.0 : bf16 return }", r"`bf16`, which cannot be run.*:2:"),
+        ("func.func @f(%a: vector<4xf32>) {\nreturn }", r"cannot take or give `vector<4xf32>`.*:1:"),
         ("func.func @f(%a: f32) {\nvector.print %a : f32\nreturn }", r"vector.print.*:2:"),
+        ("module{\nllvm.func @f() { llvm.return } }", r"llvm.func.*expected one module, with a `func.func`.*:2:"),
         ("func.func private @f()", "no `func.func` with a body"),
         (
             "memref.global constant @g : memref<f32> = dense<1.0>\nfunc.func @f(%v: f32) {\n"

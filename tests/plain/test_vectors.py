@@ -31,7 +31,8 @@ def result_of(lines, shape):
 
 
 def read(place, type, map, mask=""):
-    return f"%r = vector.transfer_read %a[{place}], %pad{mask} {{permutation_map = affine_map<(y, x) -> {map}>}} : {M}, {type}"
+    order = f"{{permutation_map = affine_map<(y, x) -> {map}>}}"
+    return f"%r = vector.transfer_read %a[{place}], %pad{mask} {order} : {M}, {type}"
 
 
 MASK = "%m = vector.create_mask %c2 : vector<4xi1> %p = arith.constant dense<0.0> : vector<4xf32>\n"
@@ -53,7 +54,8 @@ READS = {
     ),
     "gather": (
         MASK + "%k = arith.constant dense<[2, -1, 99, 0]> : vector<4xi32>\n"
-        f"%r = vector.gather %a[%c1, %c1][%k], %m, %p : {M}, vector<4xi32>, vector<4xi1>, vector<4xf32> into vector<4xf32>",
+        f"%r = vector.gather %a[%c1, %c1][%k], %m, %p : {M}, vector<4xi32>, vector<4xi1>, "
+        "vector<4xf32> into vector<4xf32>",
         [10, 7, 0, 0],
     ),
     "transpose": (f"%r = vector.transpose %v, [1, 0] : {T} to vector<3x2xf32>", V.T),
@@ -64,7 +66,8 @@ READS = {
         [[7, 8, 9], [7, -1, 9]],
     ),
     "slices": (
-        f"%x = vector.extract_strided_slice %v {{offsets = [1, 1], sizes = [1, 2], strides = [1, 1]}} : {T} to vector<1x2xf32>\n"
+        f"%x = vector.extract_strided_slice %v {{offsets = [1, 1], sizes = [1, 2], strides = [1, 1]}}"
+        f" : {T} to vector<1x2xf32>\n"
         f"%r = vector.insert_strided_slice %x, %v {{offsets = [0, 0], strides = [1, 1]}} : vector<1x2xf32> into {T}",
         [[8, 9, 3], [7, 8, 9]],
     ),
@@ -76,7 +79,8 @@ READS = {
     ),
     "outer product": (
         "%x = arith.constant dense<[1.0, 2.0]> : vector<2xf32> %i = vector.step : vector<3xindex>\n"
-        "%j = arith.index_cast %i : vector<3xindex> to vector<3xi8> %y = arith.sitofp %j : vector<3xi8> to vector<3xf32>\n"
+        "%j = arith.index_cast %i : vector<3xindex> to vector<3xi8>\n"
+        "%y = arith.sitofp %j : vector<3xi8> to vector<3xf32>\n"
         "%r = vector.outerproduct %x, %y, %v : vector<2xf32>, vector<3xf32>",
         V + np.outer([1, 2], [0, 1, 2]),
     ),

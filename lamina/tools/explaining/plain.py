@@ -8,7 +8,7 @@ from lamina import compiler
 from lamina.analysis.affine import nests
 from lamina.dialects import facts
 from lamina.passes import remarks
-from lamina.runtime.arguments import describe_signature
+from lamina.runtime.arguments import count, describe_signature
 from lamina.runtime.artifact import Request
 
 
@@ -24,12 +24,13 @@ def report(module: ModuleOp, request: Request) -> list[str]:
         compiler.run_passes(module, compiler.passes_for(module, "affine", request.target))
     for op in module.walk():
         if isinstance(op, cf.AssertOp) and any(_is_loop(holder) for holder, _ in nests.ancestors(op)):
-            say(op, f"checks inside the loop for: {op.msg.data.splitlines()[0]}")
+            say(op, f"checked in each round, in case: {op.msg.data.splitlines()[0]}")
 
     lines, source = [f"{describe_signature(facts.signature(module))} on {request.target}"], request.text.split("\n")
     for number in sorted(said.keys() & range(1, len(source) + 1)):
         lines += "", f"{number:4} | {source[number - 1].strip()}", *(f"     = {text}" for text in said[number])
-    return lines if said else [*lines, "", "There are no affine loops to optimize."]
+    shared = sum(facts.get(op, facts.PARALLEL, False) for op in module.walk())
+    return [*lines, "", f"Threads share out {count(shared, 'loop') if shared else 'no loop'}."]
 
 
 def _is_loop(op: Operation) -> bool:

@@ -12,7 +12,7 @@ from tests.backends.llvm.handwritten import lowered
 @pytest.mark.parametrize(
     ("body", "complaint"),
     [
-        ("%x = memref.load %a[%n] : memref<?xf32>\n%y = math.exp %x : f32", "`math.exp` cannot be converted"),
+        ("%x = memref.load %a[%n] : memref<?xf32>\n%y = math.rsqrt %x : f32", "rsqrt' op cannot be converted"),
         ("%m = memref.alloc() : memref<2x2xf32>", "the type memref<2x2xf32> cannot be converted"),
         ("memref.dealloc %a : memref<?xf32>", "of an argument or a global"),
     ],
