@@ -3,11 +3,13 @@
 import ctypes
 import re
 import subprocess
+from functools import partial
 
 import llvmlite.binding as llvm
 import numpy as np
 
 _SEPARATOR = "// -----"
+_PARALLEL_HEAD = re.compile(r"scf.parallel \((.*?)\) = \((.*?)\) to \((.*?)\) step \((.*?)\).*")
 _TO_SCF = ["--convert-vector-to-scf=full-unroll", "--lower-affine"]
 _BOUNDS_CHECKS = ["--generate-runtime-verification=verbose-level=0"]
 _TO_LLVM = [
@@ -52,12 +54,29 @@ def compile_all(texts, check_bounds=False):
 
     With `check_bounds`, a scalar access outside its memref aborts the process.
     """
-    flags = [*_TO_SCF, *_BOUNDS_CHECKS * check_bounds, *_TO_LLVM]
-    lowered = upstream(f"\n{_SEPARATOR}\n".join(texts), "--split-input-file", *flags)
+    joined = f"\n{_SEPARATOR}\n".join(texts)
+    if "affine.parallel" in joined:
+        joined = _PARALLEL_HEAD.sub(_backward, upstream(joined, "--split-input-file", "--lower-affine"))
+    lowered = upstream(joined, "--split-input-file", *_TO_SCF, *_BOUNDS_CHECKS * check_bounds, *_TO_LLVM)
     translated = upstream(lowered, "--split-input-file", "--mlir-to-llvmir", tool="mlir-translate-22")
     modules = [Module(part) for part in re.split(r"^; ModuleID.*$", translated.replace(_SEPARATOR, ""), flags=re.M)[1:]]
     assert len(modules) == len(texts)
     return modules
+
+
+def _backward(head):
+    """Has a parallel loop run its last round first, so that a dependence between its rounds shows in the results."""
+    counters, *bounds = (names.split(", ") for names in head.groups())
+    lines = [head[0].replace(head[1], ", ".join(f"{counter}_forward" for counter in counters), 1)]
+    for counter, start, end, step in zip(counters, *bounds, strict=True):
+        lines += [
+            f"{counter}_left = arith.subi {end}, {counter}_forward : index",
+            f"{counter}_rounds = arith.ceildivsi {counter}_left, {step} : index",
+            f"{counter}_span = arith.muli {counter}_rounds, {step} : index",
+            f"{counter}_past = arith.addi {start}, {counter}_span : index",
+            f"{counter} = arith.subi {counter}_past, {step} : index",
+        ]
+    return "\n".join(lines)
 
 
 class Module:
@@ -69,6 +88,9 @@ class Module:
             self._module, llvm.Target.from_default_triple().create_target_machine(opt=0, jit=True)
         )
         self._engine.finalize_object()
+
+    def function(self, entry):
+        return partial(self.call, entry)
 
     def call(self, entry, *arguments):
         function = self._module.get_function(entry)

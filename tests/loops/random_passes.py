@@ -1,7 +1,7 @@
 """Checks the loop passes, alone and in random orders, against upstream MLIR's lowering of the same text.
 
 python tests/loops/random_passes.py --count 1000                    # random nests; prints each failure
-python tests/loops/random_passes.py --count 240 --kernels           # the kernels in examples/loops/, in turn
+python tests/loops/random_passes.py --count 20 --cases kernels      # the kernels in examples/loops/
 python tests/loops/random_passes.py --only affine-loop-tile         # one pass, with several sets of options
 python tests/loops/random_passes.py --shrink 17                     # prints a small function that fails as 17 does
 """
@@ -21,6 +21,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 import lamina
 from examples.loops.kernels import KERNELS
 from lamina.tools import opt
-from tests.loops import oracle, random_nests
+from tests.loops import oracle, random_chains, random_nests
 from tests.programs.guard_pages import guarded
 
 # Each pass takes one choice from each of its lists.
@@ -68,16 +69,16 @@ OPTIONS = {
     "cse": [],
 }
 CHECKS = ("results", "exchange", "backend")
+_ONLY_OURS = ("--affine-loop-interchange", "--affine-loop-distribute")
 _COPYING_PASSES = ("affine-loop-unroll", "affine-loop-unroll-jam")
 
 
 @dataclass(frozen=True)
 class Case:
-    """A function, and the lists of flags to try on it. Floats that round may differ by `tolerance`."""
+    """A module, and the lists of flags to try on it. Floats that round may differ by `tolerance`."""
 
     text: str
-    entry: str
-    argument_lists: Callable[[], list]
+    calls: dict[str, Callable[[], list]]  # fresh lists of arguments, by function
     pipelines: tuple[tuple[str, ...], ...]
     tolerance: float = 0.0
 
@@ -90,15 +91,48 @@ class Failure(NamedTuple):
 
 def nest_case(seed, passes=tuple(OPTIONS), orders=3):
     nest = random_nests.generate(seed)
-    return Case(nest.text, random_nests.ENTRY, nest.argument_lists, _pipelines(seed, passes, orders))
+    return Case(nest.text, {random_nests.ENTRY: nest.argument_lists}, _pipelines(seed, passes, orders))
+
+
+def chain_case(seed, passes=tuple(OPTIONS), orders=3):
+    chain = random_chains.Chain(seed)
+    return Case(chain.text, {random_chains.ENTRY: chain.argument_lists}, _pipelines(seed, passes, orders))
 
 
 def kernel_case(seed, passes=tuple(OPTIONS), orders=3):
-    kernel = list(KERNELS.values())[seed % len(KERNELS)]
-    sizes = kernel.small(random.Random(seed).choice([3, 5, 8, 17]))
-    every_size = [sizes] if kernel.fixed else [sizes, kernel.small(1), kernel.small(0)]
-    pipelines = _pipelines(seed, passes, orders)
-    return Case(kernel.text(sizes), kernel.name, lambda: [kernel.arguments(*s) for s in every_size], pipelines, 1e-9)
+    """All the kernels in one module."""
+    texts, calls, first = [], {}, random.Random(seed).choice([3, 5, 8, 17])
+
+    def argument_lists(kernel):
+        return [kernel.arguments(*kernel.small(n)) for n in ([first] if kernel.fixed else [first, 1, 0])]
+
+    for name, kernel in KERNELS.items():
+        texts.append(kernel.text(kernel.small(first)).replace("#", f"#{name}_"))
+        calls[name] = partial(argument_lists, kernel)
+    return Case("".join(texts), calls, _pipelines(seed, passes, orders), 1e-9)
+
+
+def hazard_case(seed, passes=tuple(OPTIONS), orders=3):
+    return written_case(Path(__file__).with_name("hazards.mlir").read_text(), _pipelines(seed, passes, orders))
+
+
+def written_case(text, pipelines):
+    """Calls each public function on arrays of numbers from 0 to 15, with 0, 1 and 11 for every scalar."""
+
+    def argument(type, number, rng):
+        if not type.startswith("memref"):
+            return number
+        return rng.integers(0, 16, list(map(int, re.findall(r"(\d+)x", type))), np.int32 if "i32" in type else np.int64)
+
+    def argument_lists(parameters):
+        rng, types = np.random.default_rng(0), re.findall(r": ([^,]+)", parameters)
+        return [[argument(type, number, rng) for type in types] for number in (0, 1, 11)]
+
+    functions = re.findall(r"func.func @(\w+)\((.*?)\)", text)
+    return Case(text, {name: partial(argument_lists, parameters) for name, parameters in functions}, pipelines)
+
+
+CASES = {"nests": nest_case, "chains": chain_case, "kernels": kernel_case, "hazards": hazard_case}
 
 
 def _pipelines(seed, passes, orders):
@@ -119,6 +153,12 @@ def _pipelines(seed, passes, orders):
     return tuple(dict.fromkeys(tuple(map(flag, names)) for names in lists))
 
 
+def _nested(flags):
+    """Upstream takes its unrolling passes in no other way."""
+    passes = (f"{name[2:]}{{{options}}}" for name, _, options in (flag.partition("=") for flag in flags))
+    return f"--pass-pipeline=builtin.module(func.func({','.join(passes)}))"
+
+
 def lamina_opt(text, *flags):
     """What the command prints. It runs in this process, which is much quicker."""
     out, err = io.StringIO(), io.StringIO()
@@ -131,12 +171,21 @@ def lamina_opt(text, *flags):
     return out.getvalue()
 
 
+def load_passes():
+    """Once, rather than in every process."""
+    lamina_opt(KERNELS["gemm"].path.read_text(), *(f"--{name}" for name in OPTIONS))
+
+
+def _compiled(text, entry):
+    return lamina.compile(text, entry=entry, threads=3)
+
+
 class _Checker:
     """Sends what it is about to do, so that a crash has a name, and then any failure and counts."""
 
     def __init__(self, case, send):
         self.case, self.send = case, send
-        self.expected = []
+        self.expected = {}
 
     @contextlib.contextmanager
     def step(self, kind, pipeline):
@@ -154,7 +203,7 @@ class _Checker:
         case, outputs = self.case, {}
         with self.step("the original", ()):
             unchanged = lamina_opt(case.text)
-            self.expected = self.results(self.called(oracle.compile_all([case.text], check_bounds=True)[0]))
+            self.expected = self.results(oracle.compile_all([case.text], check_bounds=True)[0].function)
         if not self.expected:
             return
         for pipeline in ((), *case.pipelines):
@@ -173,7 +222,7 @@ class _Checker:
             modules = dict(zip(outputs, oracle.compile_all(list(outputs), check_bounds=True), strict=True))
         for output, pipeline in outputs.items():
             with self.step("our output, run by upstream", pipeline):
-                self.compare(self.called(modules.get(output) or oracle.compile_all([output], check_bounds=True)[0]))
+                self.compare((modules.get(output) or oracle.compile_all([output], check_bounds=True)[0]).function)
 
     def check_exchange(self, outputs):
         for output, pipeline in outputs.items():
@@ -181,8 +230,11 @@ class _Checker:
                 lamina_opt(output)
         theirs = {}
         for pipeline in self.case.pipelines:
-            with contextlib.suppress(oracle.RejectedError):  # upstream lacks a pass, or fails in one
-                theirs.setdefault(oracle.upstream(self.case.text, *pipeline), pipeline)
+            if known := [flag for flag in pipeline if not flag.startswith(_ONLY_OURS)]:
+                try:
+                    theirs.setdefault(oracle.upstream(self.case.text, _nested(known)), pipeline)
+                except oracle.RejectedError:
+                    self.send(("counts", [("upstream's passes fail", "runs")]))
         for output, pipeline in theirs.items():
             with self.step("reading upstream's output", pipeline):
                 oracle.upstream(lamina_opt(output))
@@ -191,30 +243,29 @@ class _Checker:
     def check_backend(self, outputs):
         for output, pipeline in outputs.items():
             with self.step("run by Lamina", pipeline):
-                self.compare(lamina.compile(output, entry=self.case.entry, threads=3))
+                self.compare(partial(_compiled, output))
                 self.send(("counts", [("compiled by Lamina", "runs")]))
 
-    def called(self, module):
-        return lambda *arguments: module.call(self.case.entry, *arguments)
-
-    def results(self, function):
+    def results(self, function_named):
         """For each call, its result and its arguments as it left them."""
-        calls = []
-        for arguments in self.case.argument_lists():
-            copies = [guarded(a, "end") if isinstance(a, np.ndarray) and a.size else a for a in arguments]
-            calls.append([function(*copies) or 0, *copies])
+        calls = {}
+        for name, argument_lists in self.case.calls.items():
+            function = function_named(name)
+            for number, arguments in enumerate(argument_lists()):
+                copies = [guarded(a, "end") if isinstance(a, np.ndarray) and a.size else a for a in arguments]
+                calls[f"call {number} of @{name}"] = [function(*copies) or 0, *copies]
         return calls
 
-    def compare(self, function):
+    def compare(self, function_named):
         tolerance = self.case.tolerance
-        for call, (wanted_values, found_values) in enumerate(zip(self.expected, self.results(function), strict=True)):
-            for position, (wanted, found) in enumerate(zip(wanted_values, found_values, strict=True)):
+        for call, found_values in self.results(function_named).items():
+            for position, (wanted, found) in enumerate(zip(self.expected[call], found_values, strict=True)):
                 same = np.isclose(found, wanted, tolerance, tolerance, equal_nan=True) if tolerance else found == wanted
                 if not np.all(same):
                     at = tuple(np.argwhere(np.logical_not(same))[0].tolist())
                     what = f"argument {position - 1} at {at}" if position else "the result"
                     values = f"expected {np.asarray(wanted)[at]}, found {np.asarray(found)[at]}"
-                    raise _WrongResultError(f"call {call}, {what}: {values}")
+                    raise _WrongResultError(f"{call}, {what}: {values}")
 
 
 class _WrongResultError(Exception):
@@ -285,7 +336,7 @@ def _survey(make_case, options):
         failed += bool(failures)
         for kind, pipeline, detail in {failure.kind: failure for failure in reversed(failures)}.values():
             print(f"seed {seed}: {shlex.join(pipeline)}: {kind}: {detail.partition(chr(10))[0][:200]}", flush=True)
-    print(f"{options.count} functions, {failed} with a failure\n  runs changes")
+    print(f"{options.count} cases, {failed} with a failure\n  runs changes")
     for name in dict.fromkeys(name for name, _ in counts):
         print(f"{counts[name, 'runs']:6} {counts.get((name, 'changes'), ''):7} {name}")
     return failed
@@ -306,7 +357,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many seeds")
-    parser.add_argument("--kernels", action="store_true", help="take the example kernels in place of random nests")
+    parser.add_argument("--cases", choices=CASES, default="nests", help="where the functions come from")
     parser.add_argument("--only", nargs="+", choices=OPTIONS, default=list(OPTIONS), metavar="PASS")
     parser.add_argument("--orders", type=int, default=3, help="how many random orders of passes for each function")
     parser.add_argument("--checks", nargs="+", choices=CHECKS, default=CHECKS)
@@ -315,13 +366,11 @@ def main():
     options = parser.parse_args()
 
     def make_case(seed):
-        return (kernel_case if options.kernels else nest_case)(seed, options.only, options.orders)
+        return CASES[options.cases](seed, options.only, options.orders)
 
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(LAMINA_CACHE_DIR=cache, LAMINA_VERIFY="1")
-        # Loads the compiler once, rather than in every process.
-        with contextlib.suppress(Exception):
-            lamina_opt(KERNELS["gemm"].path.read_text(), "--affine-loop-tile")
+        load_passes()
         seed = options.show if options.shrink is None else options.shrink
         return int(bool(_survey(make_case, options) if seed is None else _explain(make_case(seed), options)))
 

@@ -53,7 +53,7 @@ def accesses(root: Operation) -> list[Access]:
 
 def is_pure(op: Operation) -> bool:
     """Whether its results follow from its operands alone. It may still fault, as a division does."""
-    if op.regions or op.name in _HINTS:
+    if op.regions or op.name in (*_HINTS, "memref.reshape"):
         return False
     if op.name.startswith("vector.") and op.results and not any(map(is_memref, op.operands)):
         return True
@@ -67,6 +67,8 @@ def _own_accesses(op: Operation, reader: Reader) -> Iterator[Access]:
             yield _subscripted(op, op.operands[position], op.operands[position + 1 :], reader)
     elif op.name == "memref.copy":
         yield from (Access(op, op.operands[0], False), Access(op, op.operands[1], True))
+    elif op.name == "memref.reshape":
+        yield Access(op, op.operands[1], False)
     elif op.name == "memref.dealloc":
         yield Access(op, op.operands[0], True)
     elif not _is_harmless(op) and not (isinstance(op, func.CallOp) and _calls_harmless_code(op)):

@@ -16,9 +16,10 @@ from xdsl.ir import Operation, SSAValue
 
 from lamina.analysis.affine import nests
 from lamina.analysis.affine.accesses import Access
-from lamina.analysis.affine.buffers import Aliases, identity
+from lamina.analysis.affine.buffers import identity
 from lamina.analysis.affine.distances import NEGATIVE, POSITIVE, ZERO, Bounds, Distances, distances_of
 from lamina.analysis.affine.groups import Query
+from lamina.analysis.affine.reach import Reach
 from lamina.analysis.affine.relations import Relation, Scope
 from lamina.dialects import facts
 from lamina.dialects.upstream.affine import ForOp
@@ -93,7 +94,7 @@ def _mention(op: Operation) -> str:
     return f"`{name}`{line}"
 
 
-class Analysis(Aliases):
+class Analysis(Reach):
     """Answers for one module, which may be rewritten between questions.
 
     Each question is about one execution of a loop or nest, with the loops around it held at any one round. A loop
@@ -125,12 +126,13 @@ class Analysis(Aliases):
         second: Operation,
         first_counters: Sequence[SSAValue],
         second_counters: Sequence[SSAValue],
+        scope: Scope | None = None,
     ) -> Iterator[Meeting]:
         """All between an access in one op and an access in the other. The counters are of loops inside those ops.
 
-        The distances are in as many leading counters as both have.
+        The distances are in as many leading counters as both have. A `scope` of the two ops learns the parameters.
         """
-        query, ranks = Query(self, Scope(first, second)), (len(first_counters), len(second_counters))
+        query, ranks = Query(self, scope or Scope(first, second)), (len(first_counters), len(second_counters))
         for one, other in query.candidates(query.groups(first), query.groups(second)):
             for relation, pairs in query.relations(one, other, first_counters, second_counters):
                 if (distances := distances_of(relation, min(ranks))).may_be({}):

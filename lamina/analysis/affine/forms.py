@@ -169,6 +169,10 @@ class Reader:
                 self._forms[value] = Form.number(number) if isinstance(number, int) else Form.leaf(value)
         return self._forms[root]
 
+    def form(self, form: Form) -> Form:
+        """With its leaves read further, if they can be."""
+        return form.substitute({value: self.value(value) for value in form.values})
+
     def results(self, map: AffineMap | AffineMapAttr, operands: Sequence[SSAValue]) -> list[Form]:
         data = map.data if isinstance(map, AffineMapAttr) else map
         forms = [self.value(operand) for operand in operands]

@@ -11,8 +11,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.analysis.affine import nests
 from lamina.analysis.affine.accesses import Access, accesses
-from lamina.analysis.affine.buffers import Aliases, allocation, identity
+from lamina.analysis.affine.buffers import allocation, identity
 from lamina.analysis.affine.flat_subscripts import unflattened
+from lamina.analysis.affine.reach import Reach
 from lamina.analysis.affine.relations import Instance, Relation, Scope, relation
 from lamina.dialects.upstream.affine import ForOp
 
@@ -63,7 +64,8 @@ def groups(root: Operation, view: Callable[[Access], Access] = lambda access: ac
     for position, access in enumerate(map(view, accesses(root))):
         forms, op = access.subscripts, access.op
         linear = forms and tuple(form - form.offset for form in forms)
-        key = (op.parent, loops_before[op], access.memref, access.writes, linear, access.widths, access.pitches)
+        memory = access.memref or op.name  # what an op with unknown effects can reach depends on its name
+        key = (op.parent, loops_before[op], memory, access.writes, linear, access.widths, access.pitches)
         found[key].members.append(Member(access, position, tuple(form.offset for form in forms or ())))
     return list(found.values())
 
@@ -74,8 +76,8 @@ _Pair = tuple[Member, Member]
 class Query:
     """Writes the relations between groups in one scope, within the limits on work."""
 
-    def __init__(self, aliases: Aliases, scope: Scope) -> None:
-        self._aliases, self._scope = aliases, scope
+    def __init__(self, reach: Reach, scope: Scope) -> None:
+        self._reach, self._scope = reach, scope
         self._instances: dict[tuple[Group, str], tuple[Instance, list[str]]] = {}
         self._relations: set[Relation] = set()
         self._pairs = 0
@@ -87,7 +89,7 @@ class Query:
         """The pairs that may share memory, and of which one writes. A write and then a read come first."""
         for ones, others in product(_by_memref(firsts), _by_memref(seconds)[::-1]):
             one, other = ones[0].sample, others[0].sample
-            if (one.writes or other.writes) and self._aliases.may_alias(one.memref, other.memref):
+            if (one.writes or other.writes) and self._reach.may_share(one, other):
                 yield from product(ones, others)
 
     def relations(
@@ -142,5 +144,5 @@ def _by_memref(unsorted: Sequence[Group]) -> list[list[Group]]:
     """Writes first, and apart from reads."""
     found: dict[object, list[Group]] = defaultdict(list)
     for group in unsorted:
-        found[group.sample.memref, group.sample.writes].append(group)
+        found[group.sample.memref or group.sample.op.name, group.sample.writes].append(group)
     return sorted(found.values(), key=lambda alike: not alike[0].sample.writes)

@@ -14,7 +14,10 @@ from lamina.analysis.affine.polyhedra import always_holds
 from lamina.dialects.upstream.affine import ForOp
 from lamina.dialects.upstream.defining import constant_of
 
-_DIVISIONS = tuple(f"arith.{name}{sign}i" for name in ("div", "rem", "ceildiv", "floordiv") for sign in "su")
+_DIVISIONS = (
+    *(f"arith.{name}{sign}i" for name in ("div", "rem", "ceildiv", "floordiv") for sign in "su"),
+    *(f"llvm.{sign}{name}" for name in ("div", "rem") for sign in "su"),
+)
 
 
 def run_conditions(loop: ForOp) -> list[Form]:
@@ -30,6 +33,10 @@ def may_fault(op: Operation) -> bool:
     """Whether the op itself divides by something that may be zero, or so that the quotient may overflow."""
     if op.name in _DIVISIONS:
         return constant_of(op.operands[1]) in (None, 0, -1)
+    if op.name == "affine.delinearize_index":
+        return any(constant_of(radix) in (None, 0) for radix in op.operands[1:])
+    if op.name == "scf.for":  # by its step, to count its rounds
+        return (constant_of(op.operands[2]) or 0) < 1
     if isinstance(op, ForOp):
         return any(map(_divides_by_unknown, nests.lower(op) + nests.upper(op)))
     if not isinstance(held := op.properties.get("map"), AffineMapAttr):

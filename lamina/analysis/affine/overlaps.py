@@ -10,7 +10,7 @@ def overlap(analysis: Analysis, first: Access, second: Access) -> Conflict | Non
     """Their conflict, if one writes, in one round of the loops that are around both."""
     if not (first.writes or second.writes) or _are_apart(first, second):
         return None
-    return conflict(analysis, first.op, second.op) if analysis.may_alias(first.memref, second.memref) else None
+    return conflict(analysis, first.op, second.op) if analysis.may_share(first, second) else None
 
 
 def conflict(analysis: Analysis, first: Operation, second: Operation) -> Conflict | None:

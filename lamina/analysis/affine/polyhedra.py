@@ -21,7 +21,7 @@ def always_holds(constraint: Form, at: Operation, given: Sequence[Form] = ()) ->
         return True
     scope = Scope()
     instance = Instance(scope, at, "x")
-    forms = [form.substitute({v: scope.reader.value(v) for v in form.values}) for form in (*given, -constraint - 1)]
+    forms = [scope.reader.form(form) for form in (*given, -constraint - 1)]
     assumed = [f"{instance.text(form)} >= 0" for form in forms]
     assumed += [f"{name} >= 0" for atom, name in scope.parameters.items() if _is_extent(atom)]
     return not distances_of(relation([instance], (), (), assumed), 0).may_be({})

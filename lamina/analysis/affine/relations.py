@@ -22,13 +22,13 @@ _lock = threading.RLock()
 
 
 @contextmanager
-def budget(operations: int = _MAX_OPERATIONS) -> Generator[None]:
+def budget(operations: int | None = None) -> Generator[None]:
     """Makes isl raise `isl.Error` rather than work for long. The caller must then assume the worst."""
     context = isl.DEFAULT_CONTEXT
     with _lock:
         before = context.get_max_operations()
         context.reset_operations()
-        context.set_max_operations(operations)
+        context.set_max_operations(operations or _MAX_OPERATIONS)
         try:
             yield
         finally:

@@ -1,64 +1,85 @@
 """The rounds of a producer's loops that one round of a consumer needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import islpy as isl
 from xdsl.dialects.builtin import IndexType
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from lamina.analysis.affine import nests
-from lamina.analysis.affine.accesses import accesses
+from lamina.analysis.affine.dependences import Analysis
 from lamina.analysis.affine.forms import Form
 from lamina.analysis.affine.nests import Span
 from lamina.analysis.affine.polyhedra import pruned
-from lamina.analysis.affine.relations import Scope, budget
+from lamina.analysis.affine.relations import Instance, Scope, budget, relation
 from lamina.dialects.upstream.affine import ForOp
 
 
 class Slice(NamedTuple):
-    """The rounds of each of the producer's loops, within their own, in terms of the consumer's counters."""
+    """The rounds of each of the producer's loops, within their own, in terms of the counters of the `hosts`."""
 
+    hosts: Sequence[ForOp]
     spans: list[Span]
-    covers: bool  # whether the slices together surely write all that the producer does
+    covers: bool  # whether each round of the producer is in some slice
+    repeats: bool  # whether one may be in several
 
 
-def slice_of(producer: Sequence[ForOp], consumer: Sequence[ForOp], memref: SSAValue) -> Slice | None:
-    """A box round the rounds of a band that write what the body of the consumer's last loop reads, if isl finds one.
+def slices(analysis: Analysis, producer: Sequence[ForOp], consumer: Sequence[ForOp]) -> Iterator[Slice]:
+    """For each of the consumer's loops, deepest first, a box round the rounds of a band that its body depends on.
 
-    Every access to the memref has subscripts, and the band's steps are 1.
+    The band's steps are 1. Each of the consumer's loops stands directly in the one before, and holds every conflict.
     """
-    scope, place = Scope(producer[0], consumer[0]), nests.body_ops(consumer[-1])[0]
+    scope = Scope(producer[0], consumer[0])
+    found = analysis.conflicts(producer[0], consumer[0], _counters(producer), _counters(consumer), scope)
+    meetings = [meeting.relation for meeting in found]
+    for depth in range(len(consumer), 0, -1):
+        part = None
+        with suppress(isl.Error):
+            with budget():
+                needed = reduce(isl.Map.union, meetings).project_out(isl.dim_type.out, depth, len(consumer) - depth)
+                spans = _box(scope, needed.reverse().coalesce(), producer, consumer[:depth])
+            with budget():
+                part = _measured(scope, spans, producer, consumer[:depth])
+        if part:
+            yield part
 
-    def touched(loops: Sequence[ForOp], writes: bool) -> tuple[isl.Map, bool]:
-        found = (access for access in accesses(loops[0]) if access.memref is memref and access.writes == writes)
-        maps, exact = zip(*(scope.access_map(a, list(map(nests.counter, loops))) for a in found), strict=True)
-        return reduce(isl.Map.union, maps), all(exact)
 
+def _counters(loops: Sequence[ForOp]) -> list[SSAValue]:
+    return [nests.counter(loop) for loop in loops]
+
+
+def _inside(loops: Sequence[ForOp]) -> Operation:
+    """An op that runs once in each round of the last loop."""
+    return cast(Operation, loops[-1].body.block.last_op)
+
+
+def _box(scope: Scope, needed: isl.Map, producer: Sequence[ForOp], hosts: Sequence[ForOp]) -> list[Span]:
     def is_usable(value: SSAValue) -> bool:
-        is_outside = not (nests.is_inside(value, producer[0]) or nests.is_inside(value, consumer[0]))
-        return isinstance(value.type, IndexType) and (is_outside or value in map(nests.counter, consumer))
+        is_outside = not (nests.is_inside(value, producer[0]) or nests.is_inside(value, hosts[0]))
+        return isinstance(value.type, IndexType) and (is_outside or value in _counters(hosts))
 
-    try:
-        with budget():
-            (written, _), (read, is_exact) = touched(producer, True), touched(consumer, False)
-            needed = read.apply_range(written.reverse()).coalesce()
-            covers = is_exact and written.domain().is_subset(needed.range())
-            counters = [Form.leaf(nests.counter(loop)) for loop in consumer]
-            parameters = {name: Form.leaf(atom) for atom, name in scope.parameters.items()}
-            ends = [_ends(needed, axis) for axis in range(len(producer))]
-            found = [[[_form(bound, counters, parameters) for bound in side] for side in sides] for sides in ends]
-    except isl.Error:
-        return None
-
+    counters = [Form.leaf(counter) for counter in _counters(hosts)]
+    parameters = {name: Form.leaf(atom) for atom, name in scope.parameters.items()}
     spans: list[Span] = []
-    for own, sides in zip(map(nests.span, producer), found, strict=True):
+    for axis, own in enumerate(map(nests.span, producer)):
+        sides = ([_form(bound, counters, parameters) for bound in side] for side in _ends(needed, axis))
         firsts, lasts = ([form for form in side if all(map(is_usable, form.values))] for side in sides)
-        both = replace(own, lower=[*firsts, *own.lower], upper=[*(form + 1 for form in lasts), *own.upper])
-        spans.append(pruned(both, place))
-    return Slice(spans, covers)
+        spans.append(replace(own, lower=[*firsts, *own.lower], upper=[*(form + 1 for form in lasts), *own.upper]))
+    return spans
+
+
+def _measured(scope: Scope, spans: Sequence[Span], producer: Sequence[ForOp], hosts: Sequence[ForOp]) -> Slice:
+    before, after = Instance(scope, _inside(producer), "x"), Instance(scope, _inside(hosts), "y")
+    is_exact = after.is_exact
+    inside = [f"{after.text(scope.reader.form(form))} >= 0" for span in spans for form in span.constraints]
+    rounds = relation([before], (), before.names(_counters(producer)), ()).map().range()
+    runs = relation([after], after.names(_counters(hosts)), after.names(_counters(producer)), inside).map()
+    covers, repeats = is_exact and rounds.is_subset(runs.range()), not runs.is_injective()
+    return Slice(hosts, [pruned(span, _inside(hosts)) for span in spans], covers, repeats)
 
 
 def _ends(needed: isl.Map, axis: int) -> tuple[list[isl.Aff], list[isl.Aff]]:

@@ -22,7 +22,7 @@ from lamina.passes.remarks import remark
 from lamina.passes.vector.cursor import Cursor
 
 _ACCESSES = ("affine.load", "affine.store", "affine.vector_load", "affine.vector_store")
-_STRUCTURES = ("affine.for", "affine.if", "affine.parallel", "scf.if")
+_STRUCTURES = ("affine.for", "affine.if", "affine.parallel", "scf.if", "scf.for")
 
 
 class AffineLoopInvariantCodeMotionPass(ModulePass):
@@ -75,9 +75,13 @@ def _is_invariant(op: Operation, loop: ForOp) -> bool:
 def _hazard(op: Operation, own: Sequence[Access], earlier: Sequence[Access], loop: ForOp, runs: bool) -> str | None:
     """Why it is not safe to run the op where it might not have been reached."""
     divides = any(map(may_fault, op.walk()))
+    if any(access.memref is None and access.op.name != "vector.print" for access in earlier):
+        if divides:
+            return "an op before it may end the program, and a divisor may be zero"
+        if not all(is_in_bounds(access, loop) for access in own):
+            return "an op before it may end the program, and an access may be out of bounds"
     if runs:
-        may_stop = any(access.memref is None for access in earlier)
-        return "an op before it may end the program, and a divisor may be zero" if divides and may_stop else None
+        return None
     if divides:
         return "the loop may not run, and a divisor may be zero"
     if any(access.writes for access in own):

@@ -18,7 +18,7 @@ from lamina.passes.loops.building import Declined, require_scalar
 from lamina.passes.loops.guards import lift, move
 from lamina.passes.loops.merging import merge, plan_merge
 from lamina.passes.loops.shrinking import shrink
-from lamina.passes.loops.slicing import recompute_within
+from lamina.passes.loops.slicing import slice_into
 from lamina.passes.remarks import remark
 
 # These keep the time linear in the number of nests.
@@ -53,26 +53,19 @@ class AffineLoopFusionPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         tolerance = float("inf") if self.maximal else self.compute_tolerance
-        for memref in fuse_loops(Analysis(op), op, tolerance, self.mode != "sibling", self.mode != "producer"):
+        fuser = _Fuser(Analysis(op), tolerance, producers=self.mode != "sibling", siblings=self.mode != "producer")
+        fuser.fuse_under(op)
+        for branch in reversed(fuser.guards):  # out of the loops that were not merged after all
+            lift(branch)
+        for memref in fuser.passed:
             shrink(memref, self.fast_mem_space, 1024 * self.local_buf_threshold)
-
-
-def fuse_loops(
-    analysis: Analysis, root: Operation, tolerance: float = 0.0, producers: bool = True, siblings: bool = True
-) -> list[SSAValue]:
-    """Gives the memrefs that now pass from a producer to a consumer inside one loop, which `shrink` may take."""
-    fuser = _Fuser(analysis, tolerance, producers, siblings)
-    fuser.fuse_under(root)
-    for branch in reversed(fuser.guards):  # out of the loops that were not merged after all
-        lift(branch)
-    return list(fuser.passed)
 
 
 class _Fuser:
     def __init__(self, analysis: Analysis, tolerance: float, producers: bool, siblings: bool) -> None:
         self._analysis, self._tolerance, self._producers, self._siblings = analysis, tolerance, producers, siblings
         self.guards: list[Operation] = []
-        self.passed: dict[SSAValue, None] = {}
+        self.passed: dict[SSAValue, None] = {}  # the memrefs that now go from a producer to a consumer in one loop
 
     def fuse_under(self, root: Operation) -> None:
         """From the outside in: once two loops are one, the loops that they held are neighbours."""
@@ -118,12 +111,12 @@ class _Fuser:
         try:
             plan = plan_merge(self._analysis, first, second)
         except Declined:
-            if is_sibling or not recompute_within(self._analysis, first, second, self._tolerance):
+            if is_sibling or not slice_into(self._analysis, first, second, self._tolerance):
                 raise
             return second
         if plan.needs_guards and is_sibling:
             raise Declined("their bounds differ")
-        if plan.needs_guards and recompute_within(self._analysis, first, second, self._tolerance):
+        if plan.needs_guards and slice_into(self._analysis, first, second, self._tolerance):
             return second
         return merge(plan, self.guards)
 

@@ -55,21 +55,32 @@ class Merge:
 def plan_merge(analysis: Analysis, first: ForOp, second: ForOp) -> Merge:
     """The best legal way to merge two nests of one block, if the first can move down to the second."""
     reasons: list[Declined] = []
-    for depths in _pairings(first, second):
+    for depths in _pairings(analysis, first, second):
+        sides = _Side(first, depths[0]), _Side(second, depths[1])
+        if nests.loops_around(second) and any(side.depth and nests.is_innermost(side.loop) for side in sides):
+            continue  # under a shared loop their data may be in a cache already, and strides would cost more
         try:
-            return _plan(analysis, _Side(first, depths[0]), _Side(second, depths[1]))
+            return _plan(analysis, *sides)
         except Declined as reason:
             reasons.append(reason)
     raise reasons[0]
 
 
-def _pairings(first: ForOp, second: ForOp) -> list[tuple[int, int]]:
-    """The outer loops; and ahead of them, if the nests go through a memref in different orders, loops that agree."""
+def _pairings(analysis: Analysis, first: ForOp, second: ForOp) -> Iterator[tuple[int, int]]:
+    """The depths to try: loops that step along one axis of a memref, the outer loops, and the first parallel ones."""
     axes: dict[tuple[int, int], int] = {}
     for (memref, axis, a), (other, other_axis, b) in product(_walked_axes(first), _walked_axes(second)):
         if memref is other and axis == other_axis and 0 in (a, b):
             axes[a, b] = min(axis, axes.get((a, b), axis))
-    return list(dict.fromkeys([*sorted(axes, key=lambda depths: (any(depths), axes[depths])), (0, 0)]))
+    likely = dict.fromkeys([*sorted(axes, key=lambda depths: (any(depths), axes[depths])), (0, 0)])
+    yield from likely
+    if (parallel := (_parallel_depth(analysis, first), _parallel_depth(analysis, second))) not in likely:
+        yield parallel
+
+
+def _parallel_depth(analysis: Analysis, nest: ForOp) -> int:
+    band = nests.perfect_band(nest)
+    return next((depth for depth, loop in enumerate(band) if len(band) > 1 and not analysis.carried_by(loop)), 0)
 
 
 def _walked_axes(nest: ForOp) -> list[tuple[SSAValue, int, int]]:
@@ -128,12 +139,12 @@ def _check_can_lead(analysis: Analysis, side: _Side) -> None:
 
 
 def _is_mostly_apart(plan: Merge) -> bool:
-    """Whether half of the shorter loop, or more, would run alone, which would be fusion in name only."""
+    """Whether they would share one round, or half of the shorter loop at most, which would be fusion in name only."""
     counts = [nests.span(side.loop).max_count for side in (plan.first, plan.second)]
     if counts[0] is None or counts[1] is None:
         return False
     shared = counts[1] - (max(plan.start_gap, 0) - min(plan.end_gap, 0)) // nests.step(plan.first.loop)
-    return 2 * shared <= min(counts[0], counts[1])
+    return shared <= 1 or 2 * shared <= min(counts[0], counts[1])
 
 
 def merge(plan: Merge, guards: list[Operation]) -> ForOp:

@@ -16,7 +16,7 @@ from lamina.dialects.upstream.affine import LoadOp, StoreOp
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, segment_sizes
 
 
-def shrink(memref: SSAValue, fast_space: int = 0, fast_bytes: int = 0) -> None:
+def shrink(memref: SSAValue, fast_space: int, fast_bytes: int) -> None:
     """Folds each axis that can be at least halved, if the memref is an allocation that is only loaded and stored.
 
     Rounds that had elements to themselves then share them. A result of at most `fast_bytes` goes in `fast_space`.

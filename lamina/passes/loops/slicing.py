@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
+from math import prod
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
@@ -12,9 +13,9 @@ from lamina.analysis.affine.buffers import allocation
 from lamina.analysis.affine.dependences import Analysis
 from lamina.analysis.affine.lifetimes import reads_only_own_writes
 from lamina.analysis.affine.nests import Span
-from lamina.analysis.affine.slices import Slice, slice_of
+from lamina.analysis.affine.slices import Slice, slices
 from lamina.dialects import facts
-from lamina.dialects.upstream.affine import AccessOp, ForOp
+from lamina.dialects.upstream.affine import AccessOp, ForOp, StoreOp
 from lamina.passes.loops.building import set_span, simplify_maps
 from lamina.passes.loops.guards import move
 from lamina.passes.loops.unroll import inline_single_round
@@ -22,48 +23,39 @@ from lamina.passes.loops.unroll import inline_single_round
 _TYPICAL_TRIP_COUNT = 100  # where it is not a number
 
 
-def recompute_within(analysis: Analysis, producer: ForOp, consumer: ForOp, tolerance: float) -> bool:
+def slice_into(analysis: Analysis, producer: ForOp, consumer: ForOp, tolerance: float) -> bool:
     """Moves the producer to the deepest place in the consumer at which the work grows by no more than that share.
 
-    Whether it did. Its rounds may then run in any order, more than once or not at all, so all that must be harmless.
+    Whether it did. Each of its independent rounds must then run just once, unless it is harmless to repeat or drop one.
     """
-    memref = _repeatable_output(analysis, producer, consumer)
-    if memref is None:
-        return False
     free = takewhile(lambda loop: nests.step(loop) == 1 and not analysis.carried_by(loop), nests.perfect_band(producer))
-    band, readers, is_private = (
-        list(free),
-        _loops_around_reads(consumer, memref),
-        _is_private(memref, producer, consumer),
-    )
+    band, sinks = list(free), [meeting.sink for meeting in analysis.conflicts(producer, consumer, (), ())]
+    if not (band and sinks):
+        return False
+    outputs = None if any(sink.writes for sink in sinks) else _repeatable_outputs(analysis, producer)
+    may_drop = outputs is not None and all(_is_private(memref, producer, consumer) for memref in outputs)
     whole, rest = _work(producer, {}), _work(consumer, {})
-    for depth in range(len(readers) if band else 0, 0, -1):
-        part = slice_of(band, readers[:depth], memref)
-        if part is None or not (is_private or part.covers):
-            continue
+    for part in slices(analysis, band, _loops_around(consumer, [sink.op for sink in sinks])):
         work = _work(producer, dict(zip(band, map(_trips, part.spans), strict=True)))
-        is_narrower = work < whole
-        for loop in readers[:depth]:
-            work *= _trips(nests.span(loop))
-        if is_narrower and work + rest <= (1 + tolerance) * (whole + rest):
-            _move(band, part, readers[:depth])
+        total = work * prod(_trips(nests.span(loop)) for loop in part.hosts)
+        may_repeat = outputs is not None and total + rest <= (1 + tolerance) * (whole + rest)
+        if work < whole and (part.covers or may_drop) and (may_repeat or not part.repeats):
+            _move(band, part)
             return True
     return False
 
 
-def _repeatable_output(analysis: Analysis, producer: ForOp, consumer: ForOp) -> SSAValue | None:
-    """The one memref that the producer writes, if it would write the same at any time during the consumer."""
+def _repeatable_outputs(analysis: Analysis, producer: ForOp) -> list[SSAValue] | None:
+    """The memrefs that the producer writes, if it would write the same again. An update in place would not."""
     found = [each for each in accesses(producer) if not (each.memref and _is_scratch(each.memref, producer))]
-    outputs = list(dict.fromkeys(each.memref for each in found if each.writes))
-    if len(outputs) != 1 or (memref := outputs[0]) is None:
+    outputs = list(dict.fromkeys(each.memref for each in found if each.writes and each.memref))
+    if any(each.memref is None for each in found):
         return None
-    touching = [each for each in (*found, *accesses(consumer)) if analysis.may_alias(each.memref, memref)]
-    if any(each.memref is not memref or each.subscripts is None for each in touching):
-        return None
-    if any(meeting.sink.writes for meeting in analysis.conflicts(producer, consumer, (), ())):
-        return None
-    # An update in place would be applied once for each time that it is computed.
-    return memref if reads_only_own_writes([producer], memref) else None
+    for memref in outputs:
+        is_aliased = any(each.memref is not memref and analysis.may_alias(each.memref, memref) for each in found)
+        if is_aliased or not reads_only_own_writes([producer], memref):
+            return None
+    return outputs
 
 
 def _is_scratch(memref: SSAValue, loop: ForOp) -> bool:
@@ -72,26 +64,25 @@ def _is_scratch(memref: SSAValue, loop: ForOp) -> bool:
 
 def _is_private(memref: SSAValue, producer: ForOp, consumer: ForOp) -> bool:
     """Whether nothing ever reads what this execution of the consumer does not."""
-    if (op := allocation(memref)) is not memref.owner or op is None:
-        return False
-    others = (use.operation for use in memref.uses)
-    if not all(
-        user.name in ("memref.dealloc", "affine.store")
-        or (isinstance(user, AccessOp) and (producer.is_ancestor(user) or consumer.is_ancestor(user)))
-        for user in others
-    ):
+
+    def is_harmless(user: Operation) -> bool:
+        if isinstance(user, StoreOp):
+            return user.value is not memref
+        is_theirs = producer.is_ancestor(user) or consumer.is_ancestor(user)
+        return user.name == "memref.dealloc" or (isinstance(user, AccessOp) and is_theirs)
+
+    op = allocation(memref)
+    if op is None or op is not memref.owner or not all(is_harmless(use.operation) for use in memref.uses):
         return False
     return op.parent is producer.parent or reads_only_own_writes([producer, consumer], memref)
 
 
-def _loops_around_reads(consumer: ForOp, memref: SSAValue) -> list[ForOp]:
-    """The consumer, and each loop that stands directly in the one before and holds all its reads of the memref."""
-    reads = [access.op for access in accesses(consumer) if access.memref is memref and not access.writes]
-    loops: list[ForOp] = []
-    inner = [consumer] if reads else []
+def _loops_around(consumer: ForOp, held: Sequence[Operation]) -> list[ForOp]:
+    """The consumer, and each loop that stands directly in the one before and holds all these ops."""
+    loops, inner = list[ForOp](), [consumer]
     while inner:
         loops += inner
-        inner = [loop for loop in nests.inner_loops(loops[-1]) if all(map(loop.is_ancestor, reads))]
+        inner = [loop for loop in nests.inner_loops(loops[-1]) if all(map(loop.is_ancestor, held))]
     return loops
 
 
@@ -107,7 +98,8 @@ def _work(op: Operation, trips: Mapping[ForOp, int]) -> int:
     return inside * trips.get(op, _trips(nests.span(op))) if isinstance(op, ForOp) else inside
 
 
-def _move(band: Sequence[ForOp], part: Slice, hosts: Sequence[ForOp]) -> None:
+def _move(band: Sequence[ForOp], part: Slice) -> None:
+    hosts = part.hosts
     move(band[:1], InsertPoint.at_start(hosts[-1].body.block))
     for loop, span in zip(band, part.spans, strict=True):
         set_span(loop, span)

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
     VectorType,
     i1,
 )
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -222,20 +222,28 @@ class _Vectorizer(Widening):
     def _memref(self, op: Operation) -> SSAValue:
         """Vectors pack their lanes, and memrefs do not, so the two agree only on whole powers of two of bytes."""
         memref = op.operands[op.name in _STORES]
-        if kind_of(ops.element_of(memref)) == "index" or ops.bits_of(memref) not in (8, 16, 32, 64):
+        if ops.bits_of(memref) not in (8, 16, 32, 64):
             raise Declined(f"it accesses a `{memref.type}`")
         return self.scalar(memref)
 
     def _load(self, op: Operation) -> SSAValue:
-        memref, type = self._memref(op), self.vector_type(op.results[0])
-        if op not in self.transfers:
-            return self.at.make("vector.gather", [*self._scattered(op), self._splat(0, op.results[0])])
-        indices, in_bounds, map, mask = self._transfer(op)
-        padding, read = self.at.constant(0, op.results[0].type), cast(Any, OPS["vector.transfer_read"])
-        return self.at.add(read(memref, indices, padding, type, in_bounds, map, mask)).results[0]
+        memref, (result,) = self._memref(op), op.results
+        type = VectorType(result.type, self.shape)
+        if op in self.transfers:
+            indices, in_bounds, map, mask = self._transfer(op)
+            padding, read = self.at.constant(0, result.type), cast(Any, OPS["vector.transfer_read"])
+            lanes = self.at.add(read(memref, indices, padding, type, in_bounds, map, mask)).results[0]
+        else:
+            lanes = self.at.make("vector.gather", [*self._scattered(op), self._as(type, self._splat(0, result))])
+        return self._as(self.vector_type(result), lanes)
+
+    def _as(self, type: Attribute, lanes: SSAValue) -> SSAValue:
+        """The lanes of an index are `i64`, except in memory."""
+        return lanes if lanes.type == type else self.at.make("arith.index_cast", [lanes], type)
 
     def _store(self, op: Operation) -> None:
         memref, value = self._memref(op), self.vector(op.operands[0])
+        value = self._as(VectorType(op.operands[0].type, self.shape), value)
         if self.varying.isdisjoint(op.operands[1:]) or None in self.transfers.get(op, ((), ()))[1]:
             raise Declined("several lanes would store to one element")
         if op not in self.transfers:

@@ -90,3 +90,33 @@ func.func @below_its_check(%a: i32, %b: i32, %is_nonzero: i1) {
   }
   return
 }
+
+// The callee cannot reach T, but it may be what checks %n.
+// CHECK-LABEL: @past_a_call
+// CHECK:      affine.load %T[0]
+// CHECK-NEXT: affine.for
+// CHECK-NEXT:   call @check
+// CHECK-NEXT:   affine.load %T[symbol(%n)]
+func.func @past_a_call(%n: index) {
+  %T = memref.alloca() : memref<8xi32>
+  affine.for %i = 0 to 8 {
+    func.call @check(%n) : (index) -> ()
+    %first = affine.load %T[0] : memref<8xi32>
+    // expected-remark @below {{not hoisted: an op before it may end the program, and an access may be out of bounds}}
+    %other = affine.load %T[symbol(%n)] : memref<8xi32>
+  }
+  return
+}
+
+func.func private @check(index)
+
+// CHECK-LABEL: @new_shape_each_round
+// CHECK-NEXT: affine.for
+// CHECK:        memref.reshape
+func.func @new_shape_each_round(%X: memref<8xi32>, %shape: memref<1xindex>) {
+  affine.for %i = 0 to 8 {
+    affine.store %i, %shape[0] : memref<1xindex>
+    %Y = memref.reshape %X(%shape) : (memref<8xi32>, memref<1xindex>) -> memref<?xi32>
+  }
+  return
+}

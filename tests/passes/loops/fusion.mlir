@@ -134,9 +134,27 @@ func.func @two_sums(%X: memref<8xf32>, %zero: f32, %one: f32) -> (f32, f32) {
   return %negated, %all : f32, f32
 }
 
+// An update in place may be sliced if each of its rounds then runs just once.
 // CHECK-LABEL: @reversed_update
-// CHECK-COUNT-2: affine.for
+// CHECK-NEXT: affine.for %i = 0 to 16
+// CHECK-NEXT:   affine.load %X[-%i + 15]
+// CHECK-NOT:  affine.for
 func.func @reversed_update(%X: memref<16xi32>, %Y: memref<16xi32>) {
+  affine.for %a = 0 to 16 {
+    %x = affine.load %X[%a] : memref<16xi32>
+    %twice = arith.addi %x, %x : i32
+    affine.store %twice, %X[%a] : memref<16xi32>
+  }
+  affine.for %i = 0 to 16 {
+    %x = affine.load %X[15 - %i] : memref<16xi32>
+    affine.store %x, %Y[%i] : memref<16xi32>
+  }
+  return
+}
+
+// CHECK-LABEL: @update_read_twice
+// CHECK-COUNT-2: affine.for
+func.func @update_read_twice(%X: memref<16xi32>, %Y: memref<16xi32>) {
   affine.for %a = 0 to 16 {
     %x = affine.load %X[%a] : memref<16xi32>
     %twice = arith.addi %x, %x : i32
@@ -145,7 +163,44 @@ func.func @reversed_update(%X: memref<16xi32>, %Y: memref<16xi32>) {
   // expected-remark @below {{not fused with an earlier nest: flow dependence on `%X` from `affine.store`}}
   affine.for %i = 0 to 16 {
     %x = affine.load %X[15 - %i] : memref<16xi32>
-    affine.store %x, %Y[%i] : memref<16xi32>
+    %y = affine.load %X[%i] : memref<16xi32>
+    %difference = arith.subi %x, %y : i32
+    affine.store %difference, %Y[%i] : memref<16xi32>
+  }
+  return
+}
+
+// CHECK-LABEL: @sum_outermost
+// CHECK-NEXT: affine.for %i = 0 to 8
+// CHECK-NEXT:   affine.store %zero
+// CHECK-NEXT:   affine.for %k = 0 to 4
+func.func @sum_outermost(%X: memref<4x8xi32>, %Y: memref<8xi32>, %zero: i32) {
+  affine.for %a = 0 to 8 {
+    affine.store %zero, %Y[%a] : memref<8xi32>
+  }
+  affine.for %k = 0 to 4 {
+    affine.for %i = 0 to 8 {
+      %x = affine.load %X[%k, %i] : memref<4x8xi32>
+      %y = affine.load %Y[%i] : memref<8xi32>
+      %sum = arith.addi %x, %y : i32
+      affine.store %sum, %Y[%i] : memref<8xi32>
+    }
+  }
+  return
+}
+
+// CHECK-LABEL: @printed
+// CHECK-NEXT: affine.for
+// CHECK-NEXT:   affine.store
+// CHECK-NEXT:   affine.load
+// CHECK-NEXT:   vector.print
+func.func @printed(%X: memref<8xi32>, %one: i32) {
+  affine.for %a = 0 to 8 {
+    affine.store %one, %X[%a] : memref<8xi32>
+  }
+  affine.for %i = 0 to 8 {
+    %x = affine.load %X[%i] : memref<8xi32>
+    vector.print %x : i32
   }
   return
 }

@@ -13,3 +13,14 @@ func.func @stepped(%A: memref<?x?xi32>, %n: index, %v: i32) {
   }
   return
 }
+
+// CHECK-LABEL: @parallel
+// CHECK-NEXT: affine.parallel (%i, %j) = (0, 0) to (7, symbol(%n) - 1) {
+// CHECK-NEXT:   affine.apply affine_map<(d0) -> (d0 * 2 + 2)>(%i)
+// CHECK-NEXT:   affine.apply affine_map<(d0) -> (d0 + 1)>(%j)
+func.func @parallel(%A: memref<?x?xi32>, %n: index, %v: i32) {
+  affine.parallel (%i, %j) = (2, 1) to (16, symbol(%n)) step (2, 1) {
+    affine.store %v, %A[%i, %j] : memref<?x?xi32>
+  }
+  return
+}
