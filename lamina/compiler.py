@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Generator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -16,16 +16,18 @@ from lamina.dialects.verify import InvalidOp, verify
 from lamina.dialects.verify.invalid import message_at
 from lamina.errors import Error, diagnostic, with_source
 from lamina.extensions import added, blame, present
-from lamina.frontends import lam, models
+from lamina.frontends import models
 from lamina.garbage import without_collection
 from lamina.passes import guests
 from lamina.passes.pipelines import applied, lowering, plain_stage
-from lamina.passes.plain.entry import PlainEntryPass
 from lamina.runtime import cache, memory, native
 from lamina.runtime.artifact import Artifact, Binary, Request, Template, model_format
 from lamina.runtime.extents import Extents
 from lamina.runtime.kernel import Kernel, Plan
 from lamina.target import Target
+
+if TYPE_CHECKING:
+    from lamina.frontends import lam
 
 
 @contextlib.contextmanager
@@ -104,7 +106,7 @@ def _emitted(request: Request, form: str) -> str:
     from lamina.backends import llvm
 
     is_lam = not request.is_mlir and not model_format(request.path)
-    module = _build(lam.parse(request.text, request.path), request) if is_lam else _read_network_or_mlir(request)[0]
+    module = _build(_parse(request), request) if is_lam else _read_network_or_mlir(request)[0]
     if form == "schedule":
         return _schedule_text(module, request)
     if form == "asm" and (guest := added.targets().get(request.target)) and guest.emit:
@@ -148,7 +150,7 @@ def read(request: Request) -> tuple[ModuleOp | Template, dict[str, str]]:
     """The module, or a template if the request leaves type variables open; and the text of each imported file."""
     if (request := _translated(request)).is_mlir or model_format(request.path):
         return _read_network_or_mlir(request)
-    source = lam.parse(request.text, request.path)
+    source = _parse(request)
     if not request.types and (variables := source.type_variables(request.entry)):
         return Template(variables, source.array_parameters(request.entry)), source.imports
     return _build(source, request), source.imports
@@ -178,7 +180,13 @@ def _translated(request: Request) -> Request:
     return front_ends.translated(request)
 
 
-def _build(source: lam.Source, request: Request) -> ModuleOp:
+def _parse(request: Request) -> "lam.Source":
+    from lamina.frontends import lam
+
+    return lam.parse(request.text, request.path)
+
+
+def _build(source: "lam.Source", request: Request) -> ModuleOp:
     module = source.build(request.entry, request.types, request.sizes)
     facts.put(module, facts.STRICT_FP, request.strict_fp)
     run_passes(module, guests.placed("at", "input", request.target))
@@ -202,6 +210,8 @@ def _read_mlir(request: Request) -> ModuleOp:
     module = text.parse_module(request.text, request.path)
     run_passes(module, guests.placed("at", "input", request.target))
     if facts.LEVEL not in module.attributes and facts.SIGNATURE not in module.attributes:
+        from lamina.passes.plain.entry import PlainEntryPass
+
         facts.put(module, facts.STRICT_FP, request.strict_fp or facts.get(module, facts.STRICT_FP, False))
         if request.overlapping:
             facts.put(module, facts.OVERLAPPING, True)

@@ -150,10 +150,20 @@ class PlainKernel:
             return place[0]
         if same := [k for k, parameter in enumerate(self._parameters) if parameter.name == output.name]:
             return operands[same[0]]
-        block, *shape = place.tolist()
-        array = memory.allocator(tuple(shape), output.element.dtype)()
-        ctypes.memmove(address(array), block, array.nbytes)
-        return array
+        block, place[0] = _Block(output, *place.tolist()), 0
+        return np.asarray(block)
+
+
+class _Block:
+    """Owns a returned memref's memory, for as long as an array shows it."""
+
+    def __init__(self, output: Parameter, address: int, *shape: int) -> None:
+        self._address, self._free = address, _free()
+        typestr = output.element.dtype.str
+        self.__array_interface__ = {"version": 3, "data": (address, False), "shape": shape, "typestr": typestr}
+
+    def __del__(self) -> None:
+        self._free(self._address)
 
 
 @functools.cache

@@ -19,6 +19,7 @@ from lamina.dialects.verify import InvalidOp
 from lamina.dialects.verify.invalid import message_at
 from lamina.passes import ops
 from lamina.passes.plain import flow, reshaping
+from lamina.passes.plain.bounds import check_accesses
 from lamina.passes.plain.code import Code, Index, folded, mixed, name_of, shape_of
 from lamina.passes.plain.extents import Extents
 from lamina.passes.plain.recursion import bound_recursion
@@ -37,8 +38,6 @@ class PlainCheckPass(ModulePass):
     name = "plain-check"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        from lamina.passes.plain.bounds import check_accesses  # which imports isl
-
         functions = flow.functions_of(op)
         _check_constant_globals(op, functions)
         for function in functions.values():

@@ -1,8 +1,23 @@
-"""Lets the optimizer see the loops that are written with `scf`."""
+"""Restates the `scf` loops and `memref` accesses that are affine in all but name."""
+
+from collections.abc import Sequence
 
 from xdsl.context import Context
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineBinaryOpKind
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from lamina.analysis.affine import nests
+from lamina.analysis.affine.forms import Form, Reader, Term, map_of
+from lamina.dialects.upstream import affine
+from lamina.dialects.upstream.affine_values import Role, Roles
+from lamina.dialects.upstream.defining import constant_of
+from lamina.passes import ops
+from lamina.passes.loops.building import new_loop, terminator
+from lamina.passes.plain.code import Code, replace
 
 
 class PlainRaisePass(ModulePass):
@@ -14,6 +29,55 @@ class PlainRaisePass(ModulePass):
     name = "plain-raise"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        from lamina.passes.plain.raising import raise_to_affine  # which imports isl
+        # Outer loops go first, since their counters are dims only once they are affine.
+        raising = _Raising()
+        for inner in list(op.walk()):
+            if isinstance(inner, scf.ForOp):
+                raising.loop(inner)
+            elif inner.name in ("memref.load", "memref.store") and nests.loops_around(inner):
+                raising.access(inner)
 
-        raise_to_affine(op)
+
+class _Raising:
+    def __init__(self) -> None:
+        self._reader, self._roles = Reader(arithmetic=True), Roles()
+
+    def loop(self, old: scf.ForOp) -> None:
+        if not nests.spans(old, Reader()) or (step := constant_of(old.step) or 0) <= 0:
+            return
+        if (lower := self._bounds(old.lb, "max")) and (upper := self._bounds(old.ub, "min")):
+            new = new_loop(lower, upper, step, old, old.iter_args)
+            new.attributes, body = old.attributes, old.body.detach_block(0)
+            new.body.detach_block(0).erase(safe_erase=False)
+            new.body.add_block(body)
+            Rewriter.replace_op(end := terminator(body), ops.create("affine.yield", end.operands))
+            replace(old, Code(old).add(new).results)
+
+    def access(self, old: Operation) -> None:
+        count = 1 if old.results else 2
+        if (subscripts := self._forms(old.operands[count:])) is not None:
+            map, operands = map_of(subscripts)
+            name = old.name.replace("memref", "affine")
+            new = ops.create(name, [*old.operands[:count], *operands], *old.result_types, map=map)
+            replace(old, Code(old).add(new).results)
+
+    def _bounds(self, bound: SSAValue, extreme: str) -> list[Form] | None:
+        """The forms of which the bound is the `min` or the `max`."""
+        if isinstance(op := bound.owner, affine.MapOp) and op.name == f"affine.{extreme}":
+            forms = self._reader.results(op.map, op.args)
+            return forms if all(map(self._role, forms)) else None
+        is_extreme = isinstance(op, Operation) and op.name == f"arith.{extreme}si"
+        return self._forms([bound]) or (self._forms(ops.owner(bound).operands) if is_extreme else None)
+
+    def _forms(self, values: Sequence[SSAValue]) -> list[Form] | None:
+        choices = [[*filter(self._role, (self._reader.value(value), Form.leaf(value)))] for value in values]
+        return [forms[0] for forms in choices] if all(choices) else None
+
+    def _role(self, form: Form) -> Role:
+        roles = (self._term_role(atom) if isinstance(atom, Term) else self._roles.of(atom) for atom in form.terms)
+        return min(roles, default=Role.SYMBOL)
+
+    def _term_role(self, term: Term) -> Role:
+        sides = self._role(term.lhs), self._role(term.rhs)
+        is_affine = Role.SYMBOL in sides if term.kind is AffineBinaryOpKind.Mul else term.divisor
+        return min(sides) if is_affine else Role.NONE

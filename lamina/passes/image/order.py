@@ -1,0 +1,84 @@
+"""The passes from the level `hpvm` to `affine`, in their order."""
+
+from collections.abc import Callable
+
+from xdsl.passes import ModulePass
+
+from lamina.passes.hpvm.merge_nodes import MergeNodesPass
+from lamina.passes.image.autoschedule.automatic import AutoschedulePass
+from lamina.passes.image.block_sums import BlockSumsPass
+from lamina.passes.image.check_reads import CheckReadsPass
+from lamina.passes.image.count_keys import CountKeysPass
+from lamina.passes.image.inline import InlinePass
+from lamina.passes.image.inline_rows import InlineRowsPass
+from lamina.passes.image.join_siblings import JoinSiblingsPass
+from lamina.passes.image.lowering.to_affine import ImageToAffinePass
+from lamina.passes.image.merge_duplicates import MergeDuplicatesPass
+from lamina.passes.image.pack_products import PackProductsPass
+from lamina.passes.image.pad_borders import PadBordersPass
+from lamina.passes.image.pad_reads import PadReadsPass
+from lamina.passes.image.saturate_sums import SaturateSumsPass
+from lamina.passes.image.share_shifts import ShareShiftsPass
+from lamina.passes.image.sink_axes import SinkAxesPass
+from lamina.passes.image.split_cells import SplitCellsPass
+from lamina.passes.image.split_reductions import SplitReductionsPass
+from lamina.passes.image.split_scatters import SplitScattersPass
+from lamina.passes.image.start_scans import StartScansPass
+from lamina.passes.image.store_fields import StoreFieldsPass
+from lamina.passes.image.store_keys import StoreKeysPass
+from lamina.passes.image.store_tests import StoreTestsPass
+from lamina.passes.image.structure.force_inline import ForceInlinePass
+from lamina.passes.image.structure.generators import ShapeGeneratorsPass
+from lamina.passes.image.structure.rfactor import RfactorPass
+from lamina.passes.image.structure.stage_copies import StageCopiesPass
+from lamina.passes.image.tabulate import TabulatePass
+from lamina.passes.image.tabulate_axes import TabulateAxesPass
+from lamina.passes.image.trim_margins import TrimMarginsPass
+from lamina.passes.image.unroll_reductions import UnrollReductionsPass
+from lamina.passes.image.windows.bases import ClampBasesPass
+from lamina.passes.image.windows.blocks import BlockWindowsPass
+from lamina.passes.image.windows.separate import SeparateWindowsPass
+from lamina.passes.image.windows.sort_columns import SortColumnsPass
+from lamina.passes.image.windows.terms import ShareTermsPass
+
+_REWRITES = [
+    SeparateWindowsPass,
+    ClampBasesPass,
+    ShareTermsPass,
+    BlockWindowsPass,
+    SortColumnsPass,
+    UnrollReductionsPass,
+    MergeDuplicatesPass,
+    StoreTestsPass,
+    InlinePass,
+    TabulatePass,
+    InlinePass,  # what is now only a lookup may no longer be worth storing
+    SinkAxesPass,
+    PadBordersPass,
+    TabulateAxesPass,
+    TrimMarginsPass,
+    StoreKeysPass,
+    StoreFieldsPass,
+    CountKeysPass,
+    InlineRowsPass,
+    JoinSiblingsPass,
+    PadReadsPass,
+    ShareShiftsPass,
+    PackProductsPass,
+    SplitReductionsPass,
+    SplitScattersPass,
+    SplitCellsPass,
+    SaturateSumsPass,
+    StartScansPass,
+]
+_AS_WRITTEN = [RfactorPass, ShapeGeneratorsPass, ForceInlinePass]
+TO_AFFINE: list[Callable[[], ModulePass]] = [
+    MergeNodesPass,
+    CheckReadsPass,
+    StageCopiesPass,
+    *_REWRITES,
+    *_AS_WRITTEN,
+    BlockSumsPass,
+    AutoschedulePass,
+    ImageToAffinePass,
+]
