@@ -5,7 +5,7 @@ of threads. An array is its first element's address, then a stride in elements f
 output is an array with no axes. A scalar parameter is an `i64` (a `bool` too), an `f32` or an `f64`.
 
 A plain function's parameters are its arguments, with a size for each dynamic extent, and its outputs are its results.
-The output for a returned memref is an array of `i64`, in which the function leaves the address of a block from `malloc`
+The output for a returned memref is an array of `i64`, in which the function leaves the address of a block to `free`
 and then its extents; but one that has the name of a parameter is that parameter.
 """
 

@@ -50,7 +50,7 @@ REDUCTION = (
 
 # On an allocation.
 HEAP = "lamina.heap"  # true: never on the stack, however small
-RETURNED = "lamina.returned"  # true: it comes from `malloc`, and the entry point's caller frees it
+RETURNED = "lamina.returned"  # true: it comes from the C library, and the entry point's caller frees it
 
 # On an `scf.if` without results.
 SHORTCUT = "lamina.shortcut"  # true: its second branch does what its first does, and is right whatever the condition

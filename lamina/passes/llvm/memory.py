@@ -33,7 +33,8 @@ def _alloc(function: Function, op: Operation, *size: SSAValue) -> SSAValue:
     count = constant_of(op.operands[0]) if size else cast(MemRefType, buffer.type).get_shape()[0]
 
     if facts.get(op, facts.RETURNED):
-        return _checked(function, op, function.call("malloc", [_bytes(function, size[0], element_bytes)], type))
+        request = [CACHE_LINE_BYTES, _bytes(function, size[0], element_bytes)]
+        return _checked(function, op, function.call("aligned_alloc", request, type, allocates=True))
 
     room = min(STACK_BUFFER_BYTES, _STACK_BYTES - function.stack_bytes)
     fits = count is not None and 0 <= count * element_bytes <= room and not facts.get(op, facts.HEAP)
@@ -47,8 +48,9 @@ def _alloc(function: Function, op: Operation, *size: SSAValue) -> SSAValue:
 
 
 def _bytes(function: Function, count: SSAValue, element_bytes: int) -> SSAValue:
-    """Never 0, for which `malloc` may give null."""
-    return function.binary("add", function.binary("mul", count, element_bytes), 1)
+    """Whole cache lines, and never none, for which `aligned_alloc` may give null."""
+    lines = function.binary("and", function.binary("mul", count, element_bytes), -CACHE_LINE_BYTES)
+    return function.binary("add", lines, CACHE_LINE_BYTES)
 
 
 def _checked(function: Function, op: Operation, address: SSAValue) -> SSAValue:

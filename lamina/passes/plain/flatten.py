@@ -24,7 +24,7 @@ from xdsl.traits import IsTerminator
 
 from lamina.dialects import facts
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, bits_of, element_of, segment_sizes, with_element
-from lamina.dialects.upstream.memref import GlobalOp
+from lamina.dialects.upstream.memref import AllocOp, GlobalOp
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops
 from lamina.passes.plain import flow, reshaping
@@ -249,20 +249,24 @@ class _Flattening:
     def _give_outputs(self, code: Code, results: Sequence[SSAValue], outputs: Sequence[SSAValue | None]) -> None:
         for result, output in zip(results, outputs, strict=True):
             if output and is_memref(result):
-                _hand_over(code, self._views[result], View(output, 0, [], [1]))
+                is_whole = len(self._function.body.blocks) == 1 and isinstance(result.owner, AllocOp)
+                _hand_over(code, self._views[result], View(output, 0, [], [1]), is_whole)
             elif output:
                 View(output, 0, [], []).store(code, result, [])
         code.add(func.ReturnOp())
 
 
-def _hand_over(code: Code, view: View, record: View) -> None:
-    """Copies a returned memref to a block that the caller will own, and records its address and extents."""
-    block = code.make("memref.alloc", [code.index(code.product(*view.sizes))], view.buffer.type)
-    facts.put(ops.owner(block), facts.RETURNED, True)
+def _hand_over(code: Code, view: View, record: View, is_whole_allocation: bool) -> None:
+    """Records the address and extents of a block that the caller will own: the memref's own if it can be, or a copy."""
+    if not is_whole_allocation or facts.get(ops.owner(block := view.buffer), facts.RETURNED):
+        block = code.make("memref.alloc", [code.index(code.product(*view.sizes))], view.buffer.type)
+        view.copy_to(code, View.dense(code, block, view.sizes))
+    facts.put(allocation := ops.owner(block), facts.RETURNED, True)
+    assert allocation.next_op
+    code = Code(allocation.next_op)  # so that the caller frees it after a failure too
     address = code.make("memref.extract_aligned_pointer_as_index", [block], ops.INDEX)
     for position, word in enumerate((address, *view.sizes)):
         record.store(code, code.index(word), [position])
-    view.copy_to(code, View.dense(code, block, view.sizes))
 
 
 def _allocated(code: Code, op: Operation) -> View:
