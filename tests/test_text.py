@@ -42,11 +42,11 @@ def test_an_error_shows_its_line():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "expected an operation"),
+        ("}", "expected an operation"),
         ("\x00", "Unexpected character"),
         ("func.func @f() {\n", "in.mlir:1:17"),
         ('"' + "never closed " * 100, "before closing string literal"),
-        ("image.blur", "image.blur is not registered"),
+        ("image.blur", "custom op 'image.blur' is unknown"),
         ("builtin.module {" * 10_000, f"at most {MAX_NESTING} deep"),
         ("builtin.module attributes {a = " + "[" * 10_000, f"at most {MAX_NESTING} deep"),
         ("builtin.module attributes {a = dense<" + "[" * 10_000, "nested too deeply"),
@@ -67,7 +67,7 @@ def test_the_deepest_nesting_parses_and_prints():
 def test_names_that_would_collide_are_told_apart():
     module = parse_module("func.func @f(%x: i64, %x_1: i64, %x_1_2: i64, %y: i64) { return }", "in.mlir")
     module.body.block.first_op.args[3].name_hint = "größe"
-    assert "(%x: i64, %x_1: i64, %x_2: i64, %0: i64)" in print_module(module)
+    assert "(%x: i64, %x_1: i64, %x_2: i64, %arg0: i64)" in print_module(module)
 
 
 def test_edited_text_is_refused_or_goes_through_the_passes():

@@ -30,6 +30,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
 from lamina.dialects.upstream import OPS, ExactParser
 from lamina.text.lexer import Lexer
+from lamina.text.repeats import Repeats
 from lamina.text.types import check_type
 
 MAX_NESTING = 64
@@ -75,6 +76,7 @@ class TextParser(ExactParser):
         self._early_uses: dict[str, UnresolvedOperand] = {}
         self._types: dict[str, TypeAttribute] = {}
         self._ops: dict[str, type[Operation]] = {}
+        self._repeats = Repeats(text, self.ssa_values)
 
     # Tokens. These run for each one, so they take the shortest way.
 
@@ -157,22 +159,28 @@ class TextParser(ExactParser):
     def parse_operation(self) -> Operation:
         state = self._parser_state
         results = self._parse_op_result_list()
-        token = state.current_token
-        outer, self.op_start = self.op_start, state.lexer.pos - len(token.text)
-        if token.kind is Kind.BARE_IDENT:
-            kind = self._ops.get(token.text) or self._custom_op(token.text)
-            self._consume_token()
-            op = kind.parse(self)
-            location = self.parse_optional_location()
+        outer, self.op_start = self.op_start, state.lexer.pos - len(state.current_token.text)
+        line, location = self._repeats.line_at(self.op_start), self._location_of(self.op_start)
+        if line and (op := self._repeats.recall(line, location)):
+            self._resume_from(line.next_token)
         else:
-            op = self._parse_generic_operation(self._generic_op())
-            location = self._last_location
-            _keep_unknown_properties(op)
-        op.location = location or self._location_of(self.op_start)
+            op, written = self._parse_after_results()
+            op.location = written or location
+            if line and written is None and self.pos == line.next_token:
+                self._repeats.remember(line, op)
         if results:
             self._bind(op, results)
         self._starts[op], self.op_start = self.op_start, outer
         return op
+
+    def _parse_after_results(self) -> tuple[Operation, LocationAttr | None]:
+        if (token := self._current_token).kind is Kind.BARE_IDENT:
+            kind = self._ops.get(token.text) or self._custom_op(token.text)
+            self._consume_token()
+            return kind.parse(self), self.parse_optional_location()
+        op = self._parse_generic_operation(self._generic_op())
+        _keep_unknown_properties(op)
+        return op, self._last_location
 
     def _known_op(self, name: str) -> type[Operation] | None:
         dialect = self.ctx.get_optional_dialect(name.partition(".")[0])
@@ -201,8 +209,12 @@ class TextParser(ExactParser):
         return self._ops[quoted]
 
     def _parse_op_result_list(self) -> list[tuple[Span[str], int]]:
-        if self._parser_state.current_token.kind is not Kind.PERCENT_IDENT:
+        state = self._parser_state
+        if (token := state.current_token).kind is not Kind.PERCENT_IDENT:
             return []
+        if self._text.startswith(" = ", state.lexer.pos):
+            self._resume_from(state.lexer.pos + len(" = "))
+            return [(token.span, 1)]
         results = [self._parse_op_result()]
         while self.parse_optional_characters(","):
             results.append(self._parse_op_result())

@@ -19,7 +19,8 @@ class Extent(NamedTuple):
 _ANY = Extent(-(1 << 63), (1 << 63) - 1)
 
 
-def _loop_of(atom: Atom) -> ForOp | None:
+def loop_of(atom: Atom) -> ForOp | None:
+    """The loop whose counter this is."""
     loop = atom.block.parent_op() if type(atom) is BlockArgument and atom.index == 0 else None
     return loop if isinstance(loop, ForOp) else None
 
@@ -47,7 +48,7 @@ def _extent_of_atom(atom: Atom) -> Extent:
             return Extent(0, divisor - 1)
         shift = divisor - 1 if atom.kind is Kind.CeilDiv else 0
         return Extent(*((end + shift) // divisor for end in extent_of(atom.lhs)))
-    if (loop := _loop_of(atom)) is None:
+    if (loop := loop_of(atom)) is None:
         return _ANY
     least = max(_constants(loop.lower_map), default=_ANY.least)
     greatest = max(min(_constants(loop.upper_map), default=_ANY.greatest) - 1, least)
@@ -72,7 +73,7 @@ def _decided(term: Term) -> Form:
         return dividend - least * divisor if term.kind is Kind.Mod else Form.number(least)
     if term.kind is Kind.Mod:
         for atom, factor in dividend.terms.items():
-            loop = _loop_of(atom)
+            loop = loop_of(atom)
             if loop and (start := _start(loop)) is not None and loop.step.value.data * factor % divisor == 0:
                 dividend -= (Form.leaf(atom) - start) * factor
     return dividend.combine(term.kind, term.rhs)

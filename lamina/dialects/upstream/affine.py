@@ -4,6 +4,7 @@ A map's operands are its dims and then its symbols.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import accumulate
 from typing import ClassVar, NamedTuple, Self, cast
 
@@ -72,6 +73,11 @@ from lamina.dialects.upstream.defining import (
 
 def _arity(attribute: AffineMapAttr | AffineSetAttr) -> int:
     return attribute.data.num_dims + attribute.data.num_symbols
+
+
+@cache
+def _step(number: int) -> Attribute:
+    return IntegerAttr(number, INDEX)
 
 
 def _verify_operands(map: AffineMapAttr, operands: Sequence[SSAValue]) -> None:
@@ -147,7 +153,7 @@ class ForOp(IRDLOperation):
         return cls.create(
             operands=[*lower_operands, *upper_operands, *inits],
             result_types=[init.type for init in inits],
-            properties={"lowerBoundMap": lower_map, "upperBoundMap": upper_map, "step": IntegerAttr(step, INDEX)},
+            properties={"lowerBoundMap": lower_map, "upperBoundMap": upper_map, "step": _step(step)},
             regions=[clauses.parse_body(parser, YieldOp, [counter, *carried])],
             attributes=parser.parse_optional_attr_dict(),
         )
@@ -571,9 +577,8 @@ class LinearizeIndexOp(IRDLOperation):
 
 
 class MapUse(NamedTuple):
-    """A map or a set, with the name of its property and with its operands."""
+    """A map or a set, with its operands."""
 
-    key: str
     attribute: AffineMapAttr | AffineSetAttr
     operands: Sequence[SSAValue]
 
@@ -582,15 +587,15 @@ def map_uses(op: Operation) -> list[MapUse]:
     """In the order of the op's operands."""
     match op:
         case AccessOp():
-            return [MapUse("map", op.map, op.operands[op.STORES + 1 :])]
+            return [MapUse(op.map, op.operands[op.STORES + 1 :])]
         case MapOp():
-            return [MapUse("map", op.map, op.args)]
+            return [MapUse(op.map, op.operands)]
         case IfOp():
-            return [MapUse("condition", op.condition, op.args)]
+            return [MapUse(op.condition, op.operands)]
         case ForOp() | ParallelOp():
-            key = "BoundMap" if isinstance(op, ForOp) else "BoundsMap"
-            lower = MapUse(f"lower{key}", op.lower_map, op.lower_operands)
-            return [lower, MapUse(f"upper{key}", op.upper_map, op.upper_operands)]
+            middle, operands = _arity(op.lower_map), tuple(op.operands)
+            ends = operands[middle : middle + _arity(op.upper_map)]
+            return [MapUse(op.lower_map, operands[:middle]), MapUse(op.upper_map, ends)]
         case _:
             return []
 

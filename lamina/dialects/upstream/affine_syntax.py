@@ -1,6 +1,7 @@
 """The custom syntax of maps and sets together with their operands."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TypeVar
 
 from xdsl.dialects.builtin import AffineMapAttr, AffineSetAttr
@@ -14,7 +15,7 @@ from lamina.dialects.upstream.affine_expressions import SemiAffineParser, spell
 from lamina.dialects.upstream.clauses import INDEX, PAREN, SQUARE, parse_indices
 from lamina.dialects.upstream.exact import name_of
 
-SYMBOL_IDENTITY = AffineMap(0, 1, (AffineSymExpr(0),))
+_ONE_SYMBOL = AffineMapAttr(AffineMap(0, 1, (AffineSymExpr(0),)))
 _Applied = TypeVar("_Applied", AffineMapAttr, AffineSetAttr)
 
 
@@ -40,13 +41,18 @@ def write_applied(printer: Printer, attribute: AffineMapAttr | AffineSetAttr, op
         write(printer, "[", operands[dims:], "]")
 
 
+@cache
+def _constant_map(number: int) -> AffineMapAttr:
+    return AffineMapAttr(AffineMap(0, 0, (AffineConstantExpr(number),)))
+
+
 def parse_bound(parser: Parser, combiner: str) -> tuple[AffineMapAttr, list[SSAValue]]:
     """Reads a bound of an `affine.for`, whose results `combiner` joins."""
     start, is_combined = parser.pos, parser.parse_optional_keyword(combiner)
     if (operand := parser.parse_optional_operand(INDEX)) is not None:
-        return AffineMapAttr(SYMBOL_IDENTITY), [operand]
+        return _ONE_SYMBOL, [operand]
     if (constant := parser.parse_optional_integer(allow_boolean=False)) is not None:
-        return AffineMapAttr(AffineMap(0, 0, (AffineConstantExpr(constant),))), []
+        return _constant_map(constant), []
     map, operands = parse_applied(parser, AffineMapAttr)
     if len(map.data.results) > 1 and not is_combined:
         side = "lower" if combiner == "max" else "upper"
@@ -58,7 +64,7 @@ def write_bound(printer: Printer, map: AffineMapAttr, operands: Sequence[SSAValu
     results = map.data.results
     if not operands and len(results) == 1 and isinstance(results[0], AffineConstantExpr):
         printer.print_string(str(results[0].value))
-    elif map.data == SYMBOL_IDENTITY:
+    elif map.data == _ONE_SYMBOL.data:
         printer.print_ssa_value(operands[0])
     else:
         printer.print_string(f"{combiner} " if len(results) > 1 else "")

@@ -35,6 +35,8 @@ class Roles:
         self._known: dict[SSAValue, Role] = {}
 
     def of(self, value: SSAValue) -> Role:
+        if (role := self._known.get(value)) is not None:
+            return role
         pending = [value]
         while pending:
             if (current := pending[-1]) not in self._known:

@@ -18,11 +18,11 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
+from xdsl.traits import Pure, SymbolOpInterface
 
 from lamina.dialects.syntax import write
 from lamina.dialects.upstream.clauses import PAREN
-from lamina.dialects.upstream.defining import check, operation, require
+from lamina.dialects.upstream.defining import Isolated, check, operation, require
 
 
 @dataclass
@@ -143,6 +143,8 @@ def verify_return(op: Operation, name: str, outputs: Sequence[Attribute]) -> Non
 @operation
 class FuncOp(func.FuncOp):
     """A function, or without a body the declaration of one."""
+
+    traits = traits_def(Isolated(), SymbolOpInterface(), func.FuncOpCallableInterface())
 
     def verify_(self) -> None:
         verify_function(self, self.function_type)

@@ -20,11 +20,11 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, IsTerminator, SymbolOpInterface
+from xdsl.traits import IsTerminator, SymbolOpInterface
 
 from lamina.dialects.syntax import write
 from lamina.dialects.upstream.cf import Branch, ConditionalBranch, Switch
-from lamina.dialects.upstream.defining import SEGMENT_SIZES, operation, require, segment_sizes
+from lamina.dialects.upstream.defining import SEGMENT_SIZES, Isolated, operation, require, segment_sizes
 from lamina.dialects.upstream.func import Heading, verify_function, verify_return, write_function
 from lamina.dialects.upstream.llvm_intrinsics import INTRINSICS
 from lamina.dialects.upstream.llvm_memory import (
@@ -61,7 +61,7 @@ def signature_of(function: llvm.FuncOp) -> FunctionType:
 class FuncOp(llvm.FuncOp):
     """A function, or without a body the declaration of one."""
 
-    traits = traits_def(SymbolOpInterface(), IsolatedFromAbove())
+    traits = traits_def(SymbolOpInterface(), Isolated())
 
     def verify_(self) -> None:
         verify_function(self, signature_of(self))

@@ -21,4 +21,4 @@ def verify(module: ModuleOp) -> None:
     check_affine_operands(in_order)
     with blaming(module):
         check_facts(module)
-    check_pipelines(module)
+    check_pipelines(module, {op.name for op in in_order})

@@ -12,7 +12,10 @@ from lamina.dialects.verify.invalid import InvalidOp
 def check_affine_operands(ops: Sequence[Operation]) -> None:
     roles = Roles()
     for op in ops:
-        if op.name.startswith("affine.") and not isinstance(op, affine.MinOp | affine.MaxOp):
+        if type(op) is affine.ApplyOp:  # which may also take values that are neither, as in an `scf` loop
+            if any(roles.of(symbol) is Role.DIM for symbol in op.operands[op.map.data.num_dims :]):
+                raise InvalidOp(op, "dimensional operand cannot be used as a symbol")
+        elif op.name.startswith("affine.") and not isinstance(op, affine.MapOp):
             for use in affine.map_uses(op):
                 for position, operand in enumerate(use.operands):
                     is_dim = position < use.attribute.data.num_dims

@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 
-from xdsl.dialects.builtin import FileLineColLoc
+from xdsl.dialects.builtin import FileLineColLoc, UnregisteredOp
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import VerifyException
 
@@ -13,7 +13,8 @@ from lamina.extensions import blame
 
 class InvalidOp(Error):
     def __init__(self, op: Operation, cause: str) -> None:
-        super().__init__(f"'{op.name}' op {' '.join(cause.removeprefix(repr(op.name)).split())}")
+        name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+        super().__init__(f"'{name}' op {' '.join(cause.removeprefix(repr(name)).split())}")
         self.op = op
 
 

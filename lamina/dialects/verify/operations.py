@@ -8,6 +8,8 @@ from lamina.dialects.upstream import OPS
 from lamina.dialects.upstream.cf import edges
 from lamina.dialects.verify.invalid import InvalidOp, blaming
 
+_PLAIN_HOLDERS = ("affine.for", "affine.if", "scf.for", "scf.if")  # whose verifiers look only at how their blocks end
+
 
 def check_operations(root: Operation) -> None:
     _check(root, set())
@@ -22,27 +24,42 @@ def _check(op: Operation, passed: set[tuple[object, ...]]) -> None:
                 _check(inner, passed)
                 inner = inner.next_op
             _check_end(op, block)
-    form = None
-    if not op.regions and op.next_op is not None and op.name in OPS:
-        types = [id(value.type) for value in (*op.operands, *op.results)]
-        form = (
-            type(op),
-            len(op.results),
-            len(op.successor_uses),
-            *types,
-            *op.properties,
-            *map(id, op.properties.values()),
-        )
-        if form in passed:
-            return
     if op.next_op is not None and (op.successor_uses or has_trait(type(op), IsTerminator)):
         raise InvalidOp(op, "must be the last operation in the parent block")
-    with blaming(op):
-        op.verify_()
+    if (form := _form(op)) not in passed:
+        with blaming(op):
+            op.verify_()
+        if form is not None:
+            passed.add(form)
     if op.successor_uses:
         _check_branch(op)
-    if form:
-        passed.add(form)
+
+
+def _form(op: Operation) -> tuple[object, ...] | None:
+    """All that the op's verifier looks at, if that is known. Attributes are told apart by identity, which is quick."""
+    if op.name not in OPS or (op.regions and op.name not in _PLAIN_HOLDERS):
+        return None
+    form = _outline(op)
+    if op.next_op is None and not op.successor_uses and (parent := op.parent_op()):
+        form += (_outline(parent), *map(id, op.parent.arg_types if op.parent else ()))
+    for region in op.regions:
+        for block in region.blocks:
+            form += (*map(id, block.arg_types), block.last_op and _outline(block.last_op))
+        form += (None,)
+    return form
+
+
+def _outline(op: Operation) -> tuple[object, ...]:
+    types = [id(value.type) for value in (*op.operands, *op.results)]
+    return (
+        type(op),
+        len(op.results),
+        len(op.regions),
+        len(op.successor_uses),
+        *types,
+        *op.properties,
+        *map(id, op.properties.values()),
+    )
 
 
 def _check_end(owner: Operation, block: Block) -> None:

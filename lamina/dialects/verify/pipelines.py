@@ -1,5 +1,7 @@
 """The rules of the `image` and `hpvm` levels that involve more than one op."""
 
+from collections.abc import Set
+
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -25,6 +27,7 @@ from lamina.dialects.image import (
 from lamina.dialects.image.types import expect_value_type
 from lamina.dialects.tensor.building import is_network
 from lamina.dialects.tensor.ops import LayerOp, RunOp
+from lamina.dialects.upstream import OPS
 from lamina.dialects.verify.invalid import blaming
 from lamina.dialects.verify.networks import check_network, check_run
 from lamina.extensions import added
@@ -33,8 +36,10 @@ _DIALECTS = ("image", "hpvm")
 _BORROWED = ("func.func", "func.call", "func.return", "arith.constant")
 
 
-def check_pipelines(module: ModuleOp) -> None:
+def check_pipelines(module: ModuleOp, op_names: Set[str]) -> None:
     level = facts.get(module, facts.LEVEL)
+    if level not in ("tensor", *facts.UNSCHEDULED) and op_names <= OPS.keys():
+        return
     functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
     networks = [
         function

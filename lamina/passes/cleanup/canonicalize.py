@@ -1,6 +1,6 @@
 """Applies the rules under `rules/` until none applies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Literal
@@ -47,8 +47,9 @@ class CanonicalizePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rules = {name: [rule for rule in each if self._allows(rule.__name__)] for name, each in RULES.items()}
+        settled: dict[Hashable, object] = {}
         for number in range(self.max_iterations) if self.max_iterations >= 0 else count():
-            sweep = _Sweep(rules, self.max_num_rewrites)
+            sweep = _Sweep(rules, self.max_num_rewrites, settled)
             sweep.enter(op, None)
             has_changed = (sweep.saw_patterns and apply_patterns(ctx, op)) or sweep.rewrites > 0
             if has_changed or not number:
@@ -65,8 +66,8 @@ class CanonicalizePass(ModulePass):
 class _Sweep:
     """Visits each op after those that define its operands, so that a chain of any length folds at once."""
 
-    def __init__(self, rules: Mapping[str, Sequence[Rule]], limit: int) -> None:
-        self._rules, self._limit = rules, limit
+    def __init__(self, rules: Mapping[str, Sequence[Rule]], limit: int, settled: dict[Hashable, object]) -> None:
+        self._rules, self._limit, self._settled = rules, limit, settled
         self.rewrites = 0
         self.saw_patterns = False
 
@@ -74,7 +75,7 @@ class _Sweep:
         for region in holder.regions:
             if entry := region.first_block:
                 is_open = holder.name in OPS and not is_closed(type(holder))
-                self._visit_region(region, entry, outer if outer and is_open else Editor(entry))
+                self._visit_region(region, entry, outer if outer and is_open else Editor(entry, self._settled))
 
     def _visit_region(self, region: Region, entry: Block, editor: Editor) -> None:
         """Leaves out the blocks that cannot be reached, where a value may be defined in terms of itself."""

@@ -114,9 +114,8 @@ class _Liveness:
                 self.prune(op)
                 if op.name in _YIELDING and not self._values.issuperset(op.results):
                     self._drop_results(op)
-            elif op.successor_uses and op.name in OPS:
-                if not all(self._values.issuperset(block.args) for block in op.successors):
-                    set_edges(op, [(block, self._kept(values, block.args)) for block, values in edges(op)])
+            elif op.successor_uses and not all(self._values.issuperset(block.args) for block in op.successors):
+                set_edges(op, [(block, self._kept(values, block.args)) for block, values in edges(op)])
         for region in holder.regions:
             for block in list(region.blocks)[1:] if not self._keep_blocks else ():
                 self._drop_arguments(block, self._kept(block.args, block.args))

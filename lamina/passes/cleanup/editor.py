@@ -61,8 +61,9 @@ class Editor:
 
     op: Operation
 
-    def __init__(self, entry: Block) -> None:
+    def __init__(self, entry: Block, settled: dict[Hashable, object]) -> None:
         self.roles = Roles()
+        self.settled = settled  # the forms of ops on which a rule found nothing to do, in any function or sweep
         self._entry = entry
         self._constants: dict[Hashable, SSAValue] = {}
         self._leading: set[Operation | None] = {None}

@@ -104,7 +104,8 @@ def _fma(a: float, b: float, c: float) -> float | Fraction:
     return Fraction(a) * Fraction(b) + Fraction(c) or a * b + c  # only floats know the sign of a zero
 
 
-_IN_PYTHON = "acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh erf erfc exp exp2 expm1 isfinite isinf"
+_IN_PYTHON = """acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh erf erfc exp exp2 expm1
+    isfinite isinf isnan log log10 log1p log2 sin sinh sqrt tan tanh"""
 _OF_FLOATS: dict[str, _Function] = {
     "arith.addf": operator.add,
     "arith.subf": operator.sub,
@@ -119,7 +120,6 @@ _OF_FLOATS: dict[str, _Function] = {
     "arith.extf": float,
     "arith.truncf": float,
     **{f"math.{name}": getattr(math, name) for name in _IN_PYTHON.split()},
-    **{f"math.{name}": getattr(math, name) for name in ["isnan", "log", "log10", "log1p", "log2", "sin", "sinh", "sqrt", "tan", "tanh"]},
     "math.absf": abs,
     "math.powf": math.pow,
     "math.ceil": _to_whole(math.ceil),

@@ -18,12 +18,16 @@ def upstream(text, *flags):
     return done.stdout
 
 
+def as_upstream_has_it(text):
+    return upstream(upstream(text))  # twice, since reading its own output simplifies some maps further
+
+
 def check_exchange(text):
-    expected = upstream(upstream(text))  # twice, since reading simplifies some maps
+    expected = as_upstream_has_it(text)
     for spelling in (text, expected, upstream(text, "--mlir-print-op-generic", "--mlir-print-debuginfo")):
         module = Document(spelling, "in.mlir", allow_unregistered=True).module
-        assert upstream(print_module(module, aliases=True)) == expected
-    assert upstream(print_module(module, generic=True, debuginfo=True)) == expected
+        assert as_upstream_has_it(print_module(module, aliases=True)) == expected
+    assert as_upstream_has_it(print_module(module, generic=True, debuginfo=True)) == expected
 
 
 @pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.stem)

@@ -206,6 +206,9 @@ class Program:
 
     def apply(self):
         name = self.rng.choice(["apply", "apply", "min", "max"])
+        if self.chance(0.2):
+            symbol = self.emit(f"arith.addi {self.dims[-1]}, {self.number(0)} : index")
+            self.emit(f"affine.apply affine_map<(d)[s] -> (d * s + s)>({self.value('index')})[{symbol}]", "index")
         map = self.applied("map", lambda: "{}", 1 if name == "apply" else 2)
         value = self.emit(f"affine.{name} {map}", "index")
         if name == "apply":
@@ -282,7 +285,8 @@ class Program:
                 return f"cf.br {edge(position)}"
             if self.chance(0.7):
                 return f"cf.cond_br {self.value('i1')}, {edge(position)}, {edge(position)}"
-            return f"cf.switch {self.value('i8')} : i8, [default: {edge(position)}, 0: {edge(position)}, 1: {edge(position)}]"
+            cases = ", ".join(f"{case}: {edge(position)}" for case in ("default", 0, 1))
+            return f"cf.switch {self.value('i8')} : i8, [{cases}]"
 
         def enter(label, types):
             arguments = [(self.name(), type) for type in types]

@@ -1,6 +1,7 @@
 """Rules for `affine`. A map takes in the constants and the `affine.apply` ops among its operands."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache, wraps
 from math import prod
 from typing import cast
 
@@ -8,17 +9,19 @@ from xdsl.dialects.builtin import AffineMapAttr, AffineSetAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstraintKind, AffineExpr, AffineMap, AffineSet
 
-from lamina.analysis.affine.extents import extent_of, simplified
+from lamina.analysis.affine.extents import extent_of, loop_of, simplified
 from lamina.analysis.affine.forms import Form, Term, evaluated, map_over
 from lamina.dialects.upstream import affine
 from lamina.dialects.upstream.affine_expressions import ADD, combine, constraint, negated
 from lamina.dialects.upstream.affine_values import Role
 from lamina.dialects.upstream.clauses import INDEX
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, constant_of, segment_sizes
-from lamina.passes.cleanup.editor import Editor, Outcome, made_by, rule
+from lamina.passes.affine.lower import lower_one
+from lamina.passes.cleanup.editor import Editor, Outcome, Rule, made_by, rule
 from lamina.passes.cleanup.rules.scf import forward_carried, take
 
 _MAX_ATOMS = 32  # in the results of a map that takes in others, so that a long chain does not grow without end
+_INDICES = ("affine.apply", "affine.min", "affine.max")
 _ACCESSES = [op.name for op in affine.Affine.operations if issubclass(op, affine.AccessOp)]
 
 
@@ -55,11 +58,11 @@ class _Composer:
         """An `affine.apply` has taken in its own operands by now, so one level is enough."""
         if (number := constant_of(value)) is not None:
             return Form.number(number)
+        role = self._roles.of(value)
+        composing &= role is Role.SYMBOL or not is_symbol
         if composing and isinstance(inner := made_by(value, "affine.apply"), affine.ApplyOp):
-            if is_symbol:
-                self._is_symbol.update(dict.fromkeys(inner.args, True))
             return self._read(inner.map.data.results, inner.map.data.num_dims, inner.args, composing=False)[0]
-        self._is_symbol[value] = is_symbol or self._is_symbol.get(value) or self._roles.of(value) is Role.SYMBOL
+        self._is_symbol[value] = is_symbol or self._is_symbol.get(value) or role is Role.SYMBOL
         return Form.leaf(value)
 
     def map_of(self, forms: Sequence[Form]) -> tuple[AffineMap, list[SSAValue]]:
@@ -78,6 +81,9 @@ def _deciding(forms: Iterable[Form], sign: int) -> list[Form]:
     return kept
 
 
+_attribute = lru_cache(4096)(AffineMapAttr)  # equal maps that are one object are quicker to verify and to compare
+
+
 def _set_map(
     op: Operation, key: str, old: Sequence[SSAValue], start: int, composer: _Composer, forms: list[Form]
 ) -> bool:
@@ -86,18 +92,48 @@ def _set_map(
     held = cast(AffineMapAttr, op.properties[key])
     if not all(_fits(form) for form in forms) or (operands == list(old) and held.data == map):
         return False
-    op.properties[key] = AffineMapAttr(map)
+    op.properties[key] = _attribute(map)
     op.operands = [*op.operands[:start], *operands, *op.operands[start + len(old) :]]
     return True
 
 
+def _remembering(compose: Rule) -> Rule:
+    """Composing is slow, and most ops are just like one that it has already left as it was."""
+
+    @wraps(compose)
+    def remembering(op: Operation, edit: Editor) -> Outcome:
+        if any(constant_of(value) is not None or made_by(value, *_INDICES) for value in op.operands):
+            return compose(op, edit)
+        held, firsts, form = list(op.properties.values()), dict[int, int](), list[object]([compose])
+        for position, value in enumerate(op.operands):
+            held += loop.properties.values() if (loop := loop_of(value)) else ()
+            form += firsts.setdefault(id(value), position), edit.roles.of(value), len(held)
+        if (key := (*form, *map(id, held))) in edit.settled:
+            return None
+        if (outcome := compose(op, edit)) is None or outcome is False:
+            edit.settled[key] = held
+        return outcome
+
+    return remembering
+
+
 @rule(*_ACCESSES)
+@_remembering
 def compose_subscripts(op: affine.AccessOp, edit: Editor) -> Outcome:
     composer, operands = _Composer(edit), op.operands[op.STORES + 1 :]
     return _set_map(op, "map", operands, op.STORES + 1, composer, composer.results(op.map, operands))
 
 
-@rule("affine.apply", "affine.min", "affine.max")
+@rule("affine.apply")
+def lower_misplaced_dim(op: affine.ApplyOp, edit: Editor) -> Outcome:
+    """A symbol that has been folded to a loop's counter may no longer be one."""
+    if not any(edit.roles.of(symbol) is Role.DIM for symbol in op.operands[op.map.data.num_dims :]):
+        return None
+    lower_one(op)
+    return True
+
+
+@rule(*_INDICES)
 def compose_index(op: affine.MapOp, edit: Editor) -> Outcome:
     composer = _Composer(edit)
     forms = composer.results(op.map, op.args)
@@ -123,12 +159,17 @@ def _alternatives(form: Form, name: str, composer: _Composer) -> list[Form]:
     return [form]
 
 
+def _bounds(loop: affine.ForOp, first: _Composer, second: _Composer) -> tuple[list[Form], list[Form]]:
+    lower = _deciding(first.results(loop.lower_map, loop.lower_operands), -1)
+    return lower, _deciding(second.results(loop.upper_map, loop.upper_operands), 1)
+
+
 @rule("affine.for")
+@_remembering
 def compose_bounds(op: affine.ForOp, edit: Editor) -> Outcome:
     (first, second), (starts, ends) = (_Composer(edit), _Composer(edit)), (op.lower_operands, op.upper_operands)
-    lower, upper = _deciding(first.results(op.lower_map, starts), -1), _deciding(second.results(op.upper_map, ends), 1)
-    gaps = [extent_of(end - start) for start in lower for end in upper]
-    if any(gap.greatest <= 0 for gap in gaps):
+    lower, upper = _bounds(op, first, second)
+    if any(extent_of(end - start).greatest <= 0 for start in lower for end in upper):
         return op.inits
     inits = op.inits
     if _set_map(op, "upperBoundMap", ends, len(starts), second, upper) | _set_map(
@@ -137,7 +178,16 @@ def compose_bounds(op: affine.ForOp, edit: Editor) -> Outcome:
         sizes = (map.data.num_dims + map.data.num_symbols for map in (op.lower_map, op.upper_map))
         op.properties[SEGMENT_SIZES] = segment_sizes(*sizes, len(inits))
         return True
-    return forward_carried(op, inits, runs=all(gap.least > 0 for gap in gaps))
+    return None
+
+
+@rule("affine.for")
+def forward_carried_values(op: affine.ForOp, edit: Editor) -> Outcome:
+    if not op.results:
+        return None
+    lower, upper = _bounds(op, _Composer(edit), _Composer(edit))
+    runs = all(extent_of(end - start).least > 0 for start in lower for end in upper)
+    return forward_carried(op, op.inits, runs)
 
 
 @rule("affine.parallel")

@@ -46,8 +46,14 @@ _ABSORBING: _Table = {
     "arith.maxsi": _greatest,
 }
 _NEUTRAL_FLOATS = {
-    "arith.addf": "-0.0", "arith.subf": "0.0", "arith.mulf": "1.0", "arith.divf": "1.0",
-    "arith.minimumf": "inf", "arith.maximumf": "-inf", "arith.minnumf": "nan", "arith.maxnumf": "nan",
+    "arith.addf": "-0.0",
+    "arith.subf": "0.0",
+    "arith.mulf": "1.0",
+    "arith.divf": "1.0",
+    "arith.minimumf": "inf",
+    "arith.maximumf": "-inf",
+    "arith.minnumf": "nan",
+    "arith.maxnumf": "nan",
 }
 _MIRRORED = str.maketrans("lg", "gl")
 _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "rd": "no", "no": "rd"}
