@@ -43,7 +43,7 @@ def changers(case, *checks):
 
 
 def test_kernels_keep_their_results_and_both_tools_read_them():
-    assert "random orders" in changers(random_passes.kernel_case(1, orders=2), "results", "exchange")
+    assert "random orders" in changers(random_passes.kernel_case(14, orders=2), "results", "exchange")
 
 
 def test_hazards_keep_their_results():

@@ -16,9 +16,11 @@ from lamina.analysis.affine.polyhedra import pruned
 from lamina.dialects import facts
 from lamina.dialects.upstream.affine import AccessOp, ApplyOp, ForOp, IfOp, MapOp, YieldOp
 from lamina.dialects.upstream.affine_expressions import constraint
-from lamina.dialects.upstream.defining import SEGMENT_SIZES, segment_sizes
+from lamina.dialects.upstream.defining import SEGMENT_SIZES, element_of, kind_of, segment_sizes
 from lamina.passes import ops
 from lamina.passes.remarks import remark
+
+_MAX_REACH = 1 << 62
 
 
 class Declined(Exception):
@@ -43,6 +45,18 @@ def require_scalar(*loops: ForOp) -> None:
     """The mark promises whole vectors from the loop's own bounds, and the vectorizer takes few ops inside it."""
     if any(facts.VECTORIZE in op.attributes for loop in loops for op in (loop, *nests.loops_around(loop))):
         raise Declined(f"it is part of a loop marked `{facts.VECTORIZE}`")
+
+
+def require_room(loop: ForOp, rounds: int) -> None:
+    """Bounds that are so many rounds past the loop's own must not wrap."""
+    reach = max(abs(bound.offset) for bound in (*nests.lower(loop), *nests.upper(loop))) + rounds * nests.step(loop)
+    if reach >= _MAX_REACH:
+        raise Declined("its bounds or its step are so large that an `index` might overflow")
+
+
+def is_scalar(type: Attribute, *kinds: str) -> bool:
+    """Whether it is one number, of one of the kinds that `kind_of` gives."""
+    return element_of(type) is type and kind_of(type) in kinds
 
 
 def located(op: Operation, like: Operation) -> Operation:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import AnyFloat, IntegerType, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
@@ -17,6 +17,7 @@ from lamina.analysis.affine.guarantees import always_runs, is_in_bounds, may_fau
 from lamina.analysis.affine.overlaps import overlap
 from lamina.dialects import facts
 from lamina.dialects.upstream.affine import ForOp
+from lamina.passes.loops.building import is_scalar
 from lamina.passes.loops.guards import guard, move
 from lamina.passes.remarks import remark
 from lamina.passes.vector.cursor import Cursor
@@ -86,9 +87,7 @@ def _hazard(op: Operation, own: Sequence[Access], earlier: Sequence[Access], loo
         return "the loop may not run, and a divisor may be zero"
     if any(access.writes for access in own):
         return "the loop may not run, and then nothing is to be stored"
-    can_guard = nests.trip_count(loop) != 0 and all(
-        isinstance(type, IntegerType | AnyFloat) for type in op.result_types
-    )
+    can_guard = nests.trip_count(loop) != 0 and all(is_scalar(type, "integer", "float") for type in op.result_types)
     if not ((can_guard and op.results) or all(is_in_bounds(access, loop) for access in own)):
         return "the loop may not run, and a load may be out of bounds"
     return None

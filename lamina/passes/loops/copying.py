@@ -22,6 +22,7 @@ def require_copyable(loop: ForOp, copies: int) -> None:
         raise Declined(f"it is marked `{facts.VECTORIZE}`")
     if copies * sum(1 for _ in loop.body.walk()) > MAX_OPS:
         raise Declined(f"{copies} copies of its body would have more than {MAX_OPS} operations")
+    building.require_room(loop, copies)
 
 
 def stretches(loop: ForOp, shared: Collection[ForOp]) -> list[ForOp | list[Operation]]:

@@ -1,5 +1,6 @@
 """Chooses which loop nests to fuse, and how."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -23,6 +24,7 @@ from lamina.passes.remarks import remark
 
 # These keep the time linear in the number of nests.
 _MAX_LOOK_BACK = 16
+_MAX_NESTS = 64
 _MAX_OPS = 2000
 
 
@@ -64,6 +66,7 @@ class AffineLoopFusionPass(ModulePass):
 class _Fuser:
     def __init__(self, analysis: Analysis, tolerance: float, producers: bool, siblings: bool) -> None:
         self._analysis, self._tolerance, self._producers, self._siblings = analysis, tolerance, producers, siblings
+        self._absorbed = Counter[ForOp]()  # how many other nests each holds
         self.guards: list[Operation] = []
         self.passed: dict[SSAValue, None] = {}  # the memrefs that now go from a producer to a consumer in one loop
 
@@ -98,11 +101,13 @@ class _Fuser:
         return None
 
     def _fuse(self, first: ForOp, second: ForOp, is_sibling: bool) -> ForOp:
-        if sum(1 for loop in (first, second) for _ in loop.walk()) > _MAX_OPS:
-            raise Declined(f"together they would hold more than {_MAX_OPS} ops")
+        absorbed = self._absorbed[first] + self._absorbed[second] + 1
+        if absorbed >= _MAX_NESTS or sum(1 for loop in (first, second) for _ in loop.walk()) > _MAX_OPS:
+            raise Declined(f"together they would hold more than {_MAX_NESTS} nests or {_MAX_OPS} ops")
         require_scalar(*(op for loop in (first, second) for op in loop.walk() if isinstance(op, ForOp)))
         followers = self._followers(first, second)
         fused = self._fused(first, second, is_sibling)
+        self._absorbed[fused] = absorbed
         move(followers, InsertPoint.after(fused))
         return fused
 

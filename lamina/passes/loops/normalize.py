@@ -46,6 +46,7 @@ def normalize(loop: ForOp | ParallelOp) -> None:
         return
     if isinstance(loop, ForOp):
         building.require_scalar(loop)
+        building.require_room(loop, 1)
     if any(len(span.lower) > 1 for span in spans):
         raise Declined("it has several lower bounds")
     counts = [[(end - span.lower[0]).ceildiv(span.step) for end in span.upper] for span in spans]

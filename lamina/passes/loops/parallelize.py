@@ -12,8 +12,6 @@ from lamina.analysis.affine import nests
 from lamina.analysis.affine.dependences import Analysis
 from lamina.analysis.affine.reductions import Reduction, carried_reductions
 from lamina.dialects.upstream.affine import ForOp, ParallelOp
-from lamina.dialects.upstream.defining import kind_of
-from lamina.passes import ops
 from lamina.passes.loops import accumulators, building
 from lamina.passes.loops.building import Declined
 
@@ -55,7 +53,7 @@ def parallelize(loop: ForOp, reductions: Sequence[Reduction] = ()) -> ParallelOp
     """Takes the loop's `carried_reductions`. `Analysis.carried_by` says whether this is legal."""
     for each in reductions:
         value = each.accumulator
-        if each.kind not in accumulators.KINDS or ops.lanes_of(value) or kind_of(value.type) == "index":
+        if each.kind not in accumulators.KINDS or not building.is_scalar(value.type, "integer", "float"):
             raise Declined(f"`affine.parallel` cannot reduce `{value.type}` by `arith.{each.kind}`")
     block = loop.body.block
     for each in reductions:

@@ -16,7 +16,7 @@ from lamina.analysis.affine.distances import POSITIVE
 from lamina.analysis.affine.footprints import element_bytes
 from lamina.analysis.affine.reductions import carried_reductions
 from lamina.dialects.upstream.affine import ForOp
-from lamina.passes.loops.building import Declined, require_scalar
+from lamina.passes.loops.building import Declined, require_room, require_scalar
 from lamina.passes.loops.transfers import vectorize_band
 from lamina.passes.remarks import remark
 
@@ -94,6 +94,7 @@ class AffineSuperVectorizePass(ModulePass):
             if axis >= 0 and any(axes - {axis} for axes in _varying_axes(loop)):
                 raise Declined(f"it steps along another axis than {axis} from the last")
         for loop, lanes in zip(band, shape, strict=True):
+            require_room(loop, lanes)
             if not analysis.carried_by(loop):
                 continue
             # One vector's lanes go through the body together, so they see what an earlier op did in an earlier lane.

@@ -78,6 +78,8 @@ def tile(band: Sequence[ForOp], sizes: Sequence[int | None]) -> tuple[list[ForOp
     A loop whose size is `None` stays whole. `Analysis.against_tiling` says whether this is legal.
     """
     building.require_scalar(*band)
+    for loop, size in zip(band, sizes, strict=True):
+        building.require_room(loop, size or 0)
     tile_loops: list[ForOp] = []
     tiles: list[Span] = []
     points: list[Span] = []

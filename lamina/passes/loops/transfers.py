@@ -26,10 +26,9 @@ from lamina.analysis.affine.guarantees import may_fault
 from lamina.analysis.affine.reductions import carried_reductions
 from lamina.dialects.upstream import OPS, combining_kind
 from lamina.dialects.upstream.affine import AccessOp, ForOp, MapOp
-from lamina.dialects.upstream.defining import kind_of
 from lamina.passes import ops
 from lamina.passes.affine.lower import lower_one
-from lamina.passes.loops.building import Declined, simplify_maps
+from lamina.passes.loops.building import Declined, is_scalar, simplify_maps
 from lamina.passes.vector.widening import Widening, varying_values, vector_of
 
 _LOADS = ("affine.load", "memref.load")
@@ -222,7 +221,7 @@ class _Vectorizer(Widening):
     def _memref(self, op: Operation) -> SSAValue:
         """Vectors pack their lanes, and memrefs do not, so the two agree only on whole powers of two of bytes."""
         memref = op.operands[op.name in _STORES]
-        if ops.bits_of(memref) not in (8, 16, 32, 64):
+        if not is_scalar(ops.element_of(memref), *_NUMBERS, "index") or ops.bits_of(memref) not in (8, 16, 32, 64):
             raise Declined(f"it accesses a `{memref.type}`")
         return self.scalar(memref)
 
@@ -282,5 +281,5 @@ def _subscripts(op: Operation) -> list[Form]:
 
 
 def _check_lane(value: SSAValue, kinds: Sequence[str]) -> None:
-    if isinstance(value.type, VectorType) or kind_of(value.type) not in kinds:
+    if not is_scalar(value.type, *kinds):
         raise Declined(f"a lane cannot hold a value of type `{value.type}`")

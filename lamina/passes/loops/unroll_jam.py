@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.arith import FastMathFlagsAttr
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, VectorType
 from xdsl.dialects.utils import FastMathFlag
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from lamina.analysis.affine import nests
@@ -106,9 +106,15 @@ def _reorderable(loop: ForOp, position: int) -> Reduction:
     reduction = carried_reduction(loop, position)
     if not reduction or reduction.kind not in accumulators.KINDS:
         raise Declined("each round's inner loops wait for a value in `iter_args` from the round before")
+    if not building.is_scalar(type := reduction.accumulator.type, "integer", "index", "float") and not _is_row(type):
+        raise Declined(f"it carries a reduction of `{type}` through its inner loops")
     if not ops.is_integer(reduction.accumulator) and not all(map(_may_reassociate, reduction.combiners)):
         raise Declined("that would reorder a reduction of floats that lacks `fastmath<reassoc>`")
     return reduction
+
+
+def _is_row(type: Attribute) -> bool:
+    return isinstance(type, VectorType) and type.get_num_dims() == 1
 
 
 def _may_reassociate(op: Operation) -> bool:
