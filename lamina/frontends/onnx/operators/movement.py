@@ -1,0 +1,204 @@
+"""Operators that select, repeat or rearrange elements."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from lamina.dialects.checks import expect
+from lamina.dialects.tensor import dims, layers
+from lamina.dialects.tensor.dims import Dim
+from lamina.dialects.tensor.requirements import Requirements
+from lamina.dialects.tensor.types import shape_of, type_of
+from lamina.frontends.onnx.files import Unsupported
+from lamina.frontends.onnx.network import Net, Tensor, axes_in, axis_in, element_of, expect_length, rank_of
+from lamina.frontends.onnx.ratios import Ratio
+from lamina.frontends.onnx.table import known, operator
+from lamina.scalars import MAX_EXTENT
+
+
+@operator("Reshape")
+def reshape(net: Net, x: Tensor, shape: Sequence[Dim], *, allowzero: int = 0) -> Tensor:
+    old, new = shape_of(x), [*shape]
+    for axis, extent in enumerate(shape):
+        if extent == 0 and not allowzero:
+            expect(axis < len(old), f"no 0 beyond the axes of {type_of(x)}", list(shape))
+            new[axis] = old[axis]
+    if -1 in new:
+        expect(new.count(-1) == 1, "at most one -1", list(shape))
+        # Equal extents are cancelled first, as a product of sums could not be divided again.
+        have, given = Counter(old), Counter(extent for extent in new if extent != -1)
+        new[new.index(-1)] = dims.product((have - given).elements()) // dims.product((given - have).elements())
+    return net.view(x, new)
+
+
+@operator("Flatten")
+def flatten(net: Net, x: Tensor, *, axis: int = 1) -> Tensor:
+    shape = shape_of(x)
+    axis = axis if axis == len(shape) else axis_in(len(shape), axis)
+    return net.view(x, [dims.product(shape[:axis]), dims.product(shape[axis:])])
+
+
+@operator("Squeeze", refused="no `axes`, if the shape is open")
+def squeeze(net: Net, x: Tensor, axes: Sequence[int] = ()) -> Tensor:
+    shape = shape_of(x)
+    if not axes and not all(isinstance(extent, int) for extent in shape):
+        raise Unsupported("no `axes` for an open shape")
+    chosen = axes_in(len(shape), axes) or [axis for axis, extent in enumerate(shape) if extent == 1]
+    return net.dropped(x, chosen)
+
+
+@operator("Unsqueeze")
+def unsqueeze(net: Net, x: Tensor, axes: Sequence[int]) -> Tensor:
+    rank, old = rank_of(x) + len(axes), iter(shape_of(x))
+    added = set(axes_in(rank, axes))
+    return net.view(x, [1 if axis in added else next(old) for axis in range(rank)])
+
+
+@operator("Transpose")
+def transpose(net: Net, x: Tensor, *, perm: Sequence[int] = ()) -> Tensor:
+    return net.transpose(x, perm or range(rank_of(x))[::-1])
+
+
+@operator("Expand")
+def expand(net: Net, x: Tensor, shape: Sequence[Dim]) -> Tensor:
+    return net.broadcast(x, Requirements().broadcast([tuple(shape), shape_of(x)]))
+
+
+@operator("Tile")
+def tile(net: Net, x: Tensor, repeats: Sequence[Dim]) -> Tensor:
+    expect_length("repeats", repeats, rank_of(x))
+    for axis, count in enumerate(repeats):
+        if count != 1:
+            before, (extent, *after) = shape_of(x)[:axis], shape_of(x)[axis:]
+            copies = net.broadcast(net.view(x, [*before, 1, extent, *after]), [*before, count, extent, *after])
+            x = net.view(copies, [*before, count * extent, *after])
+    return x
+
+
+def _image_shape(x: Tensor, blocksize: int) -> tuple[Dim, ...]:
+    expect(rank_of(x) == 4, "4 axes", type_of(x))
+    expect(blocksize > 0, "a positive `blocksize`", blocksize)
+    return shape_of(x)
+
+
+@operator("DepthToSpace")
+def depth_to_space(net: Net, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
+    (n, channels, h, w), b = _image_shape(x, blocksize), blocksize
+    c = channels // (b * b)
+    parts, order = ((b, b, c), (0, 3, 4, 1, 5, 2)) if mode == "DCR" else ((c, b, b), (0, 1, 4, 2, 5, 3))
+    return net.view(net.transpose(net.view(x, [n, *parts, h, w]), order), [n, c, h * b, w * b])
+
+
+@operator("SpaceToDepth")
+def space_to_depth(net: Net, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
+    (n, c, h, w), b = _image_shape(x, blocksize), blocksize
+    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    return net.view(net.transpose(net.view(x, [n, c, h // b, b, w // b, b]), order), [n, c * b * b, h // b, w // b])
+
+
+@operator("Concat")
+def concat(net: Net, *parts: Tensor, axis: int) -> Tensor:
+    return net.concatenate(parts, axis_in(rank_of(parts[0]), axis))
+
+
+@operator("Split")
+def split(
+    net: Net, x: Tensor, split: Sequence[Dim] = (), *, axis: int = 0, num_outputs: int = 0, outputs: int
+) -> Iterator[Tensor]:
+    axis = axis_in(rank_of(x), axis)
+    extent = shape_of(x)[axis]
+    expect(num_outputs in (0, outputs), f"{num_outputs} outputs", outputs)
+    if not split:
+        share = dims.ceildiv(extent, outputs) if num_outputs else extent // outputs
+        split = [*[share] * (outputs - 1), extent - share * (outputs - 1) if num_outputs else share]
+    expect_length("split", split, outputs)
+    Requirements().equal(extent, sum(split), "parts that add up to the whole")
+    x = net.with_extent(x, axis, sum(split))
+    for start, count in zip(itertools.accumulate(split, initial=0), split, strict=False):
+        yield net.slice(x, axis, start, count)
+
+
+def _from_start(index: Dim, extent: Dim) -> Dim:
+    """A negative index counts from the end."""
+    return index + Ratio(index).negative().numerator * extent
+
+
+def _place(index: Dim, extent: Dim) -> Dim:
+    """Exporters write a huge number for either end."""
+    if isinstance(index, int) and abs(index) >= MAX_EXTENT:
+        return extent if index > 0 else -1
+    return _from_start(index, extent)
+
+
+@operator("Slice")
+def slice_(
+    net: Net, x: Tensor, starts: Sequence[Dim], ends: Sequence[Dim], axes: Sequence[int] = (), steps: Sequence[int] = ()
+) -> Tensor:
+    axes, steps = axes_in(rank_of(x), axes or range(len(starts))), steps or [1] * len(starts)
+    for name, values in (("ends", ends), ("axes", axes), ("steps", steps)):
+        expect_length(name, values, len(starts))
+    expect(0 not in steps, "steps other than 0", list(steps))
+    firsts, strides, shape = list[Dim]([0] * rank_of(x)), [1] * rank_of(x), [*shape_of(x)]
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        extent, step = shape[axis], max(-MAX_EXTENT, min(step, MAX_EXTENT))
+        start, end = _place(start, extent), _place(end, extent)
+        if step > 0:
+            start = dims.maximum(start, 0)
+            length = dims.minimum(end, extent) - start
+        else:
+            start = dims.minimum(dims.maximum(start, 0), extent - 1)
+            length = start - dims.maximum(end, -1)
+        count = dims.ceildiv(length if length == extent else dims.maximum(length, 0), abs(step))
+        firsts[axis], strides[axis], shape[axis] = start, step, count
+    if tuple(shape) == shape_of(x) and set(steps) <= {1}:
+        return x
+    return net.add(layers.Slice(tuple(firsts), tuple(strides), tuple(shape)), x)
+
+
+def _runs(indices: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """The start, count and step of each evenly spaced stretch of one sign."""
+    for _, group in itertools.groupby(indices, lambda index: index < 0):
+        line, first = [*group], 0
+        while first < len(line):
+            last = min(first + 1, len(line) - 1)
+            step = line[last] - line[first]
+            while last + 1 < len(line) and line[last + 1] - line[last] == step:
+                last += 1
+            yield line[first], last + 1 - first, step if last > first else 1
+            first = last + 1
+
+
+@operator("Gather")
+def gather(net: Net, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    axis, shape = axis_in(rank_of(x), axis), shape_of(x)
+    expect(element_of(indices).is_integer, "integers as `indices`", type_of(indices))
+    places = known(net, indices, "indices", may_vary=True).ravel().tolist()
+    if any(isinstance(place, Ratio) for place in places):
+        runs = [(place.numerator, 1, 1) for place in places]
+    else:
+        runs = [*_runs(places)] or [(0, 0, 1)]
+    parts = [net.slice(x, axis, _from_start(start, shape[axis]), count, step) for start, count, step in runs]
+    return net.view(net.concatenate(parts, axis), [*shape[:axis], *shape_of(indices), *shape[axis + 1 :]])
+
+
+@operator("Pad")
+def pad(
+    net: Net,
+    x: Tensor,
+    pads: Sequence[Dim],
+    constant_value: float = 0,
+    axes: Sequence[int] = (),
+    *,
+    mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
+) -> Tensor:
+    axes = axes_in(rank_of(x), axes or range(rank_of(x)))
+    expect_length("pads", pads, 2 * len(axes))
+    amounts = dict(zip(axes, zip(pads, pads[len(axes) :], strict=False), strict=True))
+    padding = tuple(amounts.get(axis, (0, 0)) for axis in range(rank_of(x)))
+    if mode == "constant":
+        return net.extend(x, layers.Extend(padding, value=constant_value + 0))
+    # What is cut off goes first, and so is not repeated.
+    cuts, added = (tuple((f(a, 0), f(b, 0)) for a, b in padding) for f in (dims.minimum, dims.maximum))
+    border = "mirror" if mode == "reflect" else "clamp" if mode == "edge" else "wrap"
+    return net.extend(net.extend(x, layers.Extend(cuts)), layers.Extend(added, border))
