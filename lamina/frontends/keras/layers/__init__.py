@@ -1,0 +1,1 @@
+"""Keras's layers, a module for each family. `table.py` names them."""
