@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from lamina.errors import Error, diagnostic
 from lamina.extensions import present
-from lamina.runtime import cache
+from lamina.runtime import cache, memory
 from lamina.runtime.artifact import Artifact, Binary, Request, Template, model_format
 from lamina.runtime.executable import Executable
 from lamina.runtime.extents import Extents
@@ -171,14 +171,14 @@ def _is_interpreted(target: str) -> bool:
 def _artifact(request: Request) -> Artifact:
     key = cache.key_for(request, os.path.abspath(request.path), present.fingerprint())
     if stored := cache.read(key):
-        artifact = Artifact.from_bytes(stored)
+        artifact = Artifact.from_parts(stored)
         with contextlib.suppress(Error):
             if all(_is_current(path, digest) for path, digest in artifact.imports.items()):
                 return artifact
     from lamina import compiler
 
     artifact = compiler.build(request)
-    cache.write(key, artifact.to_bytes())
+    cache.write(key, artifact.to_parts())
     return artifact
 
 
@@ -190,11 +190,11 @@ def _is_current(path: str, digest: str) -> bool:
 def _support_object() -> bytes:
     """The object code of the thread pool, which all programs share."""
     key = cache.key_for("support")
-    if not (code := cache.read(key)):
+    if not (parts := cache.read(key)):
         from lamina import compiler
 
-        cache.write(key, code := compiler.support_object())
-    return code
+        cache.write(key, parts := [memory.as_bytes(compiler.support_object())])
+    return parts[0].tobytes()
 
 
 def native_kernel(binary: Binary, threads: int) -> Kernel:
@@ -217,4 +217,4 @@ def _linked(binary: Binary, support: bytes) -> Code:
         from lamina.runtime import native
 
         native.check_runnable(binary.target)
-        return native.NativeCode(binary.code, support)
+        return native.NativeCode(binary.code, support, binary.weights)

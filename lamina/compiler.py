@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from lamina.dialects import directives, facts, registry
+from lamina.dialects import blobs, directives, facts, registry
 from lamina.dialects.tensor.building import entry_network
 from lamina.dialects.verify import InvalidOp, verify
 from lamina.dialects.verify.invalid import message_at
@@ -19,7 +19,8 @@ from lamina.extensions import added, blame, present
 from lamina.frontends import models
 from lamina.garbage import without_collection
 from lamina.passes import guests
-from lamina.passes.pipelines import applied, lowering, plain_stage
+from lamina.passes.applying import applied
+from lamina.passes.pipelines import lowering, plain_stage
 from lamina.runtime import cache, memory, native
 from lamina.runtime.artifact import Artifact, Binary, Request, Template, model_format
 from lamina.runtime.extents import Extents
@@ -60,7 +61,12 @@ def binary(module: ModuleOp, target_name: str) -> Binary:
     target = _target(module, target_name)
     native.check_runnable(target)
     run_passes(module, passes_for(module, "llvm", target_name))
-    return Binary(facts.signature(module), facts.get(module, facts.ERRORS, []), target, llvm.object_code(module))
+    loose = blobs.all_in(module)
+    weights = dict(zip(loose, memory.packed([values.nbytes for values in loose.values()]), strict=True))
+    for name, values in loose.items():
+        weights[name][:] = memory.as_bytes(values)
+    errors = facts.get(module, facts.ERRORS, [])
+    return Binary(facts.signature(module), errors, target, llvm.object_code(module), weights)
 
 
 def interpret(request: Request) -> Kernel | Template:

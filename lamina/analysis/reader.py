@@ -19,11 +19,13 @@ from lamina.analysis.stages import (
     Definition,
     Grid,
     Input,
+    Launch,
     Pipeline,
     Repeat,
     Stage,
     Step,
     Table,
+    Weights,
     copy_of,
     nearest_inside,
     new_axes,
@@ -31,7 +33,7 @@ from lamina.analysis.stages import (
     safe_load,
     with_kept_range,
 )
-from lamina.dialects import facts, hpvm, image, labels
+from lamina.dialects import blobs, facts, hpvm, image, labels
 from lamina.dialects.directives import directives_of
 from lamina.dialects.image import Border, Reduction
 from lamina.dialects.upstream.defining import constant_of
@@ -64,7 +66,7 @@ def inside(indices: Sequence[Expr], extents: Sequence[Expr]) -> Expr:
     )
 
 
-def _folded_back(i: Expr, extent: Expr, border: Border) -> Expr:
+def folded_back(i: Expr, extent: Expr, border: Border) -> Expr:
     """Where a mirrored, reflected or wrapped border finds index `i`. Borders are partitioned away by its `select`."""
     if border is Border.wrap:
         far = apply("mod", i, extent)
@@ -77,7 +79,7 @@ def _folded_back(i: Expr, extent: Expr, border: Border) -> Expr:
 
 def _located(array: Grid, indices: Sequence[Expr], border: Border) -> tuple[Expr, ...]:
     if border not in (Border.clamp, Border.constant):
-        indices = [_folded_back(i, extent, border) for i, extent in zip(indices, array.extents or (), strict=True)]
+        indices = [folded_back(i, extent, border) for i, extent in zip(indices, array.extents or (), strict=True)]
     return nearest_inside(array, indices)
 
 
@@ -107,6 +109,8 @@ class Reader:
         self.made: dict[Operation, Step] = {}
         self.fallible = False
         self._labels: set[str] = set()
+        self._parameters = facts.signature(module).parameters
+        self._launched: dict[Grid, Grid] = {}
         target = facts.target(module) if facts.TARGET in module.attributes else None
         self.pipeline = Pipeline(
             [None] * len(self.function.args), target, directives=directives_of(module), strict=self.strict
@@ -148,6 +152,10 @@ class Reader:
                     self._read_shaped(op)
                 case image.TableOp():
                     self._read_table(op)
+                case image.WeightsOp():
+                    self._read_weights(op)
+                case image.LaunchOp():
+                    steps.append(self._read_launch(op, steps))
                 case image.StageOp():
                     steps.append(self._read_stage(op))
                 case image.UpdateOp():
@@ -162,7 +170,7 @@ class Reader:
                     steps.append(self._read_repeat(op, steps))
                 case _:
                     self._read_value(op)
-            if isinstance(op, image.StageOp | image.UpdateOp | image.AssertOp | hpvm.RepeatOp):
+            if isinstance(op, image.StageOp | image.UpdateOp | image.AssertOp | image.LaunchOp | hpvm.RepeatOp):
                 self.made[op] = steps[-1]
 
     def _rely_on(self, condition: Expr) -> None:
@@ -189,7 +197,8 @@ class Reader:
     def _read_shaped(self, op: image.ShapedOp) -> None:
         if op.source not in self.arrays:
             element, position = image.array_type(op.source).element, self.function.args.index(op.source)
-            array = Input(self._unique(op.label.data), element, FULL[element], self._extents(op.extents), position)
+            label, is_dense = self._unique(op.label.data), not self._parameters[position].strided_axes
+            array = Input(label, element, FULL[element], self._extents(op.extents), position, is_dense)
             self.arrays[op.source] = self.pipeline.arguments[position] = array
         self.arrays[op.result] = self.arrays[op.source]
 
@@ -199,6 +208,28 @@ class Reader:
         known = Range(values.min().item(), values.max().item()) if np.isfinite(values).all() else FULL[element]
         table = Table(self._unique(op.label.data), element, known, tuple(map(const, shape)), op.values)
         self.arrays[op.result] = table
+
+    def _read_weights(self, op: image.WeightsOp) -> None:
+        element, extents = image.array_type(op.result).element, (const(op.count.value.data),)
+        label = self._unique(f"weights{len(self.arrays)}")
+        self.arrays[op.result] = Weights(label, element, FULL[element], extents, blobs.name_of(op) or "")
+
+    def _read_launch(self, op: image.LaunchOp, steps: list[Step]) -> Launch:
+        def dense(value: SSAValue) -> Grid:
+            array = self.arrays[value]
+            if isinstance(array, Launch | Weights) or (isinstance(array, Input) and array.is_dense):
+                return array
+            if self._launched.get(array) not in steps:
+                self._launched[array] = self._export(value, steps)
+            return self._launched[array]
+
+        element, extents = image.array_type(op.result).element, self._extents(op.extents)
+        arrays = [dense(value) for value in op.inputs if value in self.arrays]
+        numbers = [self.values[value] for value in op.inputs if value not in self.arrays]
+        label = self._unique(op.label.data)
+        launch = Launch(label, element, FULL[element], extents, op.kernel.string_value(), arrays, numbers)
+        self.arrays[op.result] = launch
+        return launch
 
     def _read_stage(self, op: image.StageOp) -> Stage:
         block, extents = op.body.block, self._extents(op.extents) or None

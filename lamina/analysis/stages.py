@@ -29,6 +29,7 @@ class Grid(Array):
 @dataclass(eq=False)
 class Input(Grid):
     position: int
+    is_dense: bool = False
 
 
 @dataclass(eq=False)
@@ -38,6 +39,20 @@ class Table(Grid):
     def element_at(self, indices: tuple[int, ...]) -> float | None:
         values = np.frombuffer(self.values.data.data, self.element.dtype).reshape(self.values.get_shape())
         return values[indices].item() if all(0 <= i < n for i, n in zip(indices, values.shape, strict=True)) else None
+
+
+@dataclass(eq=False)
+class Weights(Grid):
+    blob: str
+
+
+@dataclass(eq=False)
+class Launch(Grid):
+    """A kernel's result. It and the kernel's arrays are dense, and computed whole."""
+
+    kernel: str
+    arrays: list[Grid]
+    numbers: list[Expr]
 
 
 @dataclass(eq=False)
@@ -124,7 +139,7 @@ class Repeat:
     next_condition: Expr
 
 
-Step = Stage | Check | Repeat
+Step = Stage | Check | Repeat | Launch
 
 
 @dataclass(eq=False)
@@ -184,8 +199,11 @@ def walk(steps: list[Step]) -> Iterator[tuple[Step, list[Step]]]:
         yield step, steps
 
 
-def control_of(step: Check | Repeat) -> list[Expr]:
-    """The scalars that a step other than a stage evaluates."""
+def control_of(step: Check | Repeat | Launch) -> list[Expr]:
+    """The scalars that a step other than a stage evaluates. A kernel's first element of each array stands for all."""
+    if isinstance(step, Launch):
+        firsts = (load(array, [ZERO] * len(array.extents or ())) for array in step.arrays)
+        return [*step.numbers, *(step.extents or ()), *firsts]
     return [step.condition] if isinstance(step, Check) else [step.condition, step.next_condition, step.count]
 
 

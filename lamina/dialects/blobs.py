@@ -7,8 +7,9 @@ import numpy as np
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
+from lamina.dialects.checks import expect
 from lamina.errors import Error, diagnostic
-from lamina.scalars import Values
+from lamina.scalars import Element, Values
 
 BLOB = "lamina.blob"  # on an op that stands for weights: their name
 _NAME_LENGTH = 32
@@ -38,6 +39,13 @@ def values_of(name: str) -> Values:
     if not isinstance(name, Blob):
         raise Error(diagnostic(f"the weights {name} are not at hand", help="name their file with `--weights`"))
     return name.values
+
+
+def expect_alike(op: Operation, element: Element, count: int) -> None:
+    """Verifies what an op says of its weights, if they are at hand."""
+    if isinstance(name := name_of(op), Blob):
+        size, dtype = name.values.size, name.values.dtype
+        expect((size, dtype) == (count, element.dtype), f"{size} weights of type {dtype}", f"{count} of {element.name}")
 
 
 def holders(root: Operation) -> Iterator[tuple[Operation, str]]:

@@ -33,7 +33,7 @@ _TILES = ["x y xo yo xi yi nx ny", "x y xi yi nx ny"]
 FORMS = {
     "split": ["loop outer inner n"],
     "split_evenly": ["loop outer inner n"],
-    "distribute": ["loop outer inner"],
+    "distribute": ["loop outer inner", "loop outer inner n"],
     "tile": _TILES,
     "fuse": ["inner_loop outer_loop fused"],
     "reorder": ["loop..."],

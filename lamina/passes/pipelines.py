@@ -1,6 +1,6 @@
 """The standard order of passes, level by level."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -16,7 +16,6 @@ from lamina.passes.affine.expand_math import ExpandMathPass
 from lamina.passes.affine.expand_quotients import ExpandQuotientsPass
 from lamina.passes.affine.lower import LowerAffinePass
 from lamina.passes.hpvm.from_image import ImageToHpvmPass
-from lamina.passes.image.writer import PipelinePass
 from lamina.passes.llvm.convert_to_llvm import ConvertToLlvmPass
 from lamina.passes.llvm.outline_parallel import OutlineParallelPass
 from lamina.passes.llvm.select_instructions import SelectInstructionsPass
@@ -45,7 +44,6 @@ class SetTargetPass(ModulePass):
 
 
 _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
-    "image": [],
     "hpvm": [ImageToHpvmPass],
     "vector": [ExpandMathPass, LowerAffinePass, ExpandQuotientsPass, VectorizePass, JoinVectorsPass, NarrowLanesPass],
     "llvm": [SelectInstructionsPass, OutlineParallelPass, ConvertToLlvmPass],
@@ -74,7 +72,9 @@ def lowering(
         steps += guests.placed("at", above, target_name)
         if above == "affine":
             steps += flattening
-        if level == "affine":
+        if level == "image":
+            steps += set_target, *_tensor_passes()
+        elif level == "affine":
             steps += set_target, *_image_passes()
         else:
             steps += (make() for make in _TO_LEVEL[level])
@@ -83,7 +83,13 @@ def lowering(
     return list(guests.among(steps, target_name))
 
 
-# A compile needs only one of these two families of passes, and each takes a while to import.
+# A compile seldom needs all of these families of passes, and each takes a while to import.
+def _tensor_passes() -> list[ModulePass]:
+    from lamina.passes.tensor import order
+
+    return [make() for make in order.TO_IMAGE]
+
+
 def _image_passes() -> list[ModulePass]:
     from lamina.passes.image import order
 
@@ -104,18 +110,5 @@ def _plain_passes(stage: PlainStage, set_target: ModulePass) -> tuple[list[Modul
 def standard_names() -> list[str]:
     """Of the passes that a plugin's may come before or after. `plain-entry` is part of reading a module."""
     anywhere = Target("", "", ())
-    steps = [*lowering("image", "llvm", anywhere), *lowering("affine", "llvm", anywhere, "entered")]
+    steps = [*lowering("tensor", "llvm", anywhere), *lowering("affine", "llvm", anywhere, "entered")]
     return [*dict.fromkeys(step.name for step in steps if not added.owner("passes", step.name))]
-
-
-def applied(steps: Iterable[ModulePass], context: Context, module: ModuleOp) -> Iterator[ModulePass]:
-    """Runs the passes, and gives each that may have changed the ops. One that has not saves the next a reading."""
-    pipeline = None
-    for step in steps:
-        if isinstance(step, PipelinePass) and not added.owner("passes", step.name):
-            pipeline = step.resume(module, pipeline)
-        else:
-            pipeline = guests.apply(step, context, module)
-            guests.check_result(step, module)
-        if pipeline is None:
-            yield step

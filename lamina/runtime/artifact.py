@@ -1,10 +1,12 @@
-"""What the compiler is asked for and what it gives back. The cache stores the answer as JSON and object code."""
+"""What the compiler is asked for and what it gives back, which the cache stores as JSON, object code and weights."""
 
 import json
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from lamina.scalars import Element
+from lamina.runtime.memory import as_bytes
+from lamina.scalars import Element, Values
 from lamina.signature import Signature
 from lamina.target import Target
 
@@ -50,6 +52,7 @@ class Binary(NamedTuple):
     errors: list[str]
     target: Target
     code: bytes
+    weights: dict[str, Values]  # as bytes, each at the start of a cache line
 
 
 class Artifact(NamedTuple):
@@ -58,23 +61,23 @@ class Artifact(NamedTuple):
     imports: dict[str, str]
     content: Template | Binary
 
-    def to_bytes(self) -> bytes:
-        """A line of JSON, then any object code."""
+    def to_parts(self) -> list[Values]:
+        """As bytes: JSON, then any object code and weights."""
         content = self.content
         if isinstance(content, Template):
-            manifest, code = {"variables": content.variables, "arrays": content.arrays}, b""
+            manifest, rest = {"variables": content.variables, "arrays": content.arrays}, []
         else:
             manifest = {"signature": content.signature.to_data(), "errors": content.errors, "target": content.target}
-            code = content.code
-        return json.dumps({"imports": self.imports, **manifest}).encode() + b"\n" + code
+            manifest["weights"], rest = [*content.weights], [as_bytes(content.code), *content.weights.values()]
+        return [as_bytes(json.dumps({"imports": self.imports, **manifest}).encode()), *rest]
 
     @staticmethod
-    def from_bytes(data: bytes) -> "Artifact":
-        line, _, code = data.partition(b"\n")
-        manifest = json.loads(line)
+    def from_parts(parts: Sequence[Values]) -> "Artifact":
+        manifest = json.loads(parts[0].tobytes())
         if "variables" in manifest:
             variables = {variable: (position, name) for variable, (position, name) in manifest["variables"].items()}
             return Artifact(manifest["imports"], Template(variables, manifest["arrays"]))
         triple, cpu, features, scalar = manifest["target"]
         signature, target = Signature.from_data(manifest["signature"]), Target(triple, cpu, tuple(features), scalar)
-        return Artifact(manifest["imports"], Binary(signature, manifest["errors"], target, code))
+        weights = dict(zip(manifest["weights"], parts[2:], strict=True))
+        return Artifact(manifest["imports"], Binary(signature, manifest["errors"], target, parts[1].tobytes(), weights))

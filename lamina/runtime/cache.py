@@ -7,9 +7,13 @@ import importlib.util
 import itertools
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-MAX_BYTES = 256 << 20
+from lamina.runtime import memory
+from lamina.scalars import Values
+
+MAX_BYTES = 4 << 30
 _OWN_FILE = re.compile(r"[0-9a-f]{64}\.lamina(\.[0-9a-f]{16})?")  # an entry, or one being written
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _DEPENDENCIES = ("xdsl", "llvmlite", "lark", "numpy")
@@ -43,26 +47,29 @@ def key_for(*parts: object) -> str:
     return digest(repr((_compiler(), _processor(), parts)))
 
 
-def read(key: str) -> bytes | None:
-    """The entry, unless it is missing or damaged."""
+def read(key: str) -> list[Values] | None:
+    """The entry's parts, unless it is missing or damaged."""
     path = folder() / f"{key}.lamina"
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        checksum, data = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        if checksum == _checksum(key, data):
-            with contextlib.suppress(OSError):
-                os.utime(path)  # marks it as recently used
-            return data
+    with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+        checksum, sizes = file.read(_CHECKSUM_BYTES), [int(size) for size in file.readline().split()]
+        if min(sizes) >= 0 and file.tell() + sum(sizes) == os.fstat(file.fileno()).st_size:
+            parts = memory.packed(sizes)
+            if all(file.readinto(part.data) == part.size for part in parts) and checksum == _checksum(key, parts):
+                with contextlib.suppress(OSError):
+                    os.utime(path)  # marks it as recently used
+                return parts
     return None
 
 
-def write(key: str, data: bytes) -> None:
-    """Stores the entry whole or not at all, then makes room."""
+def write(key: str, parts: Sequence[Values]) -> None:
+    """Stores arrays of bytes, all or none, then makes room."""
     path = folder() / f"{key}.lamina"
     draft = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft.write_bytes(_checksum(key, data) + data)
+        with open(draft, "wb") as file:
+            file.write(_checksum(key, parts) + " ".join(str(part.size) for part in parts).encode() + b"\n")
+            file.writelines(part.data for part in parts)
         draft.replace(path)
         _evict(path.parent)
     except OSError:
@@ -70,8 +77,11 @@ def write(key: str, data: bytes) -> None:
             draft.unlink()
 
 
-def _checksum(key: str, data: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + data).digest()
+def _checksum(key: str, parts: Sequence[Values]) -> bytes:
+    checksum = hashlib.sha256(f"{key}{[part.size for part in parts]}".encode())
+    for part in parts:
+        checksum.update(part.data)
+    return checksum.digest()
 
 
 def _evict(folder: Path) -> None:

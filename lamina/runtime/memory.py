@@ -1,9 +1,10 @@
 """Where arrays lie in memory, and whether compiled code can work on them there."""
 
 import ctypes
+import itertools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -36,6 +37,17 @@ def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Valu
         return np.ndarray(shape, dtype, block, -address(block) % CACHE_LINE_BYTES)
 
     return allocate
+
+
+def as_bytes(data: bytes | Values) -> Values:
+    return np.frombuffer(data, np.uint8)
+
+
+def packed(sizes: Sequence[int]) -> list[Values]:
+    """New arrays of so many bytes in one block, which may then have huge pages. Each starts on a cache line."""
+    ends = [0, *itertools.accumulate(-(-size // CACHE_LINE_BYTES) * CACHE_LINE_BYTES for size in sizes)]
+    block = allocator((max(ends[-1], _WORTH_ALIGNING),), np.dtype(np.uint8))()
+    return [block[start : start + size] for start, size in zip(ends, sizes, strict=False)]
 
 
 def stand_in(parameter: Parameter, shape: tuple[int, ...]) -> Values:

@@ -3,11 +3,14 @@
 import ctypes
 import os
 import threading
+from collections.abc import Mapping
 from typing import Any
 
 from llvmlite import binding  # pyright: ignore[reportMissingTypeStubs]
 
 from lamina.errors import Error, diagnostic
+from lamina.runtime.memory import address
+from lamina.scalars import Values
 from lamina.target import Target
 
 ENTRY = "lamina_entry"
@@ -49,11 +52,13 @@ class NativeCode:
     `address` is that of `int32 lamina_entry(const int64 *slots)`. Only the first `support_object` in a process is used.
     """
 
-    def __init__(self, object_code: bytes, support_object: bytes) -> None:
+    def __init__(self, object_code: bytes, support_object: bytes, weights: Mapping[str, Values] | None = None) -> None:
         with _lock:
             if not _support:
                 _load_support(support_object)
-        self._library = _link(object_code, _support, [ENTRY])
+        self._weights = weights or {}
+        addresses = {f"lamina.weights.{name}": address(values) for name, values in self._weights.items()}
+        self._library = _link(object_code, _support | addresses, [ENTRY])
         self.address: int = self._library[ENTRY]
 
 
@@ -69,8 +74,8 @@ def _load_support(support_object: bytes) -> None:
 def _link(object_code: bytes, imports: dict[str, int], exports: list[str]) -> Any:
     """What owns the code, and gives the addresses of `exports` by name."""
     builder = _llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
-    for name, address in imports.items():
-        builder.import_symbol(name, address)
+    for name, place in imports.items():
+        builder.import_symbol(name, place)
     for name in exports:
         builder.export_symbol(name)
     # A linker never forgets a library, so each has a linker of its own, which goes with it.

@@ -10,7 +10,7 @@ import pytest
 from lamina import compiler
 from lamina.backends import llvm
 from lamina.backends.llvm import codegen, emitter, targets
-from lamina.dialects import facts
+from lamina.dialects import blobs, facts
 from lamina.passes.llvm.x86 import conversions, registers
 from lamina.runtime.artifact import Binary
 
@@ -85,7 +85,7 @@ def avx512(monkeypatch, tmp_path_factory):
         with pytest.MonkeyPatch.context() as emitting:
             emitting.setattr(codegen, "emit", _emit)
             code = llvm.object_code(module)
-        return Binary(facts.signature(module), facts.get(module, facts.ERRORS, []), host, code)
+        return Binary(facts.signature(module), facts.get(module, facts.ERRORS, []), host, code, blobs.all_in(module))
 
     monkeypatch.setattr(compiler, "binary", binary)
     monkeypatch.setenv("LAMINA_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "avx512"))

@@ -88,12 +88,12 @@ def test_the_least_recently_used_entries_go_first_and_other_files_stay(folder, m
     monkeypatch.setattr(cache, "MAX_BYTES", 3500)
     keys = [cache.digest(name) for name in "abcd"]
     for age, key in enumerate(keys[:3]):
-        cache.write(key, bytes(1000))
+        cache.write(key, [np.zeros(1000, np.uint8)])
         os.utime(folder / f"{key}.lamina", (age, age))
     (folder / "notes.lamina").write_bytes(bytes(5000))
     os.utime(folder / "notes.lamina", (0, 0))
     cache.read(keys[0])
-    cache.write(keys[3], bytes(1000))
+    cache.write(keys[3], [np.zeros(1000, np.uint8)])
     assert [cache.read(key) is not None for key in keys] == [True, False, True, True]
     assert (folder / "notes.lamina").exists()
 

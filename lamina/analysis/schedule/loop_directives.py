@@ -61,8 +61,10 @@ def split_evenly(nest: Nest, directive: Directive, old: str, outer: str, inner: 
     _split(nest, directive, old, outer, inner, factor, Sizing.even)
 
 
-def distribute(nest: Nest, directive: Directive, old: str, outer: str, inner: str) -> None:
-    _check_independent(nest, loop_named(nest, old, directive), Kind.parallel, directive)
+def distribute(nest: Nest, directive: Directive, old: str, outer: str, inner: str, n: int | None = None) -> None:
+    _check_independent(nest, whole := loop_named(nest, old, directive), Kind.parallel, directive)
+    if n:
+        nest.tasks_per_thread[whole] = n
     _split(nest, directive, old, outer, inner, 1, Sizing.tasks)
     _mark(nest, directive, outer, Kind.parallel)
 

@@ -56,6 +56,7 @@ class Nest:
     kinds: dict[Loop, Kind] = field(default_factory=dict[Loop, Kind])
     causes: dict[Loop, Directive] = field(default_factory=dict[Loop, Directive])  # what gave each loop its kind
     generator_lanes: dict[str, int] = field(default_factory=dict[str, int])  # by the label of a generator's loop
+    tasks_per_thread: dict[Loop, int] = field(default_factory=dict[Loop, int])  # at most, by the loop that is cut
 
     @staticmethod
     def plain(stage: Stage, number: int) -> Nest:

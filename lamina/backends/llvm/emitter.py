@@ -26,6 +26,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lamina.backends.llvm.debug_lines import DebugLines
+from lamina.dialects import blobs
 from lamina.dialects.upstream import llvm
 from lamina.dialects.upstream.defining import element_of
 from lamina.dialects.upstream.elementwise import ComparisonOp
@@ -33,6 +34,7 @@ from lamina.dialects.upstream.exact import dense_bits
 from lamina.dialects.upstream.llvm_memory import DYNAMIC_OFFSET, AtomicRmwOp, ordering_name
 from lamina.dialects.upstream.llvm_values import CASTS, FLOAT_OPS, IntegerOp
 from lamina.errors import Error, diagnostic
+from lamina.target import CACHE_LINE_BYTES
 
 _NAMED_TYPES: dict[Attribute, str] = {
     f16: "half",
@@ -85,6 +87,8 @@ def _symbol(name: str) -> str:
 
 def _global(op: stock.GlobalOp) -> str:
     """As bytes, which LLVM reads far faster than numbers."""
+    if blobs.name_of(op):
+        return f"{_symbol(op.sym_name.data)} = external constant {_type(op.global_type)}, align {CACHE_LINE_BYTES}"
     if not isinstance(value := op.value, DenseIntOrFPElementsAttr):
         raise _unsupported("a global without a dense value")
     data, alignment = value.data.data, op.alignment.value.data if op.alignment else 64

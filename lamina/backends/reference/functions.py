@@ -14,9 +14,21 @@ from lamina.backends.reference.expressions import Expressions
 from lamina.backends.reference.networks import run_network
 from lamina.backends.reference.updates import Update
 from lamina.backends.reference.values import SOUND, Failure, Scope, Value, fails, require
-from lamina.dialects import facts
+from lamina.dialects import blobs, facts
 from lamina.dialects.hpvm import NodeOp, RepeatOp
-from lamina.dialects.image import ELEMENTS, ArrayType, AssertOp, ShapedOp, StageOp, TableOp, UpdateOp, array_type
+from lamina.dialects.image import (
+    ELEMENTS,
+    ArrayType,
+    AssertOp,
+    LaunchOp,
+    ShapedOp,
+    StageOp,
+    TableOp,
+    UpdateOp,
+    WeightsOp,
+    array_type,
+    kernels_in,
+)
 from lamina.dialects.tensor.building import is_network
 from lamina.dialects.tensor.ops import RunOp
 from lamina.errors import Error, diagnostic
@@ -46,8 +58,12 @@ def evaluate(module: ModuleOp, arguments: Sequence[Values | np.generic], sizes: 
 
 def _argument(name: SSAValue, data: Values) -> Item:
     if isinstance(name.type, ArrayType):
-        return Bounded.sound(data.astype(name.type.element.reads_as.dtype))
+        return _array(name, data)
     return Value(data.astype(ELEMENTS[name.type].dtype))
+
+
+def _array(name: SSAValue, data: Values) -> Bounded:
+    return Bounded.sound(data.astype(array_type(name).element.reads_as.dtype))
 
 
 def _needed(item: Item) -> Values:
@@ -59,6 +75,7 @@ def _needed(item: Item) -> Values:
 class _Program:
     def __init__(self, module: ModuleOp) -> None:
         self.functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+        self._kernels = kernels_in(module)
         self._expressions = Expressions(facts.get(module, facts.STRICT_FP, False))
         self._arrays = self._expressions.arrays
 
@@ -113,12 +130,29 @@ class _Program:
             case RunOp():
                 results = self.call(op.callee.string_value(), [*map(_needed, self._items(op.operands, scope))])
                 self._bind(op.results, [*map(_argument, op.results, results)], scope)
+            case WeightsOp():
+                self._arrays[op.result] = _array(op.result, blobs.values_of(blobs.name_of(op) or ""))
+            case LaunchOp():
+                self._arrays[op.result] = self._launch(op, scope)
             case NodeOp():
                 self._bind(op.results, self.run(op.body.block, self._items(op.operands, scope), Scope()), scope)
             case RepeatOp():
                 self._bind(op.results, self._repeat(op, scope), scope)
             case _:
                 self._expressions.define(op, scope)
+
+    def _launch(self, op: LaunchOp, scope: Scope) -> Bounded:
+        shape, kernel = (
+            [scope[extent].needed().item() for extent in op.extents],
+            self._kernels[op.kernel.string_value()],
+        )
+        if 0 in shape:
+            return _array(op.result, np.zeros(shape))
+        signature, given = facts.signature(kernel), [*map(_needed, self._items(op.inputs, scope))]
+        sizes = dict(zip(signature.sizes, given[len(signature.parameters) :], strict=True))
+        shapes = ([int(sizes.get(str(n), n)) for n in each.extents] for each in signature.parameters)  # pyright: ignore
+        arguments = [*map(np.reshape, given, shapes), *sizes.values()]
+        return _array(op.result, _Program(kernel).call(signature.name, arguments)[0].reshape(shape))
 
     def _whole_stage(self, op: StageOp, scope: Scope) -> Bounded:
         shape = tuple(max(scope[extent].needed().item(), 0) for extent in op.extents)

@@ -7,6 +7,7 @@ into the module's `lamina.errors`; without one, it is known to be safe.
 
 from xdsl.ir import Dialect
 
+from lamina.dialects.image.kernels import LaunchOp, WeightsOp, kernels_in
 from lamina.dialects.image.points import Border, FilterOp, RangeOp, ReadOp, ReduceOp, Reduction, StoreOp, YieldOp
 from lamina.dialects.image.scalar_ops import SCALAR_OPS, ScalarOp, scalar
 from lamina.dialects.image.statements import AssertOp, ShapedOp, StageOp, TableOp, UpdateOp, axis_names, origin
@@ -21,6 +22,7 @@ __all__ = [
     "Border",
     "FilterOp",
     "Image",
+    "LaunchOp",
     "RangeOp",
     "ReadOp",
     "ReduceOp",
@@ -31,9 +33,11 @@ __all__ = [
     "StoreOp",
     "TableOp",
     "UpdateOp",
+    "WeightsOp",
     "YieldOp",
     "array_type",
     "axis_names",
+    "kernels_in",
     "origin",
     "scalar",
 ]
@@ -43,6 +47,7 @@ Image = Dialect(
     [
         *SCALAR_OPS.values(),
         *(ShapedOp, TableOp, StageOp, UpdateOp, ReduceOp, RangeOp, FilterOp, ReadOp, StoreOp, YieldOp, AssertOp),
+        *(WeightsOp, LaunchOp),
     ],
     [ArrayType],
 )

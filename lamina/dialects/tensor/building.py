@@ -92,10 +92,10 @@ class Builder:
 def known_values(tensor: SSAValue) -> Values | None:
     """Those of a constant that does not depend on the sizes."""
     match layer_of(tensor):
-        case Weights(blob, _, shape):
-            return blobs.values_of(blob).reshape([int(str(extent)) for extent in shape])
-        case Constant(values, element, shape) if not any(isinstance(value, dims.Size) for value in values):
-            return np.array(values, element.dtype).reshape([int(str(extent)) for extent in shape])
+        case Weights(blob):
+            return blobs.values_of(blob).reshape(type_of(tensor).fixed_shape)
+        case Constant(values, element) if not any(isinstance(value, dims.Size) for value in values):
+            return np.array(values, element.dtype).reshape(type_of(tensor).fixed_shape)
         case _:
             return None
 

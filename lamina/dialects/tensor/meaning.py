@@ -21,7 +21,7 @@ _PAD_MODES: dict[str, Any] = {"clamp": "edge", "mirror": "reflect", "reflect": "
 
 def computed(layer: Layer, operands: Sequence[Values], result: Type) -> Values:
     with np.errstate(all="ignore"):
-        values = _values(layer, operands, _numbers(result.shape), result.element)
+        values = _values(layer, operands, result.fixed_shape, result.element)
         return np.asarray(values).astype(result.element.dtype, copy=False)
 
 

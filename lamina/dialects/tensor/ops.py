@@ -1,5 +1,6 @@
 """The dialect's ops: one for each kind of layer, and the one by which a pipeline calls a network."""
 
+import builtins
 from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import ClassVar, Self, cast
@@ -23,7 +24,7 @@ from lamina.dialects.tensor.types import Type, type_of
 class LayerOp(Operation):
     """`%y = tensor.kind "label" %x, ... {options} : type`. The label names the model's layer that it comes from."""
 
-    KIND: ClassVar[type[Layer]]
+    KIND: ClassVar[builtins.type[Layer]]
     traits = traits_def(Pure())
 
     @staticmethod
@@ -41,6 +42,10 @@ class LayerOp(Operation):
     @property
     def result(self) -> SSAValue:
         return self.results[0]
+
+    @property
+    def type(self) -> Type:
+        return type_of(self.result)
 
     @property
     def label(self) -> str:

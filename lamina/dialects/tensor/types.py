@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, cast
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, NoneAttr, StringAttr, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, NoneAttr, StringAttr, TensorType, i64
 from xdsl.ir import Attribute, SSAValue
 
 from lamina.dialects.checks import expect, fail, listed
-from lamina.dialects.image.types import ELEMENT_TYPES, ELEMENTS, MAX_RANK
+from lamina.dialects.image.types import ELEMENT_TYPES, ELEMENTS, MAX_RANK, ArrayType
 from lamina.dialects.tensor import dims
 from lamina.dialects.tensor.dims import Dim, Size
 from lamina.scalars import MAX_EXTENT, Element
@@ -25,6 +25,12 @@ class Type(NamedTuple):
     @property
     def rank(self) -> int:
         return len(self.shape)
+
+    @property
+    def fixed_shape(self) -> tuple[int, ...]:
+        """For a tensor that is known not to depend on the sizes."""
+        assert not any(isinstance(extent, Size) for extent in self.shape)
+        return cast(tuple[int, ...], self.shape)
 
     def with_shape(self, shape: Sequence[Dim]) -> "Type":
         return Type(self.element, tuple(shape))
@@ -79,3 +85,9 @@ def sizes_in(inputs: Sequence[Type]) -> list[str]:
     """A network's sizes, in their order of first appearance as an extent of its inputs."""
     names = (extent.name for type in inputs for extent in type.shape if isinstance(extent, Size))
     return [name for name in dict.fromkeys(names) if name]
+
+
+def as_arguments(inputs: Sequence[Type], sizes: int) -> list[Attribute]:
+    """The types in which a pipeline has these tensors, and so many sizes."""
+    given = (ArrayType.of(t.element, t.rank) if t.rank else ELEMENT_TYPES[t.element.reads_as] for t in inputs)
+    return [*given, *[i64] * sizes]

@@ -1,28 +1,22 @@
 """The rules of the `tensor` level that involve more than one op."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 
-from xdsl.dialects.builtin import i64
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Operation
 
 from lamina.dialects import blobs
 from lamina.dialects.checks import expect, expect_count, expect_types, fail
-from lamina.dialects.image import ELEMENT_TYPES, ArrayType
+from lamina.dialects.image import ArrayType
 from lamina.dialects.tensor import dims
 from lamina.dialects.tensor.building import is_network
 from lamina.dialects.tensor.layers import Pipeline, Weights
 from lamina.dialects.tensor.ops import LayerOp, RunOp
 from lamina.dialects.tensor.options import sizes_of
-from lamina.dialects.tensor.types import Type, from_attribute, sizes_in, type_of
+from lamina.dialects.tensor.types import as_arguments, from_attribute, sizes_in, type_of
 from lamina.dialects.verify.invalid import blaming
 from lamina.extensions import added
-
-
-def as_arguments(inputs: Sequence[Type], sizes: int) -> list[Attribute]:
-    """The types in which a pipeline has these tensors, and so many sizes."""
-    given = (ArrayType.of(t.element, t.rank) if t.rank else ELEMENT_TYPES[t.element.reads_as] for t in inputs)
-    return [*given, *[i64] * sizes]
 
 
 def check_network(function: FuncOp, functions: Mapping[str, FuncOp]) -> None:
@@ -44,9 +38,8 @@ def check_network(function: FuncOp, functions: Mapping[str, FuncOp]) -> None:
                     expect_types(callee.args, found, f"that @{name} takes arguments")
                     outputs = callee.function_type.outputs.data[output : output + 1]
                     expect(outputs == (ArrayType.of(element, len(shape)),), f"an output of @{name}", op.result.type)
-                case Weights(blobs.Blob(values=values), element, shape):
-                    is_same = (values.dtype, values.size) == (element.dtype, dims.product(shape))
-                    expect(is_same, f"{values.size} weights of type {values.dtype}", type_of(op.result))
+                case Weights():
+                    blobs.expect_alike(op, op.type.element, math.prod(op.type.fixed_shape))
                 case _:
                     pass
 

@@ -1,6 +1,6 @@
 """The rules of the `image` and `hpvm` levels that involve more than one op."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
@@ -12,7 +12,9 @@ from lamina.dialects import facts
 from lamina.dialects.checks import expect, expect_count, expect_parent, fail
 from lamina.dialects.hpvm import NextOp, NodeOp, RepeatOp, across_port
 from lamina.dialects.image import (
+    ELEMENTS,
     ArrayType,
+    LaunchOp,
     RangeOp,
     ReadOp,
     ReduceOp,
@@ -22,15 +24,20 @@ from lamina.dialects.image import (
     StageOp,
     TableOp,
     UpdateOp,
+    WeightsOp,
     array_type,
+    kernels_in,
 )
 from lamina.dialects.image.types import expect_value_type
 from lamina.dialects.tensor.building import is_network
 from lamina.dialects.tensor.ops import LayerOp, RunOp
 from lamina.dialects.upstream import OPS
 from lamina.dialects.verify.invalid import blaming
+from lamina.dialects.verify.module_facts import check_facts
 from lamina.dialects.verify.networks import check_network, check_run
 from lamina.extensions import added
+from lamina.scalars import I64
+from lamina.signature import Parameter
 
 _DIALECTS = ("image", "hpvm")
 _BORROWED = ("func.func", "func.call", "func.return", "arith.constant")
@@ -38,7 +45,7 @@ _BORROWED = ("func.func", "func.call", "func.return", "arith.constant")
 
 def check_pipelines(module: ModuleOp, op_names: Set[str]) -> None:
     level = facts.get(module, facts.LEVEL)
-    if level not in ("tensor", *facts.UNSCHEDULED) and op_names <= OPS.keys():
+    if level not in facts.UNSCHEDULED and op_names <= OPS.keys():
         return
     functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
     networks = [
@@ -50,7 +57,13 @@ def check_pipelines(module: ModuleOp, op_names: Set[str]) -> None:
         with blaming(network):
             expect(level in (None, "tensor"), "a module at level `tensor`", f"level `{level}`")
         check_network(network, functions)
-    ops = [op for member in module.ops if member not in networks for op in member.walk()]
+    kernels = kernels_in(module) if level in facts.UNSCHEDULED else {}
+    for kernel in kernels.values():
+        with blaming(kernel):
+            check_facts(kernel)
+        check_pipelines(kernel, {op.name for op in kernel.walk()})
+    apart = {*networks, *kernels.values()}
+    ops = [op for member in module.ops if member not in apart for op in member.walk()]
     if level not in facts.UNSCHEDULED and not any(op.dialect_name() in _DIALECTS for op in ops):
         return
     errors = facts.get(module, facts.ERRORS, [] if facts.SIGNATURE in module.attributes else None)
@@ -60,6 +73,8 @@ def check_pipelines(module: ModuleOp, op_names: Set[str]) -> None:
             _check_place(op, level)
             _check_arrays(op)
             check_run(op, functions)
+            if isinstance(op, LaunchOp):
+                _check_launch(op, kernels)
             _check_median(op, constants)
             if errors is not None and isa(error := op.properties.get("error"), IntegerAttr):
                 index = error.value.data
@@ -97,6 +112,21 @@ def _check_place(op: Operation, level: str | None) -> None:
             expect_value_type(value.type, "an array, or a value")
 
 
+def _check_launch(launch: LaunchOp, kernels: Mapping[str, ModuleOp]) -> None:
+    kernel = kernels.get(name := launch.kernel.string_value())
+    if not kernel or facts.SIGNATURE not in kernel.attributes:
+        fail("a module with a signature as the kernel", f"@{name}")
+    signature, values = facts.signature(kernel), (*launch.inputs, launch.result)
+    wanted = [*signature.parameters, *[Parameter("", I64)] * len(signature.sizes), *signature.outputs]
+    found = [
+        (array_type(v).element, True) if isinstance(v.type, ArrayType) else (ELEMENTS.get(v.type), False)
+        for v in values
+    ]
+    is_sorted = found[:-1] == sorted(found[:-1], key=lambda each: not each[1])
+    is_alike = found == [(each.element, each.dense) for each in wanted] and signature.name == name
+    expect(is_alike and is_sorted, f"the dense arrays and then the integers that @{name} takes", "others")
+
+
 def _origin(array: SSAValue) -> Operation | Block:
     while passed := across_port(array):
         array = passed
@@ -111,10 +141,10 @@ def _check_arrays(op: Operation) -> None:
     if isinstance(op, ReadOp):
         origin = _origin(op.array)
         definer = origin.parent_op() if isinstance(origin, Block) else origin
-        stated = not op.indices or isinstance(definer, ShapedOp | TableOp | StageOp | UpdateOp)
+        stated = not op.indices or isinstance(definer, ShapedOp | TableOp | StageOp | UpdateOp | LaunchOp | WeightsOp)
         expect(stated, "an array whose extents `image.shaped` has stated", "one from outside")
         expect(not (op.border and _is_unbounded(op.array)), "an array with extents to have a border", "one with none")
-    elif isinstance(op, ShapedOp | UpdateOp | CallOp | RunOp | ReturnOp | RepeatOp | NextOp):
+    elif isinstance(op, ShapedOp | UpdateOp | CallOp | RunOp | LaunchOp | ReturnOp | RepeatOp | NextOp):
         arrays = (operand for operand in op.operands if isinstance(operand.type, ArrayType))
         expect(not any(map(_is_unbounded, arrays)), "an array with extents", "a stage with none")
     if isinstance(op, UpdateOp):

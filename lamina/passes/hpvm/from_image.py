@@ -18,7 +18,6 @@ from lamina.dialects.image import StageOp
 from lamina.dialects.labels import distinct
 from lamina.errors import Error, diagnostic
 
-NODE = "lamina.node"  # on a call: the name of its node
 MAX_OPERATIONS = 200_000
 MAX_DEPTH = 32
 
@@ -103,7 +102,7 @@ def _name_calls(function: FuncOp) -> None:
     """Gives the calls distinct names: `a`, `a_2`, and so on."""
     seen = set[str]()
     for call in _calls(function.body.block):
-        facts.put(call, NODE, _distinct(str(facts.get(call, NODE, _callee(call))), seen))
+        facts.put(call, facts.NODE, _distinct(str(facts.get(call, facts.NODE, _callee(call))), seen))
 
 
 def _distinct(name: str, seen: set[str]) -> str:
@@ -119,7 +118,7 @@ def _gather_leaves(function: FuncOp) -> None:
     """Moves each run of ops that computes something into a leaf, named after its last stage."""
     top = function.body.block
     calls = _calls(top)
-    seen = {facts.get(call, NODE) for call in calls}
+    seen = {facts.get(call, facts.NODE) for call in calls}
     for block in [top, *(op.body.block for op, _ in _graph_ops(top) if isinstance(op, RepeatOp))]:
         runs = [list(run) for ends, run in groupby(block.ops, _ends_run) if not ends]
         for run in runs:
@@ -179,6 +178,6 @@ def _expand_calls(entry: FuncOp, functions: dict[str, FuncOp]) -> None:
         assert body.last_op is not None
         Rewriter.replace_op(body.last_op, OutputOp(body.last_op.operands))
         pending += _calls(body)
-        node = NodeOp(facts.get(call, NODE), call.arguments, body, _callee(call))
+        node = NodeOp(facts.get(call, facts.NODE), call.arguments, body, _callee(call))
         set_directives(node, directives_of(functions[_callee(call)]))
         Rewriter.replace_op(call, node)

@@ -2,8 +2,13 @@
 
 from collections.abc import Callable
 
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from lamina.dialects import facts
+from lamina.dialects.image import kernels_in
+from lamina.passes.applying import applied
 from lamina.passes.hpvm.merge_nodes import MergeNodesPass
 from lamina.passes.image.autoschedule.automatic import AutoschedulePass
 from lamina.passes.image.block_sums import BlockSumsPass
@@ -72,13 +77,28 @@ _REWRITES = [
     StartScansPass,
 ]
 _AS_WRITTEN = [RfactorPass, ShapeGeneratorsPass, ForceInlinePass]
+_SCHEDULING = [*_AS_WRITTEN, BlockSumsPass, AutoschedulePass]
+
+
+class LowerKernelsPass(ModulePass):
+    """Takes each kernel, which is a module of its own, through the standard passes to the `affine` level."""
+
+    name = "image-lower-kernels"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        shared = {name: op.attributes[name] for name in (facts.TARGET, facts.STRICT_FP) if name in op.attributes}
+        for kernel in (each for each in kernels_in(op).values() if facts.get(each, facts.LEVEL) != "affine"):
+            kernel.attributes.update(shared)
+            kinds = _AS_WRITTEN if facts.get(kernel, facts.FINAL) else [*_REWRITES, *_SCHEDULING]
+            list(applied((make() for make in (*kinds, ImageToAffinePass)), ctx, kernel))
+
+
 TO_AFFINE: list[Callable[[], ModulePass]] = [
     MergeNodesPass,
     CheckReadsPass,
     StageCopiesPass,
     *_REWRITES,
-    *_AS_WRITTEN,
-    BlockSumsPass,
-    AutoschedulePass,
+    *_SCHEDULING,
+    LowerKernelsPass,
     ImageToAffinePass,
 ]

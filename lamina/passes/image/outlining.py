@@ -10,6 +10,7 @@ from lamina.analysis.running import running_stage
 from lamina.analysis.stages import (
     Check,
     Definition,
+    Launch,
     Pipeline,
     Repeat,
     Stage,
@@ -60,6 +61,8 @@ class Site:
             step.definitions[self.number] = old.with_exprs(function(old.exprs))
         elif isinstance(step, Check):
             (step.condition,) = function([step.condition])
+        elif isinstance(step, Launch):
+            step.numbers = [*function(step.numbers)]
         else:
             step.condition, step.next_condition, step.count = function(control_of(step))
 

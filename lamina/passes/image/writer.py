@@ -13,7 +13,7 @@ from lamina.analysis.expr import ONE, TRUE, Array, Expr, const, terms_of
 from lamina.analysis.mentions import Mentions
 from lamina.analysis.reader import entry_function, read_pipeline
 from lamina.analysis.reductions import renamed
-from lamina.analysis.stages import Check, Grid, Input, Pipeline, Repeat, Stage, Step, Table
+from lamina.analysis.stages import Check, Grid, Input, Launch, Pipeline, Repeat, Stage, Step, Table, Weights
 from lamina.dialects import hpvm, image, labels
 from lamina.dialects.directives import Directive, directives_of, set_directives
 from lamina.passes import ops
@@ -118,6 +118,10 @@ class _Writer(Placer):
                     self.add(image.AssertOp(self.value(step.condition), step.error))
             elif isinstance(step, Repeat):
                 self.write_repeat(step)
+            elif isinstance(step, Launch):
+                inputs, extents = [*map(self.array, step.arrays), *self.values(step.numbers)], step.extents or ()
+                launch = image.LaunchOp(step.label, step.kernel, inputs, self.values(extents), step.element)
+                self.define(step, self.add(launch).results[0])
             elif step in self.needed:
                 self.write_stage(step)
 
@@ -177,6 +181,9 @@ class _Writer(Placer):
                     self.define(array, self.shaped(array, self.block.args[array.position]))
                 elif isinstance(array, Table):
                     self.define(array, self.add(image.TableOp(array.label, array.values)).results[0])
+                elif isinstance(array, Weights):
+                    count = (array.extents or ())[0].data
+                    self.define(array, self.add(image.WeightsOp(array.blob, array.element, count)).results[0])
         return self.arrays[array]
 
     def scalar(self, name: str, *operands: SSAValue) -> SSAValue:

@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     LocationAttr,
+    MemRefType,
     StringAttr,
     SymbolRefAttr,
     UnitAttr,
@@ -26,6 +27,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from lamina.dialects import blobs
 from lamina.dialects.upstream import FLOAT_PREDICATES, INTEGER_PREDICATES, OPS
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, bits_of, element_of, kind_of, segment_sizes, with_element
 from lamina.dialects.upstream.llvm import POINTER
@@ -58,6 +60,12 @@ class ModuleBuilder:
         self._definitions[name] = llvm.GlobalOp(
             type, name, "internal", constant=is_constant, value=value, alignment=2 * CACHE_LINE_BYTES
         )
+
+    def add_weights(self, name: str, blob: str, type: MemRefType) -> None:
+        """The runtime links them in."""
+        array = llvm.LLVMArrayType(type.element_count(), type.element_type)
+        self._definitions[name] = llvm.GlobalOp(array, name, "external", constant=True, alignment=CACHE_LINE_BYTES)
+        self._definitions[name].attributes[blobs.BLOB] = StringAttr(blob)
 
     def define(self, function: llvm.FuncOp) -> None:
         self._definitions[function.sym_name.data] = function

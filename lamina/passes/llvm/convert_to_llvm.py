@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ModuleOp, f32, f64, i64
 from xdsl.ir import Attribute, Block
 from xdsl.passes import ModulePass
 
-from lamina.dialects import facts
+from lamina.dialects import blobs, facts
 from lamina.dialects.upstream.llvm import POINTER
 from lamina.dialects.upstream.memref import GlobalOp
 from lamina.errors import Error, diagnostic
@@ -43,7 +43,10 @@ class ConvertToLlvmPass(ModulePass):
         for definition in op.ops:
             if isinstance(definition, GlobalOp):
                 name = symbol(definition.sym_name.data)
-                program.module.add_global(name, definition.initial_value, definition.constant is not None)
+                if blob := blobs.name_of(definition):
+                    program.module.add_weights(name, blob, definition.type)
+                else:
+                    program.module.add_global(name, definition.initial_value, definition.constant is not None)
             elif isinstance(definition, func.FuncOp):
                 Function(program, definition, definition is entry).convert_body()
             else:

@@ -3,7 +3,7 @@
 from typing import cast
 
 from xdsl.dialects import llvm, memref
-from xdsl.dialects.builtin import MemRefType, i32, i64
+from xdsl.dialects.builtin import MemRefType, i8, i32, i64
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from lamina.dialects import facts
@@ -75,6 +75,10 @@ def _cast(function: Function, op: Operation, address: SSAValue) -> SSAValue:
     return address
 
 
+def _view(function: Function, op: Operation, address: SSAValue, offset: SSAValue, *_: SSAValue) -> SSAValue:
+    return function.offset(address, offset, i8)
+
+
 def _as_index(function: Function, op: Operation, address: SSAValue) -> SSAValue:
     return function.cast("ptrtoint", address, i64)
 
@@ -112,6 +116,7 @@ RULES: dict[str, Rule] = {
     "memref.alloc": _alloc,
     "memref.dealloc": _dealloc,
     "memref.cast": _cast,
+    "memref.view": _view,
     "memref.get_global": _get_global,
     "memref.extract_aligned_pointer_as_index": _as_index,
     "memref.load": _load,

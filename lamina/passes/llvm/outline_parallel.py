@@ -128,8 +128,13 @@ def _origins(buffer: SSAValue) -> set[object]:
         else:
             function = value.owner.parent_op() if isinstance(value.owner, Block) else None
             is_shared = isinstance(function, func.FuncOp) and function.sym_visibility == StringAttr("private")
-            origins.add(function if is_shared else value)
+            origins.add(function if is_shared and not _is_marked_alone(function, value) else value)
     return origins
+
+
+def _is_marked_alone(function: Operation | None, argument: SSAValue) -> bool:
+    assert isinstance(function, func.FuncOp) and isinstance(argument, BlockArgument)
+    return bool(function.arg_attrs) and NOALIAS in function.arg_attrs.data[argument.index].data
 
 
 def _sources(value: SSAValue) -> list[SSAValue]:

@@ -54,7 +54,8 @@ class Tasks:
         innermost = [loop for loop in nest.order if nest.kind(loop) is not Kind.unrolled][-1]
         has_lanes = nest.kind(innermost) is Kind.vectorized and innermost in nest.pieces(nest.whole_of(split.whole))
         # Columns are cut as seldom as can be, since short pieces of rows defeat the prefetcher.
-        each = clamp(floordiv(extent, threads * least), 1, 1 if has_lanes else _TASKS_PER_THREAD)
+        most = nest.tasks_per_thread.get(split.whole, 1 if has_lanes else _TASKS_PER_THREAD)
+        each = clamp(floordiv(extent, threads * least), 1, most)
         wanted = clamp(worth, 1, threads * each)
         if self._mostly_trades(nest.stage):
             wanted = select(apply("lt", threads, _THREADS_TO_TRADE), 1, wanted)

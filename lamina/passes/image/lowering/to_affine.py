@@ -1,6 +1,6 @@
 """The pass that leaves the `image` level."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar, cast
 
@@ -26,19 +26,21 @@ from xdsl.passes import ModulePass
 from lamina.analysis.algebra import apply
 from lamina.analysis.contraction import contracted
 from lamina.analysis.cost import Typical, typical_definitions
-from lamina.analysis.expr import ZERO, Array, Expr, symbol, variable
+from lamina.analysis.expr import ONE, ZERO, Array, Expr, symbol, variable
 from lamina.analysis.ranges import FULL, Range
 from lamina.analysis.reader import entry_function, read_pipeline
 from lamina.analysis.schedule.boxes import root_boxes
 from lamina.analysis.schedule.replay import replay
-from lamina.analysis.stages import Check, Grid, Pipeline, Repeat, Stage, Step, Table, control_of, walk
-from lamina.dialects import facts
+from lamina.analysis.stages import Check, Grid, Launch, Pipeline, Repeat, Stage, Step, Table, Weights, control_of, walk
+from lamina.dialects import blobs, facts
 from lamina.passes import ops
-from lamina.passes.image.lowering.buffers import Buffer, borrowed
+from lamina.passes.image.lowering import arena
+from lamina.passes.image.lowering.buffers import Buffer, Layout, borrowed
+from lamina.passes.image.lowering.kernels import link_kernels, write_launch
 from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.nests import Nests
 from lamina.passes.image.lowering.tasks import Tasks
-from lamina.scalars import BOOL, I64
+from lamina.scalars import BOOL, I64, Element
 from lamina.signature import Parameter
 
 _Code = TypeVar("_Code", bound=LoopCode)
@@ -72,11 +74,14 @@ class _Lowering:
     def __init__(self, module: ModuleOp, pipeline: Pipeline, block: Block, code: LoopCode) -> None:
         self.module, self.pipeline, self.block, self.code = module, pipeline, block, code
         self.messages: list[str] = facts.get(module, facts.ERRORS, [])
+        self.globals: set[str] = set()
         self.argument_facts: list[DictionaryAttr] = []
         for stage in pipeline.stages if code.fuses else ():
             stage.definitions = list(map(contracted, stage.definitions))
         self.schedule = replay(pipeline, pipeline.directives)
         self.boxes, self.footprints = root_boxes(self.schedule)
+        self.kernels = link_kernels(module)
+        self.launched = {array for step, _ in walk(pipeline.steps) if isinstance(step, Launch) for array in step.arrays}
         self.threads = symbol("threads", I64)
         tasks = Tasks(self.schedule, self.threads, typical_definitions(pipeline))
         self.nests = Nests(code, self.schedule, self.boxes, tasks, Typical(pipeline))
@@ -93,7 +98,7 @@ class _Lowering:
         copies = [output for output in self.pipeline.outputs if self.compute_in_place(output)]
         for scalar in (*self.pipeline.sizes, self.threads):
             self.scalar_argument(scalar)
-        for table in (array for array in self.footprints.loads if isinstance(array, Table)):
+        for table in (array for array in self.footprints.loads if isinstance(array, Table | Weights)):
             self.table(table)
         self.write_steps([step for step in self.pipeline.steps if step not in copies])
         self.code.add(func.ReturnOp())
@@ -131,21 +136,37 @@ class _Lowering:
         is_alike = (
             source.extents == output.extents and ops.stored_type(source.stored_as) == buffer.layout.type.element_type
         )
-        if is_alike and self.is_root(source):
+        if is_alike and self.is_root(source) and not self.is_dense(source):
             self.code.buffers[source] = Buffer(buffer.memref, replace(buffer.layout, element=source.stored_as))
         return source in self.code.buffers
 
-    def table(self, table: Table) -> None:
+    def table(self, table: Table | Weights) -> None:
         layout = borrowed(table.element, table.extents or (), ())
-        name = f"table.{len(self.module.body.block.ops)}"
-        tensor = TensorType(cast(AnyDenseElement, layout.type.element_type), layout.type.get_shape())
-        values = DenseIntOrFPElementsAttr(tensor, BytesAttr(table.values.data.data))
-        properties = {"sym_name": StringAttr(name), "sym_visibility": StringAttr("private"), "constant": UnitAttr()}
-        self.module.body.block.add_op(
-            ops.create("memref.global", [], type=layout.type, initial_value=values, **properties)
-        )
+        name = f"weights.{table.blob}" if isinstance(table, Weights) else f"table.{len(self.module.body.block.ops)}"
+        if name not in self.globals:
+            properties = {"sym_name": StringAttr(name), "sym_visibility": StringAttr("private"), "constant": UnitAttr()}
+            self.module.body.block.add_op(made := ops.create("memref.global", [], type=layout.type, **properties))
+            self.globals.add(name)
+            if isinstance(table, Weights):
+                made.attributes[blobs.BLOB] = StringAttr(table.blob)
+            else:
+                tensor = TensorType(cast(AnyDenseElement, layout.type.element_type), layout.type.get_shape())
+                made.properties["initial_value"] = DenseIntOrFPElementsAttr(tensor, BytesAttr(table.values.data.data))
         memref = self.code.add(ops.create("memref.get_global", [], layout.type, name=SymbolRefAttr(name))).results[0]
         self.code.buffers[table] = Buffer(memref, layout)
+
+    def lend_arena(self, steps: Sequence[Step], last_reader: Mapping[Array, Step | None]) -> Buffer | None:
+        """Gives kernels' results their places in one allocation."""
+        code, (offsets, size) = self.code, arena.planned(steps, last_reader, self.nests.typical)
+        if not offsets:
+            return None
+        whole = code.allocate(Layout(Element.u8, [ZERO], [ONE], size))
+        for launch, offset in offsets.items():
+            layout = borrowed(launch.element, launch.extents or (), ())
+            sizes = [] if layout.type.has_static_shape() else [code.as_index(layout.size or ZERO)]
+            view = ops.create("memref.view", [whole.memref, code.as_index(offset), *sizes], layout.type)
+            code.buffers[launch] = Buffer(code.add(view).results[0], layout)
+        return whole
 
     def write_steps(self, steps: Sequence[Step], still_needed: Sequence[Expr] = ()) -> None:
         """Each buffer is freed after the last step that reads it."""
@@ -155,7 +176,11 @@ class _Lowering:
         last_reader.update((step, None) for step in running if isinstance(step, Stage) and step.exported)
         last_reader.update((array, None) for expr in still_needed for array in expr.arrays)
         owned: list[Array] = []
+        shared = self.lend_arena(running, last_reader)
         for step in running:
+            if isinstance(step, Launch | Stage) and step not in code.buffers and self.is_dense(step):
+                code.buffers[step] = code.allocate(borrowed(step.element, step.extents or (), ()))
+                owned.append(step)
             if isinstance(step, Check):
                 code.add(
                     ops.create("cf.assert", [code.value(step.condition)], msg=StringAttr(self.messages[step.error]))
@@ -165,14 +190,19 @@ class _Lowering:
                 owned = [a for a in owned if all(a is not c.initial for c in step.carried)] + [
                     c.final for c in step.carried
                 ]
+            elif isinstance(step, Launch):
+                write_launch(code, step, self.kernels[step.kernel], self.threads)
             elif self.nests.write_root(step):
                 owned.append(step)
             for array in [array for array in owned if last_reader.get(array) is step]:
                 code.free(code.buffers[array])
                 owned.remove(array)
         code.values(still_needed)
-        for array in owned:
-            code.free(code.buffers[array])
+        for buffer in (*(code.buffers[array] for array in owned), *([shared] if shared else ())):
+            code.free(buffer)
+
+    def is_dense(self, array: Grid) -> bool:
+        return isinstance(array, Launch) or array in self.launched
 
     def is_root(self, stage: Stage) -> bool:
         return stage in self.boxes and not self.schedule.placements[stage].compute

@@ -1,0 +1,1 @@
+"""Passes on networks, and their lowering to `image` stages."""

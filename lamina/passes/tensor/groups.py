@@ -1,0 +1,90 @@
+"""Divides a network into groups of layers, each of which is one kernel and stores only its last result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from xdsl.ir import SSAValue
+
+from lamina.dialects.tensor import layers
+from lamina.dialects.tensor.building import known_values
+from lamina.dialects.tensor.ops import LayerOp
+from lamina.dialects.tensor.types import shape_of
+from lamina.passes.tensor.rewriting import users_of
+from lamina.scalars import F32
+
+_ANCHORS = (layers.Window, layers.Matmul, layers.Reduce, layers.Softmax, layers.LayerNorm)
+_POINTWISE = (layers.Map, layers.Convert, layers.BatchNorm)
+_MOVES = (layers.Transpose, layers.Slice, layers.Extend, layers.Broadcast)
+_FREE = (layers.Constant, layers.Weights, layers.View, layers.Pipeline)  # they need no kernel
+_MOST_MEMBERS = 24
+
+
+@dataclass(eq=False)
+class Group:
+    """An anchor, such as a convolution, has the layers that make its operand, and the pointwise ones after it."""
+
+    last: LayerOp
+    anchor: LayerOp | None = None
+    members: list[LayerOp] = field(default_factory=list[LayerOp])
+    aligned: set[LayerOp] = field(default_factory=set[LayerOp])  # pointwise, and read only at the point being computed
+
+
+def has_packed_weights(op: LayerOp) -> bool:
+    """Whether it is a product whose weights can be laid out for its kernel."""
+    weights = known_values(op.operands[1]) if type(op.layer) in (layers.Conv, layers.Matmul) else None
+    is_matrix = weights is not None and weights.size > 0 and (weights.ndim == 2 or isinstance(op.layer, layers.Conv))
+    return is_matrix and op.type.element is F32
+
+
+def grouped(ops: Sequence[LayerOp]) -> list[Group]:
+    """In an order in which they can run."""
+    epilogues = set[LayerOp]()
+    for op in ops:
+        if isinstance(op.layer, _POINTWISE) and any(_leads_to(operand, op, epilogues) for operand in op.operands):
+            epilogues.add(op)
+
+    homes: dict[LayerOp | None, Group] = {}
+    for op in (op for op in reversed(ops) if not isinstance(op.layer, _FREE)):
+        users, is_anchor = set(users_of(op.result)), isinstance(op.layer, _ANCHORS)
+        group, *others = {homes.get(user) for user in users} or {None}
+        is_aligned = group is not None and users <= group.aligned and op.type.shape == group.last.type.shape
+        if group and not others and len(group.members) < _MOST_MEMBERS:
+            if is_anchor or op in epilogues:
+                joins = is_aligned and not (is_anchor and group.anchor)
+            else:
+                joins = all(user and _reads_once(user, op) for user in users)
+        else:
+            joins = False
+        if not group or not joins:
+            group, is_aligned = Group(op), True
+        homes[op] = group
+        group.members.insert(0, op)
+        if is_anchor:
+            group.anchor = op
+        elif is_aligned and isinstance(op.layer, _POINTWISE):
+            group.aligned.add(op)
+    return [homes[op] for op in ops if op in homes and homes[op].last is op]
+
+
+def _leads_to(operand: SSAValue, op: LayerOp, epilogues: set[LayerOp]) -> bool:
+    if not isinstance(source := operand.owner, LayerOp) or shape_of(operand) != op.type.shape:
+        return False
+    is_private = all(user and isinstance(user.layer, _POINTWISE) for user in users_of(operand))
+    return is_private and (source in epilogues or isinstance(source.layer, _ANCHORS))
+
+
+def _reads_once(user: LayerOp, op: LayerOp) -> bool:
+    """Whether computing the operand where it is read costs about as little as computing it once."""
+    match user.layer:
+        case layers.Map() | layers.BatchNorm() | layers.Broadcast():
+            return op.type.shape == user.type.shape or isinstance(op.layer, _MOVES)
+        case layers.Resize(method):
+            return isinstance(op.layer, layers.Resize) or (method == "nearest" and isinstance(op.layer, _MOVES))
+        case layers.Conv() | layers.Matmul():
+            return has_packed_weights(user)
+        case layers.Pool():
+            return isinstance(op.layer, layers.Extend)
+        case layers.Concatenate():
+            return len(user.operands) <= 2
+        case _:
+            return True

@@ -1,0 +1,67 @@
+"""The block of a matrix product's results that a kernel keeps in registers, and weights laid out for it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lamina.analysis.stages import Stage
+from lamina.passes.tensor.kernels.kernel import Directives, Kernel
+from lamina.passes.tensor.kernels.vectors import in_lanes
+from lamina.scalars import Values
+
+_FMA_PORTS = 2
+_FMA_LATENCY = 4
+_LOAD_PORTS = 2
+_MOST_ROWS = 8  # each needs a register for its address
+_MOST_VECTORS = 8
+_COPY_CYCLES = 2  # for each vector of results that goes through a padded buffer
+
+
+class Block(NamedTuple):
+    rows: int
+    parts: int  # vectors across
+    columns: int
+    cycles: float  # for the whole product
+
+
+def best_block(kernel: Kernel, rows: int, terms: int, columns: int) -> Block:
+    """A block of rows that overhangs is moved back, and one of columns is filled with zeros."""
+
+    def block(height: int, vectors: int) -> Block:
+        width, results = vectors * kernel.lanes, height * vectors
+        # A block that barely hides the latency or the loads loses a little to each.
+        step = max(results / _FMA_PORTS, _FMA_LATENCY) + 0.1 * (height + vectors) / _LOAD_PORTS
+        ending = results * (1 + _COPY_CYCLES * (columns % width != 0)) + 2 * _FMA_LATENCY
+        return Block(
+            height, vectors, width, math.ceil(rows / height) * math.ceil(columns / width) * (terms * step + ending)
+        )
+
+    options = (
+        block(height, vectors)
+        for height in range(1, min(rows, _MOST_ROWS) + 1)
+        for vectors in range(1, _MOST_VECTORS + 1)
+        if height * vectors + (vectors if height > 1 else 0) + 1 <= kernel.target.vector_registers
+    )
+    return min(options, key=lambda each: each.cycles)
+
+
+def panels(matrices: Values, width: int) -> Values:
+    """`[..., term, column]` as `[..., panel, term, column in the panel]`, which a block reads from end to end."""
+    *leading, terms, columns = matrices.shape
+    count = math.ceil(columns / width)
+    filled = (
+        np.pad(matrices, [*[(0, 0)] * (matrices.ndim - 1), (0, count * width - columns)])
+        if columns % width
+        else matrices
+    )
+    packed = np.ascontiguousarray(filled.reshape(*leading, terms, count, width).swapaxes(-2, -3), np.float32)
+    if (is_subnormal := (np.abs(packed) < np.finfo(np.float32).tiny) & (packed != 0)).any():  # which stall some CPUs
+        return np.where(is_subnormal, np.float32(0), packed)
+    return packed
+
+
+def in_blocks(kernel: Kernel, stage: Stage, block: Block) -> Directives:
+    """For a stage whose last loops are `row`, `panel`, `part` and `lane`."""
+    written = in_lanes(kernel, stage).split("row", "row", "jam", block.rows).unroll("jam").unroll("part")
+    return written.reorder("part", "jam", "lane", "panel", "row")

@@ -1,0 +1,151 @@
+"""A kernel as it is being written: its operands, its stages and their schedule."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr, i64
+from xdsl.ir import SSAValue
+
+from lamina.analysis.algebra import apply, floordiv
+from lamina.analysis.expr import ZERO, Expr, Name, const, load, postorder, symbol
+from lamina.analysis.ranges import FULL, Range
+from lamina.analysis.stages import Input, Pipeline, Stage, new_axes, new_stage
+from lamina.dialects import facts
+from lamina.dialects.blobs import Blob
+from lamina.dialects.directives import Directive
+from lamina.dialects.image import ArrayType
+from lamina.dialects.tensor import dims
+from lamina.dialects.tensor.dims import Dim
+from lamina.dialects.tensor.types import Shape, shape_of, type_of
+from lamina.passes.image.writer import write_pipeline
+from lamina.scalars import F32, I64, MAX_EXTENT, Element, Values
+from lamina.signature import Extent, Parameter, Signature
+from lamina.target import Target
+
+Point = tuple[Expr, ...]
+
+
+class Directives:
+    """Takes a stage's directives as a schedule has them: `.split("y", "yo", "yi", 8).parallel("yo")`."""
+
+    def __init__(self, stage: Stage, written: list[Directive]) -> None:
+        self._stage, self._written = stage, written
+
+    def __getattr__(self, name: str) -> Callable[..., Self]:
+        def add(*arguments: Stage | str | int) -> Self:
+            names = tuple(each.label if isinstance(each, Stage) else each for each in arguments)
+            self._written.append(Directive(self._stage.label, 0, name, names))
+            return self
+
+        return add
+
+
+class Kernel:
+    """Each extent that depends on the network's sizes is a size of its own, so that equal layers give equal kernels."""
+
+    def __init__(self, target: Target, is_strict: bool, likely_sizes: Mapping[str, int]) -> None:
+        self.target, self.is_strict, self._likely_sizes = target, is_strict, likely_sizes
+        self.lanes = 1 if target.scalar else target.vector_bytes // F32.dtype.itemsize
+        self.arrays: dict[tuple[SSAValue | Blob, Shape], Input] = {}
+        self.numbers: dict[Dim, Expr] = {}
+        self.sizes: dict[Dim, Expr] = {}
+        self._pipeline = Pipeline([], target)
+        self._rows: dict[tuple[Point, Shape], Expr] = {}
+
+    def likely(self, dim: Dim) -> int:
+        value = dims.substituted(dim, self._likely_sizes)
+        assert isinstance(value, int)
+        return min(max(value, 1), MAX_EXTENT)
+
+    def extent(self, dim: Dim) -> Expr:
+        if isinstance(dim, int):
+            return const(dim)
+        return self.sizes.setdefault(dim, symbol(f"n{len(self.sizes)}", I64, Range(0, MAX_EXTENT)))
+
+    def number(self, dim: Dim) -> Expr:
+        """Of any sign."""
+        if isinstance(dim, int) or dim in self.sizes:
+            return self.extent(dim)
+        if dims.bounds(dim)[0] >= 0 and dims.bounds(dim)[1] <= MAX_EXTENT:
+            return self.extent(dim)
+        return self.numbers.setdefault(dim, symbol(f"m{len(self.numbers)}", I64))
+
+    def array(self, source: SSAValue | Blob, element: Element, shape: Sequence[Dim]) -> Input:
+        """A stored tensor, with any extents that have the same product."""
+        if (key := (source, tuple(shape))) not in self.arrays:
+            extents, position = tuple(map(self.extent, shape)), len(self.arrays)
+            self.arrays[key] = Input(f"in{position}", element, FULL[element], extents, position)
+        return self.arrays[key]
+
+    def weights(self, values: Values) -> Input:
+        return self.array(Blob.of(values), Element(values.dtype.name), values.shape)
+
+    def stored(self, tensor: SSAValue, point: Point) -> Expr:
+        """An element of a stored tensor. Leading indices that came from one row number go back to being it."""
+        shape, element = shape_of(tensor), type_of(tensor).element
+        if (row := self._rows.get((point[:-1], shape[:-1]))) is not None:
+            shape, point = (dims.product(shape[:-1]), shape[-1]), (row, point[-1])
+        return load(self.array(tensor, element, shape or [1]), point or [ZERO])
+
+    def unravelled(self, row: Expr, shape: Shape) -> Point:
+        """The indices of the element that has this place in row-major order."""
+        point, rest = list[Expr](), row
+        for extent in map(self.extent, reversed(shape[1:])):
+            point.insert(0, apply("mod", rest, extent))
+            rest = floordiv(rest, extent)
+        indices = (rest, *point) if shape else ()
+        if len(shape) > 1:
+            self._rows[indices, shape] = row
+        return indices
+
+    def stage(self, label: str, axes: Mapping[str, Dim], value: Callable[..., Expr], element: Element = F32) -> Stage:
+        """`value` takes an index for each axis. The last stage is the kernel's result."""
+        extents = [*map(self.extent, axes.values())]
+        indices = new_axes([*axes], extents)
+        given = (ZERO if extent == 1 else index for index, extent in zip(indices, axes.values(), strict=True))
+        stage = new_stage(label, indices, value(*given), extents, element)
+        self._pipeline.steps.append(stage)
+        return stage
+
+    def schedule(self, stage: Stage) -> Directives:
+        return Directives(stage, self._pipeline.directives)
+
+    @property
+    def identity(self) -> object:
+        """Equal for two kernels only if they do the same with their arguments."""
+        stages, places = self._pipeline.stages, dict[Expr, int]()
+        parts: list[object] = [*map(_parameter, (*self.arrays.values(), *stages)), *self._pipeline.directives]
+        for expr in postorder(stage.definitions[0].value for stage in stages):
+            places[expr], data = len(places), expr.data.label if isinstance(expr.data, Name) else repr(expr.data)
+            parts.append((expr.op, expr.type, data, *(places[arg] for arg in expr.args)))
+        return *parts, *(places[stage.definitions[0].value] for stage in stages), len(self.numbers), len(self.sizes)
+
+    def module(self, name: str) -> ModuleOp:
+        """It takes the `arrays`, the `numbers` and then the `sizes`."""
+        pipeline, arrays = self._pipeline, [*self.arrays.values()]
+        out, is_scheduled = pipeline.stages[-1], bool(pipeline.directives)
+        out.exported, pipeline.outputs = True, [out]
+        pipeline.arguments = [*arrays, *self.numbers.values(), *self.sizes.values()]
+        for dim, size in self.sizes.items():
+            pipeline.directives.append(Directive("", 0, "estimate", (size.data.label, str(self.likely(dim)))))
+        signature = Signature(
+            name,
+            (*map(_parameter, arrays), *(Parameter(number.data.label, I64) for number in self.numbers.values())),
+            (_parameter(out),),
+            tuple(size.data.label for size in self.sizes.values()),
+        )
+        types = [ArrayType.of(array.element, len(array.extents or ())) for array in (*arrays, out)]
+        inputs = [*types[:-1], *[i64] * (len(self.numbers) + len(self.sizes))]
+        module = ModuleOp([func.FuncOp(name, (inputs, types[-1:]))], sym_name=StringAttr(name))
+        facts.put(module, facts.LEVEL, "image")
+        facts.put(module, facts.SIGNATURE, signature.to_data())
+        if is_scheduled:
+            facts.put(module, facts.FINAL, True)
+        write_pipeline(module, pipeline)
+        return module
+
+
+def _parameter(array: Input | Stage) -> Parameter:
+    extents: list[Extent] = [each.data if each.is_constant else each.data.label for each in array.extents or ()]
+    return Parameter(array.label, array.element, tuple(extents), dense=True)

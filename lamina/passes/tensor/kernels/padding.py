@@ -1,0 +1,53 @@
+"""A copy of a convolution's operand with its padding of zeros, so that the inner loops need no tests."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from lamina.analysis.expr import Expr, load
+from lamina.analysis.stages import Stage
+from lamina.dialects.tensor.dims import Dim
+from lamina.dialects.tensor.layers import Window
+from lamina.dialects.tensor.types import shape_of
+from lamina.passes.tensor.kernels.elements import Elements
+from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, width_for
+
+_FEW_CHANNELS = 8
+
+
+class PaddedCopy(NamedTuple):
+    stage: Stage
+    axes: dict[str, Dim]  # all but the channels
+
+    def at(self, *point: Expr) -> Expr:
+        return load(self.stage, point) if len(point) == len(self.stage.axes) else at_channel(self.stage, *point)
+
+    @staticmethod
+    def places(layer: Window, point: Sequence[Expr], tap: Sequence[Expr | int]) -> list[Expr]:
+        axes = zip(point, tap, layer.strides, layer.dilations, strict=True)
+        return [i * stride + k * gap for i, k, stride, gap in axes]
+
+
+def pixel_axes(shape: Sequence[Dim]) -> dict[str, Dim]:
+    """The loops over the batch and the image."""
+    names = ["n", *("zyx"[4 - len(shape) :] if 1 < len(shape) <= 4 else (f"i{k}" for k in range(1, len(shape))))]
+    return dict(zip(names, shape, strict=False))
+
+
+def padded_copy(elements: Elements, x: SSAValue, padding: Sequence[tuple[Dim, Dim]]) -> PaddedCopy:
+    kernel, (batch, *extents, channels) = elements.kernel, shape_of(x)
+    axes = pixel_axes([batch, *(sum(amounts, extent) for extent, amounts in zip(extents, padding, strict=True))])
+
+    def value(n: Expr, *rest: Expr) -> Expr:
+        places = (i - kernel.number(before) for i, (before, _) in zip(rest, padding, strict=False))
+        return elements.padded(x, (n, *places, rest[-1]), [k for k, each in enumerate(padding, 1) if each != (0, 0)])
+
+    if width := width_for(kernel, channels):
+        return PaddedCopy(channel_stage(kernel, "padded", axes, channels, width, value), axes)
+    written = kernel.schedule(stage := kernel.stage("padded", {**axes, "c": channels}, value))
+    if kernel.likely(channels) < _FEW_CHANNELS and isinstance(channels, int):
+        written.unroll("c").vectorize([*axes][-1], kernel.lanes)
+    else:
+        written.vectorize("c", kernel.lanes)
+    return PaddedCopy(stage, axes)

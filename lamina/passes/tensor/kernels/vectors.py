@@ -1,0 +1,62 @@
+"""Stages whose channels, the last axis, are taken in whole vectors, and how their loops are shared out."""
+
+from collections.abc import Callable, Mapping
+
+from lamina.analysis.algebra import apply, floordiv
+from lamina.analysis.expr import Expr, load
+from lamina.analysis.stages import Stage
+from lamina.dialects.tensor.dims import Dim
+from lamina.passes.tensor.kernels.kernel import Directives, Kernel
+from lamina.scalars import F32, Element
+
+_MANY_IMAGES = 8
+_ROUNDS_TO_STEAL = 64  # fewer are cut once for each thread, since the pieces would be uneven
+
+
+def width_for(kernel: Kernel, channels: Dim, most_vectors: int = 1) -> int | None:
+    """The most lanes that divide the channels, if they are at least four or the target has no vectors."""
+    widths = (1 << bits for bits in reversed(range((kernel.lanes * most_vectors).bit_length())))
+    usable = (n for n in widths if n >= min(4, kernel.lanes) and isinstance(channels, int) and channels > 0)
+    return next((n for n in usable if channels % n == 0), None)
+
+
+def channel_stage(
+    kernel: Kernel,
+    label: str,
+    axes: Mapping[str, Dim],
+    channels: Dim,
+    width: int,
+    value: Callable[..., Expr],
+    element: Element = F32,
+) -> Stage:
+    """`value` takes the other indices and then the channel, whose loops are `vector` and `lane`."""
+
+    def in_vectors(*indices: Expr) -> Expr:
+        return value(*indices[:-2], indices[-2] * width + indices[-1])
+
+    stage = kernel.stage(label, {**axes, "vector": channels // width, "lane": width}, in_vectors, element)
+    in_lanes(kernel, stage)
+    return stage
+
+
+def at_channel(stage: Stage, *point: Expr | int) -> Expr:
+    """An element of such a stage."""
+    *others, channel = map((width := (stage.extents or ())[-1]).like, point)
+    return load(stage, (*others, floordiv(channel, width), apply("mod", channel, width)))
+
+
+def in_lanes(kernel: Kernel, stage: Stage, loop: str = "lane") -> Directives:
+    written = kernel.schedule(stage)
+    return written.unroll(loop) if kernel.target.scalar else written.vectorize(loop)
+
+
+def shared_out(kernel: Kernel, stage: Stage, loop: str, rounds: int) -> Directives:
+    """Threads take pieces of the loop. The loop over the pieces is `task`."""
+    return kernel.schedule(stage).distribute(loop, "task", loop, *[1] * (rounds < _ROUNDS_TO_STEAL))
+
+
+def threaded_axis(kernel: Kernel, axes: Mapping[str, Dim]) -> tuple[str, int]:
+    """The first that is long, or else the longest; and its likely extent."""
+    likely = {name: kernel.likely(extent) for name, extent in axes.items()}
+    name = max(likely, key=lambda name: min(likely[name], _MANY_IMAGES - 1))
+    return name, likely[name]

@@ -1,0 +1,67 @@
+"""What the passes that rewrite a network's layers have in common."""
+
+from collections.abc import Iterator
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import OpResult, SSAValue
+from xdsl.passes import ModulePass
+
+from lamina.dialects import facts
+from lamina.dialects.tensor.building import Builder, is_network
+from lamina.dialects.tensor.ops import LayerOp
+from lamina.dialects.tensor.requirements import Requirements
+
+
+def networks(module: ModuleOp) -> list[FuncOp]:
+    return [op for op in module.ops if isinstance(op, FuncOp) and is_network(op)]
+
+
+def layers_in(network: FuncOp) -> list[LayerOp]:
+    return [op for op in network.body.ops if isinstance(op, LayerOp)]
+
+
+def operands_of(tensor: SSAValue) -> tuple[SSAValue, ...]:
+    return tuple(tensor.op.operands) if isinstance(tensor, OpResult) else ()
+
+
+def users_of(tensor: SSAValue) -> Iterator[LayerOp | None]:
+    """None stands for the network's caller."""
+    return (use.operation if isinstance(use.operation, LayerOp) else None for use in tensor.uses)
+
+
+class LayerPass(ModulePass):
+    """A pass that meets each layer once, after its operands, and may put others in its place."""
+
+    def rewritten(self, op: LayerOp, build: Builder, is_strict: bool) -> SSAValue | None:
+        raise NotImplementedError
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        is_strict = facts.get(op, facts.STRICT_FP, False)
+        for network in networks(op):
+            for layer in layers_in(network):
+                if not layer.result.first_use:
+                    continue
+                new = self.rewritten(layer, Builder(network.body.block, layer, layer.label), is_strict)
+                if new is not None:
+                    if new.type != layer.result.type:  # equal extents that are spelled otherwise
+                        new = Builder(network.body.block, layer, layer.label).view(new, layer.type.shape)
+                    layer.result.replace_all_uses_with(new)
+                    _erase_unused(layer)
+            for layer in reversed(layers_in(network)):
+                if layer.parent:
+                    _erase_unused(layer)
+
+
+def is_unconditional(op: LayerOp) -> bool:
+    """Whether it takes its operands at every size, so that no check is lost with it."""
+    return op.requirements == Requirements()
+
+
+def _erase_unused(first: LayerOp) -> None:
+    pending = [first]
+    while pending:
+        if (op := pending.pop()).parent and not op.result.first_use:
+            pending += [operand.owner for operand in op.operands if isinstance(operand.owner, LayerOp)]
+            op.parent.erase_op(op)
