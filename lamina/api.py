@@ -4,7 +4,6 @@ import contextlib
 import functools
 import operator
 import os
-import re
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -12,7 +11,7 @@ from typing import Any, cast
 from lamina.errors import Error, diagnostic
 from lamina.extensions import present
 from lamina.runtime import cache, memory
-from lamina.runtime.artifact import Artifact, Binary, Request, Template, model_format
+from lamina.runtime.artifact import Artifact, Binary, Request, Template, looks_like_mlir, model_format
 from lamina.runtime.executable import Executable
 from lamina.runtime.extents import Extents
 from lamina.runtime.kernel import Kernel, Plan
@@ -23,7 +22,6 @@ from lamina.scalars import MAX_EXTENT, Element
 
 MAX_THREADS = 1024
 _MAX_CHARACTERS = 1 << 26
-_MLIR = r'(?m)^[ \t]*(?:"?(?:builtin\.module|func\.func)\b|module\s*(?:attributes\s*|@\S+\s*)*\{)'
 
 # Neither xDSL nor LLVM's bindings are safe in two threads, or in a child that was forked in the middle of their work.
 _compiling = threading.RLock()
@@ -60,9 +58,7 @@ def compile(
     """Like `load`, for a program's text. Its imports are relative to the working directory."""
     _expect(text, str, "the program's text must be a string")
     text = text.removeprefix("\ufeff")
-    return program_for(
-        _request(text, "<string>", bool(re.search(_MLIR, text)), entry, target, strict_fp, sizes), threads
-    )
+    return program_for(_request(text, "<string>", looks_like_mlir(text), entry, target, strict_fp, sizes), threads)
 
 
 def load_plugin(path: str | os.PathLike[str]) -> None:

@@ -87,8 +87,14 @@ def is_interpreted(target_name: str) -> bool:
 def _guest_kernel(module: ModuleOp, request: Request) -> Kernel:
     from lamina.plugin import targets
 
-    _lower(module, added.targets()[request.target].level, request)
+    _lower_for_guest(module, request)
     return targets.kernel(module, request.target)
+
+
+def _lower_for_guest(module: ModuleOp, request: Request) -> None:
+    if facts.LEVELS.index(goal := added.targets()[request.target].level) < facts.LEVELS.index(level := _level(module)):
+        raise Error(f"the target `{request.target}` takes the `{goal}` level, but {request.path} is at `{level}`")
+    _lower(module, goal, request)
 
 
 def _reference_kernel(module: ModuleOp, request: Request) -> Kernel:
@@ -118,7 +124,7 @@ def _emitted(request: Request, form: str) -> str:
     if form == "asm" and (guest := added.targets().get(request.target)) and guest.emit:
         from lamina.plugin import targets
 
-        _lower(module, guest.level, request)
+        _lower_for_guest(module, request)
         return targets.assembly(module, request.target)
     _lower(module, form if form in facts.LEVELS else "llvm", request)
     return {"llvm-ir": llvm.llvm_ir, "asm": llvm.assembly}.get(form, text.print_module)(module)
@@ -221,7 +227,7 @@ def _read_mlir(request: Request) -> ModuleOp:
         facts.put(module, facts.STRICT_FP, request.strict_fp or facts.get(module, facts.STRICT_FP, False))
         if request.overlapping:
             facts.put(module, facts.OVERLAPPING, True)
-        run_passes(module, [PlainEntryPass(request.entry)])
+        run_passes(module, [*guests.among([PlainEntryPass(request.entry)], request.target)])
     elif request.overlapping:
         cause = f"the arguments share memory, but {request.path} was optimized for ones that do not"
         raise Error(diagnostic(cause, help="pass copies, or run the hand-written module that it came from"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -14,7 +15,7 @@ from lamina.dialects.upstream import OPS
 from lamina.dialects.verify import InvalidOp, verify
 from lamina.extensions import added, blame
 from lamina.extensions.added import Extension
-from lamina.extensions.blame import PluginError
+from lamina.extensions.blame import Misuse, PluginError
 
 # The first pass on each way down that must know what every op means.
 _CLOSED_TO_GUESTS = ("image-check-reads", "plain-flatten", "vectorize", "convert-to-llvm")
@@ -35,7 +36,8 @@ def apply(step: ModulePass, context: Context, module: ModuleOp) -> None:
     """Runs any pass. What a plugin's pass leaves is put in the forms that Lamina's own passes expect."""
     if plugin := added.owner("passes", step.name):
         with blame.guarded(plugin, f"in its pass `{step.name}`"):
-            step.apply(context, module)
+            if isinstance(made := cast(object, step.apply(context, module)), Operation) and made is not module:
+                raise Misuse("`apply` gave a new op, but it must change the module that it is given")
         with _answering_for(step, plugin):
             _naturalize(module)
     else:
@@ -57,7 +59,7 @@ def check_lowered(module: ModuleOp, reader: str) -> None:
     for op in module.walk() if added.dialects() else ():
         if plugin := added.owner("dialects", op.dialect_name()):
             way_out = 'add the pass that lowers it with `at="input"`'
-            raise InvalidOp(op, f"this op of the plugin `{plugin.name}` is not lowered before {reader}; {way_out}")
+            raise InvalidOp(op, f"of the plugin `{plugin.name}` is not lowered before {reader}; {way_out}")
 
 
 @contextmanager

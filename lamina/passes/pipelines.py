@@ -108,7 +108,7 @@ def _plain_passes(stage: PlainStage, set_target: ModulePass) -> tuple[list[Modul
 
 
 def standard_names() -> list[str]:
-    """Of the passes that a plugin's may come before or after. `plain-entry` is part of reading a module."""
+    """Of the passes that a plugin's may come before or after."""
     anywhere = Target("", "", ())
-    steps = [*lowering("tensor", "llvm", anywhere), *lowering("affine", "llvm", anywhere, "entered")]
+    steps = [*lowering("tensor", "llvm", anywhere), *lowering("affine", "llvm", anywhere, "written")]
     return [*dict.fromkeys(step.name for step in steps if not added.owner("passes", step.name))]

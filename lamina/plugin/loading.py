@@ -17,6 +17,14 @@ from lamina.extensions.added import Extension
 from lamina.extensions.blame import Misuse, PluginError
 from lamina.plugin.registration import Plugin
 
+# The fields of xDSL's `affine` ops that Lamina's have under other names.
+_RENAMED = {
+    **dict.fromkeys(("mapOperands", "arguments"), "args"),
+    **{f"{end}BoundOperands": f"{end}_operands" for end in ("lower", "upper")},
+    **{f"{end}{field}": f"{end}_map" for end in ("lower", "upper") for field in ("BoundMap", "BoundsMap")},
+    **{f"{end}BoundsGroups": f"{end}_groups" for end in ("lower", "upper")},
+}
+
 
 def load(files: Iterable[str] = ()) -> None:
     """Loads the installed plugins and then the files, but for those that are loaded already."""
@@ -30,7 +38,14 @@ def load(files: Iterable[str] = ()) -> None:
 def _answer_to_stock_classes() -> None:
     """Lamina's `affine` ops are not built on xDSL's, but a plugin that matches xDSL's `ForOp` means them."""
     for stock in affine.Affine.operations:
-        stock.register(OPS[stock.name])
+        stock.register(own := OPS[stock.name])
+        for theirs, ours in _RENAMED.items():
+            if theirs in vars(stock) and theirs not in dir(own):
+                setattr(own, theirs, _alias(ours))
+
+
+def _alias(name: str) -> property:
+    return property(lambda op: getattr(op, name), lambda op, value: setattr(op, name, value))
 
 
 def _load_installed() -> None:

@@ -109,7 +109,7 @@ class Plugin:
         self._extension.functions[name] = Function(name, build, arity, chosen)
 
     def add_front_end(self, suffix: str, read: Callable[[str, str], ModuleOp | str]) -> None:
-        """Compiles the text files with that suffix. `read(text, path)` gives a module, or the text of a `.lam` file."""
+        """Compiles the text files with that suffix. `read(text, path)` gives a module, or MLIR or `.lam` text."""
         _check_name(suffix, r"\.\w+", "a suffix is a dot and a word")
         self._claim("front_ends", suffix.lower(), suffix.lower() in (".lam", ".mlir"))
         _expect(callable(read), "a function `read(text, path)`", read)

@@ -1,8 +1,8 @@
 """Hands a lowered module to a plugin's target."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -10,7 +10,8 @@ from lamina.dialects import facts
 from lamina.errors import Error
 from lamina.extensions import added, blame
 from lamina.extensions.blame import Misuse
-from lamina.runtime import memory
+from lamina.runtime import memory, plain
+from lamina.runtime.arguments import as_array
 from lamina.runtime.extents import Extents
 from lamina.runtime.kernel import Kernel, Plan
 
@@ -35,7 +36,8 @@ def kernel(module: ModuleOp, name: str) -> Kernel:
             given = zip(signature.parameters, operands, strict=False)
             arguments = [value if p.extents else p.element.reads_as.dtype.type(value) for p, value in given]
             with _guarded(name):
-                run(arguments, list(outputs), dict(sizes))
+                if (result := cast(object, run(arguments, list(outputs), dict(sizes)))) is not None:
+                    raise Misuse(f"expected `run` to fill its `outputs` and return nothing, found {result!r:.60}")
             for index, output in enumerate(outputs, count):
                 if operands[index] is None:
                     operands[index] = output
@@ -44,7 +46,16 @@ def kernel(module: ModuleOp, name: str) -> Kernel:
 
         return call
 
-    return Kernel(signature, plan)
+    return (_PlainKernel if signature.is_plain else Kernel)(signature, plan)
+
+
+class _PlainKernel(Kernel):
+    def call(self, positional: Sequence[Any], named: Mapping[str, Any], out: Any) -> Any:
+        values = plain.in_order(self.signature, positional, named, out)
+        for parameter, value in zip(self.signature.parameters, values, strict=True):
+            if parameter.memref:
+                plain.check_array(parameter, as_array(parameter.name, value))
+        return super().call(values, {}, None)
 
 
 def assembly(module: ModuleOp, name: str) -> str:

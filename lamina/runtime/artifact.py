@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,11 +15,17 @@ Variables = dict[str, tuple[int, str]]
 """For each type variable, the position and name of the parameter that decides it."""
 
 
+_MLIR = r'(?m)^[ \t]*(?:"?(?:builtin\.module|func\.func)\b|module\s*(?:attributes\s*|@\S+\s*)*\{)'
 _MODEL_FORMATS = {".onnx": "onnx", ".keras": "keras", ".h5": "keras", ".hdf5": "keras"}
 
 
 def model_format(path: str) -> str | None:
     return _MODEL_FORMATS.get(os.path.splitext(path)[1].lower())
+
+
+def looks_like_mlir(text: str) -> bool:
+    """For text with no file, whose suffix would tell it from a `.lam` program."""
+    return bool(re.search(_MLIR, text))
 
 
 class Request(NamedTuple):

@@ -15,7 +15,7 @@ from lamina.runtime.artifact import Binary
 from lamina.runtime.executable import Entry, slot_format
 from lamina.runtime.memory import address
 from lamina.scalars import Values
-from lamina.signature import Parameter
+from lamina.signature import Parameter, Signature
 
 _MAX_PLANS = 64
 _MAX_OVERLAP_WORK = 1 << 16
@@ -56,12 +56,12 @@ class PlainKernel:
         self._pack = struct.Struct("=" + formats + "q" * (len(signature.outputs) + len(signature.sizes) + 1)).pack
 
     def call(self, positional: Sequence[Any], named: Mapping[str, Any], out: Any) -> Any:
-        """Gives nothing, the one result or a tuple of several. `out` is just another argument's name.
+        """Gives nothing, the one result or a tuple of several.
 
         This is every warm call's path, so whatever depends only on the arrays' layouts is left to the plan.
         """
         if named or out is not None or len(positional) != len(self._parameters):
-            positional = arguments.in_order(self.signature, positional, named if out is None else {**named, "out": out})
+            positional = in_order(self.signature, positional, named, out)
         slots = [*positional]
         layouts: list[Any] = []
         for index, read in self._readers:
@@ -89,7 +89,7 @@ class PlainKernel:
 
     def _plan(self, key: tuple[Any, ...], operands: Sequence[Any]) -> _Plan:
         for index in self._arrays:
-            _check(self._parameters[index], operands[index])
+            check_array(self._parameters[index], operands[index])
         if len(self._plans) >= _MAX_PLANS:
             self._plans.clear()
         plan = self._plans[key] = _Plan(
@@ -171,6 +171,11 @@ def _free() -> Callable[[int], None]:
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
 
 
+def in_order(signature: Signature, positional: Sequence[Any], named: Mapping[str, Any], out: Any) -> list[Any]:
+    """`out` is just another argument's name."""
+    return arguments.in_order(signature, positional, named if out is None else {**named, "out": out})
+
+
 def _as_operand(parameter: Parameter, value: Any) -> Any:
     if parameter.written and isinstance(value, np.generic):
         cause = f"`{parameter.name}` is written in place, which a NumPy scalar cannot be"
@@ -178,7 +183,7 @@ def _as_operand(parameter: Parameter, value: Any) -> Any:
     return arguments.as_array(parameter.name, value) if parameter.memref else value
 
 
-def _check(parameter: Parameter, array: Values) -> None:
+def check_array(parameter: Parameter, array: Values) -> None:
     """Upstream's integers have no sign, so an unsigned array will do as well as a signed one."""
     found, wanted = array.dtype, parameter.element.dtype
     has_type = (found.kind.replace("u", "i"), found.itemsize) == (wanted.kind, wanted.itemsize)

@@ -130,11 +130,15 @@ FRONT_ENDS = """
         plugin.add_front_end(".number", lambda text, path: parse_module(
             "func.func @f() -> i64 { %%n = arith.constant %d : i64\\n return %%n : i64 }" % int(text), path))
         plugin.add_front_end(".formula", lambda text, path: "pipeline p(x: i64) -> (y: i64) { y = %s }" % text)
+        plugin.add_front_end(".body", lambda text, path: "func.func @f(%%x: i64) -> i64 { %s }" % text)
         plugin.add_front_end(".nothing", lambda text, path: None)
 """
 
 
-@pytest.mark.parametrize(("name", "text", "arguments"), [("a.NUMBER", "42", ()), ("a.formula", "6 * x", (7,))])
+@pytest.mark.parametrize(
+    ("name", "text", "arguments"),
+    [("a.NUMBER", "42", ()), ("a.formula", "6 * x", (7,)), ("a.body", "return %x : i64", (42,))],
+)
 def test_a_front_end_gives_a_module_or_a_program(name, text, arguments):
     load(FRONT_ENDS)
     Path(name).write_text(text)
@@ -146,7 +150,7 @@ def test_a_front_end_gives_a_module_or_a_program(name, text, arguments):
     [
         ("a.number", r"failed in its front end for `.number`: ValueError.*plugin.py:5:"),
         ("a.formula", r"`z` is not defined.*a.formula \(as translated\):1:"),
-        ("a.nothing", "expected it to give a module or `.lam` text, found NoneType"),
+        ("a.nothing", "expected it to give a `ModuleOp`, or MLIR or `.lam` text, found NoneType"),
     ],
 )
 def test_a_front_ends_failure_is_one_error(command, name, message):
@@ -168,6 +172,7 @@ TARGETS = """
         plugin.add_target("numpy", level="hpvm", load=load)
         plugin.add_target("fill", level="affine", load=load, emit=lambda module: signature(module).name)
         plugin.add_target("broken", level="image", load=lambda module: lambda *given: 1 / 0)
+        plugin.add_target("giving", level="image", load=lambda module: lambda arguments, *_: arguments)
 """
 
 
@@ -180,13 +185,21 @@ def test_a_target_computes_checked_calls():
         program(VALUES.astype("f8"))
     with pytest.raises(lamina.Error, match=r"(?s)in its target `broken`: ZeroDivisionError.*plugin.py:13:"):
         lamina.compile(COPY, target="broken")(VALUES)
+    with pytest.raises(lamina.Error, match="fill its `outputs` and return nothing"):
+        lamina.compile(COPY, target="giving")(VALUES)
+    with pytest.raises(lamina.Error, match=r"(?s)unknown target `nump`.*`numpy`"):
+        lamina.compile(COPY, target="nump")
 
 
 def test_a_target_takes_a_hand_written_function_and_emits_text(command):
     load(TARGETS)
     Path("f.mlir").write_text(re.sub("curves.*", "arith.addf %a, %top : f32", PLAIN_FADE))
-    assert lamina.load("f.mlir", target="fill")(values := VALUES.copy(), 2) is None
+    fill, values = lamina.load("f.mlir", target="fill"), VALUES.copy()
+    assert fill(values, 2) is None
     assert set(values) == {2}
+    with pytest.raises(lamina.Error, match="read-only, and the function writes to it"):
+        fill(np.broadcast_to(values, values.shape), 2)
+    command("bench f.mlir --target numpy", fails="`numpy` takes the `hpvm` level, but f.mlir is at `affine`")
     assert command("compile f.mlir --target fill --emit asm") == "fade\n"
     assert re.search("^fill +from the plugin `plugin.py`", command("devices"), re.MULTILINE)
 
@@ -202,8 +215,24 @@ def test_a_pass_may_match_and_make_xdsls_classes(opt):
                 for op in [op for op in module.walk() if isinstance(op, affine.LoadOp)]:
                     first = affine.AffineMapAttr(affine.AffineMap.point_map(0))
                     Rewriter.replace_op(op, affine.LoadOp(op.memref, [], first))
+                for op in [op for op in module.walk() if isinstance(op, affine.ForOp)]:
+                    assert len(op.upperBoundOperands) == op.upperBoundMap.data.num_symbols
+                    op.lowerBoundMap = affine.AffineMapAttr(affine.AffineMap.point_map(1))
         def register(plugin):
-            plugin.add_pass(Reload, at="input")
+            plugin.add_pass(Reload, after="plain-entry")
     """)
     lamina.compile(re.sub("curves.*", "arith.addf %a, %top : f32", PLAIN_FADE))(values := np.zeros(3, "f4"), 1)
-    assert values.tolist() == [1, 2, 2]
+    assert values.tolist() == [0, 1, 1]
+
+
+def test_a_pass_that_gives_a_new_module_is_told_so():
+    load("""
+        from xdsl.passes import ModulePass
+        class Copy(ModulePass):
+            name = "copy"
+            def apply(self, ctx, op): return op.clone()
+        def register(plugin):
+            plugin.add_pass(Copy, at="input")
+    """)
+    with pytest.raises(lamina.Error, match="in its pass `copy`: `apply` gave a new op"):
+        lamina.compile(COPY)

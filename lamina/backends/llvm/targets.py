@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from lamina.errors import Error, diagnostic
+from lamina.extensions import added
 from lamina.runtime.native import host
 from lamina.target import Target
 
@@ -59,8 +60,9 @@ def _feature_names(triple: str) -> tuple[str, ...]:
 @cache
 def _named(triple: str, cpu: str) -> Target:
     if triple != host().triple and not (_NAME.fullmatch(triple) and "-" in triple and _feature_names(triple)):
+        names = "cpu", "cpu:scalar", "cpu:NAME", "reference"
         way_out = (
-            "use `cpu`, `cpu:scalar`, `cpu:NAME`, `reference`, "
+            f"use {', '.join(f'`{name}`' for name in (*names, *added.targets()))}, "
             f"or a triple such as `aarch64-linux-gnu` for one of {', '.join(_FEATURES)}"
         )
         raise Error(diagnostic(f"unknown target `{triple}`", help=way_out))

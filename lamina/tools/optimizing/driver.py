@@ -58,7 +58,8 @@ def _check(command: Command) -> None:
     for entry in command.pipeline:
         if isinstance(entry, Named) and not registry.find(entry.name):
             near = did_you_mean(entry.name, [*registry.names(), *flags.OPTIONS])
-            raise Error(diagnostic(f"there is no pass or flag `{entry.name}`", help=near or "`--help` shows them all"))
+            way_out = near or "`--help` shows them all, and `--load` adds a plugin's"
+            raise Error(diagnostic(f"there is no pass or flag `{entry.name}`", help=way_out))
     registry.check(command.pipeline)
     for name in (*given.mlir_print_ir_before, *given.mlir_print_ir_after):
         registry.kind_of(name)
