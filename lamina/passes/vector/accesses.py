@@ -11,7 +11,7 @@ from lamina.passes import ops
 from lamina.passes.lifting import Lifter
 
 MAX_STRIDE = 8
-_TRANSPOSED_BITS = 128
+TRANSPOSED_BITS = 128
 
 
 @dataclass(eq=False)
@@ -56,7 +56,7 @@ def find_runs(
         op: run
         for run in runs
         for op in run.offsets
-        if (op.results or run.is_dense) and len(run.offsets) * ops.bits_of(op.operands[-2]) < _TRANSPOSED_BITS
+        if (op.results or run.is_dense) and len(run.offsets) * ops.bits_of(op.operands[-2]) < TRANSPOSED_BITS
     }
 
 

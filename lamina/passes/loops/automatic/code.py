@@ -14,12 +14,12 @@ from lamina.analysis.affine.forms import Atom, Form, Term
 from lamina.analysis.affine.polyhedra import bounds_on
 from lamina.dialects import facts
 from lamina.passes import ops
+from lamina.passes.loops.automatic.effort import Effort
 from lamina.passes.loops.automatic.polyhedra import Polyhedra
 from lamina.passes.loops.automatic.statements import Statement, UnsupportedError, negated, unknown
 
 TASK_WORK = 1 << 16  # runs of a statement that pay for waking a thread
 _MAX_TASKS = 64
-_MAX_OPS = 20_000
 
 
 @dataclass
@@ -59,11 +59,11 @@ class Span(NamedTuple):
 class Code:
     """A stack of open blocks. Arithmetic is made once, in the outermost block that has its operands."""
 
-    def __init__(self, block: Block, polyhedra: Polyhedra, source: Operation) -> None:
-        self.polyhedra, self.source = polyhedra, source
+    def __init__(self, block: Block, polyhedra: Polyhedra, source: Operation, effort: Effort) -> None:
+        self.polyhedra, self.source, self._effort = polyhedra, source, effort
         self._frames = [_Frame(block, polyhedra.facts([]))]
         self._depths: dict[SSAValue, int] = {}
-        self._made = 0
+        self._made: list[Operation] = []
 
     @property
     def home(self) -> int:
@@ -71,13 +71,23 @@ class Code:
         return next((depth for depth, frame in enumerate(self._frames) if frame.is_task), 0)
 
     def add(self, op: Operation) -> Operation:
-        self._made += 1
-        if self._made > _MAX_OPS:
-            raise UnsupportedError(f"its new code would have more than {_MAX_OPS} ops")
+        self._made.append(op)
         op.location = self.source.location
         self._frames[-1].block.add_op(op)
         self._depths |= dict.fromkeys(op.results, len(self._frames) - 1)
+        self._effort.spend()
         return op
+
+    @contextmanager
+    def draft(self) -> Generator[None]:
+        """If the writing fails, its ops stop being users of the function's values."""
+        try:
+            yield
+        except Exception:
+            for op in self._made:
+                if op.parent:
+                    op.operands = ()
+            raise
 
     @contextmanager
     def at_depth(self, depth: int) -> Generator[dict[object, SSAValue]]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from lamina.analysis.affine.forms import Form
+from lamina.dialects.upstream.defining import bits_of
 from lamina.passes.loops.automatic.context import Context
 from lamina.passes.loops.automatic.dependences import Kind, binding, in_order
 from lamina.passes.loops.automatic.statements import Array, Element, Statement, between, negated, unknown
-from lamina.passes.vector.accesses import MAX_STRIDE
+from lamina.passes.vector.accesses import MAX_STRIDE, TRANSPOSED_BITS
 
 Counters = Mapping[Statement, SSAValue]
 """One for each of some statements, in the order of a body."""
@@ -50,7 +51,8 @@ def plan_line(context: Context, columns: Counters, rows: Counters | None = None)
     # Stores with gaps wait for those that fill the gaps, and so lose their place in the body.
     is_independent &= not edges or all(s.target.stride(columns[s]) in (1, -1, 0, None) for s in statements)
     is_costly = any(op.name.startswith(_COSTLY) for statement in statements for op in statement.operations)
-    is_dense = all(is_near(element, column) for s, column in columns.items() for element in s.elements)
+    is_dense = all(is_near(element, column) for s, column in columns.items() for element in s.reads)
+    is_dense &= all(_is_stored_whole(s.target, column) for s, column in columns.items())
     fills_vectors = is_independent and (is_dense or is_costly) and len(set(map(dependences.combiner, sums))) <= 1
     lanes = context.lanes(statements) if fills_vectors else 1
     fed = {edge.sink for edge in edges if edge.kind is Kind.FLOW}
@@ -61,6 +63,11 @@ def is_near(element: Element, counter: SSAValue) -> bool:
     """Whether the elements of neighbouring rounds can be shuffled out of a few vectors."""
     stride = element.stride(counter)
     return stride is not None and abs(stride) <= MAX_STRIDE
+
+
+def _is_stored_whole(target: Element, counter: SSAValue) -> bool:
+    """Whether vectors can store it without a scatter, which is slower than scalar code."""
+    return is_near(target, counter) and abs(target.stride(counter) or 0) * bits_of(target.type) < TRANSPOSED_BITS
 
 
 def _fleeting(private: frozenset[Array], columns: Counters, rows: Counters | None) -> frozenset[Array]:

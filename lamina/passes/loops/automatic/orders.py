@@ -43,7 +43,9 @@ def _best_innermost(context: Context, statements: Sequence[Statement]) -> SSAVal
         order = [Form.leaf(counter) for counter in (*(c for c in free if c is not inner), inner)]
         return inner is free[-1] or context.dependences.are_kept(edges, lambda s: [*order, place[s]])
 
-    ranked = sorted(free, key=lambda inner: (_cost(context, statements, inner), -free.index(inner)))
+    # A loop that no access follows, such as one over tiles, stays outside those that it bounds.
+    followed = [c for c in free if c is free[-1] or any(e.follows(c) for s in statements for e in s.elements)]
+    ranked = sorted(followed, key=lambda inner: (_cost(context, statements, inner), -free.index(inner)))
     return next(filter(may_sink, ranked))
 
 

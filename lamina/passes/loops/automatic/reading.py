@@ -38,6 +38,7 @@ STORES = ("affine.store", "memref.store")
 
 _SCALARS = (IndexType, IntegerType, Float16Type, Float32Type, Float64Type)
 _MAX_HEIGHT = 200  # of an expression, which is walked by recursion
+_MAX_DEPTH = 10  # of loops, each of which is tried as the innermost
 _MAX_STATEMENTS = 48  # each pair is tested for dependences
 
 
@@ -105,6 +106,8 @@ class Reading:
             raise UnsupportedError(_reason_against(op))
 
     def _read_loop(self, loop: Operation, scope: _Scope) -> None:
+        if len(scope.counters) == _MAX_DEPTH:
+            raise UnsupportedError(f"it is more than {_MAX_DEPTH} loops deep")
         span, block = self._span(loop), loop.regions[0].block
         own, (first, *_) = Form.leaf(span.counter), span.lower
         value = self._form(first) + own * span.step if span.step > 1 else own

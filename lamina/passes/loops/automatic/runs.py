@@ -3,20 +3,19 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-import islpy as isl
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
 from lamina.analysis.affine.accesses import accesses, is_pure
 from lamina.analysis.affine.buffers import ALLOCATIONS, Aliases
-from lamina.analysis.affine.nests import is_inside
-from lamina.analysis.affine.relations import budget
+from lamina.analysis.affine.nests import ancestors, is_inside
 from lamina.dialects import facts
 from lamina.passes.loops.automatic.bodies import may_fault
 from lamina.passes.loops.automatic.code import Code
 from lamina.passes.loops.automatic.context import Context
 from lamina.passes.loops.automatic.dependences import Dependences
+from lamina.passes.loops.automatic.effort import Effort
 from lamina.passes.loops.automatic.normalizing import normalized
 from lamina.passes.loops.automatic.planning import write_statements
 from lamina.passes.loops.automatic.polyhedra import Polyhedra
@@ -28,23 +27,28 @@ from lamina.passes.remarks import remark
 
 _NOT_READING = (*STORES, "memref.dim", "memref.dealloc")
 _MAX_RUN = 8  # nests that are considered together
-_MAX_OPERATIONS = 20_000_000  # of isl's, for one run: some seconds
 
 
 def optimize_loops(module: ModuleOp, function: func.FuncOp) -> None:
-    aliases, pending = Aliases(module), list(_runs(function))[::-1]
+    """The deepest nests go first, in case the effort does not suffice for all. A run that fails is tried in parts."""
+    aliases, effort = Aliases(module), Effort()
+    pending = sorted(_runs(function), key=lambda loops: -max(map(_depth, loops)))[::-1]
     while pending:
         loops = pending.pop()
         try:
-            with budget(_MAX_OPERATIONS):
-                _optimize(loops, module, aliases)
-        except (UnsupportedError, isl.Error) as error:
+            with effort.attempt():
+                _optimize(loops, module, aliases, effort)
+        except UnsupportedError as reason:
             if len(loops) > 1:
                 pending += ([loop] for loop in reversed(loops))
             else:
-                reason = error if isinstance(error, UnsupportedError) else "its analysis would take too long"
                 remark(loops[0], f"not optimized: {reason}")
-                pending += list(_runs(loops[0]))[::-1]
+                pending += reversed(list(_runs(loops[0]))) if effort.remains else ()
+
+
+def _depth(root: Operation) -> int:
+    loops = (op for op in root.walk() if op.name in LOOPS)
+    return max(sum(holder.name in LOOPS for holder, _ in ancestors(loop)) for loop in loops)
 
 
 def _runs(parent: Operation) -> Iterator[list[Operation]]:
@@ -80,11 +84,12 @@ def _hoist_invariants(loop: Operation) -> None:
             loop.parent.insert_op_before(op, loop)
 
 
-def _optimize(loops: Sequence[Operation], module: ModuleOp, aliases: Aliases) -> None:
+def _optimize(loops: Sequence[Operation], module: ModuleOp, aliases: Aliases, effort: Effort) -> None:
     for loop in loops:
         _hoist_invariants(loop)
     reading = Reading(loops, polyhedra := Polyhedra())
     _check_aliases(reading.statements, aliases)
+    effort.spend_on_pairs(len(reading.statements))
 
     def is_needed_later(array: Array) -> bool:
         if not array.memref:
@@ -95,7 +100,7 @@ def _optimize(loops: Sequence[Operation], module: ModuleOp, aliases: Aliases) ->
 
     strict_fp = facts.get(module, facts.STRICT_FP, False)
     statements = normalized(reading.statements, polyhedra, is_needed_later, strict_fp)
-    code, decisions = Code(block := Block(), polyhedra, loops[-1]), dict[tuple[Operation, str], None]()
+    code, decisions = Code(block := Block(), polyhedra, loops[-1], effort), dict[tuple[Operation, str], None]()
     dependences = Dependences(statements, polyhedra, strict_fp)
     private = frozenset(a for s in statements for a in s.arrays if not a.memref and not is_needed_later(a))
 
@@ -103,8 +108,9 @@ def _optimize(loops: Sequence[Operation], module: ModuleOp, aliases: Aliases) ->
         decisions[statement.source, decision] = None
 
     storage = Storage(code, statements)
-    Context(code, storage, dependences, facts.target(module), write_statements, say, private).write(statements)
-    results = [storage.load(result) for result in reading.results]
+    with code.draft():
+        Context(code, storage, dependences, facts.target(module), write_statements, say, private).write(statements)
+        results = [storage.load(result) for result in reading.results]
 
     for source, decision in decisions:
         remark(source, decision)
