@@ -43,7 +43,7 @@ def test_an_error_shows_its_line():
     ("text", "message"),
     [
         ("}", "expected an operation"),
-        ("\x00", "Unexpected character"),
+        ("\x00", "unexpected character"),
         ("func.func @f() {\n", "in.mlir:1:17"),
         ('"' + "never closed " * 100, "before closing string literal"),
         ("image.blur", "custom op 'image.blur' is unknown"),
@@ -88,3 +88,21 @@ def test_edited_text_is_refused_or_goes_through_the_passes():
             step.apply(None, module)
             parse_module(print_module(module), "out.mlir")
     assert 0 < accepted < 300
+
+
+def test_a_line_that_looks_like_an_earlier_one_keeps_its_own_meaning():
+    lines = [
+        "affine.store %x, %m[%i, %i] : memref<4x4xf32>",
+        "affine.store %x, %m[%j, %i] : memref<4x4xf32>",
+        "affine.store %x, %m[%i, %j] : memref<4x4xf32>",
+        'cf.assert %p, "%p"',
+        'cf.assert %q, "%q"',
+        "%a = affine.apply affine_map<(d0) -> (d0 * 2)>(%i)",
+        "%b = affine.apply affine_map<(d0) -> (d0 * 2)>(%j)\n{mark}",
+        "%c = affine.apply affine_map<(d0) -> (d0 * 2)>(%j)",
+    ]
+    head = "func.func @f(%x: f32, %m: memref<4x4xf32>, %i: index, %j: index, %p: i1, %q: i1) {"
+    printed = print_module(parse_module("\n".join([head, *lines, "return\n}"]), "in.mlir"))
+    assert [line.strip() for line in printed.splitlines()[2:-3]] == [line.replace("\n", " ") for line in lines]
+    with pytest.raises(lamina.Error, match=r"(?s)expects different type.*in\.mlir:3"):
+        parse_module("\n".join([head, lines[0], lines[0].replace("%x", "%p"), "return\n}"]), "in.mlir")

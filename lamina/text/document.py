@@ -11,6 +11,7 @@ from lamina.dialects.verify import InvalidOp, verify
 from lamina.errors import Error, Place, diagnostic
 from lamina.extensions import blame
 from lamina.text.parser import Lines, TextParser
+from lamina.text.wording import reworded
 
 _SHOWN_COLUMNS = 400
 _TOKEN = re.compile(r'[%@!#^]?[\w.$]+|"[^"]*"|')
@@ -73,7 +74,7 @@ class Document:
                 blame.check(error)
             cause = str(error) if isinstance(error, DiagnosticException) else f"malformed operation ({error!r})"
             position = parser.op_start if parser else 0
-        raise TextError(" ".join(cause.split()), self._place_at(min(position, len(self._text.rstrip()))))
+        raise TextError(reworded(cause), self._place_at(min(position, len(self._text.rstrip()))))
 
     def _place_at(self, position: int) -> Place:
         number, column = self._lines.line_and_column(min(position, len(self._text)))

@@ -6,19 +6,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, cached_property
 from itertools import accumulate
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     ArrayAttr,
     FileLineColLoc,
+    FloatAttr,
     FusedLoc,
     IntAttr,
+    IntegerAttr,
     LocationAttr,
     ModuleOp,
     NoneAttr,
     StringAttr,
     UnknownLoc,
+    UnregisteredAttr,
     UnregisteredOp,
 )
 from xdsl.ir import Attribute, AttributeInvT, Block, Operation, Region, SSAValue, TypeAttribute
@@ -36,6 +39,8 @@ from lamina.text.types import check_type
 MAX_NESTING = 64
 _SIMPLE_TYPE = re.compile(r"!?[\w.]++(?:<(?:[^<>\n]|<[^<>\n]*+>)*+(?<!-)>)?+(?!\s*<)")
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*(?=loc\b)", re.MULTILINE)
+_WHOLE_NUMBER = re.compile(r"-?\s*[0-9]++(?![.x])")
+_LINE_ONLY = re.compile(r":([0-9]{1,9})\b(?!\s*:)")
 _NUMBERED = re.compile(r"(?:_\d+)+$")
 _number = cache(IntAttr)
 
@@ -119,16 +124,22 @@ class TextParser(ExactParser):
         return super().parse_optional_attr_dict() if self._parser_state.current_token.kind is Kind.L_BRACE else {}
 
     def _missing(self, what: str) -> Any:
-        """What is missing at the end of a line is reported there, and not at the next."""
+        self.raise_error(f"expected {what}")
+
+    def raise_error(self, msg: str, at_position: Span[str] | int | None = None, end_position: Any = None) -> NoReturn:
+        super().raise_error(msg, self._place_of_fault() if at_position is None else at_position, end_position)
+
+    def _place_of_fault(self) -> int:
+        """What is wrong at the end of a line is reported there, and not at the next."""
         position = self.pos
         line, column = self._lines.line_and_column(position)
         code = self._text[position - column + 1 : position]
-        while not code.strip() and line > 1:
+        while not code.strip() and line > self._lines.numbers.start:
             line -= 1
             start = self._lines.start(line)
             code = self._text[start : self._lines.start(line + 1) - 1].partition("//")[0].rstrip()
             position = start + len(code)
-        self.raise_error(f"expected {what}", position)
+        return position
 
     # The file, its ops and their regions.
 
@@ -140,7 +151,7 @@ class TextParser(ExactParser):
             elif kind is Kind.FILE_METADATA_BEGIN:
                 self._skip_metadata()
             else:
-                block.add_op(self.expect(self.parse_optional_operation, "expected an operation"))
+                block.add_op(self.parse_optional_operation() or self.raise_error("expected an operation", self.pos))
         self._check_blocks_are_defined()
         for name in self.forward_ssa_references:
             self.raise_error(f"use of undeclared SSA value name %{name}", self._early_uses[name].span)
@@ -189,7 +200,7 @@ class TextParser(ExactParser):
     def _custom_op(self, name: str) -> type[Operation]:
         kind = self._known_op(name) or self._known_op(f"func.{name}") or self._known_op(f"builtin.{name}")
         if kind is None:
-            self.raise_error(f"custom op '{name}' is unknown")
+            self.raise_error(f"custom op '{name}' is unknown", self.pos)
         self._ops[name] = kind
         return kind
 
@@ -204,8 +215,8 @@ class TextParser(ExactParser):
         elif self.ctx.allow_unregistered:
             self._ops[quoted] = UnregisteredOp.with_name(name)
         else:
-            cause = f"operation being parsed with an unregistered dialect: '{name}'"
-            self.raise_error(f"{cause}. If this is intended, please use --allow-unregistered-dialect", self.op_start)
+            way_out = f"If this is intended, please use -allow-unregistered-dialect for '{name}'"
+            self.raise_error(f"operation being parsed with an unregistered dialect. {way_out}", self.op_start)
         return self._ops[quoted]
 
     def _parse_op_result_list(self) -> list[tuple[Span[str], int]]:
@@ -275,13 +286,13 @@ class TextParser(ExactParser):
         self.blocks, self.forward_block_references = {}, defaultdict(list)
         region, kind = Region(), self._current_token.kind
         if arguments and kind is Kind.CARET_IDENT:
-            self.raise_error("invalid block name in region with named arguments")
+            self.raise_error("invalid block name in region with named arguments", self.pos)
         if arguments or (kind is not Kind.CARET_IDENT and (arguments is not None or kind is not Kind.R_BRACE)):
             region.add_block(self._parse_entry_block(arguments or ()))
         while self._current_token.kind is Kind.CARET_IDENT:
             region.add_block(self._parse_block())
         if not self.parse_optional_characters("}"):
-            self.raise_error("expected an operation, a block or '}'")
+            self.raise_error("expected an operation, a block or '}'", self.pos)
         self._check_blocks_are_defined()
         visible, self.blocks, self.forward_block_references = outer
         while len(self.ssa_values) > visible:
@@ -300,7 +311,7 @@ class TextParser(ExactParser):
     def _parse_block(self) -> Block:
         token = self._current_token
         if self.blocks.get(token.text[1:], (None, None))[1] is not None:
-            self.raise_error(f"redefinition of block '{token.text}'")
+            self.raise_error(f"redefinition of block '{token.text}'", token.span)
         block = self._get_block_from_name(self._consume_token().span)
         self.blocks[token.text[1:]] = block, token.span
         del self.forward_block_references[token.text[1:]]
@@ -329,6 +340,29 @@ class TextParser(ExactParser):
         attribute = super().parse_optional_attribute()
         self._depth -= 1
         return attribute
+
+    def parse_optional_builtin_int_or_float_attr(self) -> IntegerAttr | FloatAttr | None:
+        start = self.pos
+        number = super().parse_optional_builtin_int_or_float_attr()
+        if isinstance(number, FloatAttr) and _WHOLE_NUMBER.match(self._text, start):
+            self.raise_error("unexpected decimal integer literal for a floating point value", start)
+        if (
+            isinstance(number, IntegerAttr)
+            and number.type.name == "index"
+            and not -(1 << 63) <= number.value.data < 1 << 63
+        ):
+            self.raise_error("integer constant out of range for attribute", start)
+        return number
+
+    def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
+        """xDSL wants a name after the `<` of `#dialect<...>`, where an unregistered dialect may have anything."""
+        name, start = attr_or_dialect_name, self.pos
+        is_opaque = self._text.startswith('<"', start) and "." not in name and self.ctx.allow_unregistered
+        if not is_opaque or self.ctx.get_optional_dialect(name):
+            return super()._parse_extended_type_or_attribute(name, cast(Any, is_type))
+        return UnregisteredAttr.with_name_and_type(name, is_type)(
+            name, is_type, False, self._parse_dialect_symbol_body()
+        )
 
     def parse_type(self) -> TypeAttribute:
         return self.parse_optional_type() or self._missing("a type")
@@ -362,6 +396,11 @@ class TextParser(ExactParser):
         token = self._current_token
         if token.kind is Kind.HASH_IDENT and token.text not in self.attribute_aliases:
             location = self._parse_later_alias()
+        elif token.kind is Kind.STRING_LIT and (
+            whole_line := _LINE_ONLY.match(self._text, self._parser_state.lexer.pos)
+        ):
+            location = FileLineColLoc(StringAttr(self.parse_str_literal()), _number(int(whole_line[1])), _number(0))
+            self._resume_from(whole_line.end())
         elif self.parse_optional_keyword("fused"):
             metadata = self.parse_optional_comma_separated_list(self.Delimiter.ANGLE, self.parse_attribute)
             parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)

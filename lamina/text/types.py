@@ -7,14 +7,21 @@ from xdsl.ir import TypeAttribute
 from xdsl.ir.affine import AffineMap
 from xdsl.parser import Parser
 
+_NO_ELEMENTS = ("fun", "tensor", "tuple", "none_type")
+
 
 def check_type(parser: Parser, type: TypeAttribute, start: int) -> TypeAttribute:
     """The type, less an identity layout and memory space 0, which make no difference."""
-    if isinstance(type, VectorType) and not all(size > 0 for size in cast(VectorType, type).get_shape()):
-        parser.raise_error("vector types must have positive constant sizes", start)
+    if isinstance(type, VectorType):
+        if (size := min(cast(VectorType, type).get_shape(), default=1)) <= 0:
+            parser.raise_error(f"vector types must have positive constant sizes but got {size}", start)
+        if cast(VectorType, type).element_type.name in (*_NO_ELEMENTS, "memref", "vector", "complex"):
+            parser.raise_error("vector elements must be int/index/float type", start)
     if not isinstance(type, MemRefType):
         return cast(TypeAttribute, type)
     type = cast(MemRefType, type)
+    if type.element_type.name in _NO_ELEMENTS:
+        parser.raise_error("invalid memref element type", start)
     layout, space, rank = type.layout, type.memory_space, type.get_num_dims()
     if isinstance(layout, StridedLayoutAttr) and len(layout.strides) != rank:
         parser.raise_error("expected the number of strides to match the rank", start)

@@ -33,7 +33,6 @@ from xdsl.ir.affine import AffineMap
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    lazy_traits_def,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -46,7 +45,6 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import (
-    HasParent,
     IsTerminator,
     MemoryReadEffect,
     MemoryWriteEffect,
@@ -54,6 +52,7 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
     SingleBlockImplicitTerminator,
 )
+from xdsl.utils.exceptions import VerifyException
 
 from lamina.dialects.syntax import write
 from lamina.dialects.upstream import affine_syntax as maps
@@ -89,10 +88,12 @@ class YieldOp(AbstractYieldOperation[Attribute]):
     """Ends the body of an `affine` op, and gives its results, or what it carries or reduces."""
 
     name = "affine.yield"
-    traits = lazy_traits_def(lambda: (IsTerminator(), Pure(), HasParent(ForOp, IfOp, ParallelOp)))
+    traits = traits_def(IsTerminator(), Pure())
 
     def verify_(self) -> None:
-        results = parent.result_types if (parent := self.parent_op()) else self.operand_types
+        if not isinstance(parent := self.parent_op(), ForOp | IfOp | ParallelOp):
+            raise VerifyException("only terminates affine.if/for/parallel regions")
+        results = parent.result_types
         check(
             len(results) == len(self.operands), "parent of yield must have same number of results as the yield operands"
         )

@@ -214,7 +214,7 @@ def verify_atomic_kind(kind: IntegerAttr, type: Attribute) -> None:
     require(0 <= kind.value.data < len(ATOMIC_KINDS), "a known kind of reduction", kind)
     if (name := ATOMIC_KINDS[kind.value.data]) != "assign":
         kinds = ("float",) if name.endswith("f") else ("integer", "index")
-        require(kind_of(type) in kinds, f"{' or '.join(kinds)} values for {name}", type)
+        check(kind_of(type) in kinds, f"result type cannot match reduction attribute: {name} of {type}")
 
 
 def constant_of(value: SSAValue) -> Any:

@@ -241,4 +241,4 @@ class SelectionOp(ElementwiseOp):
 
     def verify_(self) -> None:
         mask = with_element(self.result.type, i1)
-        require(self.cond.type in (i1, mask), "a condition of one `i1`, or one for each lane", self.cond.type)
+        check(self.cond.type in (i1, mask), f"operand #0 must be bool-like, but got '{self.cond.type}'")

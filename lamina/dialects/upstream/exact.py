@@ -18,6 +18,8 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     BytesAttr,
     DenseIntOrFPElementsAttr,
+    FixedBitwidthType,
+    IndexType,
     IntegerAttr,
     RankedStructure,
     i1,
@@ -30,6 +32,7 @@ from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from lamina.dialects.upstream.affine_expressions import SemiAffineParser, spell_map, spell_set
+from lamina.dialects.upstream.defining import bits_of
 
 _LONGEST_LIST = 256  # a longer constant is one hexadecimal string, which is far quicker to print and to parse
 
@@ -135,8 +138,14 @@ class ExactParser(Parser):
             type = self._parse_dense_literal_type()
 
         element, count = type.get_element_type(), type.element_count()
+        if not isinstance(element, FixedBitwidthType | IndexType) or (
+            element.name == "integer_type" and bits_of(element) > 64
+        ):
+            self.raise_error(f"a dense constant must have integers of up to 64 bits, or floats; found {element}")
         if shape and tuple(shape) != type.get_shape():
-            self.raise_error(f"expected the shape of {type}, found {shape}")
+            self.raise_error(
+                f"inferred shape of elements literal ({shape}) does not match type ({[*type.get_shape()]})"
+            )
         try:
             data = bytes.fromhex(digits) if is_string else b"".join(self._pack(each, element) for each in literals)
         except (ValueError, OverflowError):

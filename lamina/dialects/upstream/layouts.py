@@ -35,6 +35,11 @@ def layout_of(type: MemRefType) -> Layout | None:
     return Layout(sizes, tuple(strides[-2::-1]), 0)
 
 
+def typed(layout: Layout, like: MemRefType) -> MemRefType:
+    shape = [DYNAMIC_INDEX if size is None else size for size in layout.sizes]
+    return MemRefType(like.element_type, shape, StridedLayoutAttr(layout.strides, layout.offset), like.memory_space)
+
+
 def sliced(whole: Layout, offsets: Sequence[Extent], sizes: Sequence[Extent], steps: Sequence[Extent]) -> Layout:
     terms = [whole.offset, *map(_product, offsets, whole.strides)]
     offset = None if None in terms else sum(term or 0 for term in terms)
@@ -52,9 +57,7 @@ def kept_axes(whole: Layout, reduced: Layout) -> list[int] | None:
     kept: list[int] = []
     for axis, (size, stride) in enumerate(zip(whole.sizes, whole.strides, strict=True)):
         position = len(kept)
-        if reduced.sizes[position : position + 1] == (size,) and (
-            size == 1 or may_equal([stride], [reduced.strides[position]])
-        ):
+        if reduced.sizes[position : position + 1] == (size,) and (size == 1 or stride == reduced.strides[position]):
             kept.append(axis)
         elif size != 1:
             return None

@@ -154,5 +154,6 @@ INTRINSICS: list[type[Operation]] = [
     *(_intrinsic(name, _MaskedRead) for name in ("masked.load", "masked.gather")),
     *(_intrinsic(name, _MaskedWrite) for name in ("masked.store", "masked.scatter")),
     *(_intrinsic(name, _Source) for name in ("stacksave", "stepvector")),
-    *(_intrinsic("stackrestore", _Sink), AssumeOp),
+    *(_intrinsic(name, _Sink) for name in ("stackrestore", "lifetime.start", "lifetime.end")),
+    AssumeOp,
 ]

@@ -83,8 +83,8 @@ class _Allocation(IRDLOperation):
     def verify_(self) -> None:
         op = cast(memref.AllocOp, self)
         type, layout = op.memref.type, op.memref.type.layout
-        is_sized = len(op.dynamic_sizes) == type.get_shape().count(DYNAMIC_INDEX)
-        check(is_sized, "dimension operand count does not equal memref dynamic dimension count")
+        given, needed = len(op.dynamic_sizes), type.get_shape().count(DYNAMIC_INDEX)
+        check(given == needed, f"incorrect number of dynamic sizes, has {given}, expected {needed}")
         symbols = layout.data.num_symbols if isinstance(layout, AffineMapAttr) else 0
         if isinstance(layout, StridedLayoutAttr):
             symbols = [*layout.get_strides(), layout.get_offset()].count(None)
@@ -283,6 +283,13 @@ class CopyOp(memref.CopyOp):
 
 
 @operation
+class DimOp(memref.DimOp):
+    """The size of an axis."""
+
+    assembly_format = "attr-dict $source `,` $index `:` type($source)"
+
+
+@operation
 class RankOp(memref.RankOp):
     """The number of axes."""
 
@@ -349,7 +356,7 @@ MemRef = Dialect(
             memref.AllocaScopeReturnOp, "Ends a `memref.alloca_scope`, and gives its results.", traits=_ENDS_SCOPE
         ),
         *(LoadOp, StoreOp, AtomicRmwOp, GenericAtomicRmwOp, AtomicYieldOp, PrefetchOp, CopyOp),
-        *(described(memref.DimOp, "The size of an axis."), RankOp),
+        *(DimOp, RankOp),
         *(GlobalOp, described(memref.GetGlobalOp, "The buffer of a `memref.global`.", traits=traits_def(Pure()))),
         *VIEWS,
     ],

@@ -17,7 +17,7 @@ from lamina.dialects.syntax import write
 from lamina.dialects.upstream import clauses
 from lamina.dialects.upstream.affine_expressions import spell_map
 from lamina.dialects.upstream.defining import check, described, operation, require, require_mixed, shape_of
-from lamina.dialects.upstream.layouts import kept_axes, known, layout_of, may_equal, sliced
+from lamina.dialects.upstream.layouts import kept_axes, known, layout_of, may_equal, sliced, typed
 
 ANY_MEMREF = base(MemRefType) | base(UnrankedMemRefType)
 _SOURCE_TO_DEST = "$source attr-dict `:` type($source) `to` type($dest)"
@@ -97,9 +97,11 @@ class SubviewOp(_View, memref.SubviewOp):
                 last = offset + (size - 1) * step
                 check(last < extent, f"slice along dimension {axis} runs out-of-bounds: {last} >= {extent}")
         expected = sliced(whole, *box)
-        fits = kept_axes(expected, found) is not None and may_equal([expected.offset], [found.offset])
-        wanted = f"sizes {list(expected.sizes)}, strides {list(expected.strides)} and offset {expected.offset}"
-        check(fits, f"expected result type to be of {wanted.replace('None', '?')}, or a rank-reduced version")
+        if kept_axes(expected, found) is None or expected.offset != found.offset:
+            wanted = typed(expected, self.result.type)
+            check(
+                False, f"expected result type to be '{wanted}' or a rank-reduced version, but got '{self.result.type}'"
+            )
 
 
 @operation
@@ -113,11 +115,11 @@ class ReinterpretCastOp(_View, memref.ReinterpretCastOp):
         _verify_entries(self, 1, self.result.type.get_num_dims())
         if found := layout_of(self.result.type):
             given = (self.static_sizes, self.static_strides, self.static_offsets)
-            for numbers, typed, what in zip(
+            for numbers, stated, what in zip(
                 given, (found.sizes, found.strides, [found.offset]), ("size", "stride", "offset"), strict=True
             ):
                 require(
-                    may_equal(known(numbers.get_values()), typed),
+                    may_equal(known(numbers.get_values()), stated),
                     f"result type with each {what} as given",
                     self.result.type,
                 )

@@ -8,7 +8,7 @@ from lamina.dialects.verify.invalid import InvalidOp, blaming
 from lamina.dialects.verify.module_facts import check_facts
 from lamina.dialects.verify.operations import check_operations
 from lamina.dialects.verify.pipelines import check_pipelines
-from lamina.dialects.verify.symbols import check_symbols
+from lamina.dialects.verify.symbols import check_symbol_definitions, check_symbol_uses
 
 __all__ = ["InvalidOp", "verify"]
 
@@ -16,8 +16,9 @@ __all__ = ["InvalidOp", "verify"]
 def verify(module: ModuleOp) -> None:
     """Raises `InvalidOp` for the first fault."""
     in_order = check_dominance(module)
+    check_symbol_definitions(in_order)
     check_operations(module)
-    check_symbols(in_order)
+    check_symbol_uses(in_order)
     check_affine_operands(in_order)
     with blaming(module):
         check_facts(module)

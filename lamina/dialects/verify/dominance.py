@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from xdsl.ir import Block, ErasedSSAValue, Operation, Region, SSAValue
+from xdsl.ir import Block, BlockArgument, ErasedSSAValue, Operation, OpResult, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove
 
 from lamina.dialects.dominators import dominator_tree
@@ -76,7 +76,8 @@ def _fault(op: Operation, visible: set[SSAValue]) -> InvalidOp:
     scope = op.parent_op()
     while scope and not has_trait(type(scope), IsolatedFromAbove):
         scope = scope.parent_op()
-    if scope and (value.owner is scope or not scope.is_ancestor(value.owner)):
+    is_defined = isinstance(value, OpResult | BlockArgument)  # not so if the op defines it, in a region of its own
+    if scope and is_defined and (value.owner is scope or not scope.is_ancestor(value.owner)):
         return InvalidOp(op, "using value defined outside the region")
     name = f" (%{value.name_hint})" if value.name_hint else ""
     return InvalidOp(op, f"operand #{position} does not dominate this use{name}")

@@ -14,7 +14,8 @@ from lamina.extensions import blame
 class InvalidOp(Error):
     def __init__(self, op: Operation, cause: str) -> None:
         name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
-        super().__init__(f"'{name}' op {' '.join(cause.removeprefix(repr(name)).split())}")
+        cause = " ".join(cause.removeprefix(repr(name)).split()).replace("Expected ", "expected ")
+        super().__init__(f"'{name}' op {cause}")
         self.op = op
 
 

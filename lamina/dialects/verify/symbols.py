@@ -22,13 +22,18 @@ _REFERENCES = {
 }
 
 
-def check_symbols(ops: Sequence[Operation]) -> None:
+def check_symbol_uses(ops: Sequence[Operation]) -> None:
     symbols = Symbols()
     for op in ops:
         if (key := _REFERENCES.get(op.name)) in op.properties:
             reference = cast(SymbolRefAttr, op.properties[key])
             _check_use(op, reference.string_value(), symbols.find(op, reference))
-        elif has_trait(type(op), SymbolOpInterface) and (name := symbol_name(op)) and (parent := op.parent_op()):
+
+
+def check_symbol_definitions(ops: Sequence[Operation]) -> None:
+    symbols = Symbols()
+    for op in ops:
+        if has_trait(type(op), SymbolOpInterface) and (name := symbol_name(op)) and (parent := op.parent_op()):
             if not may_have_trait(type(parent), SymbolTable):
                 raise InvalidOp(op, "symbol's parent must have the SymbolTable trait")
             if symbols.table(parent)[name] is not op:

@@ -9,6 +9,7 @@ from lamina.text import Document, print_module
 
 pytestmark = pytest.mark.mlir_opt
 CORPUS = sorted((Path(__file__).parent / "corpus").glob("*.mlir"))
+GEMM = Path(__file__).parents[3] / "examples" / "loops" / "gemm.mlir"
 
 
 def upstream(text, *flags):
@@ -33,3 +34,18 @@ def check_exchange(text):
 @pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.stem)
 def test_hand_written(path):
     check_exchange(path.read_text())
+
+
+@pytest.mark.parametrize(
+    "passes",
+    [
+        "--pass-pipeline=builtin.module(func.func(affine-loop-tile{separate},affine-loop-unroll-jam,canonicalize))",
+        "--affine-parallelize=parallel-reductions --lower-affine",
+        "--affine-super-vectorize=virtual-vector-size=4,8 --convert-vector-to-scf",
+        "--affine-super-vectorize=virtual-vector-size=8 --lower-affine --convert-scf-to-cf --convert-vector-to-llvm"
+        " --convert-to-llvm --reconcile-unrealized-casts",
+    ],
+    ids=["tiled", "parallel", "vectorized", "llvm"],
+)
+def test_what_upstream_makes(passes):
+    check_exchange(upstream(GEMM.read_text(), *passes.split()))

@@ -3,14 +3,14 @@
 from typing import Any, cast
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StridedLayoutAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from lamina.dialects.upstream import OPS
 from lamina.dialects.upstream.clauses import mixed, split_mixed
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, constant_of, segment_sizes, shape_of
-from lamina.dialects.upstream.layouts import Layout, kept_axes, layout_of, sliced
+from lamina.dialects.upstream.layouts import Layout, kept_axes, layout_of, sliced, typed
 from lamina.passes.cleanup.editor import Editor, Outcome, made_by, rule
 from lamina.passes.cleanup.surgery import erase
 
@@ -129,12 +129,11 @@ def static_subview(op: memref.SubviewOp, edit: Editor) -> Outcome:
     if box == old or not whole or not found or (axes := kept_axes(_slice(whole, old), found)) is None:
         return None
     sizes, strides, offset = _slice(whole, box)
-    shape = [DYNAMIC_INDEX if (size := sizes[axis]) is None else size for axis in axes]
-    layout = StridedLayoutAttr([strides[axis] for axis in axes], offset)
+    layout = Layout(tuple(sizes[axis] for axis in axes), tuple(strides[axis] for axis in axes), offset)
     parts = [split_mixed(entries) for entries in box]
     view = OPS[op.name].create(
         operands=[op.source, *(value for _, values in parts for value in values)],
-        result_types=[MemRefType(type.element_type, shape, layout, type.memory_space)],
+        result_types=[typed(layout, type)],
         properties={f"static_{name}": numbers for name, (numbers, _) in zip(_BOX, parts, strict=True)}
         | {SEGMENT_SIZES: segment_sizes(1, *(len(values) for _, values in parts))},
         attributes=op.attributes,
