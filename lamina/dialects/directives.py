@@ -50,6 +50,7 @@ FORMS = {
     "reorder_storage": ["axis..."],
     "bound": ["axis min extent"],
     "prefetch": ["stage loop", "stage loop n", "stage loop along", "stage loop along n"],
+    "read_ahead": ["stage loop"],
     "in": ["", "stage..."],
     "rfactor": ["loop", "loop new_axis"],
     "gpu_blocks": ["loop..."],

@@ -52,6 +52,7 @@ class Schedule:
     nests: dict[Stage, list[Nest]]
     placements: dict[Stage, Placement]
     prefetches: dict[Level, list[Prefetch]] = field(default_factory=lambda: defaultdict(list))
+    read_ahead: dict[Level, list[Grid]] = field(default_factory=lambda: defaultdict(list))
 
     @staticmethod
     def plain(pipeline: Pipeline) -> Schedule:

@@ -104,20 +104,33 @@ def prefetch(schedule: Schedule, stage: Stage, directive: Directive, label: str,
     nest, names = schedule.nests[stage][directive.definition], [arg for arg in args if isinstance(arg, str)]
     at, ahead_in = (loop_named(nest, name, directive) for name in (names[0], names[-1]))
     rounds = next((arg for arg in args if isinstance(arg, int)), 1)
-    arrays = (*schedule.pipeline.arguments, *schedule.pipeline.stages)
-    read = {array.label: array for array in arrays if isinstance(array, Grid) and array is not stage}
-    if label not in read:
-        raise directive.error(f"`{label}` is not an input or another stored stage", one_of(label, read))
+    array = _other_array(schedule, stage, directive, label)
     if nest.order.index(ahead_in) > nest.order.index(at):
         raise directive.error(f"`{ahead_in.name}` has no value yet in `{at.name}`", "look ahead in a loop around it")
     if len(ahead_in.axes) > 1 or nest.whole_of(ahead_in) not in nest.roots:
         raise directive.error(f"`{ahead_in.name}` is fused, so its rounds are no fixed distance apart")
     if _is_in_lanes(Level(nest, at)):
         raise directive.error(f"`{at.name}` runs in the lanes of a vector", "prefetch in a loop further out")
-    schedule.prefetches[Level(nest, at)].append(Prefetch(read[label], ahead_in, rounds))
+    schedule.prefetches[Level(nest, at)].append(Prefetch(array, ahead_in, rounds))
 
 
-_ALL = (compute_root, compute_at, store_root, store_at, store_in, fold_storage, reorder_storage, bound, prefetch)
+def read_ahead(schedule: Schedule, stage: Stage, directive: Directive, label: str, name: str) -> None:
+    nest = schedule.nests[stage][directive.definition]
+    if _is_in_lanes(level := Level(nest, loop_named(nest, name, directive))):
+        raise directive.error(f"`{name}` runs in the lanes of a vector", "name a loop further out")
+    schedule.read_ahead[level].append(_other_array(schedule, stage, directive, label))
+
+
+def _other_array(schedule: Schedule, stage: Stage, directive: Directive, label: str) -> Grid:
+    arrays = (*schedule.pipeline.arguments, *schedule.pipeline.stages)
+    read = {array.label: array for array in arrays if isinstance(array, Grid) and array is not stage}
+    if label not in read:
+        raise directive.error(f"`{label}` is not an input or another stored stage", one_of(label, read))
+    return read[label]
+
+
+_PLACES = (compute_root, compute_at, store_root, store_at, store_in, fold_storage, reorder_storage, bound)
+_ALL = (*_PLACES, prefetch, read_ahead)
 STORAGE_DIRECTIVES: dict[str, Callable[..., None]] = {function.__name__: function for function in _ALL}
 
 

@@ -22,6 +22,7 @@ from lamina.dialects.upstream import memref
 from lamina.passes import ops
 from lamina.passes.affine.scalar_code import ScalarCode
 from lamina.passes.image.lowering.buffers import Buffer, Layout
+from lamina.passes.image.lowering.stretches import Stretch
 from lamina.scalars import I64, Element
 
 # xDSL's own `*` refuses to multiply a dimension by a symbol.
@@ -44,6 +45,7 @@ class LoopCode(ScalarCode):
         self.buffers: dict[Array, Buffer] = {}
         self.counters: list[Expr] = []  # of the open loops
         self.reduction_lanes: Mapping[str, int] = {}  # by the label of a reduction's innermost loop
+        self.stretches: list[Stretch] = []  # that the open loops read ahead in
         self._dimensions: dict[Expr, SSAValue] = {}  # the counters of the open `affine.for` loops
 
     @contextmanager
@@ -82,8 +84,10 @@ class LoopCode(ScalarCode):
         self._access("store", [self.narrow(self.value(value), self.buffers[array].layout.element)], array, indices)
 
     def prefetch(self, array: Array, indices: Sequence[Expr]) -> None:
-        buffer = self.buffers[array]
-        self.add(memref.PrefetchOp.of(buffer.memref, self.as_index(buffer.layout.address(indices))))
+        self._prefetch(array, self.buffers[array].layout.address(indices))
+
+    def _prefetch(self, array: Array, address: Expr) -> None:
+        self.add(memref.PrefetchOp.of(self.buffers[array].memref, self.as_index(address)))
 
     def allocate(self, layout: Layout) -> Buffer:
         assert layout.size
@@ -205,6 +209,9 @@ class LoopCode(ScalarCode):
                 if len(loops) > 1:
                     state = self._fold(kind, steps, state, terms, loops[1:])
                 else:
+                    for stretch in self.stretches:
+                        for address in stretch.ahead(self.buffers[stretch.array].layout, terms, counter):
+                            self._prefetch(stretch.array, address)
                     self.reduce_together(terms)
                     state = steps.step(state, terms, counter)
                 opened.yields += map(self.narrow, self.values(state), elements)

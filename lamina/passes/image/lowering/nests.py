@@ -18,7 +18,7 @@ from lamina.passes.image.lowering.borders import Ruler
 from lamina.passes.image.lowering.innermost import Innermost, innermost, static_rounds
 from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.positions import Position
-from lamina.passes.image.lowering.prefetches import streams_in, write_prefetches
+from lamina.passes.image.lowering.prefetches import streams_in, stretches_read, write_prefetches
 from lamina.passes.image.lowering.producers import Home, Producers, opened_home
 from lamina.passes.image.lowering.rows import Jam, Lanes, Row
 from lamina.passes.image.lowering.scans import ScannedRows, without_overwritten
@@ -103,7 +103,14 @@ class Nests:
                     opened.enter_context(code.loop(index("guard", ZERO, select(is_valid, 0, -1))))
                 for settled in () if is_direct else inside.settled_by(loop):
                     opened.enter_context(code.counting(settled, code.value(settled.args[0])))
-                self._write_loops(inside, further_in, inner, self._write_top(level, inside, producers, bool(sliding)))
+                producers, earlier = self._write_top(level, inside, producers, bool(sliding)), code.stretches
+                if self.schedule.read_ahead[level]:
+                    code.stretches = [
+                        *earlier,
+                        *stretches_read(code, self.schedule, level, inside, position.last(loop) + 1),
+                    ]
+                self._write_loops(inside, further_in, inner, producers)
+                code.stretches = earlier
 
     def _before(self, position: Position, loop: Loop, producers: Producers) -> Position:
         def size(ready: Position, split: Split) -> Expr:

@@ -1,6 +1,6 @@
 """Asks the cache, at the top of a loop, for what a later round will read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from lamina.analysis.schedule.loops import Loop
 from lamina.analysis.stages import Grid, Stage, reclamped
 from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.positions import Position
+from lamina.passes.image.lowering.stretches import Stretch
 from lamina.target import CACHE_LINE_BYTES
 
 _MAX_ROUNDS = 1 << 12  # along one axis: a read at indices from data could be anywhere
@@ -58,6 +59,19 @@ def write_prefetches(
                 loops.enter_context(code.loop(line))
                 point[axis] = lo + step * line
             code.prefetch(array, point)
+
+
+def stretches_read(
+    code: LoopCode, schedule: Schedule, level: Level, inside: Position, rounds: Expr
+) -> Iterator[Stretch]:
+    """For the arrays that the loop, which has so many rounds, reads ahead in."""
+    for array in schedule.read_ahead[level]:
+        footprints, layout = Footprints(), code.buffers[array].layout
+        footprints.add(read for read in inside.piece.loads if read.data is array)
+        if footprints.loads[array]:
+            box = [footprints.along(array, axis, code.fixed) for axis in range(len(layout.strides))]
+            first, last = (layout.address([bounds[end] for bounds in box]) for end in (0, 1))
+            yield Stretch(array, first, last - first + 1, inside.values[level.loop], rounds)
 
 
 def prefetch_gathers(code: LoopCode, streams: Sequence[Stream], store: Sequence[Expr]) -> list[Stream]:

@@ -13,6 +13,7 @@ from lamina.scalars import Values
 _FMA_PORTS = 2
 _FMA_LATENCY = 4
 _LOAD_PORTS = 2
+_SLACK = 1.12
 _MOST_ROWS = 8  # each needs a register for its address
 _MOST_VECTORS = 8
 _COPY_CYCLES = 2  # for each vector of results that goes through a padded buffer
@@ -25,14 +26,15 @@ class Block(NamedTuple):
     cycles: float  # for the whole product
 
 
-def best_block(kernel: Kernel, rows: int, terms: int, columns: int) -> Block:
-    """A block of rows that overhangs is moved back, and one of columns is filled with zeros."""
+def best_block(kernel: Kernel, rows: int, terms: int, columns: int, is_buffered: bool = False) -> Block:
+    """A block of rows that overhangs is moved back. One of columns is filled with zeros, and then needs a buffer."""
 
     def block(height: int, vectors: int) -> Block:
         width, results = vectors * kernel.lanes, height * vectors
+        loads = (height + vectors) / _LOAD_PORTS
         # A block that barely hides the latency or the loads loses a little to each.
-        step = max(results / _FMA_PORTS, _FMA_LATENCY) + 0.1 * (height + vectors) / _LOAD_PORTS
-        ending = results * (1 + _COPY_CYCLES * (columns % width != 0)) + 2 * _FMA_LATENCY
+        step = max(results / _FMA_PORTS, _SLACK * _FMA_LATENCY, _SLACK * loads) + loads / 10
+        ending = results * (1 + _COPY_CYCLES * (columns % width != 0 and not is_buffered)) + 2 * _FMA_LATENCY
         return Block(
             height, vectors, width, math.ceil(rows / height) * math.ceil(columns / width) * (terms * step + ending)
         )

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from lamina.analysis.algebra import apply, floordiv
 from lamina.analysis.expr import ZERO, Expr, Name, const, load, postorder, symbol
 from lamina.analysis.ranges import FULL, Range
-from lamina.analysis.stages import Input, Pipeline, Stage, new_axes, new_stage
+from lamina.analysis.stages import Grid, Input, Pipeline, Stage, new_axes, new_stage
 from lamina.dialects import facts
 from lamina.dialects.blobs import Blob
 from lamina.dialects.directives import Directive
@@ -33,8 +33,8 @@ class Directives:
         self._stage, self._written = stage, written
 
     def __getattr__(self, name: str) -> Callable[..., Self]:
-        def add(*arguments: Stage | str | int) -> Self:
-            names = tuple(each.label if isinstance(each, Stage) else each for each in arguments)
+        def add(*arguments: Grid | str | int) -> Self:
+            names = tuple(each.label if isinstance(each, Grid) else each for each in arguments)
             self._written.append(Directive(self._stage.label, 0, name, names))
             return self
 

@@ -16,6 +16,7 @@ from lamina.passes.tensor.kernels.padding import padded_copy
 from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis, width_for
 from lamina.scalars import Values
 
+_CHUNKS_IN_ROOM = 4  # the next one is being fetched, and the rows pass through too
 Source = Callable[[Expr, Sequence[Expr], Expr], Expr]
 """Gives the operand's element for a row, a tap of the window and a channel."""
 
@@ -62,13 +63,16 @@ def write_product(elements: Elements, op: LayerOp, weights: Values) -> None:
     else:
         out = kernel.stage("out", axes, whole, result)
         # A chunk of the weights stays in the second cache for all rows, and a block of rows in the first for a chunk.
-        chunk = max(kernel.target.cache_bytes[1] // 2 // packed[0, 0].nbytes, 1)
+        room = kernel.target.cache_bytes[1] // 2
+        chunk = count * groups if packed.nbytes <= room else max(room // _CHUNKS_IN_ROOM // packed[0, 0].nbytes, 1)
         if kernel.likely(dims.product(shape_of(op.operands[0]))) > weights.size or groups * count == 1:
             shared_out(kernel, out, "row", kernel.likely(rows) // block.rows)
         else:
             shared_out(kernel, out, "panel", 1)
         kernel.schedule(out).split_evenly("panel", "chunk", "panel", chunk)
-        in_blocks(kernel, out, block).reorder("panel", "row", "chunk", "task")
+        written = in_blocks(kernel, out, block).reorder("panel", "row", "chunk", "task")
+        if packed.nbytes > room and kernel.likely(rows) > block.rows:
+            written.read_ahead(matrix, "row")
     if gathered:
         kernel.schedule(gathered).compute_at(out, "row")
 

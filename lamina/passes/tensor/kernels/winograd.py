@@ -29,7 +29,7 @@ _POINTS = {
 }  # for each side of a tile: those, with their negatives, 0 and infinity, that it is fitted at
 _CYCLES_PER_WEIGHT = 0.6  # to fetch it from memory
 _CYCLES_PER_VECTOR = 3  # to transform an element of a tile, and to store and load it
-_LEAST_TILES = 12  # in a band of the image: fewer would spend their time on fetching weights
+_LEAST_TILES = 24  # in a band of the image: fewer would spend their time on fetching weights
 _MOST_TILES = 48
 
 
@@ -90,7 +90,7 @@ def best_side(kernel: Kernel, op: LayerOp, layer: Conv, weights: Values) -> int 
         products, rows = ((side + 2) ** 2 if side else _TAPS**2), math.prod(_tiles(kernel, op, side or 1))
         transforms = rows * (inputs + filters) / kernel.lanes * _CYCLES_PER_VECTOR if side else 0
         fetches = inputs * filters * _CYCLES_PER_WEIGHT
-        return products * (best_block(kernel, rows, inputs, filters).cycles + transforms + fetches)
+        return products * (best_block(kernel, rows, inputs, filters, bool(side)).cycles + transforms + fetches)
 
     return min([None, *_POINTS], key=cycles) if np.isfinite(weights).all() else None
 
@@ -102,7 +102,7 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Conv, weights: Values
     tiles_down, tiles_across = kernel.extent(down), kernel.extent(across)
     top, left = (kernel.number(before) for before, _ in layer.padding)
     band = _Band.of(kernel, _tiles(kernel, op, side), span, *weights.shape[-2:])
-    block = best_block(kernel, band.tiles, inputs, weights.shape[-1])
+    block = best_block(kernel, band.tiles, inputs, weights.shape[-1], is_buffered=True)
     spectra = np.kron(transforms.kernel, transforms.kernel).astype(np.float32) @ weights.reshape(_TAPS**2, -1)
     packed = panels(spectra.reshape(span**2, inputs, -1), block.columns)
     matrices = kernel.weights(packed.reshape(*packed.shape[:3], block.parts, lanes))
@@ -158,21 +158,16 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Conv, weights: Values
     schedule(columns).reorder("i", "lane", "vector", "x").unroll("i")
     schedule(transformed).reorder("j", "lane", "vector", "tile").unroll("j")
     in_blocks(kernel, products, block)
+    if packed.nbytes > kernel.target.cache_bytes[1] // 2:
+        schedule(products).read_ahead(matrices, "row")
     schedule(halves).reorder("i", "lane", "vector", "tile", "j").unroll("i")
     schedule(rows).reorder("j", "lane", "vector").unroll("j")
     schedule(out).split("y", "strip", "y", side)
     schedule(halves).compute_at(out, "strip")
     if band.loop:
         schedule(out).split(band.loop, "band", band.loop, band.rounds)
-        shared_out(
-            kernel,
-            out,
-            *(
-                ("band", band.count)
-                if (band.count > 1 and kernel.likely(batch) < 8) or band.loop == "n"
-                else ("n", kernel.likely(batch))
-            ),
-        )
+        loops = {"band": band.count} if band.loop == "n" else {"n": batch, "band": band.count}
+        shared_out(kernel, out, *threaded_axis(kernel, loops))
         for stage in (products, transformed, columns):
             schedule(stage).compute_at(out, "band")
     else:
@@ -197,10 +192,17 @@ class _Band(NamedTuple):
         (batch, down, across), cache = tiles, kernel.target.cache_bytes[1]
         if batch * down * across * (inputs + filters) <= inputs * filters or batch * down == 1:
             return _Band(None, 1, 1, batch * down * across)
-        fitting = cache // 2 // (4 * span**2 * (inputs + filters))
-        wanted = min(max(fitting, _LEAST_TILES * (1 + (4 * span**2 * inputs * filters > 2 * cache))), _MOST_TILES)
-        if down * across <= wanted and batch > 1:
-            images = min(wanted // (down * across), math.ceil(batch / 2))
-            return _Band("n", images, math.ceil(batch / images), images * down * across)
-        strips = min(math.ceil(wanted / across), math.ceil(down / 2))
-        return _Band("strip", strips, math.ceil(down / strips), strips * across)
+        most = min(max(cache // 2 // (4 * span**2 * (inputs + filters)), _LEAST_TILES), _MOST_TILES)
+        loop, extent, each = (
+            ("n", batch, down * across) if down * across <= most and batch > 1 else ("strip", down, across)
+        )
+
+        def cycles(rounds: int) -> float:
+            """For two threads, which cannot share a band."""
+            products = best_block(kernel, rounds * each, inputs, filters, is_buffered=True).cycles
+            spills = max(rounds * each / most - 1, 0) * rounds * each * (inputs + filters) / kernel.lanes
+            fetches = inputs * filters * _CYCLES_PER_WEIGHT / _LEAST_TILES
+            return math.ceil(extent / rounds / 2) * (products + spills + fetches)
+
+        rounds = min(range(1, min(extent, math.ceil(2 * most / each)) + 1), key=cycles)
+        return _Band(loop, rounds, math.ceil(extent / rounds), rounds * each)
