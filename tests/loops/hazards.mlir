@@ -225,6 +225,34 @@ func.func @histogram(%X: memref<16xi32>, %Y: memref<16xi32>, %k: i32) {
   return
 }
 
+func.func @rotated(%X: memref<16xi32>, %Y: memref<16xi32>, %I: memref<4xindex>) {
+  affine.for %t = 0 to 4 {
+    %by = affine.load %I[%t] : memref<4xindex>
+    %T = memref.alloca() : memref<16xi32>
+    affine.for %i = 0 to 16 {
+      %x = affine.load %X[%i] : memref<16xi32>
+      affine.store %x, %T[%i] : memref<16xi32>
+    }
+    affine.for %i = 0 to 16 {
+      %j = affine.apply affine_map<(i, by) -> ((by - i) mod 16)>(%i, %by)
+      %v = memref.load %T[%j] : memref<16xi32>
+      affine.store %v, %Y[%i] : memref<16xi32>
+    }
+  }
+  return
+}
+
+func.func @skipped_axis(%A: memref<5x3x6xi32>, %k: i32) {
+  affine.for %i = 0 to 5 {
+    affine.for %j = 0 to 6 {
+      %a = affine.load %A[%i, 0, %j] : memref<5x3x6xi32>
+      %d = arith.subi %a, %k : i32
+      affine.store %d, %A[%i, 1, %j] : memref<5x3x6xi32>
+    }
+  }
+  return
+}
+
 func.func @ring(%A: memref<16x16xi32>, %X: memref<16xi32>) {
   affine.for %i = 0 to 9 {
     affine.for %j = 0 to 9 {

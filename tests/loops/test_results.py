@@ -1,5 +1,7 @@
 """A quick share of what random_passes.py checks, and two nests that MLIR 22's own passes get wrong."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.loops import random_passes
@@ -47,8 +49,9 @@ def test_kernels_keep_their_results_and_both_tools_read_them():
 
 
 def test_hazards_keep_their_results():
-    passes = [name for name in random_passes.OPTIONS if name.startswith("affine-")]
-    assert changers(random_passes.hazard_case(0, passes, orders=0), "results")
+    flags = [f"--{name}" for name in random_passes.OPTIONS if name.startswith("affine-") and "unroll" not in name]
+    flags += ["--affine-loop-unroll-jam=unroll-jam-factor=2", "--affine-super-vectorize=virtual-vector-size=2,4"]
+    assert changers(replace(random_passes.hazard_case(0), pipelines=[(flag,) for flag in flags]), "results")
 
 
 @pytest.mark.parametrize("seed", [1, 2])

@@ -18,6 +18,7 @@ from xdsl.ir.affine import (
 )
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
+from lamina.dialects.upstream.affine_values import Role, Roles
 from lamina.dialects.upstream.defining import constant_of
 
 _MAX_SIZE = 64  # a value whose form would have more atoms stays a leaf, so that shared operands cannot blow it up
@@ -220,10 +221,10 @@ def forms_of(map: AffineMap | AffineMapAttr, operands: Sequence[SSAValue]) -> li
 
 
 def map_of(forms: Iterable[Form]) -> tuple[AffineMapAttr, list[SSAValue]]:
-    """A map with these results, and its operands. Whatever follows a loop's counter is a dim, and the rest symbols."""
-    forms = list(forms)
+    """A map with these results, and its operands. Whatever is not a valid symbol is a dim."""
+    forms, roles = list(forms), Roles()
     values = dict.fromkeys(value for form in forms for value in form.values)
-    dims = [value for value in values if _follows_counter(value)]
+    dims = [value for value in values if roles.of(value) is not Role.SYMBOL]
     symbols = [value for value in values if value not in dims]
     return AffineMapAttr(map_over(forms, dims, symbols)), dims + symbols
 
@@ -232,19 +233,6 @@ def map_over(forms: Iterable[Form], dims: Sequence[SSAValue], symbols: Sequence[
     names: dict[SSAValue, AffineExpr] = {value: AffineDimExpr(k) for k, value in enumerate(dims)}
     names |= {value: AffineSymExpr(k) for k, value in enumerate(symbols)}
     return AffineMap(len(dims), len(symbols), tuple(_expression(form, names) for form in forms))
-
-
-def _follows_counter(root: SSAValue) -> bool:
-    pending, seen = [root], {root}
-    while pending:
-        owner = pending.pop().owner
-        if isinstance(owner, Block):
-            if (holder := owner.parent_op()) and holder.name in ("affine.for", "affine.parallel"):
-                return True
-        elif owner.name.startswith("affine."):
-            pending += [operand for operand in owner.operands if operand not in seen]
-            seen.update(owner.operands)
-    return False
 
 
 def _expression(form: Form, names: Mapping[SSAValue, AffineExpr]) -> AffineExpr:

@@ -7,7 +7,6 @@ from functools import reduce
 from typing import NamedTuple, cast
 
 import islpy as isl
-from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
 
 from lamina.analysis.affine import nests
@@ -17,6 +16,7 @@ from lamina.analysis.affine.nests import Span
 from lamina.analysis.affine.polyhedra import pruned
 from lamina.analysis.affine.relations import Instance, Scope, budget, relation
 from lamina.dialects.upstream.affine import ForOp
+from lamina.dialects.upstream.affine_values import Role, Roles
 
 
 class Slice(NamedTuple):
@@ -60,7 +60,7 @@ def _inside(loops: Sequence[ForOp]) -> Operation:
 def _box(scope: Scope, needed: isl.Map, producer: Sequence[ForOp], hosts: Sequence[ForOp]) -> list[Span]:
     def is_usable(value: SSAValue) -> bool:
         is_outside = not (nests.is_inside(value, producer[0]) or nests.is_inside(value, hosts[0]))
-        return isinstance(value.type, IndexType) and (is_outside or value in _counters(hosts))
+        return Roles().of(value) >= Role.DIM and (is_outside or value in _counters(hosts))
 
     counters = [Form.leaf(counter) for counter in _counters(hosts)]
     parameters = {name: Form.leaf(atom) for atom, name in scope.parameters.items()}

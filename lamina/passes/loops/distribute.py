@@ -26,11 +26,12 @@ class DistributePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         analysis = Analysis(op)
         for loop in [inner for inner in op.walk(region_first=True) if isinstance(inner, ForOp)]:
-            distribute(analysis, loop)
+            with building.attempt(loop, "distributed"):
+                distribute(analysis, loop)
 
 
 def distribute(analysis: Analysis, loop: ForOp) -> list[ForOp]:
-    """The loops that replace it, which are just itself if it cannot be split.
+    """The loops that replace it, which are just itself if it has one statement.
 
     Ops stay together if one uses the other's result, or dependences lead from each to the other. Pure ops are copied.
     """
@@ -40,11 +41,15 @@ def distribute(analysis: Analysis, loop: ForOp) -> list[ForOp]:
     if loop.inits or len(statements) < 2 or len(holders) > _MAX_OPS or facts.VECTORIZE in loop.attributes:
         return [loop]
     needs = {op: _needed(op, holders) for op in statements}
-    edges = {(holders[each.source.op], holders[each.sink.op]) for each in analysis.dependences(loop)}
-    edges |= {edge for op in statements for other in needs[op] if other in needs for edge in ((op, other), (other, op))}
-    components = _components(statements, edges)
-    if len(components) == 1:
+    ties = {edge for op in statements for other in needs[op] if other in needs for edge in ((op, other), (other, op))}
+    parts = {op: number for number, part in enumerate(_components(statements, ties)) for op in part}
+    if not any(parts.values()):
         return [loop]
+    edges = {(holders[each.source.op], holders[each.sink.op]): each for each in analysis.dependences(loop)}
+    components = _components(statements, [*ties, *edges])
+    if len(components) == 1:
+        backward = next(each for (source, sink), each in edges.items() if parts[source] > parts[sink])
+        raise building.Declined(f"its statements depend on each other: {backward}")
     pieces: list[ForOp] = []
     for component in components:
         piece = building.new_loop(nests.lower(loop), nests.upper(loop), nests.step(loop), loop)

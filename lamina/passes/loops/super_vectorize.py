@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from math import prod
 
 from xdsl.context import Context
@@ -21,7 +22,7 @@ from lamina.passes.loops.transfers import vectorize_band
 from lamina.passes.remarks import remark
 
 _DEFAULT_BYTES = 32
-_MAX_LANES = 1 << 16
+_MAX_LANES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class AffineSuperVectorizePass(ModulePass):
     name = "affine-super-vectorize"
 
     virtual_vector_size: tuple[int, ...] = ()
-    """The vector's shape, with an axis for each of up to three perfectly nested loops. By default, 32 bytes."""
+    """The vector's shape, with an axis for each of up to three loops of a perfect band. By default, 32 bytes."""
     test_fastest_varying: tuple[int, ...] = ()
     """For each of those loops, the one axis of a memref that it may step along, with the last as 0 and any as -1."""
     vectorize_reductions: bool = False
@@ -61,7 +62,7 @@ class AffineSuperVectorizePass(ModulePass):
         rank = max(len(self.virtual_vector_size), 1)
         loops = [op for op in nest.walk() if isinstance(op, ForOp)]
         around = {loop: nests.loops_around(loop) for loop in loops}
-        bands = [band for loop in loops if len(band := (nests.perfect_band(loop) or [loop])[:rank]) == rank]
+        bands = [(loop, *more) for loop in loops for more in combinations(nests.perfect_band(loop)[1:], rank - 1)]
         if not bands:
             remark(nest, f"not vectorized: it does not hold {rank} perfectly nested loops")
         taken, holders, reasons = set[ForOp](), set[ForOp](), dict[ForOp, Declined]()
@@ -69,14 +70,17 @@ class AffineSuperVectorizePass(ModulePass):
         def is_free(loop: ForOp) -> bool:
             return loop not in holders and taken.isdisjoint(around[loop])
 
-        for band in sorted(bands, key=lambda band: (_strided_accesses(band[-1]), -len(around[band[0]]))):
+        def preference(band: Sequence[ForOp]) -> list[int]:
+            return [_strided_accesses(band[-1]), *(-len(around[loop]) for loop in band)]
+
+        for band in sorted(bands, key=preference):
             if is_free(band[0]):
                 try:
                     shape = self.virtual_vector_size or _default_shape(band[0])
                     self._check(analysis, band, shape)
                     vectorize_band(band, shape)
                 except Declined as reason:
-                    reasons[band[0]] = reason
+                    reasons.setdefault(band[0], reason)
                 else:
                     taken.add(band[0])
                     holders.update(around[band[0]])

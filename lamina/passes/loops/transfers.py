@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
+from math import prod
 from typing import Any, cast
 
 from xdsl.dialects.builtin import (
@@ -35,6 +36,7 @@ _LOADS = ("affine.load", "memref.load")
 _STORES = ("affine.store", "memref.store")
 _NUMBERS = ("integer", "float")
 _STRUCTURES = ("affine.for", "affine.if", "scf.for", "scf.if")
+_MAX_COUNTED_LANES = 1 << 16  # a constant spells out the offset of each
 
 # A lane's first partial result. Any other kind is not changed by a repeat, so each lane starts from the initial value.
 _NEUTRAL = {"addf": -0.0, "addi": 0, "mulf": 1.0, "muli": 1, "xori": 0}
@@ -42,11 +44,18 @@ _KINDS = {"addf": "add", "addi": "add", "mulf": "mul", "muli": "mul", "andi": "a
 
 
 def vectorize_band(band: Sequence[ForOp], shape: Sequence[int]) -> None:
-    """Gives each of some perfectly nested loops an axis of the vectors. Whatever they carry must be reductions."""
+    """Gives each of some loops of a perfect band an axis of the vectors. Whatever they carry must be reductions."""
+    whole, counters = nests.perfect_band(band[0]) or band, [nests.counter(loop) for loop in band]
+    depths = [whole.index(loop) for loop in band]
+    if any(not nests.span(loop).values.isdisjoint(counters) for loop in whole[: depths[-1] + 1]):
+        raise Declined("the bounds of one loop depend on another's counter")
+    if unknown := next((op for op in band[0].walk() if op.regions and op.name not in _STRUCTURES), None):
+        raise Declined(f"it holds `{unknown.name}`")
     scratch = Block([copy := band[0].clone()])
     try:
         simplify_maps(copy)
-        totals = _Vectorizer((nests.perfect_band(copy) or [copy])[: len(band)], tuple(shape)).replace_band()
+        copies = nests.perfect_band(copy) or [copy]
+        totals = _Vectorizer([copies[depth] for depth in depths], tuple(shape)).replace_band()
     except Declined:
         scratch.erase(safe_erase=False)
         raise
@@ -58,13 +67,6 @@ class _Vectorizer(Widening):
     def __init__(self, band: Sequence[ForOp], shape: tuple[int, ...]) -> None:
         self.band, self.spans, self.body = band, [nests.span(loop) for loop in band], band[-1].body.block
         self.counters = [span.counter for span in self.spans]
-        if any(
-            value in self.counters
-            for span in self.spans
-            for form in (*span.lower, *span.upper)
-            for value in form.values
-        ):
-            raise Declined("the bounds of one loop depend on another's counter")
         super().__init__(band[-1], shape, varying_values([*self.counters, *self.body.args], self.body))
         self.transfers: dict[Operation, tuple[list[Form], list[int | None]]] = {}
         self.counts: dict[int, SSAValue] = {}  # of the rounds that are left, by axis, where lanes may be too many
@@ -142,13 +144,13 @@ class _Vectorizer(Widening):
         return self.at.make("affine.apply", operands, ops.INDEX, map=map)
 
     def _mask(self, axes: Sequence[int]) -> SSAValue | None:
-        """Of the lanes that stand for real rounds, along some of the vector's axes, unless all do."""
+        """Of the lanes that stand for real rounds, along some axes, unless all do. A negative axis has one lane."""
         if self.counts.keys().isdisjoint(axes):
             return None
         if (key := tuple(axes)) not in self.vectors:
-            sizes = [self.counts.get(k) or self.at.constant(self.shape[k], ops.INDEX) for k in axes]
-            type = vector_of(i1, tuple(self.shape[k] for k in axes))
-            self.vectors[key] = self.at.make("vector.create_mask", sizes, type)
+            shape = tuple(self.shape[k] if k >= 0 else 1 for k in axes)
+            sizes = [self.counts.get(k) or self.at.constant(n, ops.INDEX) for k, n in zip(axes, shape, strict=True)]
+            self.vectors[key] = self.at.make("vector.create_mask", sizes, vector_of(i1, shape))
         return self.vectors[key]
 
     def _where_real(self, value: SSAValue, otherwise: SSAValue) -> SSAValue:
@@ -161,6 +163,8 @@ class _Vectorizer(Widening):
     def vector(self, value: SSAValue) -> SSAValue:
         _check_lane(value, (*_NUMBERS, "index"))
         if value in self.counters and value not in self.vectors:
+            if prod(self.shape) > _MAX_COUNTED_LANES:
+                raise Declined(f"it computes with a counter, in more than {_MAX_COUNTED_LANES} lanes")
             k, type = self.counters.index(value), cast(Any, self.vector_type(value))
             offsets = [lane[k] * self.spans[k].step for lane in product(*map(range, self.shape))]
             steps = self.at.make("arith.constant", [], type, value=DenseIntOrFPElementsAttr.from_list(type, offsets))
@@ -248,14 +252,26 @@ class _Vectorizer(Widening):
         if op not in self.transfers:
             self.at.add(ops.create("vector.scatter", [*self._scattered(op), value]))
             return
-        indices, in_bounds, map, mask = self._transfer(op)
+        axes = cast(list[int], self.transfers[op][1])
+        # Upstream cannot lower a masked write that skips axes, so each of those gets one lane.
+        skipped = [axis for axis in range(min(axes), max(axes)) if axis not in axes and self.counts]
+        if skipped:
+            wider = VectorType(op.operands[0].type, [1] * len(skipped) + list(self.shape))
+            value = self.at.make("vector.broadcast", [value], wider)
+        indices, in_bounds, map, mask = self._transfer(op, skipped)
         self.at.add(cast(Any, OPS["vector.transfer_write"])(value, memref, indices, in_bounds, mask, map))
 
-    def _transfer(self, op: Operation) -> tuple[list[SSAValue], ArrayAttr[BoolAttr], AffineMapAttr, SSAValue | None]:
-        """The indices, `in_bounds`, the permutation map and the mask, whose axes are in the memref's order."""
-        subscripts, axes = self.transfers[op]
+    def _transfer(
+        self, op: Operation, single: Sequence[int] = ()
+    ) -> tuple[list[SSAValue], ArrayAttr[BoolAttr], AffineMapAttr, SSAValue | None]:
+        """The indices, `in_bounds`, the permutation map and the mask, whose axes are in the memref's order.
+
+        The vector starts with an axis of one lane for each of the memref's `single` axes.
+        """
+        subscripts, axes = self.transfers[op][0], [*single, *self.transfers[op][1]]
         results = tuple(AffineConstantExpr(0) if axis is None else AffineDimExpr(axis) for axis in axes)
-        mask = self._mask([k for _, k in sorted((axis, k) for k, axis in enumerate(axes) if axis is not None)])
+        loops = sorted((axis, k) for k, axis in enumerate(axes, -len(single)) if axis is not None)
+        mask = self._mask([k for _, k in loops])
         in_bounds = ArrayAttr([BoolAttr.from_bool(True)] * len(axes))
         return (
             list(map(self._index, subscripts)),

@@ -1,4 +1,4 @@
-// RUN: lamina-opt %s --affine-loop-distribute | filecheck %s
+// RUN: lamina-opt %s --affine-loop-distribute --verify-diagnostics | filecheck %s
 
 // The second statement feeds the first one's next round, so its loop comes first.
 // CHECK-LABEL: @backward
@@ -21,6 +21,7 @@ func.func @backward(%A: memref<65xi32>, %B: memref<64xi32>, %v: i32) {
 // CHECK:     affine.for
 // CHECK-NOT: affine.for
 func.func @cycle(%A: memref<65xi32>, %B: memref<64xi32>) {
+  // expected-remark @below {{not distributed: its statements depend on each other: flow dependence on `%A`}}
   affine.for %i = 0 to 64 {
     %a = affine.load %A[%i] : memref<65xi32>
     affine.store %a, %B[%i] : memref<64xi32>
