@@ -101,7 +101,7 @@ def _form(expression: isl.Aff, counters: Sequence[Form], parameters: Mapping[str
     def atom(kind: isl.dim_type, position: int) -> Form:
         if kind == isl.dim_type.div:
             return _form(whole.get_div(position), counters, parameters)
-        return counters[position] if kind == isl.dim_type.in_ else parameters[whole.get_dim_name(kind, position)]
+        return counters[position] if kind == isl.dim_type.in_ else parameters[str(whole.get_dim_name(kind, position))]
 
     total = Form.number(int(str(whole.get_constant_val())))
     for kind in (isl.dim_type.in_, isl.dim_type.param, isl.dim_type.div):

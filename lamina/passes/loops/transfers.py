@@ -135,11 +135,12 @@ class _Vectorizer(Widening):
         """The least of some forms, in lane 0."""
         scalars = {value: Form.leaf(self.scalar(value)) for form in forms for value in form.values}
         map, operands = map_of(form.substitute(scalars) for form in forms)
-        if len(forms) > 1:
+        first, *others = forms
+        if others:
             return self.at.make("affine.min", operands, ops.INDEX, map=map)
-        if forms[0].constant is not None:
-            return self.at.constant(forms[0].constant, ops.INDEX)
-        if forms[0] == Form.leaf(forms[0].values[0]):
+        if first.constant is not None:
+            return self.at.constant(first.constant, ops.INDEX)
+        if first == Form.leaf(first.values[0]):
             return operands[0]
         return self.at.make("affine.apply", operands, ops.INDEX, map=map)
 
