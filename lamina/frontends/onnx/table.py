@@ -31,8 +31,6 @@ _TENSORS = (Tensor, Tensor | None)
 @dataclass(frozen=True)
 class Operator:
     function: Callable[..., Tensor | Iterable[Tensor]]
-    refused: str
-    """For the manual: what it refuses, beyond inputs that are not known."""
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
@@ -71,9 +69,9 @@ class Operator:
 OPERATORS = dict[str, Operator]()
 
 
-def operator(name: str, refused: str = "") -> Callable[[Function], Function]:
+def operator(name: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        OPERATORS[name] = Operator(function, refused)
+        OPERATORS[name] = Operator(function)
         return function
 
     return register

@@ -144,7 +144,7 @@ def identity(net: Net, x: Tensor) -> Tensor:
     return x
 
 
-@operator("Dropout", refused="`training_mode` with a `ratio` above 0")
+@operator("Dropout")
 def dropout(net: Net, x: Tensor, ratio: float = 0.5, training_mode: bool = False, *, seed: int = 0) -> Iterator[Tensor]:
     if training_mode and ratio:
         raise Unsupported("`training_mode`")
@@ -175,7 +175,7 @@ def thresholded_relu(net: Net, x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return net.map("select", net.map("lt", alpha, _floats(x)), x, 0)
 
 
-@operator("Shrink", refused="integers")
+@operator("Shrink")
 def shrink(net: Net, x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
     if not element_of(x).is_float:
         raise Unsupported("integers")

@@ -11,7 +11,7 @@ from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.requirements import Requirements
 from lamina.dialects.tensor.types import shape_of, type_of
 from lamina.frontends.onnx.files import Unsupported
-from lamina.frontends.onnx.network import Net, Tensor, axes_in, axis_in, element_of, expect_length, rank_of
+from lamina.frontends.onnx.network import Net, Tensor, axes_in, axis_in, element_of, expect_length, expect_rank, rank_of
 from lamina.frontends.onnx.ratios import Ratio
 from lamina.frontends.onnx.table import known, operator
 from lamina.scalars import MAX_EXTENT
@@ -39,7 +39,7 @@ def flatten(net: Net, x: Tensor, *, axis: int = 1) -> Tensor:
     return net.view(x, [dims.product(shape[:axis]), dims.product(shape[axis:])])
 
 
-@operator("Squeeze", refused="no `axes`, if the shape is open")
+@operator("Squeeze")
 def squeeze(net: Net, x: Tensor, axes: Sequence[int] = ()) -> Tensor:
     shape = shape_of(x)
     if not axes and not all(isinstance(extent, int) for extent in shape):
@@ -202,3 +202,12 @@ def pad(
     cuts, added = (tuple((f(a, 0), f(b, 0)) for a, b in padding) for f in (dims.minimum, dims.maximum))
     border = "mirror" if mode == "reflect" else "clamp" if mode == "edge" else "wrap"
     return net.extend(net.extend(x, layers.Extend(cuts)), layers.Extend(added, border))
+
+
+@operator("Trilu")
+def triangle(net: Net, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+    expect_rank(x, 2)
+    rows, columns = shape_of(x)[-2:]
+    diagonal = net.count(rows, axes_after=1)
+    sides = (net.map("add", diagonal, net.view(k, ())) if k else diagonal, net.count(columns))
+    return net.map("select", net.map("le", *(sides if upper else sides[::-1])), x, 0)

@@ -1,6 +1,6 @@
 """Normalizations, and softmax."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from lamina.dialects.checks import expect
@@ -33,7 +33,7 @@ def _widened(net: Net, x: Tensor, stash_type: int = 1) -> Tensor:
     return net.convert(x, F64 if F64 in (element_of(x), element_for(stash_type)) else F32)
 
 
-@operator("BatchNormalization", refused="outputs for training, before opset 14")
+@operator("BatchNormalization")
 def batch_normalization(
     net: Net,
     x: Tensor,
@@ -150,14 +150,27 @@ def local_response_normalization(
     return net.convert(net.map("div", wide, damping), element_of(x))
 
 
-def _softmax(log: bool) -> Callable[..., Tensor]:
-    def softmax(net: Net, x: Tensor, *, axis: int | None = None, version: int) -> Tensor:
-        if version < 13:  # it flattened every axis from `axis` on
-            return net.add(layers.Softmax(_axes_from(x, 1 if axis is None else axis), log), x)
-        return net.add(layers.Softmax((axis_in(rank_of(x), -1 if axis is None else axis),), log), x)
-
-    return softmax
+def _softmax_axes(x: Tensor, axis: int | None, version: int) -> Axes:
+    """Before version 13, every axis from `axis` on was flattened into one."""
+    if version < 13:
+        return _axes_from(x, 1 if axis is None else axis)
+    return (axis_in(rank_of(x), -1 if axis is None else axis),)
 
 
-operator("Softmax")(_softmax(log=False))
-operator("LogSoftmax")(_softmax(log=True))
+@operator("Softmax")
+def softmax(net: Net, x: Tensor, *, axis: int | None = None, version: int) -> Tensor:
+    return net.add(layers.Softmax(_softmax_axes(x, axis, version)), x)
+
+
+@operator("LogSoftmax")
+def log_softmax(net: Net, x: Tensor, *, axis: int | None = None, version: int) -> Tensor:
+    """ONNX wants every digit of a result near 0, so the peak's own 1 is kept out of the sum."""
+    axes, wide = _softmax_axes(x, axis, version), _widened(net, x)
+    shifted = net.map("sub", wide, net.add(layers.Reduce("max", axes), wide))
+    is_peak = net.map("eq", shifted, 0)
+    ties = net.map("sub", reductions.total(net, net.convert(is_peak, element_of(wide)), axes), 1)
+    others = reductions.total(net, net.map("select", is_peak, 0, net.map("exp", shifted)), axes)
+    rest = net.convert(net.map("add", ties, others), F64)
+    series = net.map("mul", rest, net.map("sub", 1, net.map("mul", rest, 0.5)))
+    logarithm = net.map("select", net.map("lt", rest, 1e-5), series, net.map("log", net.map("add", rest, 1)))
+    return net.convert(net.map("sub", shifted, net.convert(logarithm, element_of(wide))), element_of(x))

@@ -56,7 +56,7 @@ def _log_sum_exp(net: Net, x: Tensor, axes: Axes) -> Tensor:
 def _in_floats(reduction: Reduction) -> Reduction:
     def reduce(net: Net, x: Tensor, axes: Axes) -> Tensor:
         element = element_of(x)
-        return net.convert(reduction(net, x if element.is_float else net.convert(x, F64), axes), element)
+        return net.convert(reduction(net, net.convert(x, element.reads_as if element.is_float else F64), axes), element)
 
     return reduce
 

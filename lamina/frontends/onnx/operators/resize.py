@@ -147,10 +147,7 @@ def _filtered(net: Net, x: Tensor, axis: int, matrix: Values) -> Tensor:
     return net.transpose(net.dropped(product, [0]), order)
 
 
-@operator(
-    "Resize",
-    refused="`linear` or `cubic` for integers; `antialias`, `exclude_outside` or `tf_crop_and_resize` along an open axis",
-)
+@operator("Resize")
 def resize(
     net: Net,
     x: Tensor,

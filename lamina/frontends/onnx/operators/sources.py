@@ -13,7 +13,7 @@ from lamina.frontends.onnx.table import known, operator
 from lamina.scalars import F32, F64, I64, Values
 
 
-@operator("Constant", refused="strings")
+@operator("Constant")
 def constant(
     net: Net,
     *,

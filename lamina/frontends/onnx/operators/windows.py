@@ -1,6 +1,7 @@
 """Convolutions and pools. ONNX has the channels second, and the layers have them last."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -13,6 +14,7 @@ from lamina.dialects.tensor.types import Shape, shape_of, type_of
 from lamina.frontends.composites import same_padding
 from lamina.frontends.onnx.files import Unsupported
 from lamina.frontends.onnx.network import Net, Tensor, expect_length, expect_rank, rank_of
+from lamina.frontends.onnx.operators import elementwise
 from lamina.frontends.onnx.table import operator
 
 AutoPad = Literal["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"]
@@ -67,23 +69,23 @@ class _Window:
         reaches = ((size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilations, strict=True))
         return zip(self.image, reaches, self.strides, strict=True)
 
-    def padding(self) -> Padding:
-        is_lower = self.auto_pad == "SAME_LOWER"
-        return tuple(same_padding(*axis, extra_first=is_lower) for axis in self.axes()) if self.is_same else self.pads
-
-    def overhang(self, ceil_mode: int) -> list[Dim]:
-        """How far beyond the padding a last, partial window may go. It must start before the padding does."""
-        if self.is_same or not ceil_mode:
-            return [0] * len(self.image)
+    def padding(self, ceil_mode: int = 0) -> Padding:
+        """`ceil_mode` adds room for a last, partial window, which must start before the padding does."""
+        if self.is_same:
+            return tuple(same_padding(*axis, extra_first=self.auto_pad == "SAME_LOWER") for axis in self.axes())
+        if not ceil_mode:
+            return self.pads
         pairs = zip(self.axes(), self.pads, strict=True)
-        return [dims.minimum(stride - 1, reach - 1 - after) for (_, reach, stride), (_, after) in pairs]
+        return tuple((before, dims.minimum(after + stride, reach) - 1) for (_, reach, stride), (before, after) in pairs)
 
-    def pool(self, function: Literal["max", "mean"], ceil_mode: int, is_padded: bool = False) -> layers.Pool:
-        amounts = zip(
-            [(0, 0)] * len(self.image) if is_padded else self.padding(), self.overhang(ceil_mode), strict=True
-        )
-        padding = tuple((before, after + more) for (before, after), more in amounts)
+    def pool(self, function: Literal["max", "mean"], padding: Padding) -> layers.Pool:
         return layers.Pool(self.strides, self.dilations, padding, self.size, function)
+
+    def mean(self, net: Net, x: Tensor, padding: Padding, counted: Padding) -> Tensor:
+        """Only part of the padding counts, as zeros."""
+        x = net.extend(_channels_last(net, x), layers.Extend(((0, 0), *counted, (0, 0))))
+        rest = tuple((a - c, b - d) for (a, b), (c, d) in zip(padding, counted, strict=True))
+        return _channels_second(net, net.add(self.pool("mean", rest), x))
 
 
 def _kernel_size(x: Tensor, kernel: Tensor, kernel_shape: Sequence[int]) -> list[int]:
@@ -180,13 +182,32 @@ def average_pool(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> Tensor:
-    window, x = _Window.over(x, kernel_shape, strides, dilations, pads, auto_pad), _channels_last(net, x)
-    if count_include_pad:
-        x = net.extend(x, layers.Extend(((0, 0), *window.padding(), (0, 0))))
-    return _channels_second(net, net.add(window.pool("mean", ceil_mode, is_padded=bool(count_include_pad)), x))
+    window = _Window.over(x, kernel_shape, strides, dilations, pads, auto_pad)
+    # What `ceil_mode` adds does not count in PyTorch, which has no dilations. In ONNX's test of dilations it does.
+    counted = window.padding(ceil_mode and max(window.dilations) > 1)
+    return window.mean(net, x, window.padding(ceil_mode), counted if count_include_pad else ((0, 0),) * len(counted))
 
 
-@operator("MaxPool", refused="the output `Indices`, if the shape is open")
+@operator("LpPool")
+def lp_pool(
+    net: Net,
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sequence[int] = (),
+    p: int = 2,
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    expect(p > 0, "a positive `p`", p)
+    window = _Window.over(x, kernel_shape, strides, dilations, pads, auto_pad)
+    padding, powers = window.padding(ceil_mode), elementwise.power(net, net.map("abs", x), net.constant(p))
+    return net.map("pow", net.map("mul", window.mean(net, powers, padding, padding), math.prod(window.size)), 1 / p)
+
+
+@operator("MaxPool")
 def max_pool(
     net: Net,
     x: Tensor,
@@ -199,7 +220,8 @@ def max_pool(
     storage_order: Literal[0, 1] = 0,
     strides: Sequence[int] = (),
 ) -> Iterator[Tensor]:
-    layer = _Window.over(x, kernel_shape, strides, dilations, pads, auto_pad).pool("max", ceil_mode)
+    window = _Window.over(x, kernel_shape, strides, dilations, pads, auto_pad)
+    layer = window.pool("max", window.padding(ceil_mode))
     yield (peaks := _channels_second(net, net.add(layer, _channels_last(net, x))))
     yield _places_of(net, peaks, x, layer, bool(storage_order))
 
