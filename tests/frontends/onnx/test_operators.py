@@ -40,6 +40,7 @@ def compare(load, model):
         "a = Sub(h, w)  b = Div(a, two)  y = Slice(x, b, minus, three)",
         "a = Mod(h, three)  b = Sub(h, w)  d = Mod<fmod = 1>(b, two)  c = Abs(d)"
         "  p = Concat<axis = 0>(a, c, c, a)  y = Pad(x, p, , hw)",
+        "a = Slice(x, minus, far, two)  b = Slice(x, one, two, three)  y = Add(a, b)",
         "a = Sub(h, one)  y = Gather<axis = 2>(x, a)",
         "a = Div(w, three)  b = Sub(w, a)  s = Concat<axis = 0>(a, b)  p, q = Split<axis = 3>(x, s)  y = Concat<axis = 3>(q, p)",
         "p, y = Split<axis = 2, num_outputs = 2>(x)",
@@ -59,7 +60,7 @@ def compare(load, model):
     ],
 )
 def test_open_sizes(body, compare):
-    compare(body, k=KERNEL, f=np.float32([0.75]))
+    compare(body, k=KERNEL, f=np.float32([1.625]))
 
 
 def test_random_arithmetic_on_extents(load, model):

@@ -131,6 +131,13 @@ def _place(index: Dim, extent: Dim) -> Dim:
     return _from_start(index, extent)
 
 
+def _is_one_apart(start: Dim, end: Dim) -> bool:
+    """Such a slice of an open axis must lie inside it. Its extent is then always 1, and so can be broadcast."""
+    if not isinstance(start, int) or not isinstance(end, int):
+        return False
+    return end >= MAX_EXTENT if start == -1 else end == start + 1 < MAX_EXTENT
+
+
 @operator("Slice")
 def slice_(
     net: Net, x: Tensor, starts: Sequence[Dim], ends: Sequence[Dim], axes: Sequence[int] = (), steps: Sequence[int] = ()
@@ -142,8 +149,11 @@ def slice_(
     firsts, strides, shape = list[Dim]([0] * rank_of(x)), [1] * rank_of(x), [*shape_of(x)]
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         extent, step = shape[axis], max(-MAX_EXTENT, min(step, MAX_EXTENT))
+        is_single = not isinstance(extent, int) and step == 1 and _is_one_apart(start, end)
         start, end = _place(start, extent), _place(end, extent)
-        if step > 0:
+        if is_single:
+            length = 1
+        elif step > 0:
             start = dims.maximum(start, 0)
             length = dims.minimum(end, extent) - start
         else:
