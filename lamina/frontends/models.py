@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from numbers import Integral
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 
 from lamina.dialects import facts
 from lamina.dialects.tensor.building import Network, entry_network
@@ -11,6 +12,7 @@ from lamina.dialects.tensor.types import type_of
 from lamina.errors import Error, diagnostic
 from lamina.runtime.artifact import model_format
 from lamina.scalars import MAX_EXTENT
+from lamina.signature import Signature
 from lamina.wording import one_of
 
 
@@ -35,12 +37,17 @@ def with_sizes(module: ModuleOp, sizes: Mapping[str, int]) -> ModuleOp:
         if name not in signature.sizes:
             raise Error(diagnostic(f"`{signature.name}` has no size `{name}`", help=one_of(name, signature.sizes)))
         assert isinstance(extent, Integral) and 0 <= extent <= MAX_EXTENT
-    network = Network(signature.name)
-    types = (type_of(argument).with_sizes(sizes) for argument in old.args)
-    inputs = [network.input(parameter.name, *type) for parameter, type in zip(signature.parameters, types, strict=True)]
-    outputs = network.copy(old, inputs, sizes)
-    function, signature = network.finished({o.name: t for o, t in zip(signature.outputs, outputs, strict=True)})
+    function, signature = specialized(old, signature, signature.name, sizes)
     module.body.block.insert_op_before(function, old)
     module.body.block.erase_op(old)
     facts.put(module, facts.SIGNATURE, signature.to_data())
     return module
+
+
+def specialized(old: FuncOp, signature: Signature, name: str, sizes: Mapping[str, int]) -> tuple[FuncOp, Signature]:
+    """A copy of a network."""
+    network = Network(name)
+    types = (type_of(argument).with_sizes(sizes) for argument in old.args)
+    inputs = [network.input(parameter.name, *type) for parameter, type in zip(signature.parameters, types, strict=True)]
+    outputs = network.copy(old, inputs, sizes)
+    return network.finished({o.name: t for o, t in zip(signature.outputs, outputs, strict=True)})

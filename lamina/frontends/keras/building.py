@@ -47,6 +47,10 @@ class Layer(_Options):
         """What it computes in. Half precision is widened."""
         return F64 if self.dtype == "float64" else F32
 
+    def option(self, name: str) -> Any:
+        """For a base class, which cannot declare it without fixing its place among the arguments."""
+        return vars(self).get(name)
+
     def variables(self) -> list[str]:
         """The names of its weights, in the order in which Keras saves them."""
         return []
@@ -79,7 +83,7 @@ class Builder(Network):
 
     def __init__(self, name: str, weights: Weights, version: Version = LATEST) -> None:
         super().__init__(name)
-        self.version, self._weights, self._calls = version, weights, 0
+        self.version, self.source, self._calls = version, weights, 0
 
     def call(self, layer: Layer, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
         outer, self.label, self._calls = self.label, layer.name, self._calls + 1
@@ -105,7 +109,7 @@ class Builder(Network):
             count *= extent
         if count > MAX_WEIGHTS:
             self.refuse(f"has {count:,} weights, and a variable holds at most {MAX_WEIGHTS:,}")
-        return self._weights(layer, variable, cast(tuple[int, ...], tuple(shape)))
+        return self.source(layer, variable, cast(tuple[int, ...], tuple(shape)))
 
     def weights(self, layer: Layer, variable: str, shape: Sequence[Dim]) -> SSAValue:
         return self.constant(self.values(layer, variable, shape), layer.element)

@@ -145,6 +145,8 @@ class _Reader:
             inputs, outputs = self._chain(layers, entries[0]["config"], _decoded(shape))
         else:
             inputs, outputs = self._graph(layers, config)
+        if not outputs:
+            raise ValueError
         return Model(inputs, outputs, layers, kind=kind, name=config["name"], trainable=config.get("trainable", True))
 
     def _chain(

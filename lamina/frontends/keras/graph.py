@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
+from xdsl.ir import SSAValue
+
 from lamina.dialects.tensor.building import Unfit
 from lamina.errors import Error
+from lamina.frontends.composites import Names
 from lamina.frontends.keras.building import Builder, Layer
 from lamina.wording import counted
 
@@ -59,6 +62,15 @@ class Model(Layer):
 
     def parts(self) -> Mapping[str, Sequence[Layer]]:
         return {"layers": self._deepest_first() if self.layers is None else self.layers}
+
+    def run(self, net: Builder, inputs: Sequence[SSAValue], names: Names) -> dict[str, SSAValue]:
+        """As a whole network, whose outputs get distinct names."""
+        outputs: dict[str, SSAValue] = {}
+        for (name, tensor), result in zip(self.outputs, self.call(net, inputs), strict=True):
+            if not isinstance(result, SSAValue):
+                raise tensor.call.blame(f"the output `{name}` is no tensor")
+            outputs[names.fresh(name)] = result
+        return outputs
 
     def call(self, net: Builder, *positional: Any, **named: Any) -> list[Any]:
         given = [*positional, *named.values()]

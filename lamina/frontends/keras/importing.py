@@ -29,12 +29,9 @@ def read(path: str) -> tuple[ModuleOp, dict[str, str]]:
             names = Names("out")
             batch = dims.size(names.fresh("N"))
             inputs = [_input(net, path, name, call.layer, names, batch) for name, call in model.inputs.items()]
-            results = model.call(net, inputs)
+            return net.module(model.run(net, inputs, names)), {}
     except Unfit as problem:
         raise Error(str(problem)) from None
-    if not results or not all(isinstance(result, SSAValue) for result in results):
-        raise Error(f"{path}: the model must have outputs, all of them tensors")
-    return net.module({names.fresh(name): y for (name, _), y in zip(model.outputs, results, strict=True)}), {}
 
 
 def _how_to_use_weights(path: str) -> str:

@@ -14,10 +14,10 @@ from lamina.dialects.tensor.building import Unfit
 from lamina.dialects.tensor.dims import Size
 from lamina.dialects.tensor.types import type_of
 from lamina.scalars import I64, MAX_EXTENT
-from lamina.wording import counted, either, one_of
+from lamina.wording import counted, did_you_mean, either, one_of
 
-Count = Annotated[int, 1]
-Amount = Annotated[int, 0]
+Count = Annotated[int, range(1, MAX_EXTENT + 1)]
+Amount = Annotated[int, range(MAX_EXTENT + 1)]
 Axes = int | tuple[int, ...]
 
 _LONGEST_SHOWN = 60
@@ -65,11 +65,13 @@ def matched(
         if name in given:
             raise BadArgument(f"`{name}` of `{title}` is given twice", position)
         if name in parameters:
+            form = parameters[name].annotation
             try:
-                given[name] = _checked(value, parameters[name].annotation)
+                given[name] = _checked(value, form)
             except _Mismatch:
-                wanted = _described(parameters[name].annotation)
-                raise BadArgument(f"`{name}` of `{title}` must be {wanted}, found {shown(value)}", position) from None
+                cause = f"`{name}` of `{title}` must be {_described(form)}, found {shown(value)}"
+                help = did_you_mean(value, _words(form)) if isinstance(value, str) else None
+                raise BadArgument(cause, position, help) from None
         elif not is_ignored(name):
             raise BadArgument(f"`{title}` has no option `{name}`", position, one_of(name, parameters))
     for name, parameter in parameters.items():
@@ -95,7 +97,7 @@ def _checked(value: Any, form: Any) -> Any:
         if (word := value.lower() if isinstance(value, str) else value) in parts:
             return word
     elif origin is Annotated:
-        if type(value) is int and parts[1] <= value <= MAX_EXTENT:
+        if type(value) is parts[0] and value in parts[1]:
             return value
     elif origin is tuple:
         if isinstance(value, list | tuple) and (parts[-1] is ... or len(cast(Sequence[Any], value)) == len(parts)):
@@ -125,7 +127,15 @@ def _described(form: Any) -> str:
         return either(map(shown, parts))
     if origin is tuple:
         return f"{'a list' if parts[-1] is ... else 'a pair'} (each {_described(parts[0])})"
-    return _NOUNS.get(form) or _NOUNS.get(type(form)) or f"a {form.__name__.lower()}"
+    if origin is Annotated and parts[0] is str:
+        return "one of Keras's names"
+    return _NOUNS.get(form or type(None)) or f"a {form.__name__.lower()}"
+
+
+def _words(form: Any) -> list[str]:
+    """The texts that fit."""
+    parts = cast(tuple[Any, ...], form) if isinstance(form, tuple) else get_args(form)
+    return [form] if isinstance(form, str) else [word for part in parts for word in _words(part)]
 
 
 def shown(value: Any) -> str:

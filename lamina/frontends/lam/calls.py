@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from lamina.dialects import image
 from lamina.errors import Error
 from lamina.frontends.lam import arithmetic, interface, shapes, syntax
 from lamina.frontends.lam.arguments import match_arguments
+from lamina.frontends.lam.emitter import Emitter
 from lamina.frontends.lam.expressions import Evaluator
-from lamina.frontends.lam.scopes import Pipeline, Scope, Value, kind_of
+from lamina.frontends.lam.scopes import Network, Pipeline, Scope, Value, kind_of
 from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.values import Array, Origin, Scalar, Shape, Table, as_run_time, stored_type
 from lamina.scalars import F32, F64, I64, Element
@@ -20,6 +22,9 @@ from lamina.wording import counted
 
 Instantiate = Callable[[Pipeline, Mapping[str, Element], Span], str]
 """Builds a pipeline for these element types, and gives the function's name."""
+
+EmitCall = Callable[[Evaluator, Pipeline | Network, syntax.Call, Sequence[str], Scope], list[Array]]
+"""Emits a call whose results have these labels."""
 
 
 def outside_stages(evaluate: Evaluator, label: str, node: syntax.Expression, scope: Scope) -> Scalar:
@@ -61,19 +66,33 @@ def call(
     labels: Sequence[str],
     scope: Scope,
 ) -> list[Array]:
-    emit, definition, name = evaluate.emit, callee.definition, node.callee.text
-    if len(labels) != len(definition.outputs):
-        cause = f"`{name}` gives {counted(len(definition.outputs), 'result')}, found {counted(len(labels), 'name')}"
-        raise node.span.error(cause, f"write `{', '.join(output.name.text for output in definition.outputs)} = ...`")
+    emit, definition = evaluate.emit, callee.definition
+    check_results(node, [output.name.text for output in definition.outputs], labels)
     inner = Scope(callee.scope)
     arguments = _arguments(evaluate, callee, node, scope, inner)
     types = {key: element for key, element in inner.names.items() if isinstance(element, Element)}
     symbol = instantiate(callee, types, node.span)
     outputs = zip(labels, definition.outputs, strict=True)
     results = [_shape_at_call(evaluate, label, output, inner, node) for label, output in outputs]
+    return emitted(emit, partial(func.CallOp, symbol, arguments), labels, results, node.span)
+
+
+def check_results(node: syntax.Call, outputs: Sequence[str], labels: Sequence[str]) -> None:
+    if len(labels) != len(outputs):
+        cause = f"`{node.callee.text}` gives {counted(len(outputs), 'result')}, found {counted(len(labels), 'name')}"
+        raise node.span.error(cause, f"write `{', '.join(outputs)} = ...`")
+
+
+def emitted(
+    emit: Emitter,
+    op_giving: Callable[[Sequence[Attribute]], Operation],
+    labels: Sequence[str],
+    results: Sequence[Shape],
+    span: Span,
+) -> list[Array]:
     for label, shape in zip(labels, results, strict=True):
-        shapes.require_valid_extents(emit, label, shape, node.span)
-    op = func.CallOp(symbol, arguments, [image.ArrayType.of(shape.element, len(shape.extents)) for shape in results])
+        shapes.require_valid_extents(emit, label, shape, span)
+    op = op_giving([image.ArrayType.of(shape.element, len(shape.extents)) for shape in results])
     op.attributes["lamina.node"] = StringAttr(labels[0])
     emit.add(op)
     return [emit.shaped(*result) for result in zip(labels, op.results, results, strict=True)]
@@ -89,6 +108,18 @@ def _shape_at_call(
         raise node.span.as_caller_of(error, node.callee.text) from None
 
 
+def array_argument(
+    evaluate: Evaluator, node: syntax.Expression, scope: Scope, subject: str, element: Element | None, rank: int
+) -> tuple[SSAValue, Shape]:
+    with evaluate.emit.inside(unused := evaluate.emit.stage_frame()):
+        value = evaluate.value(node, scope)
+    unused.discard()
+    array, shape = bounded(evaluate, value, element, node.span)
+    if len(shape.extents) != rank:
+        raise node.span.error(f"{subject} must have {counted(rank, 'axis', 'axes')}, found `{shapes.spelled(shape)}`")
+    return array.value, shape
+
+
 def _arguments(evaluate: Evaluator, callee: Pipeline, node: syntax.Call, scope: Scope, inner: Scope) -> list[SSAValue]:
     """The call's operands. Binds the callee's type variables, sizes and scalar parameters in `inner`."""
     emit, name = evaluate.emit, node.callee.text
@@ -98,15 +129,8 @@ def _arguments(evaluate: Evaluator, callee: Pipeline, node: syntax.Call, scope: 
     found: dict[str, Shape] = {}
     for key, parameter in parameters.items():
         if parameter.type.extents:
-            span, rank = given[key].span, len(parameter.type.extents)
-            with emit.inside(unused := emit.stage_frame()):
-                value = evaluate.value(given[key], scope)
-            unused.discard()
-            array, found[key] = bounded(evaluate, value, Element.__members__.get(parameter.type.element.text), span)
-            if len(found[key].extents) != rank:
-                cause = f"`{key}` of `{name}` must have {counted(rank, 'axis', 'axes')}"
-                raise span.error(f"{cause}, found `{shapes.spelled(found[key])}`")
-            operands[key] = array.value
+            wanted = Element.__members__.get(parameter.type.element.text), len(parameter.type.extents)
+            operands[key], found[key] = array_argument(evaluate, given[key], scope, f"`{key}` of `{name}`", *wanted)
     scalars = {key: outside_stages(evaluate, key, value, scope) for key, value in given.items() if key not in found}
 
     for variable, (_, key) in interface.type_variables(callee).items():

@@ -11,7 +11,7 @@ from lamina.frontends.lam import added_functions, arithmetic, syntax
 from lamina.frontends.lam.arguments import match_arguments, positional
 from lamina.frontends.lam.emitter import Emitter
 from lamina.frontends.lam.limits import MAX_MEDIAN_TERMS, Budget
-from lamina.frontends.lam.scopes import Builtin, Family, Function, Pipeline, Scope, Value, kind_of
+from lamina.frontends.lam.scopes import Builtin, Family, Function, Network, Pipeline, Scope, Value, kind_of
 from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.stages import Stage
 from lamina.frontends.lam.syntax import Expression
@@ -82,6 +82,8 @@ class Evaluator:
                     raise node.span.error("a table cannot be written here", "name it at file level: `const T = [...]`")
                 case syntax.Path():
                     raise node.span.error("only a schedule has dotted names", "values have no attributes")
+                case syntax.Text() | syntax.Items() | syntax.Applied():
+                    raise node.span.error("only a network can use text, tuples and layers")
 
     def scalar(self, node: Expression, scope: Scope) -> Scalar:
         return self.as_scalar(self.value(node, scope), node.span)
@@ -278,9 +280,9 @@ class Evaluator:
                 if function := added.functions().get(callee.name):
                     return self.call_added(function, operands, node.span)
                 return arithmetic.call(self.emit, callee.name, operands, node.span)
-            case Pipeline():
+            case Pipeline() | Network():
                 raise node.span.error(
-                    f"`{name}` is a pipeline, so its call must be a statement of its own",
+                    f"`{name}` is {kind_of(callee)}, so its call must be a statement of its own",
                     f"write `result = {name}(...)` first, then use `result`",
                 )
             case _:

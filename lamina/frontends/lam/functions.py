@@ -1,19 +1,21 @@
-"""Builds the module: a function for the entry point, and one for each pipeline and set of types that it calls."""
+"""Builds the module: a function for the entry point, and one for each specialization of what it calls."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import count
+from typing import TYPE_CHECKING
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Region, SSAValue
 
 from lamina.dialects import facts, image, labels
 from lamina.dialects.directives import Directive, Kind, set_directives
-from lamina.frontends.lam import interface, shapes, syntax
+from lamina.frontends.lam import calls, interface, shapes, syntax
 from lamina.frontends.lam.emitter import Emitter
 from lamina.frontends.lam.expressions import Evaluator, example_indices
 from lamina.frontends.lam.limits import Budget
-from lamina.frontends.lam.scopes import Family, Pipeline, Scope
+from lamina.frontends.lam.scopes import Family, Network, Pipeline, Scope
 from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.stages import Stage
 from lamina.frontends.lam.statements import Body
@@ -22,27 +24,66 @@ from lamina.scalars import I64, Element
 from lamina.signature import Parameter, Signature
 from lamina.wording import closest
 
+if TYPE_CHECKING:
+    from lamina.frontends.lam.networks.functions import Networks
+
 
 class Program:
-    def __init__(self, entry: Pipeline, schedules: Mapping[Pipeline, list[Directive]]) -> None:
+    """`files` gains the digest of each file of weights that is read, and of each model."""
+
+    def __init__(
+        self, entry: Pipeline | Network, schedules: Mapping[Pipeline, list[Directive]], files: dict[str, str]
+    ) -> None:
         self.budget = Budget()
         self.messages: dict[str, int] = {}
         self.schedules = schedules
+        self.files = files
         self._entry = entry
         self._functions: list[func.FuncOp] = []
         self._symbols = {entry.definition.name.text}
         self._instances: dict[tuple[Pipeline, tuple[Element, ...]], tuple[str, int]] = {}
 
+    @cached_property
+    def networks(self) -> "Networks":
+        from lamina.frontends.lam.networks.functions import Networks
+
+        return Networks(self)
+
     def build(self, types: Mapping[str, Element], sizes: Mapping[str, int]) -> ModuleOp:
-        function = _Function(self, self._entry, types, sizes)
-        signature = function.signature()
-        entry = function.build(signature.name, None)
+        if isinstance(self._entry, Network):
+            entry, signature = self.networks.function(self._entry, sizes)
+            directives = []
+        else:
+            function = _Function(self, self._entry, types, sizes)
+            signature = function.signature()
+            entry, directives = function.build(signature.name, None), function.schedule()
         module = ModuleOp([*self._functions, entry])
-        set_directives(module, function.schedule())
-        facts.put(module, facts.LEVEL, "image")
+        set_directives(module, directives)
+        facts.put(module, facts.LEVEL, "tensor" if "networks" in vars(self) else "image")
         facts.put(module, facts.SIGNATURE, signature.to_data())
         facts.put(module, facts.ERRORS, list(self.messages))
         return module
+
+    def call(
+        self, evaluate: Evaluator, callee: Pipeline | Network, node: syntax.Call, labels: Sequence[str], scope: Scope
+    ) -> list[Array]:
+        if isinstance(callee, Network):
+            return self.networks.run(evaluate, callee, node, labels, scope)
+        return calls.call(evaluate, self.instantiate, callee, node, labels, scope)
+
+    def signature(self, pipeline: Pipeline, types: Mapping[str, Element]) -> Signature:
+        return _Function(self, pipeline, types, {}).signature()
+
+    def add(self, function: func.FuncOp) -> None:
+        """Makes it a private function of the module, under a new name if its own is taken."""
+        function.sym_name = StringAttr(self._new_symbol(function.sym_name.data))
+        function.sym_visibility = StringAttr("private")
+        self._functions.append(function)
+
+    def _new_symbol(self, stem: str) -> str:
+        symbol = next(name for n in count() if (name := f"{stem}_{n}" if n else stem) not in self._symbols)
+        self._symbols.add(symbol)
+        return symbol
 
     def instantiate(self, pipeline: Pipeline, types: Mapping[str, Element], span: Span) -> str:
         """The name of the pipeline's function. Every call counts in full, since later passes inline it."""
@@ -51,9 +92,7 @@ class Program:
             symbol, terms = self._instances[key]
             self.budget.spend(span, terms)
             return symbol
-        stem = "_".join([pipeline.definition.name.text, *(element.name for element in types.values())])
-        symbol = next(name for n in count() if (name := f"{stem}_{n}" if n else stem) not in self._symbols)
-        self._symbols.add(symbol)
+        symbol = self._new_symbol("_".join([pipeline.definition.name.text, *(t.name for t in types.values())]))
         before = self.budget.spent
         with self.budget.nested(span):
             function = _Function(self, pipeline, types, {})
@@ -122,7 +161,7 @@ class _Function:
         return Signature(name, tuple(map(described, parameters)), tuple(map(described, outputs)), tuple(self._sizes))
 
     def build(self, symbol: str, visibility: str | None) -> func.FuncOp:
-        Body(self._evaluate, self._program.instantiate, self._scope).run(self._definition.body, self._scope)
+        Body(self._evaluate, self._program.call, self._scope).run(self._definition.body, self._scope)
         results: dict[SSAValue, None] = {}
         for output in self._definition.outputs:
             array = self._defined(self._stages[output.name.text]).use_as_array(self._emit, output.span)

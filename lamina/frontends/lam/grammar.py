@@ -69,3 +69,21 @@ _END: "\n"
 %declare _IMPORT _CONST _DEF _PIPELINE _SCHEDULE _BORDER
 %ignore /[^\S\n]+|#[^\n]*|\\\n/
 """
+
+# Only a file that defines a network pays for the making of these rules' tables.
+NETWORK_RULES = r"""
+%extend _item: network | loaded
+
+network: _NETWORK NAME "(" optional{parameter} ")" [_WEIGHTS expression] block{step}
+loaded: _NETWORK NAME "=" _LOAD STRING
+?step: expression
+     | NAME ("," NAME)* "=" some{expression}                    -> naming
+     | _RETURN some{expression}                                 -> return_
+     | loop block{step}                                         -> steps_for
+
+%extend atom: STRING                                            -> text
+      | items | applied
+!items: "(" expression "," optional{expression} ")" | "(" ")" | "[" "]"
+!applied: (call | applied) "(" optional{argument} ")"
+%declare _NETWORK _WEIGHTS _LOAD _RETURN
+"""

@@ -1,9 +1,11 @@
 """What a pipeline's signature introduces: type variables, sizes and defaults."""
 
+from collections.abc import Collection, Sequence
+
 from lamina.frontends.lam import shapes, syntax
 from lamina.frontends.lam.constants import ConstantEvaluator
 from lamina.frontends.lam.limits import Budget
-from lamina.frontends.lam.scopes import BUILTINS, Ambiguous, Pipeline
+from lamina.frontends.lam.scopes import BUILTINS, Ambiguous, Pipeline, Scope
 from lamina.frontends.lam.values import Constant
 from lamina.scalars import Element
 
@@ -19,8 +21,17 @@ def type_variables(pipeline: Pipeline) -> dict[str, tuple[int, str]]:
 
 def sizes(pipeline: Pipeline) -> dict[str, tuple[str, int]]:
     """The parameter and axis that bind each size, in order of first appearance."""
-    parameters, variables = pipeline.definition.parameters, type_variables(pipeline)
-    taken = {parameter.name.text for parameter in (*parameters, *pipeline.definition.outputs)}
+    definition = pipeline.definition
+    return sizes_among(definition.parameters, pipeline.scope, definition.outputs, type_variables(pipeline))
+
+
+def sizes_among(
+    parameters: Sequence[syntax.Parameter],
+    scope: Scope,
+    outputs: Sequence[syntax.Parameter] = (),
+    variables: Collection[str] = (),
+) -> dict[str, tuple[str, int]]:
+    taken = {parameter.name.text for parameter in (*parameters, *outputs)}
     found: dict[str, tuple[str, int]] = {}
     for parameter in parameters:
         for axis, extent in enumerate(parameter.type.extents):
@@ -28,7 +39,7 @@ def sizes(pipeline: Pipeline) -> dict[str, tuple[str, int]]:
                 continue
             if extent.text in variables:
                 raise extent.span.error(f"`{extent.text}` is both a type variable and a size", "rename one of them")
-            outer = pipeline.scope.find(extent.text)
+            outer = scope.find(extent.text)
             if not isinstance(outer, Constant | Ambiguous) or outer is BUILTINS.own(extent.text):
                 found.setdefault(extent.text, (parameter.name.text, axis))
     return found

@@ -42,6 +42,10 @@ def _number(word: Name) -> bool | int | float:
         raise word.span.error(f"`{text}` is not a number", "numbers look like 42, 0xff, 0.5 and 1e-3") from None
 
 
+def _one_or_several(values: list[Expression]) -> Expression:
+    return syntax.Items(values[0].span.to(values[-1].span), values) if values[1:] else values[0]
+
+
 @_given_words
 class Nodes(Transformer[Token, list[syntax.Item]]):
     """A method for each rule of the grammar, run as the parser reduces it, so that depth costs no recursion."""
@@ -102,6 +106,31 @@ class Nodes(Transformer[Token, list[syntax.Item]]):
 
     def schedule_for(self, loop: syntax.Loop, body: list[syntax.Scheduling]):
         return syntax.ScheduleFor(loop.span, loop, body)
+
+    def network(self, name: Name, *parts: Any):
+        return syntax.Network(name.span, name, *parts)
+
+    def loaded(self, name: Name, path: Name):
+        return syntax.Loaded(name.span, name, self.text(path))
+
+    def naming(self, *parts: Any):
+        *targets, values = parts
+        return syntax.Naming(targets[0].span.to(targets[-1].span), targets, _one_or_several(values))
+
+    def return_(self, values: list[Expression]):
+        return syntax.Return((value := _one_or_several(values)).span, value)
+
+    def steps_for(self, loop: syntax.Loop, body: list[syntax.Step]):
+        return syntax.StepsFor(loop.span, loop, body)
+
+    def text(self, word: Name):
+        return syntax.Text(word.span, _string(word))
+
+    def items(self, opener: Name, *parts: Any):
+        return syntax.Items(opener.span.to(parts[-1].span), [parts[0], *parts[2]] if parts[1:] else [])
+
+    def applied(self, layer: Expression, _opener: Name, arguments: list[syntax.Argument], closer: Name):
+        return syntax.Applied(layer.span.to(closer.span), layer, arguments)
 
     def conditional(self, then: Expression, condition: Expression, otherwise: Expression):
         return syntax.Conditional(then.span.to(otherwise.span), then, condition, otherwise)

@@ -1,5 +1,6 @@
 """Source text to a syntax tree."""
 
+import re
 from functools import cache
 from typing import Any, cast
 
@@ -7,7 +8,7 @@ from lark import Lark, UnexpectedCharacters, UnexpectedToken
 
 from lamina.errors import Error
 from lamina.frontends.lam import syntax, tokens
-from lamina.frontends.lam.grammar import GRAMMAR
+from lamina.frontends.lam.grammar import GRAMMAR, NETWORK_RULES
 from lamina.frontends.lam.nodes import Nodes
 from lamina.frontends.lam.spans import File, Span
 from lamina.frontends.lam.syntax import Name
@@ -15,8 +16,8 @@ from lamina.wording import did_you_mean, either
 
 
 @cache
-def _lark() -> Lark:
-    return Lark(GRAMMAR, parser="lalr", lexer="basic", transformer=Nodes())
+def _lark(with_networks: bool) -> Lark:
+    return Lark(GRAMMAR + NETWORK_RULES * with_networks, parser="lalr", lexer="basic", transformer=Nodes())
 
 
 _DESCRIPTIONS = {
@@ -24,7 +25,9 @@ _DESCRIPTIONS = {
     "STRING": "text in quotes",
     "_END": "the end of the line",
     "$END": "the end of the file",
-    **{f"_{keyword.upper()}": f"`{keyword}`" for keyword in (*tokens.ITEM_KEYWORDS, "border")},
+    **{
+        f"_{keyword.upper()}": f"`{keyword}`" for keyword in (*tokens.ITEM_KEYWORDS, *tokens.NETWORK_KEYWORDS, "border")
+    },
 }
 _COMPARISONS = {"<", "<=", ">", ">=", "==", "!="}
 _OPERATORS = {"+", "-", "*", "/", "//", "%", "**", "<<", ">>", "&", "|", "^", "and", "or", "if", "[", *_COMPARISONS}
@@ -44,11 +47,11 @@ _HINTS = {
 
 
 def _spellings(accepted: set[str]) -> set[str]:
-    return {_lark().get_terminal(name).pattern.value for name in accepted - _DESCRIPTIONS.keys()}
+    return {_lark(False).get_terminal(name).pattern.value for name in accepted - _DESCRIPTIONS.keys()}
 
 
 def _expectations(accepted: set[str]) -> list[str]:
-    if "NUMBER" in accepted:
+    if "NUMBER" in accepted and "RBRACE" not in accepted:
         return ["an expression"]
     if "_PIPELINE" in accepted:
         return [f"`{keyword}`" for keyword in tokens.ITEM_KEYWORDS]
@@ -69,6 +72,8 @@ def _unexpected(word: Name, accepted: set[str], opened: list[Name]) -> Error:
         help = help or did_you_mean(word.text, tokens.ITEM_KEYWORDS)
     elif word.text in _OPERATORS and "+=" in _spellings(accepted):
         help = "write the update in full, as in `f[x] = f[x] // 2`"
+    elif word.text == "->" and "_WEIGHTS" in accepted:
+        help = "a network does not declare its outputs: they are what it returns, or else its last result"
     elif "ELSE" in accepted:
         help = "a choice is written `a if condition else b`"
     elif opened and opened[-1].text != "{" and opened[-1].span.line < word.span.line:
@@ -79,7 +84,8 @@ def _unexpected(word: Name, accepted: set[str], opened: list[Name]) -> Error:
 
 
 def parse_file(file: File) -> list[syntax.Item]:
-    parser = cast(Any, _lark()).parse_interactive(file.text)
+    with_networks = "network" in file.text and re.search(r"(?m)(^|})[^\S\n]*network\b", file.text) is not None
+    parser = cast(Any, _lark(with_networks)).parse_interactive(file.text)
     opened: list[Name] = []
     try:
         for token in tokens.prepare(parser.lexer_thread.lex(parser.parser_state), file, opened):

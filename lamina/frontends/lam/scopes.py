@@ -33,6 +33,12 @@ class Pipeline:
 
 
 @dataclass(frozen=True, eq=False)
+class Network:
+    definition: syntax.Network | syntax.Loaded
+    scope: "Scope"
+
+
+@dataclass(frozen=True, eq=False)
 class Family:
     """Stages such as `g(0)` and `g(1)`, by those labels. Inside a `repeat`, it is a copy of the one outside."""
 
@@ -47,7 +53,7 @@ class Ambiguous:
     paths: tuple[str, str]
 
 
-Callee = Builtin | Element | Function | Pipeline | Family
+Callee = Builtin | Element | Function | Pipeline | Network | Family
 Value = Scalar | Array | Table | Callee
 Binding = Value | Stage | Ambiguous
 
@@ -138,6 +144,8 @@ def kind_of(value: Value | Stage) -> str:
             return "a type"
         case Pipeline():
             return "a pipeline"
+        case Network():
+            return "a network"
         case Family():
             return "a family of stages"
         case Table():

@@ -1,7 +1,7 @@
 """A program's files: their imports and definitions, and the choice of entry point."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from numbers import Integral
@@ -25,6 +25,7 @@ from lamina.frontends.lam.scopes import (
     Builtin,
     FileScope,
     Function,
+    Network,
     Pipeline,
     Scope,
     kind_of,
@@ -33,6 +34,7 @@ from lamina.frontends.lam.spans import File
 from lamina.scalars import MAX_EXTENT, Element
 from lamina.wording import one_of
 
+_Definition = syntax.Const | syntax.Def | syntax.Pipeline | syntax.Network | syntax.Loaded
 _LIBRARY = Path(__file__).parents[2] / "library"
 
 
@@ -53,7 +55,10 @@ class _Names:
 
 
 class Source:
-    """A parsed program. `imports` maps the absolute path of every file that it imports to the text."""
+    """A parsed program. `imports` maps the absolute path of every file that it imports to the text.
+
+    Once it is built, `imports` also has the digest of each model and each file of weights.
+    """
 
     def __init__(self, text: str, path: str) -> None:
         self.imports: dict[str, str] = {}
@@ -65,31 +70,37 @@ class Source:
         self._loaded: dict[str, dict[str, Binding]] = {}
         self._loading = {os.path.realpath(path): path}
         own, imported, scheduled = self._load(text, path)
-        self._own = [binding for binding in own.values() if isinstance(binding, Pipeline)] or scheduled
-        self._pipelines = {name: found for name, found in (imported | own).items() if isinstance(found, Pipeline)}
+        self._own = [binding for binding in own.values() if isinstance(binding, Pipeline | Network)] or scheduled
+        self._entries = {name: each for name, each in (imported | own).items() if isinstance(each, Pipeline | Network)}
 
     def type_variables(self, entry: str | None = None) -> dict[str, tuple[int, str]]:
         """For each of the entry point's type variables, the position and name of the parameter that decides it."""
-        return interface.type_variables(self._entry(entry))
+        return interface.type_variables(found) if isinstance(found := self._entry(entry), Pipeline) else {}
 
     def array_parameters(self, entry: str | None = None) -> list[str]:
         """The names of the entry point's array parameters, which are known before its type variables are."""
-        return [parameter.name.text for parameter in self._entry(entry).definition.parameters if parameter.type.extents]
+        pipeline = self._entry(entry)
+        assert isinstance(pipeline, Pipeline)
+        return [parameter.name.text for parameter in pipeline.definition.parameters if parameter.type.extents]
 
     def build(self, entry: str | None, types: Mapping[str, Element], sizes: Mapping[str, int]) -> ModuleOp:
-        """The program at the `image` level, for those element types and with those sizes fixed."""
-        pipeline = self._entry(entry)
-        _check_specialization(pipeline, types, sizes)
-        return Program(pipeline, self._schedules).build(
-            {variable: types[variable] for variable in interface.type_variables(pipeline)},
+        """The program for those element types and with those sizes fixed: at the `image` level, or else `tensor`."""
+        program = Program(chosen := self._entry(entry), self._schedules, self.imports)
+        variables = self.type_variables(entry)
+        _check_types(chosen, variables, types)
+        if sizes:
+            known = interface.sizes(chosen) if isinstance(chosen, Pipeline) else program.networks.declared(chosen).sizes
+            _check_sizes(chosen.definition.name.text, known, sizes)
+        return program.build(
+            {variable: types[variable] for variable in variables},
             {size: int(extent) for size, extent in sizes.items()},
         )
 
-    def _entry(self, name: str | None) -> Pipeline:
-        if name in self._pipelines:
-            return self._pipelines[name]
+    def _entry(self, name: str | None) -> Pipeline | Network:
+        if name in self._entries:
+            return self._entries[name]
         if name is not None:
-            raise Error(diagnostic(f"{self._path} has no pipeline `{name}`", help=one_of(name, self._pipelines)))
+            raise Error(diagnostic(f"{self._path} has no pipeline `{name}`", help=one_of(name, self._entries)))
         if not self._own:
             help = "write one, such as `pipeline copy(img: u8[H, W]) -> (out: u8[H, W]) { out[y, x] = img[y, x] }`"
             raise Error(diagnostic(f"{self._path} defines no pipeline", help=help))
@@ -132,12 +143,14 @@ class Source:
                 self._schedules[pipeline] = directives
         return [pipeline for pipeline, _ in seen]
 
-    def _define(self, item: syntax.Const | syntax.Def | syntax.Pipeline, scope: Scope) -> Binding:
+    def _define(self, item: _Definition, scope: Scope) -> Binding:
         if isinstance(item, syntax.Const):
             return ConstantEvaluator(self._budget).definition(item, scope)
         if isinstance(item, syntax.Def):
             check_distinct(item.parameters)
             return Function(item, scope)
+        if not isinstance(item, syntax.Pipeline):
+            return Network(item, scope)
         check_distinct(parameter.name for parameter in (*item.parameters, *item.outputs))
         for parameter in (*(p for p in item.parameters if p.type.extents), *item.outputs):
             if parameter.default:
@@ -205,11 +218,10 @@ def _read(path: Path, item: syntax.Import) -> str:
         raise item.span.error(f"cannot import {path}: it is not UTF-8 text", "save it as UTF-8") from None
 
 
-def _check_specialization(pipeline: Pipeline, types: Mapping[str, Element], sizes: Mapping[str, int]) -> None:
-    definition, known = pipeline.definition, interface.sizes(pipeline)
-    variables = interface.type_variables(pipeline)
+def _check_types(entry: Pipeline | Network, variables: Mapping[str, tuple[int, str]], types: Collection[str]) -> None:
+    definition = entry.definition
     for variable, (position, name) in variables.items():
-        if variable not in types:
+        if variable not in types and isinstance(definition, syntax.Pipeline):
             raise definition.parameters[position].type.span.error(
                 f"the type of `{name}` is the variable `{variable}`, which only a call decides",
                 f"choose it, as in `--type {variable}=u8`, or call this pipeline from one whose types are written out",
@@ -217,8 +229,11 @@ def _check_specialization(pipeline: Pipeline, types: Mapping[str, Element], size
     if unknown := [variable for variable in types if variable not in variables]:
         cause = f"`{definition.name.text}` has no type variable `{unknown[0]}`"
         raise Error(diagnostic(cause, help=one_of(unknown[0], list(variables)) if variables else None))
+
+
+def _check_sizes(entry: str, known: Collection[str], sizes: Mapping[str, int]) -> None:
     for size, extent in sizes.items():
         if size not in known:
-            raise Error(diagnostic(f"`{definition.name.text}` has no size `{size}`", help=one_of(str(size), known)))
+            raise Error(diagnostic(f"`{entry}` has no size `{size}`", help=one_of(str(size), known)))
         if not isinstance(extent, Integral) or not 0 <= extent <= MAX_EXTENT:
             raise Error(f"the size `{size}` must be an integer from 0 to {MAX_EXTENT}, found {extent!r}")

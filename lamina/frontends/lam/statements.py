@@ -9,7 +9,7 @@ from lamina.frontends.lam.arguments import check_distinct
 from lamina.frontends.lam.definitions import LoopScope
 from lamina.frontends.lam.expressions import Evaluator, example_indices, length
 from lamina.frontends.lam.limits import MAX_ITERATIONS
-from lamina.frontends.lam.scopes import Family, Pipeline, Scope, kind_of
+from lamina.frontends.lam.scopes import Family, Network, Pipeline, Scope, kind_of
 from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.stages import Stage
 from lamina.frontends.lam.values import Array, Constant, Shape, Table
@@ -20,7 +20,7 @@ class Body:
     """The statements of a pipeline or of a `repeat`, whose names go in `names`."""
 
     evaluate: Evaluator
-    instantiate: calls.Instantiate
+    emit_call: calls.EmitCall
     names: Scope
     carried: set[Stage] = field(default_factory=set[Stage])  # those that this `repeat` may bind again
     iterations: int = 1  # of the unrolled loops that are open
@@ -153,7 +153,7 @@ class Body:
             raise node.span.error("only a pipeline's call gives several results", "write a statement for each name")
         stages = [self._stage(target, scope) for target in targets]
         check_distinct(syntax.Name(target.span, stage.label) for target, stage in zip(targets, stages, strict=True))
-        results = calls.call(self.evaluate, self.instantiate, callee, node, [stage.label for stage in stages], scope)
+        results = self.emit_call(self.evaluate, callee, node, [stage.label for stage in stages], scope)
         for target, stage, result in zip(targets, stages, results, strict=True):
             if stage.is_defined and stage not in self.carried:
                 raise _already_defined(stage, target.span)
@@ -182,14 +182,14 @@ class Body:
 
     def _repeat(self, statement: syntax.Repeat, scope: Scope) -> None:
         def run_round(inner: Scope, carried: set[Stage]) -> None:
-            Body(self.evaluate, self.instantiate, inner, carried, self.iterations).run(statement.body, inner)
+            Body(self.evaluate, self.emit_call, inner, carried, self.iterations).run(statement.body, inner)
 
         repeats.repeat(self.evaluate, statement, scope, run_round)
 
 
-def _callee(node: syntax.Expression, scope: Scope) -> Pipeline | None:
+def _callee(node: syntax.Expression, scope: Scope) -> Pipeline | Network | None:
     callee = scope.lookup_callee(node.callee) if isinstance(node, syntax.Call) else None
-    return callee if isinstance(callee, Pipeline) else None
+    return callee if isinstance(callee, Pipeline | Network) else None
 
 
 def _already_defined(stage: Stage, span: Span) -> Error:

@@ -95,7 +95,27 @@ class Path(Node):
     parts: list["Reference"]
 
 
-Expression = Path | Name | Number | Unary | Binary | Comparison | Conditional | Call | Reduce | Subscript | Rows
+class Text(Node):
+    value: str
+
+
+class Items(Node):
+    """A tuple, or an empty list."""
+
+    items: list["Expression"]
+
+
+class Applied(Node):
+    """A call of what a call gives, as in `ReLU()(x)`."""
+
+    layer: "Expression"
+    arguments: list[Argument]
+
+
+Expression = (
+    Path | Name | Number | Unary | Binary | Comparison | Conditional | Call | Reduce | Subscript | Rows
+    | Text | Items | Applied
+)  # fmt: skip
 Reference = Name | Call  # a name, or one member of a family
 
 
@@ -189,4 +209,35 @@ class Schedule(Node):
     body: list[Scheduling]
 
 
-Item = Import | Const | Def | Pipeline | Schedule
+class Naming(Node):
+    targets: list[Name]
+    value: Expression
+
+
+class Return(Node):
+    value: Expression
+
+
+class StepsFor(Node):
+    loop: Loop
+    body: list["Step"]
+
+
+Step = Expression | Naming | Return | StepsFor
+
+
+class Network(Node):
+    name: Name
+    parameters: list[Parameter]
+    weights: Expression | None
+    body: list[Step]
+
+
+class Loaded(Node):
+    """`network name = load "path"`."""
+
+    name: Name
+    path: Text
+
+
+Item = Import | Const | Def | Pipeline | Schedule | Network | Loaded

@@ -9,7 +9,8 @@ from lamina.frontends.lam.limits import MAX_NAME_LENGTH, MAX_NESTING, MAX_TOKENS
 from lamina.frontends.lam.spans import File, Span
 from lamina.frontends.lam.syntax import Name
 
-ITEM_KEYWORDS = ("pipeline", "const", "def", "import", "schedule")
+ITEM_KEYWORDS = ("pipeline", "const", "def", "import", "schedule", "network")
+NETWORK_KEYWORDS = ("weights", "load", "return")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -35,10 +36,10 @@ def _unclosed(opener: Name) -> Error:
     return opener.span.error(f"this `{opener.text}` is never closed", f"add the missing `{_CLOSERS[opener.text]}`")
 
 
-def _item_keyword(word: Name) -> str | None:
-    if word.text == "network":
-        raise word.span.error("`network` definitions are not supported", "write the layers as a `pipeline`")
-    return f"_{word.text.upper()}" if word.text in ITEM_KEYWORDS else None
+def _is_network_keyword(word: Name, previous: str, is_inside: bool) -> bool:
+    if is_inside:
+        return word.text == "return" and previous in ("_END", "LBRACE")
+    return (previous, word.text) in (("RPAR", "weights"), ("EQUAL", "load"))
 
 
 def prepare(lexed: Iterable[Token], file: File, opened: list[Name]) -> Iterator[Token]:
@@ -46,7 +47,7 @@ def prepare(lexed: Iterable[Token], file: File, opened: list[Name]) -> Iterator[
 
     `opened` holds the brackets that are open so far, for the parser's errors to consult.
     """
-    previous = "_END"
+    previous, item = "_END", ""
     end: Name | None = None  # held back, since a line that starts with `{`, `->` or `.` continues the one before
     for count, token in enumerate(lexed):
         start = token.start_pos or 0
@@ -62,10 +63,15 @@ def prepare(lexed: Iterable[Token], file: File, opened: list[Name]) -> Iterator[
             end = end or word
         if token == "}":
             _follow_brackets(opened, word)
-        if end and previous not in ("_END", "LBRACE") and token not in ("{", "->", "."):
+        continues = token in ("{", "->", ".") or (item == "network" and not opened and token == "weights")
+        if end and previous not in ("_END", "LBRACE") and not continues:
             yield _token(previous := "_END", end)
         if previous == "_END" and not opened:
-            type = _item_keyword(word) or type
+            type = f"_{item.upper()}" if (item := word.text) in ITEM_KEYWORDS else type
+        elif item == "network" and _is_network_keyword(word, previous, bool(opened)):
+            type = f"_{word.text.upper()}"
+        elif token == "repeat" and previous == "DOT":
+            type = "NAME"
         elif token == "border" and previous in ("RSQB", "NAME"):
             type = "_BORDER"
         if token != "}":

@@ -154,7 +154,12 @@ KERAS_3 = COMMON | {
         *applied("ops", "sum mean prod min max var std argmax argmin flip expand_dims", "x, axis=1"),
         *("ops.mean(x, axis=(1, 2), keepdims=True)", "ops.sum(x)", "ops.matmul(x, y)", "ops.concatenate([x, x], -1)"),
         *("ops.stack([x, x * 2], axis=-1)", "ops.split(x, 3, -1)[1]", "ops.split(x, [1, 4], 2)[2]", "ops.ravel(x)"),
-        *("ops.unstack(x, axis=1)[3]", "ops.reshape(x, (-1, 8))", "ops.squeeze(y, -1)", "ops.transpose(x, (2, 0, 1))"),
+        *(
+            "ops.unstack(x, 4, axis=1)[3]",
+            "ops.reshape(x, (-1, 8))",
+            "ops.squeeze(y, -1)",
+            "ops.transpose(x, (2, 0, 1))",
+        ),
         *("ops.swapaxes(x, 1, -1)", "ops.moveaxis(x, 0, 2)", "ops.repeat(x, 3, 1)", "ops.tile(x, (1, 2, 3))"),
         *(f'ops.pad(x, [(0, 0), (1, 2), (3, 0)], "{mode}")' for mode in ("constant", "reflect", "symmetric")),
     ),

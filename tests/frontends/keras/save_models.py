@@ -87,7 +87,7 @@ def save_spec(spec, stem, seed=0):
         if "frozen" in layer.name:
             layer.trainable = False
     save(model, random_inputs(model, generator), stem, [".keras", ".h5", ".weights.h5"])
-    if IS_KERAS_3:
+    if IS_KERAS_3 and "x[" not in spec:  # a spec has no slices
         before, _, after = spec.rpartition(" {\n")
         Path(f"{stem}.lam").write_text(f'{before} weights "{stem.name}.weights.h5" {{\n{after}')
 

@@ -11,15 +11,16 @@ from lark.parsers.lalr_analysis import LALR_Analyzer
 import lamina
 from lamina.dialects import facts
 from lamina.frontends.lam import parse
-from lamina.frontends.lam.grammar import GRAMMAR
+from lamina.frontends.lam.grammar import GRAMMAR, NETWORK_RULES
 from lamina.text import print_module
 
 EXAMPLES = sorted((Path(__file__).parents[3] / "examples").glob("*.lam"))
 COPY = "pipeline p(a: u8[N]) -> (out: u8[N]) {\n  out[x] = a[x]\n}\n"
 
 
-def test_grammar_has_no_conflicts():
-    rules = Lark(GRAMMAR, parser="lalr", lexer="basic").rules
+@pytest.mark.parametrize("more", ["", NETWORK_RULES], ids=["pipelines", "networks"])
+def test_grammar_has_no_conflicts(more):
+    rules = Lark(GRAMMAR + more, parser="lalr", lexer="basic").rules
     analyzer = LALR_Analyzer(ParserConf(rules, {}, ["start"]), strict=True)
     analyzer.compute_lalr()
     assert analyzer.parse_table.states
@@ -79,8 +80,8 @@ def test_keywords_of_the_file_level_are_names_elsewhere(build, name):
         ("pipeline", "pipline", "1:1", "did you mean `pipeline`"),
         ("pipeline", "// note\npipeline", "1:1", "comment starts with `#`"),
         (" -> (out: u8[N])", "", "1:22", "expected `->`, found `{`"),
-        ("pipeline p", "network p", "1:1", "`network` definitions are not supported"),
-        (COPY, 'network n = load "a.keras"', "1:1", "not supported"),
+        ("pipeline p", "network p", "1:21", "does not declare its outputs"),
+        (COPY, 'network n = lode "a.keras"', "1:13", "expected `load`"),
     ],
 )
 def test_syntax_errors(refusal, old, new, place, words):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, Literal
+from typing import Annotated
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -15,20 +15,20 @@ from lamina.frontends.keras.activations import ACTIVATIONS
 from lamina.frontends.keras.building import Builder, Layer
 from lamina.frontends.keras.options import Axes, Count
 
-Activating = Literal[*(name for name in ACTIVATIONS if name != "threshold")] | Layer | None  # pyright: ignore
+Activating = Annotated[str, tuple(name for name in ACTIVATIONS if name != "threshold")] | Layer | None
 
 
-def activated(net: Builder, x: SSAValue, activation: Any) -> SSAValue:
+def activated(net: Builder, x: SSAValue, activation: Activating) -> SSAValue:
     if isinstance(activation, Layer):
         return activation.call(net, x)
-    return x if activation in (None, "linear") else ACTIVATIONS[activation](net, net.floats(x))
+    return x if activation is None or activation == "linear" else ACTIVATIONS[activation](net, net.floats(x))
 
 
 class Activated(Layer):
     """A layer that ends with its `activation`, which may be a layer too."""
 
     def parts(self) -> Mapping[str, Sequence[Layer]]:
-        activation = vars(self)["activation"]
+        activation = self.option("activation")
         return {"activation": [activation]} if isinstance(activation, Layer) else {}
 
 
@@ -39,7 +39,7 @@ class Biased(Activated):
         return ["kernel"]
 
     def variables(self) -> list[str]:
-        return self.kernels() + ["bias"] * vars(self)["use_bias"]
+        return self.kernels() + ["bias"] * self.option("use_bias")
 
     def with_bias(self, net: Builder, x: SSAValue) -> SSAValue:
         return net.map("add", x, net.weights(self, "bias", shape_of(x)[-1:])) if "bias" in self.variables() else x
@@ -47,7 +47,7 @@ class Biased(Activated):
 
 class Dense(Biased):
     units: Count
-    activation: Activating = None  # pyright: ignore
+    activation: Activating = None
     use_bias: bool = True
     _: KW_ONLY
     quantization_config: None = None
@@ -55,14 +55,14 @@ class Dense(Biased):
     def apply(self, net: Builder, x: SSAValue) -> SSAValue:
         kernel = net.weights(self, "kernel", [shape_of(x)[net.axis(x, -1)], self.units])
         product = net.add(layers.Matmul(), net.convert(x, self.element), kernel)
-        return activated(net, self.with_bias(net, product), vars(self)["activation"])
+        return activated(net, self.with_bias(net, product), self.option("activation"))
 
 
 class Activation(Activated):
-    activation: Activating  # pyright: ignore
+    activation: Activating
 
     def apply(self, net: Builder, x: SSAValue) -> SSAValue:
-        return activated(net, x, vars(self)["activation"])
+        return activated(net, x, self.option("activation"))
 
 
 class ReLU(Layer):

@@ -19,7 +19,7 @@ EPSILON = 1e-7
 
 class _Scaled(Layer):
     def variables(self) -> list[str]:
-        return ["gamma"] * vars(self)["scale"] + ["beta"] * vars(self)["center"]
+        return ["gamma"] * self.option("scale") + ["beta"] * self.option("center")
 
     def scaled(self, net: Builder, x: SSAValue, axes: Sequence[int]) -> SSAValue:
         for variable in self.variables():

@@ -25,7 +25,7 @@ class Spatial(Layer):
 
     @property
     def is_channels_first(self) -> bool:
-        return vars(self).get("data_format") == "channels_first"
+        return self.option("data_format") == "channels_first"
 
     def apply(self, net: Builder, x: SSAValue) -> SSAValue:
         net.expect_rank(x, self.rank + 2)
@@ -53,12 +53,12 @@ def _padding(x: SSAValue, mode: str, reaches: Sequence[int], strides: Sequence[i
 
 class _Convolution(Spatial, Biased):
     def apply(self, net: Builder, x: SSAValue) -> SSAValue:
-        return activated(net, super().apply(net, net.convert(x, self.element)), vars(self)["activation"])
+        return activated(net, super().apply(net, net.convert(x, self.element)), self.option("activation"))
 
     def geometry(self, net: Builder) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...], list[int]]:
         """The window, the strides, the dilations, and how far the dilated window reaches."""
         window, strides, gaps = (
-            self.each_axis(net, vars(self)[k]) for k in ("kernel_size", "strides", "dilation_rate")
+            self.each_axis(net, self.option(k)) for k in ("kernel_size", "strides", "dilation_rate")
         )
         return window, strides, gaps, [(extent - 1) * gap + 1 for extent, gap in zip(window, gaps, strict=True)]
 
@@ -67,7 +67,7 @@ class _Convolution(Spatial, Biased):
 
     def convolved(self, net: Builder, x: SSAValue, kernel: Values, groups: int) -> SSAValue:
         _, strides, gaps, reaches = self.geometry(net)
-        if (mode := vars(self)["padding"]) == "causal" and self.rank > 1:
+        if (mode := self.option("padding")) == "causal" and self.rank > 1:
             net.refuse('has `padding="causal"`, which is for one axis')
         conv = layers.Conv(strides, gaps, _padding(x, mode, reaches, strides), groups)
         return net.add(conv, x, net.constant(kernel, self.element))
@@ -86,7 +86,7 @@ class Conv(_Convolution):
     data_format: DataFormat = None
     dilation_rate: Steps = 1
     groups: Count = 1
-    activation: Activating = None  # pyright: ignore
+    activation: Activating = None
     use_bias: bool = True
 
     def on_image(self, net: Builder, x: SSAValue) -> SSAValue:
@@ -101,7 +101,7 @@ class DepthwiseConv(_Convolution):
     depth_multiplier: Count = 1
     data_format: DataFormat = None
     dilation_rate: Steps = 1
-    activation: Activating = None  # pyright: ignore
+    activation: Activating = None
     use_bias: bool = True
 
     def on_image(self, net: Builder, x: SSAValue) -> SSAValue:
@@ -116,7 +116,7 @@ class SeparableConv(_Convolution):
     data_format: DataFormat = None
     dilation_rate: Steps = 1
     depth_multiplier: Count = 1
-    activation: Activating = None  # pyright: ignore
+    activation: Activating = None
     use_bias: bool = True
 
     def kernels(self) -> list[str]:
@@ -136,7 +136,7 @@ class ConvTranspose(_Convolution):
     output_padding: Amount | tuple[Amount, ...] | None = None
     data_format: DataFormat = None
     dilation_rate: Steps = 1
-    activation: Activating = None  # pyright: ignore
+    activation: Activating = None
     use_bias: bool = True
 
     def on_image(self, net: Builder, x: SSAValue) -> SSAValue:

@@ -1,0 +1,1 @@
+"""`network` definitions. Only a program that uses one imports these modules."""
