@@ -37,11 +37,11 @@ def load(
     strict_fp: bool = False,
     sizes: Mapping[str, int] | None = None,
 ) -> Program:
-    """Compiles a `.lam` file, or an `.mlir` file that is hand-written or that `lamina compile --emit` printed.
+    """Compiles a `.lam` file, an ONNX or Keras model, or an `.mlir` file: hand-written, saved or printed by `--emit`.
 
-    `entry` names the pipeline or function, by default the file's last public one. `target` is `cpu`, `cpu:scalar`,
-    `cpu:NAME` or `reference`. `threads` defaults to the processors that this process may use. `strict_fp` forbids
-    reordering and fusing float arithmetic. `sizes` fixes sizes at compile time, as in `{"H": 1080}`.
+    `entry` names the pipeline, network or function, by default the file's last public one. `target` is `cpu`,
+    `cpu:scalar`, `cpu:NAME` or `reference`. `threads` defaults to the processors that this process may use. `strict_fp`
+    forbids reordering and fusing float arithmetic. `sizes` fixes sizes at compile time, as in `{"H": 1080}`.
     """
     return program_for(request_for_file(path, entry, target, strict_fp, sizes), threads)
 
@@ -133,27 +133,56 @@ def thread_count(threads: int | None) -> int:
 def program_for(request: Request, threads: int | None) -> Program:
     count, absolute = thread_count(threads), os.path.abspath(request.path)
 
-    def specialize(types: dict[str, Element]) -> Kernel:
+    def again() -> Request:
         # Imports stay relative to the program, even if the working directory has changed since it was loaded.
-        path = request.path if os.path.abspath(request.path) == absolute else absolute
-        return cast(Kernel, _kernel(request._replace(types=types, path=path), count))
+        return request if os.path.abspath(request.path) == absolute else request._replace(path=absolute)
 
-    return Program(_kernel(request, count), specialize)
+    def specialize(types: dict[str, Element]) -> Kernel:
+        return cast(Kernel, _kernel(again()._replace(types=types), count)[0])
+
+    first, imports = _kernel(request, count)
+    sources = imports | ({absolute: request.text} if model_format(request.path) else {})
+    return Program(first, specialize, lambda path: _save(again(), sources, path))
 
 
-def _kernel(request: Request, threads: int) -> AnyKernel | Template:
+def _save(request: Request, sources: Mapping[str, str], path: str | os.PathLike[str]) -> None:
+    """Only code is kept of a program, so it is read again, from files that must still have these digests."""
+    from lamina import compiler, text
+    from lamina.staging import staged_outputs
+
+    def check_sources() -> None:
+        if changed := [source for source, digest in sources.items() if not _is_current(source, digest)]:
+            cause = f"cannot save {path}: {changed[0]} has changed or gone since the program was loaded"
+            raise Error(diagnostic(cause, help="a program is saved from its source: put that back, or load it again"))
+
+    _expect(path, (str, os.PathLike), "the path to save to must be a string or a path")
+    if not (path := os.fsdecode(path)).lower().endswith(".mlir") or "\0" in path:
+        raise Error(diagnostic(f"cannot save {path!r}: a saved program is MLIR text", help="end its name with `.mlir`"))
+    if not os.path.isdir(folder := os.path.dirname(path) or "."):
+        raise Error(f"cannot save {path}: there is no folder {folder}")
+    check_sources()
+    with _compiling:
+        saved = compiler.saved(request, weights := text.WeightsOutput(path))
+    check_sources()
+    with staged_outputs() as write:
+        weights.write(write)
+        write(path, lambda draft: draft.write_text(saved, encoding="utf-8"))
+
+
+def _kernel(request: Request, threads: int) -> tuple[AnyKernel | Template, dict[str, str]]:
+    """With the digest of each file that the program imports."""
     with _compiling:
         if _is_interpreted(request.target):
             from lamina import compiler
 
             return compiler.interpret(request)
-        content = _artifact(request).content
+        imports, content = _artifact(request)
         if isinstance(content, Template):
-            return content
+            return content, imports
         if not content.signature.is_plain:
-            return native_kernel(content, threads)
+            return native_kernel(content, threads), imports
         link, variant = functools.partial(_linked, content, _support_object()), request._replace(overlapping=True)
-        return PlainKernel(content, threads, link, lambda: cast(PlainKernel, _kernel(variant, threads)))
+        return PlainKernel(content, threads, link, lambda: cast(PlainKernel, _kernel(variant, threads)[0])), imports
 
 
 def _is_interpreted(target: str) -> bool:
@@ -168,9 +197,8 @@ def _artifact(request: Request) -> Artifact:
     key = cache.key_for(request, os.path.abspath(request.path), present.fingerprint())
     if stored := cache.read(key):
         artifact = Artifact.from_parts(stored)
-        with contextlib.suppress(Error):
-            if all(_is_current(path, digest) for path, digest in artifact.imports.items()):
-                return artifact
+        if all(_is_current(path, digest) for path, digest in artifact.imports.items()):
+            return artifact
     from lamina import compiler
 
     artifact = compiler.build(request)
@@ -179,7 +207,9 @@ def _artifact(request: Request) -> Artifact:
 
 
 def _is_current(path: str, digest: str) -> bool:
-    return cache.digest(_content(path, is_text=not digest.startswith(cache.FileDigest.PREFIX))) == digest
+    with contextlib.suppress(Error):
+        return cache.digest(_content(path, is_text=not digest.startswith(cache.FileDigest.PREFIX))) == digest
+    return False
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from lamina.target import Target
 
 if TYPE_CHECKING:
     from lamina.frontends import lam
+    from lamina.text.weights import WeightsOutput
 
 
 @contextlib.contextmanager
@@ -50,7 +51,11 @@ def build(request: Request) -> Artifact:
         content = module if isinstance(module, Template) else binary(module, request.target)
     if isinstance(content, Binary):
         content.errors[:] = (with_source(message, request.path, request.text) for message in content.errors)
-    return Artifact({path: cache.digest(text) for path, text in (imports | added.code()).items()}, content)
+    return Artifact(_digests(imports | added.code()), content)
+
+
+def _digests(files: Mapping[str, str]) -> dict[str, str]:
+    return {path: cache.digest(content) for path, content in files.items()}
 
 
 @without_collection()
@@ -69,13 +74,12 @@ def binary(module: ModuleOp, target_name: str) -> Binary:
     return Binary(facts.signature(module), errors, target, llvm.object_code(module), weights)
 
 
-def interpret(request: Request) -> Kernel | Template:
-    """A kernel that runs on the `reference` evaluator, or on a plugin's target that `is_interpreted`."""
+def interpret(request: Request) -> tuple[Kernel | Template, dict[str, str]]:
+    """A kernel for `reference`, or for a plugin's target that `is_interpreted`; and its imports' digests."""
     with located(request := _translated(request)):
-        module, _ = read(request)
-        if isinstance(module, Template):
-            return module
-        return _reference_kernel(module, request) if request.target == "reference" else _guest_kernel(module, request)
+        module, imports = read(request)
+        make = _reference_kernel if request.target == "reference" else _guest_kernel
+        return module if isinstance(module, Template) else make(module, request), _digests(imports)
 
 
 def is_interpreted(target_name: str) -> bool:
@@ -107,18 +111,41 @@ def _reference_kernel(module: ModuleOp, request: Request) -> Kernel:
 
 
 @without_collection()
-def emit(request: Request, form: str) -> str:
+def emit(request: Request, form: str, weights: "WeightsOutput | None" = None) -> str:
     """The program as text: at one of the levels, or as `llvm-ir` or `asm`; or its `schedule`."""
     with located(request := _translated(request)):
-        return _emitted(request, form)
+        return _emitted(request, form, weights)
 
 
-def _emitted(request: Request, form: str) -> str:
+@without_collection()
+def saved(request: Request, weights: "WeightsOutput") -> str:
+    """The text of a saved program, which is as its front end leaves it."""
+    from lamina.text.weights import VERSION
+
+    with located(request := _translated(request)):
+        module, imports = _read_settled(request)
+    facts.put(module, facts.FORMAT, VERSION)
+    return _printed(module, request, imports, weights)
+
+
+def _read_settled(request: Request) -> tuple[ModuleOp, dict[str, str]]:
+    """As `read`, but an open type variable is an error."""
+    if request.is_mlir or model_format(request.path):
+        return _read_network_or_mlir(request)
+    return _build(source := _parse(request), request), source.imports
+
+
+def _printed(module: ModuleOp, request: Request, imports: Mapping[str, str], weights: "WeightsOutput | None") -> str:
     from lamina import text
+
+    (weights or text.WeightsOutput()).take(module, request.path, imports)
+    return text.print_module(module)
+
+
+def _emitted(request: Request, form: str, weights: "WeightsOutput | None") -> str:
     from lamina.backends import llvm
 
-    is_lam = not request.is_mlir and not model_format(request.path)
-    module = _build(_parse(request), request) if is_lam else _read_network_or_mlir(request)[0]
+    module, imports = _read_settled(request)
     if form == "schedule":
         return _schedule_text(module, request)
     if form == "asm" and (guest := added.targets().get(request.target)) and guest.emit:
@@ -127,7 +154,9 @@ def _emitted(request: Request, form: str) -> str:
         _lower_for_guest(module, request)
         return targets.assembly(module, request.target)
     _lower(module, form if form in facts.LEVELS else "llvm", request)
-    return {"llvm-ir": llvm.llvm_ir, "asm": llvm.assembly}.get(form, text.print_module)(module)
+    if form in facts.LEVELS:
+        return _printed(module, request, imports, weights)
+    return llvm.llvm_ir(module) if form == "llvm-ir" else llvm.assembly(module)
 
 
 def _lower(module: ModuleOp, goal: str, request: Request) -> None:
@@ -142,6 +171,8 @@ def _schedule_text(module: ModuleOp, request: Request) -> str:
     if facts.signature(module).is_plain:
         cause = f"{request.path} has a plain function, which has no schedule"
         raise Error(diagnostic(cause, help="`lamina explain` says what is done with each of its loops"))
+    if entry_network(module):
+        raise no_schedule(module)
     if (level := _level(module)) not in facts.UNSCHEDULED:
         raise Error(f"{request.path} is at the `{level}` level, where its schedule has already been applied")
     steps = passes_for(module, "affine", request.target)
@@ -150,6 +181,11 @@ def _schedule_text(module: ModuleOp, request: Request) -> str:
     text = directives.to_text(facts.signature(module).name, directives.printable(module))
     run_passes(module, [steps[last]])  # which makes the last of the legality checks
     return text
+
+
+def no_schedule(network: ModuleOp) -> Error:
+    cause = f"`{facts.signature(network).name}` is a network, whose kernels are always scheduled automatically"
+    return Error(diagnostic(cause, help="`lamina explain` lists them, and `--emit image` shows each one's schedule"))
 
 
 def support_object() -> bytes:
@@ -171,7 +207,7 @@ def read(request: Request) -> tuple[ModuleOp | Template, dict[str, str]]:
 def read_plain(request: Request) -> tuple[ModuleOp, Request] | None:
     """The module if it is hand-written, with the request for the text that its locations are in."""
     with located(request := _translated(request)):
-        module = _read_mlir(request) if request.is_mlir else None
+        module = _read_mlir(request)[0] if request.is_mlir else None
     return (module, request) if module and plain_stage(module) == "entered" else None
 
 
@@ -207,7 +243,7 @@ def _build(source: "lam.Source", request: Request) -> ModuleOp:
 
 def _read_network_or_mlir(request: Request) -> tuple[ModuleOp, dict[str, str]]:
     if request.is_mlir:
-        return _read_mlir(request), {}
+        return _read_mlir(request)
     if request.entry is not None:
         raise Error(f"{request.path} is one network, so it has no entry point `{request.entry}` to choose")
     module, imports = models.read(request.path)
@@ -216,10 +252,11 @@ def _read_network_or_mlir(request: Request) -> tuple[ModuleOp, dict[str, str]]:
     return module, imports
 
 
-def _read_mlir(request: Request) -> ModuleOp:
+def _read_mlir(request: Request) -> tuple[ModuleOp, dict[str, str]]:
     from lamina import text
 
-    module = text.parse_module(request.text, request.path)
+    document = text.Document(request.text, request.path, weights_path=request.weights)
+    module = document.module
     run_passes(module, guests.placed("at", "input", request.target))
     if facts.LEVEL not in module.attributes and facts.SIGNATURE not in module.attributes:
         from lamina.passes.plain.entry import PlainEntryPass
@@ -243,7 +280,7 @@ def _read_mlir(request: Request) -> ModuleOp:
             cause = f"{request.path} was lowered without strict float arithmetic"
             raise Error(diagnostic(cause, help="emit it again with `--strict-fp`"))
         facts.put(module, facts.STRICT_FP, True)
-    return module
+    return module, document.imports
 
 
 def _level(module: ModuleOp) -> str:

@@ -37,7 +37,8 @@ def name_of(op: Operation) -> str | None:
 def values_of(name: str) -> Values:
     """In row-major order, along one axis."""
     if not isinstance(name, Blob):
-        raise Error(diagnostic(f"the weights {name} are not at hand", help="name their file with `--weights`"))
+        cause = f"the module names no file for its weights, such as {name}"
+        raise Error(diagnostic(cause, help="name their file with `--weights`"))
     return name.values
 
 

@@ -33,6 +33,7 @@ SCHEDULE = "lamina.schedule"  # see `directives.py`; a called function or its no
 WRITTEN_SCHEDULE = "lamina.written_schedule"  # the user's directives, before any pass consumed or translated them
 ERRORS = "lamina.errors"  # whole diagnostics: `image` ops give an index, and compiled code returns one plus the index
 WEIGHTS = "lamina.weights"  # the path of the file of its weights, from the folder of its text
+FORMAT = "lamina.format"  # the version of a saved program's text, and in its metadata that of a weights file
 FINAL = "lamina.final"  # true: its stages are a kernel's, which were written with their schedule and need no rewrites
 PROBES = "lamina.probes"  # what the readings of instrumented code mean
 PLAIN = "lamina.plain"  # true: its functions are hand-written, and their memrefs have yet to be flattened

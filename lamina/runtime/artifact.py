@@ -43,6 +43,7 @@ class Request(NamedTuple):
     sizes: dict[str, int]
     types: dict[str, Element]
     overlapping: bool = False  # for a plain function whose arguments share memory
+    weights: str | None = None  # the file of an `.mlir` file's weights, if not the one that it names
 
 
 class Template(NamedTuple):

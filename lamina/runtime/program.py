@@ -1,11 +1,12 @@
 """The callable that `lamina.load` and `lamina.compile` return."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from lamina.errors import Error
+from lamina.errors import Error, diagnostic
 from lamina.runtime import arguments
 from lamina.runtime.artifact import Template
 from lamina.runtime.kernel import Kernel
@@ -16,13 +17,18 @@ AnyKernel = Kernel | PlainKernel
 
 
 class Program:
-    """A compiled pipeline or plain function. Any number of threads may call it at once.
+    """A compiled pipeline, network or plain function. Any number of threads may call it at once.
 
     `arrays` names its array parameters. `signature` describes it in full, or is None if it has type variables.
     """
 
-    def __init__(self, first: AnyKernel | Template, specialize: Callable[[dict[str, Element]], Kernel]) -> None:
-        self._specialize = specialize
+    def __init__(
+        self,
+        first: AnyKernel | Template,
+        specialize: Callable[[dict[str, Element]], Kernel],
+        save: Callable[[str | os.PathLike[str]], None],
+    ) -> None:
+        self._specialize, self._save = specialize, save
         self._kernels: dict[tuple[Element, ...], Kernel] = {}
         if isinstance(first, Template):
             self._only, self._variables, self.signature, self.arrays = None, first.variables, None, first.arrays
@@ -38,6 +44,18 @@ class Program:
         A plain function writes its arrays in place, and returns its results, if it has any.
         """
         return (self._only or self.kernel_for(positional, named)).call(positional, named, out)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes an `.mlir` file that `lamina.load` takes on any machine, with any weights in a file beside it.
+
+        It has the program's entry point, fixed sizes and `strict_fp`. Both files are written whole or not at all.
+        """
+        if not self.signature:
+            way_out = "keep its `.lam` file, or write it for one type with `lamina compile --emit image --type T=u8`"
+            raise Error(diagnostic("a program with type variables cannot be saved", help=way_out))
+        if self.signature.is_plain:
+            raise Error(f"`{self.signature.name}` is a plain function, whose own text is all there is to save")
+        self._save(path)
 
     def kernel_for(self, positional: Sequence[Any], named: Mapping[str, Any]) -> AnyKernel:
         """The code for these arguments' element types, which is compiled when they are first seen."""

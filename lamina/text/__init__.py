@@ -3,5 +3,6 @@
 from lamina.text.document import Document, TextError, parse_module
 from lamina.text.parser import MAX_NESTING
 from lamina.text.printer import located_lines, print_module
+from lamina.text.weights import WeightsOutput
 
-__all__ = ["MAX_NESTING", "Document", "TextError", "located_lines", "parse_module", "print_module"]
+__all__ = ["MAX_NESTING", "Document", "TextError", "WeightsOutput", "located_lines", "parse_module", "print_module"]

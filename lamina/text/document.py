@@ -10,6 +10,7 @@ from lamina.dialects.registry import context
 from lamina.dialects.verify import InvalidOp, verify
 from lamina.errors import Error, Place, diagnostic
 from lamina.extensions import blame
+from lamina.text import weights
 from lamina.text.parser import Lines, TextParser
 from lamina.text.wording import reworded
 
@@ -26,13 +27,25 @@ class TextError(Error):
 
 
 class Document:
-    """A verified module, and where in the text each of its ops came from."""
+    """A verified module with its weights, and where in the text each of its ops came from.
 
-    def __init__(self, text: str, path: str, allow_unregistered: bool = False, first_line: int = 1) -> None:
+    `imports` has the digest of the weights file, which is the one that the text names unless there is a `weights_path`.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        path: str,
+        allow_unregistered: bool = False,
+        first_line: int = 1,
+        weights_path: str | None = None,
+    ) -> None:
+        weights.check_version(text, path)
         self._text, self._path = text.removeprefix("\ufeff").replace("\r\n", "\n"), path
         self._lines = Lines(self._text, first_line)
         self._starts: dict[Operation, int] = {}
         self.module = self._parse(allow_unregistered)
+        self.imports = weights.attach(self.module, path, weights_path)
         self.verify()
 
     def verify(self) -> None:

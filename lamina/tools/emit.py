@@ -1,19 +1,23 @@
 """Prints a program at one of the compiler's levels.
 
-What tensor, image, hpvm, affine, vector and llvm print goes through lamina-opt, and runs with `lamina run`.
+What tensor, image, hpvm, affine, vector and llvm print goes through lamina-opt, and runs with `lamina run`. A network's
+weights go in a safetensors file beside the file that -o names.
 
 examples:
   lamina compile blur.lam --emit affine
   lamina compile blur.lam --emit asm --target aarch64-linux-gnu -o blur.s
+  lamina compile resnet50.onnx --emit tensor -o resnet50.mlir
 """
 
 import sys
 from argparse import ArgumentParser, Namespace
 
+from lamina.errors import Error
+from lamina.staging import staged_outputs
 from lamina.tools import options
-from lamina.tools.staging import staged_outputs
 
-FORMS = ("tensor", "image", "hpvm", "affine", "vector", "llvm", "llvm-ir", "asm", "schedule")
+_NOT_MLIR = ("llvm-ir", "asm", "schedule")
+FORMS = ("tensor", "image", "hpvm", "affine", "vector", "llvm", *_NOT_MLIR)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,16 +26,22 @@ def configure(parser: ArgumentParser) -> None:
         "--emit", required=True, choices=FORMS, help="an MLIR level, LLVM's IR, assembly, or a schedule"
     )
     parser.add_argument("-o", "--output", metavar="FILE", help="where to write it (default: standard output)")
+    parser.add_argument("--weights-out", metavar="FILE", help="where to write any weights (default: beside that file)")
 
 
 def main(given: Namespace) -> None:
     from lamina import compiler
+    from lamina.text import WeightsOutput
 
-    if given.output:
-        options.check_apart(given.output, [given.program])
-    text = compiler.emit(options.request(given), given.emit).rstrip("\n") + "\n"
-    if given.output:
-        with staged_outputs() as write:
+    if given.weights_out and given.emit in _NOT_MLIR:
+        raise Error(f"--weights-out goes with a level of MLIR, and not with `--emit {given.emit}`")
+    for output in filter(None, (given.output, given.weights_out)):
+        options.check_apart(output, filter(None, (given.program, given.weights)))
+    weights = WeightsOutput(given.output, given.weights_out)
+    text = compiler.emit(options.request(given), given.emit, weights).rstrip("\n") + "\n"
+    with staged_outputs() as write:
+        weights.write(write)
+        if given.output:
             write(given.output, lambda draft: draft.write_text(text, encoding="utf-8"))
-    else:
+    if not given.output:
         sys.stdout.write(text)

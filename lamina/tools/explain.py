@@ -14,8 +14,8 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from lamina.errors import Error, diagnostic
+from lamina.staging import staged_outputs
 from lamina.tools import options
-from lamina.tools.staging import staged_outputs
 
 if TYPE_CHECKING:
     from lamina.tools.explaining.compilation import Compilation

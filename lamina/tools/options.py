@@ -22,12 +22,13 @@ from lamina.tools import files, images
 
 
 def add_compile_options(parser: ArgumentParser, targets: str) -> None:
-    parser.add_argument("program", help="a .lam file, or an .mlir file: a plain func.func, or what --emit printed")
-    parser.add_argument("--entry", metavar="NAME", help="the pipeline or function (default: the last public one)")
+    parser.add_argument("program", help="a .lam file; an .onnx, .keras or .h5 model; or an .mlir file")
+    parser.add_argument("--entry", metavar="NAME", help="the pipeline, network or function (default: the last)")
     parser.add_argument("--target", default="cpu", help=f"cpu (the default), cpu:scalar, {targets}")
     parser.add_argument("--strict-fp", action="store_true", help="never reorder or fuse float arithmetic")
     add_assignments(parser, "--size", "fixes a size at compile time, as in H=1080")
     add_assignments(parser, "--type", "chooses a type variable's element type, as in T=u8")
+    parser.add_argument("--weights", metavar="FILE", help="an .mlir file's weights, if not in the file that it names")
     add_plugin_option(parser)
 
 
@@ -79,7 +80,10 @@ def request(given: Namespace) -> Request:
         if name not in Element.__members__:
             raise Error(f"the type `{variable}` must be one of {', '.join(Element.__members__)}, found {name!r}")
         made.types[variable] = Element[name]
-    return made
+    if given.weights and not made.is_mlir:
+        way_out = "a model or a `.lam` file has its own; `lamina compile --weights-out` says where to write them"
+        raise Error(diagnostic("--weights names the weights of an `.mlir` file", help=way_out))
+    return made._replace(weights=given.weights)
 
 
 def load(given: Namespace) -> Program:

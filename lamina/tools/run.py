@@ -24,8 +24,8 @@ from tqdm import tqdm
 from lamina.errors import Error, diagnostic
 from lamina.runtime.arguments import count
 from lamina.runtime.program import Program
+from lamina.staging import Writer, staged_outputs
 from lamina.tools import files, options
-from lamina.tools.staging import Writer, staged_outputs
 from lamina.wording import one_of
 
 

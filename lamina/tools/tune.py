@@ -18,8 +18,8 @@ from tqdm import tqdm
 
 from lamina.errors import Error, diagnostic
 from lamina.runtime.arguments import count
+from lamina.staging import staged_outputs
 from lamina.tools import options
-from lamina.tools.staging import staged_outputs
 
 _BAR = "{n:.0f}/{total:.0f} s |{bar:20}| {desc}"
 

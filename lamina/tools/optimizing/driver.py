@@ -8,7 +8,7 @@ from lamina.errors import Error, diagnostic
 from lamina.extensions import blame, present
 from lamina.passes import registry
 from lamina.passes.pipeline_text import Named, Nested
-from lamina.text import Document
+from lamina.text import Document, WeightsOutput
 from lamina.tools.optimizing import expectations, flags, listing, reference, reproducers, streams
 from lamina.tools.optimizing.diagnostics import Diagnostic
 from lamina.tools.optimizing.dumps import printed
@@ -31,12 +31,13 @@ def run(command: Command) -> int:
         return 0
     _check(command)
     parts, clock = list(streams.parts(command.input, given.split_input_file)), Clock()
-    outputs = [_Part(part, command, clock).output() for part in parts]
+    weights = WeightsOutput(None if streams.is_stream(given.o) else given.o, given.weights_out)
+    outputs = [_Part(part, command, clock, weights).output() for part in parts]
     if given.mlir_timing:
         print(clock.report(given.mlir_timing_display), file=sys.stderr)
     has_failed = None in outputs
     if not has_failed or (given.o == "-" and any(outputs)):
-        streams.write(given.o, f"{given.output_split_marker}\n".join(output or "" for output in outputs))
+        streams.write(given.o, f"{given.output_split_marker}\n".join(output or "" for output in outputs), weights)
     return int(has_failed)
 
 
@@ -71,9 +72,10 @@ def _check(command: Command) -> None:
 class _Part:
     """The input, or one of its parts, on its way through the passes."""
 
-    def __init__(self, source: streams.Source, command: Command, clock: Clock) -> None:
+    def __init__(self, source: streams.Source, command: Command, clock: Clock, weights: WeightsOutput) -> None:
         self._source, self._command, self._clock, self._flags = source, command, clock, command.flags
-        self._pipeline = command.pipeline
+        self._pipeline, self._weights = command.pipeline, weights
+        self._weights_read: list[str] = []
         self._manager: Manager | None = None
         self._held: list[Diagnostic] = []
 
@@ -99,10 +101,12 @@ class _Part:
         if self._flags.dump_pass_pipeline:
             print(Nested("builtin.module", self._pipeline), file=sys.stderr)
         with self._clock.timing("Parser"):
-            document = Document(text, path, self._flags.allow_unregistered_dialect, first_line)
+            document = Document(text, path, self._flags.allow_unregistered_dialect, first_line, self._flags.weights)
+        self._weights_read += document.imports
         self._manager = Manager(document, self._flags, self._clock, self._report)
         self._manager.run(self._pipeline)
         with self._clock.timing("Output"):
+            self._weights.take(document.module, path, self._weights_read)
             return printed(document.module, self._flags)
 
     def _report(self, said: Diagnostic) -> None:
@@ -123,4 +127,6 @@ class _Part:
     def _save_reproducer(self) -> None:
         if self._manager and (failure := self._manager.failure):
             text, pipeline = failure.input or self._source.text, [failure.pipeline] if failure.input else self._pipeline
-            print(Diagnostic("note", reproducers.save(text, pipeline, self._command)), file=sys.stderr)
+            print(
+                Diagnostic("note", reproducers.save(text, pipeline, self._command, self._weights_read)), file=sys.stderr
+            )

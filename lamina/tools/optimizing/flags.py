@@ -20,6 +20,10 @@ class Flags:
     """Passes, as in `builtin.module(func.func(a,b{x=1 y=2}),c)` or just `a,b`. Also `-p`."""
     load: str = ""
     """A plugin's Python file. It may be repeated."""
+    weights: str | None = None
+    """The file of a network's weights, if not the one that the input names."""
+    weights_out: str | None = None
+    """Where to write the weights, if not beside the output."""
     allow_unregistered_dialect: bool = False
     """Accepts ops, types and attributes of unknown dialects, in the generic syntax."""
     split_input_file: str | None = None

@@ -33,7 +33,7 @@ def recorded_pipeline(text: str, path: str) -> list[Named | Nested]:
     return pipeline_text.parse_for_module(spelled)
 
 
-def save(text: str, pipeline: Sequence[Named | Nested], command: Command) -> str:
+def save(text: str, pipeline: Sequence[Named | Nested], command: Command, weights_files: Sequence[str]) -> str:
     """Writes one, and says where and how to run it. It names no plugin, since a data file should not run code."""
     escaped = re.sub(r'["\\\n]', lambda m: f"\\{ord(m[0]):02X}", str(Nested("builtin.module", list(pipeline))))
     content = _RECORD.sub("", text).rstrip() + "\n" + _TEMPLATE.format(pipeline=escaped)
@@ -46,6 +46,10 @@ def save(text: str, pipeline: Sequence[Named | Nested], command: Command) -> str
                 file.write(content.encode())
     except (Error, OSError) as problem:
         return f"there is no reproducer: {problem}"
-    words = ["lamina-opt", *(f"--load={plugin}" for plugin in command.plugins)]
+    words = [
+        "lamina-opt",
+        *(f"--load={plugin}" for plugin in command.plugins),
+        *(f"--weights={file}" for file in weights_files),
+    ]
     words += ["--allow-unregistered-dialect"] * command.flags.allow_unregistered_dialect
     return f"wrote a reproducer; to replay it: {shlex.join([*words, '--run-reproducer', path])}"

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lamina.errors import Error, diagnostic
-from lamina.tools.staging import staged_outputs
+from lamina.staging import staged_outputs
+from lamina.text import WeightsOutput
 
 
 class Source(NamedTuple):
@@ -36,11 +37,18 @@ def parts(path: str, marker: str | None) -> Iterator[Source]:
         line += part.count("\n")
 
 
-def write(path: str, text: str) -> None:
+def is_stream(path: str) -> bool:
+    """Whether it is standard output, a pipe, or a device such as /dev/null."""
+    return path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
+
+
+def write(path: str, text: str, weights: WeightsOutput | None = None) -> None:
+    with staged_outputs() as stage:
+        if weights:
+            weights.write(stage)
+        if not is_stream(path):
+            stage(path, lambda draft: draft.write_bytes(text.encode()))
     if path == "-":
         sys.stdout.write(text)
-    elif os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):  # such as /dev/null, or a pipe
+    elif is_stream(path):
         Path(path).write_bytes(text.encode())
-    else:
-        with staged_outputs() as stage:
-            stage(path, lambda draft: draft.write_bytes(text.encode()))

@@ -1,4 +1,4 @@
-"""Writes a command's outputs all together or not at all."""
+"""Writes several files all together or not at all."""
 
 import contextlib
 import os
