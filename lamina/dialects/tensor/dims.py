@@ -8,6 +8,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from lamina.scalars import MAX_EXTENT
@@ -89,6 +90,8 @@ def size(name: str) -> Dim:
 
 
 def _factor(factor: str | Applied) -> Size:
+    if len(str(factor)) > _MAX_TEXT // 2:
+        raise OverflowError("an extent depends on the sizes in too intricate a way")
     return Size((((factor,), 1),))
 
 
@@ -195,9 +198,23 @@ def names_in(dim: Dim) -> set[str]:
     return folded(dim, lambda part: {part} if isinstance(part, str) else set[str](), lambda _, a, b: a | b)
 
 
+@lru_cache(maxsize=4096)
 def bounds(dim: Dim) -> tuple[int, int]:
     """Numbers that it never lies outside."""
+    lo, hi = _bounds_by_parts(dim)
+    varying = [term for term in _terms(dim) if term[0]]
+    for factors, c in sorted(varying, key=lambda term: -len(str(term[0]))) if varying[1:] else ():
+        match factors:
+            case (Applied("floordiv", dividend, int(k)) as quotient,) if k > 0:
+                # Terms may cancel once a quotient is written as (dividend - remainder) / k.
+                least, most = bounds((dim - _factor(quotient) * c) * k + dividend * c)
+                return max(lo, -((max(c, 0) * (k - 1) - least) // k)), min(hi, (most - min(c, 0) * (k - 1)) // k)
+            case _:
+                pass
+    return lo, hi
 
+
+def _bounds_by_parts(dim: Dim) -> tuple[int, int]:
     def combine(name: str, a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
         if name == "floordiv" and b[0] <= 0:
             return 0 if min(a[0], b[0]) >= 0 else -max(map(abs, a)), max(map(abs, a))

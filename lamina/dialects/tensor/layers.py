@@ -3,6 +3,7 @@
 Axes count from 0. The options `shape` and `element` are not printed, since the result's type shows them.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -71,6 +72,19 @@ class Weights(Layer):
     def infer(self, require: Requirements, operands: Sequence[Type]) -> Type:
         expect(all(isinstance(extent, int) for extent in self.shape), "fixed extents", list(self.shape))
         return Type(self.element, self.shape)
+
+
+@dataclass(frozen=True)
+class Count(Layer):
+    """The integers from 0, along one axis."""
+
+    name, arity = "count", 0
+    shape: Shape
+
+    def infer(self, require: Requirements, operands: Sequence[Type]) -> Type:
+        expect_count(self.shape, 1, "extent")
+        require.at_most(0, self.shape[0], "an extent that is not negative")
+        return Type(I64, self.shape)
 
 
 @dataclass(frozen=True)
@@ -363,6 +377,25 @@ class Slice(Layer):
 
 
 @dataclass(frozen=True)
+class Gather(Layer):
+    """Looks up each of its second operand's indices along an axis of its first. One outside gives NaN, or else 0."""
+
+    name, arity = "gather", 2
+    axis: int
+
+    def infer(self, require: Requirements, operands: Sequence[Type]) -> Type:
+        x, indices = operands
+        _expect_axes([self.axis], x)
+        expect(indices.element.is_integer, "integers as indices", indices)
+        require.at_most(1, x.shape[self.axis], "an axis that is not empty")
+        return x.with_shape([*x.shape[: self.axis], *indices.shape, *x.shape[self.axis + 1 :]])
+
+    @staticmethod
+    def missing(element: Element) -> float:
+        return math.nan if element.is_float else 0
+
+
+@dataclass(frozen=True)
 class View(Layer):
     """Reshapes: the same elements in row-major order, with other extents."""
 
@@ -424,5 +457,5 @@ class Pipeline(Layer):
 
 LAYERS: list[type[Layer]] = [
     *(Constant, Weights, Conv, ConvTranspose, Pool, Matmul, BatchNorm, LayerNorm, Softmax, Map, Convert, Reduce),
-    *(Resize, Extend, Concatenate, Slice, View, Transpose, Broadcast, Pipeline),
+    *(Resize, Extend, Concatenate, Slice, Gather, View, Transpose, Broadcast, Count, Pipeline),
 ]

@@ -36,6 +36,8 @@ def _values(layer: Layer, operands: Sequence[Values], shape: tuple[int, ...], el
             return np.array(layer.values, element.dtype).reshape(shape)
         case (layers.Weights(),):
             return blobs.values_of(layer.blob).reshape(shape)
+        case (layers.Count(),):
+            return np.arange(*shape)
         case layers.ConvTranspose(), x, kernel:
             return _conv_transpose(layer, _wide(x), _wide(kernel), shape)
         case layers.Conv(), x, kernel:
@@ -71,6 +73,10 @@ def _values(layer: Layer, operands: Sequence[Values], shape: tuple[int, ...], el
         case layers.Slice(), x:
             lines = zip(_numbers(layer.starts), layer.steps, shape, strict=True)
             return x[np.ix_(*(start + step * np.arange(count) for start, step, count in lines))]
+        case layers.Gather(axis), x, indices:
+            is_inside = (indices >= 0) & (indices < x.shape[axis])
+            is_inside = np.reshape(is_inside, (*indices.shape, *[1] * (x.ndim - 1 - axis)))
+            return np.where(is_inside, x.take(indices, axis, mode="clip"), layer.missing(element))
         case layers.View(), x:
             return x.reshape(shape)
         case layers.Transpose(), x:

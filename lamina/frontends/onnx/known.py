@@ -67,7 +67,7 @@ def _computed(op: LayerOp, operands: Sequence[Values]) -> Values | None:
         return None
     try:
         found = _with_ratios(op, [*map(as_ratios, operands)], type)
-    except (ArithmeticError, ValueError):  # an infinity, a NaN, or a division by zero
+    except (ArithmeticError, IndexError, TypeError, ValueError):  # an infinity, a NaN, a zero divisor or a bad index
         return None
     if found is None or any(ratio.fraction is None for ratio in found.flat):
         return found
@@ -89,6 +89,9 @@ def _with_ratios(op: LayerOp, operands: Sequence[Values], type: Type) -> Values 
         places = [np.arange(end - x.size, end).reshape(x.shape) for x, end in zip(operands, ends, strict=True)]
         everything = np.concatenate([operand.ravel() for operand in operands])
         return np.asarray(everything[meaning.computed(layer, places, Type(I64, type.shape))], object)
+    if isinstance(layer, layers.Gather):
+        x, indices = operands[0], _each(lambda ratio: ratio.fraction, operands[1]).astype(np.int64)
+        return np.asarray(x.take(indices, layer.axis), object)
     functions = ratios.LOGIC if type_of(op.operands[-1]).element is BOOL else ratios.FUNCTIONS
     match layer:
         case _ if element not in (BOOL, Element.i32, I64, F32, F64):  # an extent may not fit

@@ -10,7 +10,6 @@ from lamina.dialects.tensor import layers
 from lamina.dialects.tensor.building import Network
 from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.types import Shape, shape_of, type_of
-from lamina.frontends.onnx.files import Unsupported
 from lamina.frontends.onnx.known import MOST_NUMBERS, Known
 from lamina.scalars import BOOL, I64, Element
 
@@ -40,9 +39,9 @@ class Net(Network):
 
     def count(self, extent: Dim, axes_after: int = 0) -> Tensor:
         """0, 1, 2 and so on, along the first axis."""
-        if not isinstance(extent, int) or extent > MOST_NUMBERS:
-            raise Unsupported("an open shape")
-        return self.constant(np.arange(extent).reshape(extent, *[1] * axes_after))
+        is_short = isinstance(extent, int) and extent <= MOST_NUMBERS
+        line = self.constant(np.arange(extent)) if is_short else self.add(layers.Count((extent,)))
+        return self.view(line, [extent, *[1] * axes_after])
 
     def concatenate(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return parts[0] if len(parts) == 1 else self.add(layers.Concatenate(axis), *parts)

@@ -24,7 +24,7 @@ from lamina.frontends.onnx.operators import OPERATORS
 
 PAGE = Path(__file__).parents[3] / "docs/onnx.md"
 KNOWN_INPUTS = {name: [*operator.known_inputs] for name, operator in OPERATORS.items()}
-KNOWN_INPUTS |= {"Gather": [1], "If": [0], "Range": [0, 1, 2]}
+KNOWN_INPUTS |= {"If": [0], "Range": [0, 1, 2]}
 REFUSED = {
     "BatchNormalization": "outputs for training before opset 14",
     "Conv": "weights of an open shape",

@@ -41,6 +41,11 @@ def compare(load, model):
         "a = Mod(h, three)  b = Sub(h, w)  d = Mod<fmod = 1>(b, two)  c = Abs(d)"
         "  p = Concat<axis = 0>(a, c, c, a)  y = Pad(x, p, , hw)",
         "a = Slice(x, minus, far, two)  b = Slice(x, one, two, three)  y = Add(a, b)",
+        "i = ArgMax<axis = 1, keepdims = 0>(x)  j = Sub(i, two)  y = Gather<axis = 1>(k, j)",
+        "s = Shape(x)  a = Gather(s, hw)  y = ConstantOfShape(a)",
+        "a = Squeeze(w)  b = Squeeze(one)  c = Squeeze(three)  r = Range(b, a, c)  y = Gather<axis = 3>(x, r)",
+        "y = Trilu<upper = 0>(x, minus)",
+        "p, y = MaxPool<kernel_shape = [3, 2], strides = [2, 2]>(x)",
         "a = Sub(h, one)  y = Gather<axis = 2>(x, a)",
         "a = Div(w, three)  b = Sub(w, a)  s = Concat<axis = 0>(a, b)  p, q = Split<axis = 3>(x, s)  y = Concat<axis = 3>(q, p)",
         "p, y = Split<axis = 2, num_outputs = 2>(x)",

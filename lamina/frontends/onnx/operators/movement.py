@@ -11,10 +11,11 @@ from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.requirements import Requirements
 from lamina.dialects.tensor.types import shape_of, type_of
 from lamina.frontends.onnx.files import Unsupported
+from lamina.frontends.onnx.known import as_ratios
 from lamina.frontends.onnx.network import Net, Tensor, axes_in, axis_in, element_of, expect_length, expect_rank, rank_of
 from lamina.frontends.onnx.ratios import Ratio
-from lamina.frontends.onnx.table import known, operator
-from lamina.scalars import MAX_EXTENT
+from lamina.frontends.onnx.table import operator
+from lamina.scalars import I64, MAX_EXTENT
 
 
 @operator("Reshape")
@@ -166,30 +167,21 @@ def slice_(
     return net.add(layers.Slice(tuple(firsts), tuple(strides), tuple(shape)), x)
 
 
-def _runs(indices: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """The start, count and step of each evenly spaced stretch of one sign."""
-    for _, group in itertools.groupby(indices, lambda index: index < 0):
-        line, first = [*group], 0
-        while first < len(line):
-            last = min(first + 1, len(line) - 1)
-            step = line[last] - line[first]
-            while last + 1 < len(line) and line[last + 1] - line[last] == step:
-                last += 1
-            yield line[first], last + 1 - first, step if last > first else 1
-            first = last + 1
-
-
 @operator("Gather")
 def gather(net: Net, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis, shape = axis_in(rank_of(x), axis), shape_of(x)
     expect(element_of(indices).is_integer, "integers as `indices`", type_of(indices))
-    places = known(net, indices, "indices", may_vary=True).ravel().tolist()
-    if any(isinstance(place, Ratio) for place in places):
-        runs = [(place.numerator, 1, 1) for place in places]
-    else:
-        runs = [*_runs(places)] or [(0, 0, 1)]
-    parts = [net.slice(x, axis, _from_start(start, shape[axis]), count, step) for start, count, step in runs]
-    return net.view(net.concatenate(parts, axis), [*shape[:axis], *shape_of(indices), *shape[axis + 1 :]])
+    extent, values = shape[axis], net.known(indices)
+    if values is not None and values.size == 1:
+        (place,) = as_ratios(values).flat
+        part = net.slice(x, axis, _from_start(place.numerator, extent), 1)
+        return net.view(part, [*shape[:axis], *shape_of(indices), *shape[axis + 1 :]])
+    if values is not None and values.size and values.dtype != object and isinstance(extent, int):
+        for place in (int(values.min()), int(values.max())):
+            expect(-extent <= place < extent, f"indices from {-extent} to {extent - 1}", place)
+    indices = net.convert(indices, I64)
+    from_end = net.map("add", indices, net.extents([extent]))
+    return net.add(layers.Gather(axis), x, net.map("select", net.map("lt", indices, 0), from_end, indices))
 
 
 @operator("Pad")

@@ -74,6 +74,12 @@ class Elements:
                 return self.at(x, [point[order.index(axis)] for axis in range(len(order))])
             case layers.Slice(starts, steps), x:
                 return self.at(x, [number(s) + i * step for i, s, step in zip(point, starts, steps, strict=True)])
+            case layers.Gather(axis) as layer, x, indices:
+                end = axis + type_of(indices).rank
+                place = (*point[:axis], self.at(indices, point[axis:end]), *point[end:])
+                return self.padded(x, place, [axis], layer.missing(element))
+            case (layers.Count(),):
+                return point[0]
             case layers.Broadcast(), x:
                 return self._broadcast(x, point)
             case layers.Extend(padding, border, fill), x:
