@@ -161,3 +161,14 @@ func.func @all_inside(%v: vector<16xf32>, %lo: vector<16xf32>, %hi: vector<16xf3
   %all = vector.reduction <and>, %inside : vector<16xi1> into i1
   func.return %all : i1
 }
+
+// CHECK-LABEL: @update_of_some_lanes
+// CHECK: arith.select
+// AVX2-NEXT: llvm.arithmetic.fence
+// CHECK-NEXT: vector.store
+func.func @update_of_some_lanes(%x: memref<?xf32>, %i: index, %mask: vector<8xi1>, %new: vector<8xf32>) {
+  %old = vector.load %x[%i] : memref<?xf32>, vector<8xf32>
+  %chosen = arith.select %mask, %new, %old : vector<8xi1>, vector<8xf32>
+  vector.store %chosen, %x[%i] : memref<?xf32>, vector<8xf32>
+  func.return
+}

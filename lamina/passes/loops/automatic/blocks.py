@@ -164,12 +164,14 @@ class _Writer:
             for product in blocks.products if self._are_operands_ready else ():
                 stack.enter_context(self._storage.windows(self._left_copies(product)))
                 self._copy(
-                    replace(context, private=frozenset()),
+                    context.quiet,
                     product,
                     product.lefts,
                     [projected(product.statement.conditions, product.column)],
                 )
-            left = stack.enter_context(code.loop_over(columns, width, work and work // _RUNS_A_STEP))
+            left = stack.enter_context(
+                context.shared_loop(statements[0], columns, width, work and work // _RUNS_A_STEP)
+            )
             for product in blocks.products:
                 stack.enter_context(self._storage.windows(self._panels(product, left, width), is_zeroed=True))
                 if self._are_operands_ready:

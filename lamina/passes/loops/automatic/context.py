@@ -1,6 +1,7 @@
 """What the parts of the optimizer share, and what each may still do where it stands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple, Self
@@ -8,7 +9,7 @@ from typing import NamedTuple, Self
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
 from lamina.analysis.affine.forms import Form
-from lamina.passes.loops.automatic.code import Code
+from lamina.passes.loops.automatic.code import Code, Span
 from lamina.passes.loops.automatic.dependences import Dependences
 from lamina.passes.loops.automatic.statements import Array, Statement
 from lamina.passes.loops.automatic.storage import Storage
@@ -31,7 +32,7 @@ class Context:
     dependences: Dependences
     target: Target
     planner: Callable[[Self, Sequence[Statement]], None]
-    say: Callable[[Statement, str], None]
+    decisions: list[tuple[Statement, str]]
     private: frozenset[Array] = frozenset()
     rows: Rows | None = None
     tiles: bool = True
@@ -43,6 +44,17 @@ class Context:
         """Adds code for all the runs of the statements."""
         self.planner(self, statements)
 
+    def say(self, statement: Statement, decision: str) -> None:
+        self.decisions.append((statement, decision))
+
+    @contextmanager
+    def shared_loop(self, statement: Statement, span: Span, step: Form | int, work: Form | None) -> Generator[Form]:
+        """Gives the counter of a loop whose rounds go to several threads, if there is `work` enough."""
+        with self.code.loop_over(span, step, work) as counter:
+            if work is not None and self.code.home:
+                self.say(statement, "shared among threads")
+            yield counter
+
     @property
     def in_tile(self) -> Self:
         return replace(self, private=frozenset(), rows=None, tiles=False, threads=False)
@@ -50,7 +62,12 @@ class Context:
     @property
     def at_edge(self) -> Self:
         """For a small share of the work, which is not worth much code."""
-        return replace(self.in_tile, jams=False)
+        return replace(self.in_tile.quiet, jams=False)
+
+    @property
+    def quiet(self) -> Self:
+        """For statements that the user did not write."""
+        return replace(self, decisions=[], private=frozenset())
 
     def lanes(self, statements: Sequence[Statement]) -> int:
         widest = max(statement.widest_bytes for statement in statements)

@@ -88,10 +88,13 @@ def _write_loop(context: Context, counters: Counters, parts: Sequence[Sequence[S
     is_parallel = context.threads and not context.code.home
     is_parallel = is_parallel and dependences.are_level(dependences.among(statements), lambda s: Form.leaf(counters[s]))
     if all(statement.free == [own] for statement, own in counters.items()) and have_one_domain(counters):
-        if is_parallel and not statements[0].bound:
+        fixed = statements[0].fixed_range(counters[statements[0]])
+        if is_parallel and not statements[0].bound and (fixed is None or len(fixed) > TASK_WORK):
             _open(context, counters, TASK_WORK, is_parallel)
             return
         for line in split_lines(context, counters):
+            if line.lanes > 1:
+                context.say(statements[0], f"in vectors of {line.lanes}")
             write_line(context, line)
     elif context.rows:
         if jam := plan_jam(context, counters):
@@ -114,7 +117,7 @@ def _open(context: Context, counters: Counters, step: int, is_parallel: bool) ->
     """A loop whose rounds each take `step` values of the counters."""
     code, statements = context.code, list(counters)
     span = code.span_of([(statement, Form.leaf(own)) for statement, own in counters.items()])
-    with code.loop_over(span, step, context.work(statements) if is_parallel else None) as start:
+    with context.shared_loop(statements[0], span, step, context.work(statements) if is_parallel else None) as start:
         axes = {array: axis for array in context.private if (axis := _axis_along(array, counters)) is not None}
         inner = replace(context, private=frozenset(axes))
         with context.storage.windows({array: {axis: Window(start, Form.number(step))} for array, axis in axes.items()}):

@@ -100,24 +100,30 @@ def _optimize(loops: Sequence[Operation], module: ModuleOp, aliases: Aliases, ef
 
     strict_fp = facts.get(module, facts.STRICT_FP, False)
     statements = normalized(reading.statements, polyhedra, is_needed_later, strict_fp)
-    code, decisions = Code(block := Block(), polyhedra, loops[-1], effort), dict[tuple[Operation, str], None]()
+    code, decisions = Code(block := Block(), polyhedra, loops[-1], effort), list[tuple[Statement, str]]()
     dependences = Dependences(statements, polyhedra, strict_fp)
     private = frozenset(a for s in statements for a in s.arrays if not a.memref and not is_needed_later(a))
 
-    def say(statement: Statement, decision: str) -> None:
-        decisions[statement.source, decision] = None
-
     storage = Storage(code, statements)
     with code.draft():
-        Context(code, storage, dependences, facts.target(module), write_statements, say, private).write(statements)
+        Context(code, storage, dependences, facts.target(module), write_statements, decisions, private).write(
+            statements
+        )
         results = [storage.load(result) for result in reading.results]
 
-    for source, decision in decisions:
-        remark(source, decision)
+    _report(decisions, statements)
     assert loops[-1].parent
     loops[-1].parent.insert_ops_before([block.detach_op(op) for op in list(block.ops)], loops[-1])
     for loop in loops:
         replace(loop, results if loop is loops[-1] else ())
+
+
+def _report(decisions: Sequence[tuple[Statement, str]], statements: Sequence[Statement]) -> None:
+    """An op that gave several statements, as a loop does that carries a sum, is told of its deepest."""
+    depths = {each.source: len(each.counters) for each in sorted(statements, key=lambda each: len(each.counters))}
+    deepest = ((each.source, decision) for each, decision in decisions if len(each.counters) == depths[each.source])
+    for source, decision in dict.fromkeys(deepest):
+        remark(source, decision)
 
 
 def _check_aliases(statements: Sequence[Statement], aliases: Aliases) -> None:

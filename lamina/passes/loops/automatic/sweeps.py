@@ -94,7 +94,7 @@ def write_sweeps(context: Context, sweeps: Sweeps) -> None:
             # A run's two fronts are less than a strip apart. It goes first if they are in one strip, and else second.
             phase = stack.enter_context(code.loop(Form.number(0), Form.number(2))).counter
             strips = Span(all_rows.start, all_rows.stop + slant, unknown(), [])
-            top = stack.enter_context(code.loop_over(strips, height, work))
+            top = stack.enter_context(context.shared_loop(statements[0], strips, height, work))
             above = top - phase.combine(AffineBinaryOpKind.Mul, height)
             for s in statements:
                 parts[s] = parts[s].within(down.front(s, step), top, height).within(-up.front(s, step), above, height)

@@ -5,20 +5,27 @@ Their arithmetic is on integers, or on floats under `strict_fp`, so the two must
 
 import argparse
 import random
+import sys
 from collections import Counter
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
+sys.path.insert(0, str(Path(__file__).parents[4]))
+
 import lamina
+from examples.loops.kernels import FURTHER_KERNELS, KERNELS
 from lamina.passes.affine.lower import LowerAffinePass
 from lamina.passes.loops.automatic.optimize import OptimizeLoopsPass
 from lamina.passes.remarks import heard_by
 from lamina.text import Document, print_module
+from tests.programs.guard_pages import guarded
 
 SIZES = [(0, 5), (5, 0), (1, 1), (2, 3), (7, 9), (17, 15), (24, 33), (50, 47), (131, 140)]  # of %n and %m
 _MARGIN = 2  # around the elements that a counter names
 _DTYPES = {"i16": np.int16, "i32": np.int32, "i64": np.int64, "f32": np.float32, "f64": np.float64}
+_TOLERANCES = {"float64": 1e-9, "float32": 1e-4}  # of an array's largest magnitude
 _RANKS = {"%A": 2, "%B": 2, "%C": 2, "%x": 1, "%y": 1}
 
 
@@ -213,6 +220,13 @@ def unoptimized(text):
         return lamina.compile(f"{text}// The cache must not take this for the optimized code.", strict_fp=True)
 
 
+def run(program, arguments, flush="end"):
+    """The arrays afterwards. Each lies beside a guard page."""
+    copies = [guarded(each, flush) if isinstance(each, np.ndarray) else each for each in arguments]
+    program(*copies)
+    return [each for each in copies if isinstance(each, np.ndarray)]
+
+
 def check(seed, target="cpu"):
     """Gives the optimizer's remarks."""
     kernel, remarks = Kernel(seed), []
@@ -221,12 +235,37 @@ def check(seed, target="cpu"):
         optimized = lamina.compile(text, strict_fp=kernel.is_float, threads=3, target=target)
     written = unoptimized(kernel.text)
     for sizes in [kernel.fixed] if kernel.fixed else SIZES:
-        found, wanted = kernel.arguments(*sizes), kernel.arguments(*sizes)
-        optimized(*found)
-        written(*wanted)
-        for name, a, b in zip(_RANKS, found, wanted, strict=False):
+        arguments, flush = kernel.arguments(*sizes), kernel.rng.choice(["start", "end"])
+        for name, a, b in zip(_RANKS, run(optimized, arguments, flush), run(written, arguments), strict=True):
             assert np.array_equal(a, b, equal_nan=True), f"seed {seed}: {name} differs at sizes {sizes}"
     return remarks
+
+
+def check_example(kernel, strict_fp, all_sizes, target="cpu"):
+    """Also that the number of threads changes no bit."""
+    for sizes in all_sizes:
+        text, arguments = kernel.text(sizes), kernel.arguments(*sizes)
+        one, three = (lamina.compile(text, strict_fp=strict_fp, threads=n, target=target) for n in (1, 3))
+        results = run(one, arguments, "start"), run(three, arguments), run(unoptimized(text), arguments)
+        for alone, shared, wanted in zip(*results, strict=True):
+            place = f"{kernel.name} at sizes {sizes}"
+            np.testing.assert_array_equal(alone, shared, place)
+            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+            tolerance = 0 if strict_fp else _TOLERANCES.get(wanted.dtype.name, 0) * scale
+            np.testing.assert_allclose(alone, wanted, rtol=0, atol=tolerance, err_msg=place)
+
+
+def check_examples(target):
+    for kernel in (KERNELS | FURTHER_KERNELS).values():
+        rng, count = random.Random(kernel.name), len(kernel.medium)
+        odd = [
+            tuple(rng.choices([0, 1, 2, 3, 5, 8, 13, 24, 33, 49], k=count)) for _ in range(3 if kernel.fixed else 40)
+        ]
+        for strict_fp in (False, True):
+            try:
+                check_example(kernel, strict_fp, [*odd, kernel.medium], target)
+            except (AssertionError, lamina.Error) as error:
+                print(f"{kernel.name}: {error}"[:600], flush=True)
 
 
 if __name__ == "__main__":
@@ -234,7 +273,10 @@ if __name__ == "__main__":
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--target", default="cpu")
+    parser.add_argument("--examples", action="store_true", help="first check the kernels of examples/loops")
     options, decisions = parser.parse_args(), Counter()
+    if options.examples:
+        check_examples(options.target)
     for seed in range(options.first, options.first + options.count):
         try:
             decisions.update(check(seed, options.target))
