@@ -144,6 +144,10 @@ def _quotient(dividend: Dim, divisor: Dim) -> Dim:
             return quotient + _factor(Applied("floordiv", rest, divisor))
 
 
+def _remainder(dividend: Dim, divisor: Dim) -> Dim:
+    return dividend - _quotient(dividend, divisor) * divisor if divisor != 0 else 0
+
+
 def ceildiv(dividend: Dim, positive: Dim) -> Dim:
     return (dividend + positive - 1) // positive
 
@@ -177,11 +181,13 @@ def folded(dim: Dim, leaf: Callable[[int | str], T], combine: Callable[[str, T, 
     return chain("add", [chain("mul", [*map(factor, parts)]) for parts in products])
 
 
-_OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
+OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
     "floordiv": _quotient,
+    "mod": _remainder,
+    "neg": operator.neg,
     "min": minimum,
     "max": maximum,
 }
@@ -191,7 +197,7 @@ def substituted(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
     def leaf(part: int | str) -> Dim:
         return sizes.get(part, size(part)) if isinstance(part, str) else part
 
-    return dim if isinstance(dim, int) else folded(dim, leaf, lambda name, a, b: _OPERATIONS[name](a, b))
+    return dim if isinstance(dim, int) else folded(dim, leaf, lambda name, a, b: OPERATIONS[name](a, b))
 
 
 def names_in(dim: Dim) -> set[str]:
@@ -218,7 +224,7 @@ def _bounds_by_parts(dim: Dim) -> tuple[int, int]:
     def combine(name: str, a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
         if name == "floordiv" and b[0] <= 0:
             return 0 if min(a[0], b[0]) >= 0 else -max(map(abs, a)), max(map(abs, a))
-        function = {"min": min, "max": max, "floordiv": operator.floordiv}.get(name) or _OPERATIONS[name]
+        function = {"min": min, "max": max, "floordiv": operator.floordiv}.get(name) or OPERATIONS[name]
         corners = [function(x, y) for x in a for y in b]
         return min(corners), max(corners)
 
@@ -240,9 +246,9 @@ def parsed(text: str) -> Dim:
             case ast.UnaryOp(ast.USub(), operand):
                 return -value(operand)
             case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
-                return _OPERATIONS[_OPERATORS[type(sign)]](value(left), value(right))
+                return OPERATIONS[_OPERATORS[type(sign)]](value(left), value(right))
             case ast.Call(ast.Name("min" | "max" as name), [left, right], []):
-                return _OPERATIONS[name](value(left), value(right))
+                return OPERATIONS[name](value(left), value(right))
             case _:
                 raise SyntaxError
 

@@ -74,8 +74,9 @@ class _Reader:
 
     def layer(self, entry: Mapping[str, Any]) -> Layer:
         """One that is shared between models is described in each, and only the later ones are sure to be marked."""
-        kind, config, mark = str(entry["class_name"]), entry["config"], entry.get("shared_object_id")
-        config = {"layers": config} if isinstance(config, list) else config  # a `Sequential` of early Keras 2
+        kind, mark = str(entry["class_name"]), entry.get("shared_object_id")
+        is_early = type(entry["config"]) is list  # a `Sequential` had nothing else in early Keras 2
+        config = cast(dict[str, Any], {"layers": entry["config"]} if is_early else entry["config"])
         name = self.latest = str(config.get("name") or entry.get("name") or snake_case(kind))
         namesakes = self._seen.setdefault((kind, name), [])
         if mark is not None:
@@ -97,7 +98,11 @@ class _Reader:
         if kind == "InputLayer":
             return _input(name, config.get("batch_shape") or config["batch_input_shape"], config.get("dtype"))
         if kind in ("TFOpLambda", "SlicingOpLambda"):
-            function, kind, options = tensorflow.function_for(config["function"]), f"tf.{config['function']}", {}
+            function, kind, options = (
+                tensorflow.function_for(config["function"]),
+                f"tf.{config['function']}",
+                dict[str, Any](),
+            )
         elif module.partition(".")[0] not in _PACKAGES:
             raise Unfit(f"the class {_quoted(kind)}, which is not Keras's")
         elif self._version >= (3,) and "trainable" not in config and _may_be_operation(kind, entry.get("module")):
@@ -106,7 +111,7 @@ class _Reader:
         elif (known := table.ALIASES.get(kind, kind)) in table.LAYERS:
             return table.created(known, (), self._options(known, config))
         else:
-            for inner in (config.get(key) for key in ("layer", "cell") if isinstance(config.get(key), dict)):
+            for inner in (config[key] for key in ("layer", "cell") if isinstance(config.get(key), dict)):
                 self.layer(inner)
             raise Unfit(_quoted(kind) + (", whose code is never run" if kind == "Lambda" else ""))
         if function is None:
@@ -169,8 +174,7 @@ class _Reader:
         for layer, entry in zip(layers, config["layers"], strict=True):
             self.latest = layer.name
             nodes = [_arguments(node, layer) for node in entry["inbound_nodes"] if node]
-            nodes = [((), {})] if isinstance(layer, Input) else nodes
-            calls[entry["name"]] = [Call(layer, self._blame, *node) for node in nodes]
+            calls[entry["name"]] = [Call(layer, self._blame, *node) for node in nodes] or [Call(layer, self._blame)]
         every = [call for each in calls.values() for call in each]
         inputs, outputs = (_by_name(_references(config[key])) for key in ("input_layers", "output_layers"))
 
@@ -244,7 +248,7 @@ def _arguments(node: Any, layer: Layer) -> tuple[Sequence[Any], Mapping[str, Any
     given = first(_decoded(node))
     if isinstance(layer, Operation):
         return [given], tensorflow.arguments(named)
-    is_single = isinstance(given, list) and len(cast(list[Any], given)) == 1
+    is_single = isinstance(node, list) and len(given) == 1
     return given if is_single and not isinstance(layer, Merging) else [given], named
 
 

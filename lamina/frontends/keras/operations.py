@@ -1,6 +1,5 @@
 """The functions of `keras.ops`, which operators on tensors stand for too."""
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Literal, cast
@@ -20,7 +19,6 @@ from lamina.scalars import BOOL, F32, Element
 Function = Callable[..., Any]
 Operand = SSAValue | Dim | float | bool | np.ndarray
 
-_ON_SIZES = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "floordiv": operator.floordiv}
 _BORDERS: dict[str, Any] = {"constant": "constant", "reflect": "mirror", "symmetric": "reflect", "edge": "clamp"}
 
 
@@ -59,8 +57,8 @@ def promoted(net: Builder, *operands: Operand) -> list[SSAValue]:
 
 def _binary(function: str, order: int = 1) -> Function:
     def apply(net: Builder, x1: Operand, x2: Operand) -> SSAValue | Dim:
-        if isinstance(x1, Dim) and isinstance(x2, Dim) and function in _ON_SIZES:
-            return _ON_SIZES[function](x1, x2)
+        if isinstance(x1, Dim) and isinstance(x2, Dim) and function in dims.OPERATIONS:
+            return dims.OPERATIONS[function](x1, x2)
         a, b = promoted(net, x1, x2)[::order]
         if function == "div":
             return net.map("div", net.floats(a), net.floats(b))
@@ -287,9 +285,8 @@ def get_item(net: Builder, x: SSAValue | tuple[Dim, ...], key: Any) -> Any:
 
 
 def _is_slice(key: Any) -> bool:
-    if not isinstance(key, slice) or key.step == 0:
-        return False
-    return all(end is None or type(end) is int for end in cast(list[Any], [key.start, key.stop, key.step]))
+    ends = [getattr(key, name, "") for name in ("start", "stop", "step")]
+    return all(end is None or type(end) is int for end in ends) and ends[2] != 0
 
 
 def _sliced(net: Builder, x: SSAValue, axis: int, key: "slice[Any, Any, Any]") -> SSAValue:

@@ -109,7 +109,7 @@ def _checked(value: Any, form: Any) -> Any:
         return value if isinstance(value, float) else float(_checked(value, int))
     elif form is np.ndarray:
         with contextlib.suppress(ValueError):
-            if isinstance(value, list | tuple) and (array := np.array(value)).dtype.kind in "bif":
+            if type(value) in (list, tuple) and (array := np.asarray(value)).dtype.kind in "bif":
                 return array
     elif form is bool:
         if isinstance(value, int) and value in (0, 1):

@@ -8,11 +8,11 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from lamina.dialects.tensor import layers
-from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.types import shape_of
 from lamina.frontends.keras import activations
 from lamina.frontends.keras.activations import ACTIVATIONS
 from lamina.frontends.keras.building import Builder, Layer
+from lamina.frontends.keras.graph import leaves
 from lamina.frontends.keras.options import Axes, Count
 
 Activating = Annotated[str, tuple(name for name in ACTIVATIONS if name != "threshold")] | Layer | None
@@ -148,12 +148,7 @@ class TimeDistributed(Layer):
     def apply(self, net: Builder, x: SSAValue) -> SSAValue:
         net.axis(x, 2)
         batch, steps, *rest = shape_of(x)
-        merged: list[Dim] = [batch * steps, *rest]
-        match net.call(self.layer, [net.view(x, merged)], {}):
-            case SSAValue() as y:
-                pass
-            case [y]:
-                pass
-            case _:
-                net.refuse("wraps a model with several outputs")
+        y, *others = leaves(net.call(self.layer, [net.view(x, [batch * steps, *rest])], {}))
+        if others:
+            net.refuse("wraps a model with several outputs")
         return net.view(y, [batch, steps, *shape_of(y)[1:]])

@@ -12,8 +12,16 @@ from lamina.dialects.tensor.types import shape_of
 from lamina.frontends.keras.building import Builder, Layer
 from lamina.frontends.keras.options import Axes, Count
 
-NOT_TRAINED = {"moving_mean", "moving_variance", "moving_stddev", "renorm_mean", "renorm_stddev"}
-NOT_TRAINED |= {"mean", "variance", "count"}
+NOT_TRAINED = {
+    "moving_mean",
+    "moving_variance",
+    "moving_stddev",
+    "renorm_mean",
+    "renorm_stddev",
+    "mean",
+    "variance",
+    "count",
+}
 EPSILON = 1e-7
 
 

@@ -17,17 +17,6 @@ from lamina.scalars import BOOL, I64, OPERATIONS, Element
 from lamina.signature import Extent, Parameter, Signature
 from lamina.wording import counted
 
-_ON_SIZES: dict[str, Callable[..., Dim]] = {
-    "add": lambda a, b: a + b,
-    "sub": lambda a, b: a - b,
-    "mul": lambda a, b: a * b,
-    "floordiv": lambda a, b: a // b,
-    "mod": lambda a, b: a % b,
-    "neg": lambda a: -a,
-    "min": dims.minimum,
-    "max": dims.maximum,
-}
-
 
 class NetworkCall(Layer):
     """`function` builds the callee with some sizes fixed. `inner` is its model, if it has the caller's weights."""
@@ -58,9 +47,9 @@ class PipelineCall(Layer):
         given = _by_name(net, self.parameters, [*leaves(positional)], named)
         types: dict[str, Element] = {}
         for variable, name in self.deciders.items():
-            if not isinstance(tensor := given.get(name), SSAValue):
+            if not isinstance(given.get(name), SSAValue):
                 net.refuse(f"needs a tensor as `{name}`, whose type decides `{variable}`")
-            types[variable] = type_of(tensor).element
+            types[variable] = type_of(given[name]).element
         symbol, signature = self.function(types)
         tensors, values = _fitted(net, signature, given)
         sizes = tuple(values[name] for name in signature.sizes)
@@ -92,13 +81,13 @@ def _fitted(net: Builder, signature: Signature, given: Mapping[str, Any]) -> tup
             is_dim = parameter.element.is_integer
             values[parameter.name] = value if is_dim else np.array(value, parameter.element.dtype)
             continue
-        tensors.append(value)
-        for extent, found in zip(parameter.extents, shape_of(value), strict=False):
+        tensors.append(tensor := given[parameter.name])
+        for extent, found in zip(parameter.extents, shape_of(tensor), strict=False):
             if isinstance(extent, str) and extent in signature.sizes:
                 values.setdefault(extent, found)
-        if type_of(value).rank != len(parameter.extents):
+        if type_of(tensor).rank != len(parameter.extents):
             cause = f"takes {counted(len(parameter.extents), 'axis', 'axes')} in `{parameter.name}`"
-            net.refuse(f"{cause}, found `{type_of(value)}`")
+            net.refuse(f"{cause}, found `{type_of(tensor)}`")
     pairs = zip(signature.parameters, tensors, strict=True)
     return [_as(net, tensor, _type(net, parameter, values), parameter.name) for parameter, tensor in pairs], values
 
@@ -141,10 +130,10 @@ def _type(net: Builder, parameter: Parameter, values: Mapping[str, Any]) -> Type
             return int(result) if result.dtype == I64.dtype else result
         if name in ("shl", "shr") and isinstance(operands[1], int) and 0 <= operands[1] < 32:
             name, operands[1] = "mul" if name == "shl" else "floordiv", 2 ** operands[1]
-        if name not in _ON_SIZES:
+        if name not in dims.OPERATIONS:
             net.refuse(
                 f"works out an extent of `{parameter.name}` with more than `+ - * // % min max`, so fix its sizes"
             )
-        return _ON_SIZES[name](*operands)
+        return dims.OPERATIONS[name](*operands)
 
     return Type(parameter.element, tuple(map(value, parameter.extents)))

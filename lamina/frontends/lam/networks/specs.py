@@ -1,7 +1,6 @@
 """Runs the lines of a layer spec, as Python would run them with Keras, to get the graph of its layers."""
 
 import keyword
-import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -33,7 +32,7 @@ _ON_TENSORS = {
     "&": "logical_and", "|": "logical_or", "^": "logical_xor",
 }  # fmt: skip
 _ON_A_TENSOR = {"-": "negative", "~": "logical_not"}
-_ON_SIZES = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv, "%": operator.mod}
+_ON_SIZES = {"+": "add", "-": "sub", "*": "mul", "//": "floordiv", "%": "mod"}
 _HINTS = {
     "Input": "a network's inputs are its parameters",
     "InputLayer": "a network's inputs are its parameters",
@@ -254,7 +253,7 @@ class Spec:
             return self._operation(syntax.Name(node.span, functions[sign]), values, {}, node.span)
         if any(isinstance(v, Size) for v in values) and all(isinstance(v, Dim) for v in values) and sign in _ON_SIZES:
             try:
-                return _ON_SIZES[sign](*[0, *values][-2:])
+                return dims.OPERATIONS[_ON_SIZES[sign]](*[0, *values][-2:])
             except OverflowError as problem:
                 raise node.span.error(str(problem)) from None
         first, *others = (_as_number(value, part.span) for value, part in zip(values, parts, strict=True))
