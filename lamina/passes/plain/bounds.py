@@ -60,7 +60,7 @@ def _subscripts(op: Operation, reader: Reader, extents: Extents) -> Iterator[_Su
     position, memref = next(pair for pair in enumerate(op.operands) if is_memref(pair[1]))
     rank, verb = len(shape_of(memref)), "written" if op.name in flow.WRITTEN else "read"
     if isinstance(op, affine.AccessOp):
-        forms = reader.results(op.map, op.indices)
+        forms = reader.results(op.map, op.operands[position + 1 :])
     else:
         forms = [reader.value(index) for index in op.operands[position + 1 :][:rank]]
     lanes = max(ops.lanes_of(value) or 1 for value in (*op.operands, *op.results))
@@ -89,7 +89,7 @@ class _Hoist:
     def __init__(self, root: Operation) -> None:
         self._root, self._scope, self._code = root, relations.Scope(root), Code(root)
         self._known = isl.Set("{ : }")  # of the parameters, after the checks so far
-        self._settled: set[str] = set()
+        self._settled: set[relations.Relation] = set()
         self._values: dict[str, SSAValue] = {}
         self._copies: dict[SSAValue, SSAValue] = {}
 

@@ -72,7 +72,7 @@ def _division(code: Code, op: Operation, extents: Extents) -> None:
 def _affine_divisions(code: Code, op: Operation) -> None:
     reader = Reader()
     if isinstance(op, affine.MapOp | affine.AccessOp):
-        forms = reader.results(op.map, op.args if isinstance(op, affine.MapOp) else op.indices)
+        forms = reader.results(op.map, op.args if isinstance(op, affine.MapOp) else op.operands[op.STORES + 1 :])
     elif isinstance(op, affine.IfOp):
         forms = nests.condition(op, reader)
     else:

@@ -109,7 +109,8 @@ class Code(Cursor):
         otherwise: Sequence[SSAValue] = (),
     ) -> Sequence[SSAValue]:
         """An `scf.if` that gives what `body(code)` does, or else `otherwise`."""
-        blocks = self._block([], body), self._block([], lambda _: otherwise)
+        blocks = self._block([], body), Block()
+        Code(self.origin, blocks[1]).add(ops.create("scf.yield", otherwise))
         return self.add(ops.with_blocks("scf.if", [condition], [value.type for value in otherwise], *blocks)).results
 
     def _block(self, types: Sequence[Attribute], body: Callable[..., Sequence[SSAValue] | None]) -> Block:
@@ -129,6 +130,10 @@ def folded(value: SSAValue) -> Index:
 
 def is_memref(value: SSAValue) -> bool:
     return isinstance(value.type, MemRefType)
+
+
+def as_memref(type: Attribute) -> MemRefType | None:
+    return cast(MemRefType, type) if isinstance(type, MemRefType) else None
 
 
 def shape_of(memref: SSAValue) -> tuple[int, ...]:

@@ -1,11 +1,10 @@
 """Chooses a plain module's entry point, and describes it for the runtime."""
 
 from dataclasses import dataclass
-from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, StringAttr, SymbolRefAttr, i1
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, SymbolRefAttr, i1
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.passes import ModulePass
 
@@ -16,7 +15,7 @@ from lamina.dialects.verify import InvalidOp
 from lamina.errors import Error, diagnostic
 from lamina.passes import ops
 from lamina.passes.plain import flow
-from lamina.passes.plain.code import Code
+from lamina.passes.plain.code import Code, as_memref
 from lamina.passes.plain.shorthands import spell_out
 from lamina.passes.plain.types import check_types
 from lamina.scalars import BOOL, I64, Element
@@ -91,7 +90,7 @@ def _signature(entry: func.FuncOp, functions: flow.Functions, is_strided: bool) 
         return name
 
     def described(name: str, type: Attribute) -> Parameter:
-        held = cast(MemRefType, type) if isinstance(type, MemRefType) else None
+        held = as_memref(type)
         if (element := _ELEMENTS.get(held.element_type if held else type)) is None:
             types = wording.quoted(map(str, _ELEMENTS))
             raise InvalidOp(entry, f"cannot take or give `{type}`: an entry point has {types}, or memrefs of those")

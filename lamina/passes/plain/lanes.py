@@ -125,7 +125,7 @@ def _broadcast(code: Code, op: Operation, shapes: Shapes) -> SSAValue | None:
 
 def _shuffle(code: Code, op: Operation, shapes: Shapes) -> SSAValue:
     rows = np.arange(sum(map(math.prod, shapes.operands))).reshape(-1, *shapes.results[0][1:])
-    return code.shuffle(*op.operands, rows[numbers_in(op, "mask")].ravel().tolist())
+    return code.shuffle(op.operands[0], op.operands[1], rows[numbers_in(op, "mask")].ravel().tolist())
 
 
 def _transpose(code: Code, op: Operation, shapes: Shapes) -> SSAValue:
@@ -148,7 +148,7 @@ def _insert_slice(code: Code, op: Operation, shapes: Shapes) -> SSAValue:
 
 
 def _interleave(code: Code, op: Operation, shapes: Shapes) -> SSAValue:
-    return code.shuffle(*op.operands, numbered((2, math.prod(shapes.operands[0]))).T.ravel().tolist())
+    return code.shuffle(op.operands[0], op.operands[1], numbered((2, math.prod(shapes.operands[0]))).T.ravel().tolist())
 
 
 def _deinterleave(code: Code, op: Operation, shapes: Shapes) -> Sequence[SSAValue]:

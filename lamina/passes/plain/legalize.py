@@ -141,6 +141,10 @@ def _poison(code: Code, op: Operation) -> SSAValue:
     return code.splat(0, op.results[0])
 
 
+def _fma(code: Code, op: Operation, *operands: SSAValue) -> SSAValue:
+    return code.make("math.fma", operands)
+
+
 def _rsqrt(code: Code, op: Operation, x: SSAValue) -> SSAValue:
     return code.make("arith.divf", [code.splat(1, x), code.make("math.sqrt", [x])])
 
@@ -229,5 +233,5 @@ _RULES: dict[str, Rule] = {
     "math.sincos": _sincos,
     "scf.for": _for,
     "ub.poison": _poison,
-    "vector.fma": lambda code, op, *operands: code.make("math.fma", operands),
+    "vector.fma": _fma,
 }

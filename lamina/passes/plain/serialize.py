@@ -87,7 +87,7 @@ def _serialize_update(code: Code, op: Operation) -> None:
     if op.regions:
         (new,) = inline_block(code, op.regions[0].block, [old])
     else:
-        kind = list(COMBINERS.values())[cast(Any, op.properties["kind"]).value.data]
+        kind = list(COMBINERS.values())[cast(IntegerAttr, op.properties["kind"]).value.data]
         new = op.operands[0] if kind == "assign" else code.make(f"arith.{kind}", [old, op.operands[0]])
     code.add(ops.create("memref.store", [new, *place]))
     replace(op, [new if op.regions else old])

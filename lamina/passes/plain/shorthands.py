@@ -1,19 +1,19 @@
 """Spells out the ops and types of hand-written code that are short for others."""
 
 from collections.abc import Iterator
-from typing import cast
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, MemRefType, ModuleOp, NoneAttr, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap
+from xdsl.utils.hints import isa
 
 from lamina.dialects.upstream import OPS, affine
 from lamina.dialects.upstream.defining import shape_of
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops
 from lamina.passes.plain import flow
-from lamina.passes.plain.code import Code, change_types, mixed, replace
+from lamina.passes.plain.code import Code, as_memref, change_types, mixed, replace
 
 # The functions of C's math library whose ops have another name, or another number of operands than one.
 _C_FUNCTIONS = {
@@ -94,10 +94,8 @@ def _types(op: Operation) -> Iterator[Attribute]:
 
 def _of_scalars(type: Attribute) -> Attribute:
     """A memref of vectors has their axes after its own."""
-    held = cast(MemRefType, type) if isinstance(type, MemRefType) else None
-    if not (held and isinstance(held.element_type, VectorType) and isinstance(held.layout, NoneAttr)):
-        return held or type
-    vector = cast(VectorType, held.element_type)
+    if not ((held := as_memref(type)) and isa(vector := held.element_type, VectorType) and held.layout == NoneAttr()):
+        return type
     return MemRefType(vector.element_type, (*held.get_shape(), *vector.get_shape()), memory_space=held.memory_space)
 
 

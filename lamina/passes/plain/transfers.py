@@ -82,7 +82,7 @@ def _access(code: Code, op: Operation, shapes: Shapes) -> _Transfer:
     position, memref = next(pair for pair in enumerate(op.operands) if is_memref(pair[1]))
     rank, shape = len(shape_of(memref)), _vector_shape(shapes)
     if isinstance(op, affine.AccessOp):
-        start, rest = [code.evaluate(form) for form in forms_of(op.map, op.indices)], ()
+        start, rest = [code.evaluate(form) for form in forms_of(op.map, op.operands[position + 1 :])], ()
     else:
         start, rest = op.operands[position + 1 :][:rank], op.operands[position + 1 + rank :]
     vector = rest[-1] if rest else op.operands[0] if position else code.splat(0, op.results[0])
@@ -157,9 +157,12 @@ def _by_lanes(code: Code, transfer: _Transfer) -> Sequence[SSAValue]:
         return code.when(code.chain("arith.andi", tests), move, taken) if tests else move(code)
 
     def nest(code: Code, point: Sequence[SSAValue], *taken: SSAValue) -> Sequence[SSAValue]:
+        def inner_loops(inside: Code, counter: SSAValue, *taken: SSAValue) -> Sequence[SSAValue]:
+            return nest(inside, [*point, counter], *taken)
+
         if len(point) == len(shape):
             return lane(code, point, taken)
-        return code.loop((0, shape[len(point)], 1), lambda inside, i, *taken: nest(inside, [*point, i], *taken), taken)
+        return code.loop((0, shape[len(point)], 1), inner_loops, taken)
 
     nest(code, (), *([code.index(0)] if transfer.is_packed else []))
     return [code.load(lanes, code.index(0), math.prod(shape))] if transfer.is_read else []

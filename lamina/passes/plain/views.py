@@ -68,10 +68,13 @@ class View(NamedTuple):
         code.add(ops.create("memref.store", [value, self.buffer, code.index(self.position(code, indices))]))
 
     def copy_to(self, code: Code, target: "View", *indices: SSAValue) -> None:
+        def inner_loops(inside: Code, counter: SSAValue) -> None:
+            self.copy_to(inside, target, *indices, counter)
+
         if len(indices) == len(self.sizes):
             target.store(code, self.load(code, indices), indices)
         else:
-            code.loop((0, self.sizes[len(indices)], 1), lambda inner, i: self.copy_to(inner, target, *indices, i))
+            code.loop((0, self.sizes[len(indices)], 1), inner_loops)
 
     def parts(self, code: Code) -> list[SSAValue]:
         """The values that stand for it where control flow or a call passes it on."""
