@@ -151,7 +151,10 @@ class PlainKernel:
         if same := [k for k, parameter in enumerate(self._parameters) if parameter.name == output.name]:
             return operands[same[0]]
         block, place[0] = _Block(output, *place.tolist()), 0
-        return np.asarray(block)
+        try:
+            return np.asarray(block)
+        except ValueError as problem:
+            raise Error(f"`{self.signature.name}` returns a memref that NumPy cannot hold: {problem}") from None
 
 
 class _Block:

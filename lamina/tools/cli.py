@@ -1,6 +1,7 @@
 """Lamina compiles image pipelines to fast CPU code, and runs them."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -14,6 +15,10 @@ _COMMANDS = {"run": run, "compile": emit, "bench": bench, "explain": explain, "t
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf)")  # or `-1e-3` would be an option
+
     def error(self, message: str) -> NoReturn:
         raise Error(diagnostic(message, help=f"see `{self.prog} --help`"))
 

@@ -105,7 +105,9 @@ def read_arguments(program: Program, paths: Sequence[str], scalars: dict[str, An
     zeros = _blank_arrays(program.signature, len(paths))
     if len(paths) + len(zeros) != len(program.arrays):
         wanted = f"{count(len(program.arrays), 'input file')} ({', '.join(program.arrays) or 'it has no arrays'})"
-        raise Error(f"the program takes {wanted}, but got {len(paths)}")
+        is_plain = program.signature and program.signature.is_plain
+        way_out = "a memref that is written needs a file too, unless its shape is static" if is_plain else None
+        raise Error(diagnostic(f"the program takes {wanted}, but got {len(paths)}", help=way_out))
     if misplaced := [name for name in program.arrays if name in scalars]:
         raise Error(diagnostic(f"`{misplaced[0]}` is an array, so it cannot be set", help="it is read from a file"))
     declared = {p.name: p.element for p in program.signature.parameters} if program.signature else {}

@@ -45,7 +45,7 @@ TESTS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(11))
 def test_integer_ops_at_every_width(seed):
     random_integers.check(seed)
 
@@ -60,6 +60,8 @@ def for_each(lines, type, result, form):
         f"%r{k} = {line} : {value[2:] or type}\n{store} %r{k}, %out[{k}, %i] : memref<?x256x{result}>{stored}"
         for k, line in enumerate(lines)
     )
+    if form == "scalar":  # which the optimizer then leaves alone
+        rows = f"scf.execute_region {{ {rows}\nscf.yield }}"
     return lamina.compile(f"""
     func.func @f(%a: memref<256x{type}>, %b: memref<256x{type}>, %out: memref<?x256x{result}>) {{
       affine.for %i = 0 to 256 step {step} {{

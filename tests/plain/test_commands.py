@@ -37,7 +37,7 @@ def saved(*names):
 
 
 def test_run_writes_what_the_function_writes_and_leaves_the_inputs(command):
-    assert command("run f.MLIR a.npy -2 old.npy old.npy --set n=2 -o low.npy -o high.npy") == "result = 3.0\n"
+    assert command("run f.MLIR a.npy -2e0 old.npy old.npy --set n=2 -o low.npy -o high.npy") == "result = 3.0\n"
     assert saved("low", "high", "old") == [[3, 4, 9], [-2, -4, 9], [9, 9, 9]]
 
 
@@ -74,16 +74,17 @@ GEMM = Path(__file__).parents[2] / "examples/loops/gemm.mlir"
 
 def check_gemm(path):
     a, b, c = np.arange(35.0).reshape(5, 7), np.arange(63.0).reshape(7, 9), np.ones((5, 9))
-    lamina.load(path)(alpha=2, beta=3, A=a, B=b, C=c)
+    lamina.load(path)(2, 3, c, a, b)
     assert (c == 2 * a @ b + 3).all()
 
 
 @pytest.mark.parametrize("level", ["affine", "vector", "llvm"])
 def test_each_level_runs_and_goes_on(command, opt, level):
-    command(f"compile {GEMM} --emit {level} -o level.mlir")
-    check_gemm("level.mlir")
+    command(f"compile f.MLIR --emit {level} -o level.mlir")
     assert opt("level.mlir -p lower-to-llvm -o lowered.mlir")[0] == 0
-    check_gemm("lowered.mlir")
+    for path in "level.mlir", "lowered.mlir":
+        assert command(f"run {path} a.npy 2 3 -o high=new.npy") == "result = 6.0\n"
+        assert saved("new") == [[2, 4, 6]]
 
 
 def test_optimized_code_refuses_arguments_that_overlap(opt):
@@ -96,7 +97,16 @@ def test_optimized_code_refuses_arguments_that_overlap(opt):
 @pytest.mark.parametrize("level", ["affine", "vector", "llvm"])
 def test_upstream_reads_each_level(command, level):
     command(f"compile {GEMM} --emit {level} -o level.mlir")
-    subprocess.run(["mlir-opt-22", "level.mlir", "-o", "upstream.mlir"], check=True)
+    subprocess.run(["mlir-opt-22", "level.mlir", "--mlir-print-debuginfo", "-o", "upstream.mlir"], check=True)
+    check_gemm("upstream.mlir")
+
+
+@pytest.mark.mlir_opt
+@pytest.mark.parametrize(
+    "flags", ["--mlir-print-debuginfo", "--affine-super-vectorize=virtual-vector-size=2,4 --convert-vector-to-scf"]
+)
+def test_what_upstream_makes_of_a_function_runs(flags):
+    subprocess.run(["mlir-opt-22", GEMM, *flags.split(), "-o", "upstream.mlir"], check=True)
     check_gemm("upstream.mlir")
 
 

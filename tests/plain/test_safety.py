@@ -186,6 +186,13 @@ def test_an_allocation_that_fails_is_an_error_at_its_line():
         function(2**47)
 
 
+def test_a_result_that_no_array_can_hold():
+    type = "memref<?x?x0xf32>"
+    text = f"func.func @f(%n: index) -> {type} {{ %m = memref.alloc(%n, %n) : {type} return %m : {type} }}"
+    with pytest.raises(lamina.Error, match="NumPy cannot hold"):
+        lamina.compile(text)(2**46)
+
+
 @pytest.mark.parametrize(
     "line",
     [

@@ -145,6 +145,7 @@ class ForOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         counter = parser.parse_argument(expect_type=False).resolve(INDEX)
+        parser.parse_optional_location()
         parser.parse_punctuation("=")
         lower_map, lower_operands = maps.parse_bound(parser, "max")
         parser.parse_keyword("to")

@@ -29,7 +29,15 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from lamina.dialects import blobs
 from lamina.dialects.upstream import FLOAT_PREDICATES, INTEGER_PREDICATES, OPS
-from lamina.dialects.upstream.defining import SEGMENT_SIZES, bits_of, element_of, kind_of, segment_sizes, with_element
+from lamina.dialects.upstream.defining import (
+    SEGMENT_SIZES,
+    bits_of,
+    element_of,
+    kind_of,
+    lanes_of,
+    segment_sizes,
+    with_element,
+)
 from lamina.dialects.upstream.llvm import POINTER
 from lamina.dialects.upstream.llvm_memory import ATOMIC_OPERATIONS, ORDERINGS
 from lamina.dialects.upstream.llvm_values import overflow_flags
@@ -136,11 +144,11 @@ class FunctionBuilder:
 
     def constant(self, number: int | float, type: Attribute = i64) -> SSAValue:
         """`number` in every lane."""
-        if isinstance(type, VectorType) and bits_of(type) > 64:  # which no dense constant holds
+        if (lanes := lanes_of(type)) and bits_of(type) > 64:  # which no dense constant holds
             first = self.emit(
                 "insertelement", (self.poison(type), self.constant(number, element_of(type)), self.constant(0)), type
             )
-            return self.shuffle(first, first, [0] * type.element_count())
+            return self.shuffle(first, first, [0] * lanes)
         if isinstance(type, VectorType):
             return self.literal(
                 DenseIntOrFPElementsAttr.from_list(cast(Any, type), cast(Any, [number])), cast(Any, type)

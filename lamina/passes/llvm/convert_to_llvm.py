@@ -2,7 +2,7 @@
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, f32, f64, i64
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, f32, f64, i64
 from xdsl.ir import Attribute, Block
 from xdsl.passes import ModulePass
 
@@ -45,8 +45,10 @@ class ConvertToLlvmPass(ModulePass):
                 name = symbol(definition.sym_name.data)
                 if blob := blobs.name_of(definition):
                     program.module.add_weights(name, blob, definition.type)
+                elif isinstance(value := definition.initial_value, DenseIntOrFPElementsAttr):
+                    program.module.add_global(name, value, definition.constant is not None)
                 else:
-                    program.module.add_global(name, definition.initial_value, definition.constant is not None)
+                    raise unsupported("a `memref.global` without a value")
             elif isinstance(definition, func.FuncOp):
                 Function(program, definition, definition is entry).convert_body()
             else:
