@@ -171,8 +171,9 @@ def _schedule_text(module: ModuleOp, request: Request) -> str:
     if facts.signature(module).is_plain:
         cause = f"{request.path} has a plain function, which has no schedule"
         raise Error(diagnostic(cause, help="`lamina explain` says what is done with each of its loops"))
-    if entry_network(module):
-        raise no_schedule(module)
+    if (signature := facts.signature(module)).is_network:
+        cause = f"`{signature.name}` is a network, whose kernels are always scheduled automatically"
+        raise Error(diagnostic(cause, help="`lamina explain` lists them, and `--emit image` shows each one's schedule"))
     if (level := _level(module)) not in facts.UNSCHEDULED:
         raise Error(f"{request.path} is at the `{level}` level, where its schedule has already been applied")
     steps = passes_for(module, "affine", request.target)
@@ -181,11 +182,6 @@ def _schedule_text(module: ModuleOp, request: Request) -> str:
     text = directives.to_text(facts.signature(module).name, directives.printable(module))
     run_passes(module, [steps[last]])  # which makes the last of the legality checks
     return text
-
-
-def no_schedule(network: ModuleOp) -> Error:
-    cause = f"`{facts.signature(network).name}` is a network, whose kernels are always scheduled automatically"
-    return Error(diagnostic(cause, help="`lamina explain` lists them, and `--emit image` shows each one's schedule"))
 
 
 def support_object() -> bytes:

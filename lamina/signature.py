@@ -67,6 +67,10 @@ class Signature(NamedTuple):
         """What a call produces: the arguments that a plain function writes, and then the outputs."""
         return [*{p.name: p for p in (*(p for p in self.parameters if p.written), *self.outputs)}.values()]
 
+    @property
+    def is_network(self) -> bool:
+        return any(parameter.dense for parameter in (*self.parameters, *self.outputs))
+
     def to_data(self) -> dict[str, Any]:
         """Plain data, for JSON and for the IR."""
 

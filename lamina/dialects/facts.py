@@ -43,6 +43,9 @@ ALIASED = "lamina.aliased"  # true: two flat buffers in one function may be the 
 # On a call.
 NODE = "lamina.node"  # the name of its node
 
+# On a launch.
+LAYERS = "lamina.layers"  # the labels of the layers that its kernel computes
+
 # On a loop.
 PARALLEL = "lamina.parallel"  # true: its iterations are independent tasks for the thread pool
 VECTORIZE = "lamina.vectorize"  # a number of lanes: its iterations are independent, and come in whole vectors

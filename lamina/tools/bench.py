@@ -1,10 +1,12 @@
 """Times a program.
 
-It runs on the given files, or without any on random data, whose sizes --set chooses (default: 1024 each).
+It runs on the given files, or without any on random data, whose sizes --set chooses (default: 1024 each; for a
+network 256, and a batch of 1).
 
 examples:
   lamina bench gray.lam photo.png
   lamina bench blur.lam --set H=1080 --set W=1920 --threads 1
+  lamina bench resnet50.onnx
   lamina bench gemm.mlir --set alpha=1.5 --set beta=1.2
 """
 
@@ -32,7 +34,7 @@ def main(given: Namespace) -> None:
     loading = time.perf_counter() - start
     inputs, scalars = options.split_inputs(program, given)
     if inputs:
-        named = options.read_arguments(program, inputs, scalars)
+        named = options.read_arguments(program, inputs, scalars, given)
     else:
         named = samples.random_arguments(program.signature, scalars)
     kernel = program.kernel_for((), named)

@@ -2,11 +2,13 @@
 
 Evaluations and storage are counted in one call, on the given files or else on random data, whose sizes --set chooses.
 For a plain func.func nothing is run: it shows what the optimizer does with each loop, and the checks left in loops.
+For a network it shows each layer's shape and MACs, and the kernel that computes it.
 
 examples:
   lamina explain blur.lam
   lamina explain unsharp.lam photo.png --profile --html unsharp.html
   lamina explain blur.lam --trace --set H=2 --set W=3
+  lamina explain resnet50.onnx --profile
 """
 
 import warnings
@@ -19,6 +21,7 @@ from lamina.tools import options
 
 if TYPE_CHECKING:
     from lamina.tools.explaining.compilation import Compilation
+    from lamina.tools.workload import Workload
 
 _TRACED_SIZE = 4
 
@@ -26,7 +29,7 @@ _TRACED_SIZE = 4
 def configure(parser: ArgumentParser) -> None:
     options.add_call_options(parser, "cpu:NAME or an LLVM triple")
     parser.add_argument("inputs", nargs="*", metavar="input", help="a file for each array parameter")
-    parser.add_argument("--profile", action="store_true", help="also time each stage")
+    parser.add_argument("--profile", action="store_true", help="also time each stage or kernel")
     parser.add_argument("--html", metavar="FILE", help="also write a page that links the source to each level's code")
     parser.add_argument("--trace", action="store_true", help="print only each load and store (default sizes: 4)")
 
@@ -40,6 +43,14 @@ def main(given: Namespace) -> None:
     if given.trace and (given.profile or given.html):
         raise Error("--trace prints nothing else, so it cannot go with --profile or --html")
     workload = Workload.from_options(given, _TRACED_SIZE if given.trace else None)
+    if given.trace and workload.has_networks:
+        cause = "--trace follows a pipeline's stages, and cannot see into a network's kernels"
+        raise Error(diagnostic(cause, help="leave it out, or choose a pipeline that calls no network with --entry"))
+    if given.html and workload.signature.is_network:
+        raise Error(diagnostic("--html shows a pipeline's stages, and a network has layers", help="leave it out"))
+    if workload.signature.is_network and workload.has_layers:
+        _print_layers(workload, given.profile)
+        return
     if given.html:
         options.check_apart(given.html, [*workload.files(), *given.inputs])
     compilation = Compilation(workload)
@@ -73,6 +84,18 @@ def _print_trace(compilation: "Compilation") -> None:
         print(f"... and {count - len(accesses):,} more")
 
 
+def _print_layers(workload: "Workload", profiles: bool) -> None:
+    from lamina.tools.explaining import layers, measuring
+    from lamina.tools.explaining.compilation import Compilation
+
+    if profiles:
+        seconds = measuring.profile(compilation := Compilation(workload))
+        sections = [*compilation.layers.sections(seconds), [f"A call takes {1e3 * sum(seconds.values()):.3f} ms."]]
+    else:
+        sections = [*layers.fused(workload).sections(None), ["--profile times each kernel."]]
+    _print_sections([str(workload)], *sections)
+
+
 def _print_report(compilation: "Compilation", profiles: bool, html: str | None) -> None:
     from lamina.tools.explaining import measuring
     from lamina.tools.explaining.page import page
@@ -87,11 +110,15 @@ def _print_report(compilation: "Compilation", profiles: bool, html: str | None) 
         with staged_outputs() as write:
             write(html, lambda draft: draft.write_text(page(report), encoding="utf-8", errors="replace"))
     loops = [line for line, _ in compilation.loops()]
-    sections = [
+    _print_sections(
         [str(compilation.workload)],
         loops,
         compilation.schedule_text().splitlines(),
         report.table(),
+        *compilation.layers.sections(report.seconds),
         report.notes(),
-    ]
+    )
+
+
+def _print_sections(*sections: list[str]) -> None:
     print("\n\n".join("\n".join(lines) for lines in sections if lines))

@@ -13,7 +13,7 @@ _vips: Any = pyvips
 _vips.block_untrusted_set(True)
 _vips.cache_set_max(0)
 
-_MAX_CHANNELS = 4
+MAX_CHANNELS = 4
 _ELEMENTS = {
     "png": ("bool", "u8", "u16"),
     "jpeg": ("u8",),
@@ -56,22 +56,49 @@ def fit(array: Values, path: str, parameter: Parameter) -> Values:
     """The picture with the parameter's axes, or an error that says what is wrong with its channels."""
     if array.ndim not in (2, 3) or len(parameter.extents) not in (2, 3):
         return array
-    found = array.shape[2] if array.ndim == 3 else 1
     wanted = parameter.extents[2] if len(parameter.extents) == 3 else 1
-    if isinstance(wanted, int) and wanted != found and wanted in _CHANNELS and found in _CHANNELS:
+    if isinstance(wanted, int) and wanted in _CHANNELS:
+        check_channels(array.shape[2] if array.ndim == 3 else 1, wanted, path, parameter)
+    return array[..., np.newaxis] if array.ndim < len(parameter.extents) else array
+
+
+def check_channels(found: int, wanted: int, path: str, parameter: Parameter) -> None:
+    if wanted != found and found in _CHANNELS:
         name, declared = parameter.name, f"{parameter.element.name}[H, W{f', {found}' if found > 1 else ''}]"
         change = (
             "without its alpha channel" if found in (2, 4) and wanted in (1, 3) else f"so that it {_CHANNELS[wanted]}"
         )
         cause = f"{path} {_CHANNELS[found]}: it has {found} values a pixel, and `{name}` takes {wanted}"
-        raise Error(diagnostic(cause, help=f"save the image {change}, or declare `{name}: {declared}`"))
-    return array[..., np.newaxis] if array.ndim < len(parameter.extents) else array
+        or_else = "" if parameter.dense else f", or declare `{name}: {declared}`"
+        raise Error(diagnostic(cause, help=f"save the image {change}{or_else}"))
+
+
+def resized(picture: Values, height: int, width: int) -> Values:
+    """`[H, W, C]`, resampled with a bicubic kernel that widens where the picture shrinks."""
+    rows, columns, channels = picture.shape
+    image = _vips.Image.new_from_array(picture, interpretation="multiband")
+    # `resize` would enlarge with another kernel, and shift the picture by part of a pixel.
+    across, down = (max(new / old, 1) for new, old in ((width, columns), (height, rows)))
+    if (across, down) != (1, 1):
+        image = image.affine(
+            [across, 0, 0, down],
+            interpolate=_vips.Interpolate.new("bicubic"),
+            idx=0.5,
+            idy=0.5,
+            odx=-0.5,
+            ody=-0.5,
+            oarea=[0, 0, max(width, columns), max(height, rows)],
+            extend="copy",
+            premultiplied=True,
+        )
+    image = image.reduce(image.width / width, image.height / height, kernel="cubic")
+    return image.numpy().reshape(height, width, channels)
 
 
 def encode(array: Values, path: str, format: str) -> bytes:
     """Refuses an array that the format would change in any way but JPEG's usual loss."""
     element = Element(array.dtype.name)
-    is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= _MAX_CHANNELS)
+    is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= MAX_CHANNELS)
     pages = array[np.newaxis] if is_picture else array
     channels = pages.shape[3] if pages.ndim == 4 else 1
     if reason := _obstacle(format, element, pages, is_picture, channels):
@@ -96,8 +123,8 @@ def encode(array: Values, path: str, format: str) -> bytes:
 def _obstacle(format: str, element: Element, pages: Values, is_picture: bool, channels: int) -> str | None:
     if element.name not in _ELEMENTS[format]:
         return f"holds only {', '.join(_ELEMENTS[format])}"
-    if not is_picture and (format != "tiff" or pages.ndim not in (3, 4) or channels > _MAX_CHANNELS):
-        return f"holds {'pages of ' * (format == 'tiff')}[H, W], or [H, W, C] with at most {_MAX_CHANNELS} channels"
+    if not is_picture and (format != "tiff" or pages.ndim not in (3, 4) or channels > MAX_CHANNELS):
+        return f"holds {'pages of ' * (format == 'tiff')}[H, W], or [H, W, C] with at most {MAX_CHANNELS} channels"
     if not pages.size:
         return "cannot hold an empty image"
     if format == "jpeg" and channels in (2, 4):

@@ -5,6 +5,7 @@ import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from lamina.runtime.artifact import Request
 from lamina.runtime.program import AnyKernel, Program
 from lamina.scalars import Element
 from lamina.signature import Signature
-from lamina.tools import files, images
+from lamina.tools import files, images, pictures
 
 
 def add_compile_options(parser: ArgumentParser, targets: str) -> None:
@@ -40,6 +41,10 @@ def add_call_options(parser: ArgumentParser, targets: str = "cpu:NAME or referen
     add_compile_options(parser, targets)
     add_assignments(parser, "--set", "sets a scalar parameter, as in gamma=1.8")
     parser.add_argument("--threads", type=int, metavar="N", help="(default: one for each usable processor)")
+    parser.add_argument(
+        "--pixels", choices=pictures.SCALINGS, help="how to scale a picture for a network (default: raw)"
+    )
+    parser.add_argument("--fit", choices=pictures.FITS, help="how to resize a picture for a network (default: crop)")
 
 
 def add_assignments(parser: ArgumentParser, flag: str, help: str) -> None:
@@ -100,7 +105,7 @@ def check_apart(output: str, inputs: Iterable[str]) -> None:
         raise Error(f"cannot write {output}: it exists, and is not a regular file")
 
 
-def read_arguments(program: Program, paths: Sequence[str], scalars: dict[str, Any]) -> dict[str, Any]:
+def read_arguments(program: Program, paths: Sequence[str], scalars: dict[str, Any], given: Namespace) -> dict[str, Any]:
     """A call's arguments by name: the scalars, and a file's array for each array parameter."""
     zeros = _blank_arrays(program.signature, len(paths))
     if len(paths) + len(zeros) != len(program.arrays):
@@ -113,9 +118,13 @@ def read_arguments(program: Program, paths: Sequence[str], scalars: dict[str, An
     declared = {p.name: p.element for p in program.signature.parameters} if program.signature else {}
     sources = dict(zip((name for name in program.arrays if name not in zeros), paths, strict=True))
     named = {name: files.read(path, declared.get(name)) for name, path in sources.items()} | zeros | scalars
-    for parameter in program.kernel_for((), named).signature.parameters:
-        if (path := sources.get(parameter.name)) and files.is_image(path):
-            named[parameter.name] = images.fit(named[parameter.name], path, parameter)
+    signature, asked = program.kernel_for((), named).signature, pictures.Preparation(given.pixels, given.fit)
+    if any(asked) and not (signature.is_network and any(map(files.is_image, paths))):
+        raise Error("--pixels and --fit prepare a picture for a network, and nothing else is converted")
+    for parameter in signature.parameters:
+        if (path := sources.get(name := parameter.name)) and files.is_image(path):
+            prepare = partial(pictures.as_input, asked=asked) if parameter.dense else images.fit
+            named[name] = prepare(named[name], path, parameter)
     return named
 
 

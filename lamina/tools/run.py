@@ -6,10 +6,14 @@ array parameter also takes many inputs, and then each -o is a folder. If anythin
 A plain func.func takes one file for each memref, and numbers for its scalars. Its outputs are the memrefs that it
 writes and then those that it returns; -o NAME=PATH picks one. An input file changes only if -o names it.
 
+A network takes a picture as a batch of one; --pixels and --fit say how to scale and resize it. Without -o, a
+classifier's five best scores are printed.
+
 examples:
   lamina run gamma.lam photo.png -o out.png --set gamma=1.8
   lamina run unsharp.lam photos/*.jpg -o sharp/ --format png
   lamina run gemm.mlir 1.5 1.2 c.npy a.npy b.npy -o product.npy
+  lamina run resnet50.onnx photo.jpg --pixels imagenet --labels classes.txt
 """
 
 import os
@@ -25,7 +29,7 @@ from lamina.errors import Error, diagnostic
 from lamina.runtime.arguments import count
 from lamina.runtime.program import Program
 from lamina.staging import Writer, staged_outputs
-from lamina.tools import files, options
+from lamina.tools import files, options, scores
 from lamina.wording import one_of
 
 
@@ -46,24 +50,30 @@ def configure(parser: ArgumentParser) -> None:
         choices=files.FORMATS,
         help="of the files written in a folder (default: the input's)",
     )
+    parser.add_argument("--labels", metavar="FILE", help="the names of a classifier's classes, one a line")
 
 
 def main(given: Namespace) -> None:
     program = options.load(given)
     inputs, scalars = options.split_inputs(program, given)
     chosen, outputs = _chosen(program, given.output)
+    if given.labels and not (chosen == [] and program.signature and program.signature.is_network):
+        raise Error("--labels names the classes whose scores are printed, so it needs a classifier, and no -o")
     jobs = _jobs(program, inputs, outputs, given.format)
     is_batch, lines = len(jobs) > 1, list[str]()
     with staged_outputs() as write, tqdm(jobs, unit="file", leave=False, disable=None if is_batch else True) as bar:
         for job in bar:
             label = f"{job.inputs[0]}: " if is_batch else ""
-            lines += [label + line for line in _run(program, job, chosen, scalars, write, label)]
+            lines += [label + line for line in _run(program, job, chosen, scalars, given, write, label)]
     for line in lines:
         print(line)
 
 
 def _chosen(program: Program, outputs: Sequence[str]) -> tuple[list[str] | None, Sequence[str]]:
     """The names of the arrays to write, unless those are all of them, and their paths."""
+    if program.signature and program.signature.is_network and not outputs:
+        is_printable = all(scores.are_scores(output) or not output.is_array for output in program.signature.outputs)
+        return [] if is_printable else None, outputs
     if not (program.signature and program.signature.is_plain):
         return None, outputs
     results = {result.name: result for result in program.signature.results}
@@ -83,10 +93,17 @@ def _chosen(program: Program, outputs: Sequence[str]) -> tuple[list[str] | None,
 
 
 def _run(
-    program: Program, job: _Job, chosen: list[str] | None, scalars: dict[str, Any], write: Writer, label: str
+    program: Program,
+    job: _Job,
+    chosen: list[str] | None,
+    scalars: dict[str, Any],
+    given: Namespace,
+    write: Writer,
+    label: str,
 ) -> list[str]:
-    """Writes the array outputs, and returns a line for each scalar one."""
-    named = options.read_arguments(program, job.inputs, scalars)
+    """Writes the array outputs, and returns lines for the scalar ones, and for a classifier's scores."""
+    named = options.read_arguments(program, job.inputs, scalars, given)
+    classes = scores.read_labels(given.labels) if given.labels else None
     kernel = program.kernel_for((), named)
     outputs = kernel.signature.outputs
     arrays = [result.name for result in kernel.signature.results if result.is_array] if chosen is None else chosen
@@ -102,7 +119,9 @@ def _run(
         raise Error(f"{label}{problem}") from None
     for name, path in zip(arrays, job.outputs, strict=True):
         write(path, files.writer(results[name], path))
-    return [f"{output.name} = {results[output.name]!s}" for output in outputs if not output.is_array]
+    lines = [f"{output.name} = {results[output.name]!s}" for output in outputs if not output.is_array]
+    unwritten = [output.name for output in outputs if output.dense and output.name not in arrays]
+    return lines + [line for name in unwritten for line in scores.best(name, results[name], classes)]
 
 
 def _jobs(program: Program, inputs: Sequence[str], outputs: Sequence[str], suffix: str | None) -> list[_Job]:

@@ -11,6 +11,7 @@ from lamina.scalars import I64, Element, Values
 from lamina.signature import Parameter, Signature
 
 _DEFAULT_SIZE = 1024
+_DEFAULT_FOR_NETWORKS = 256  # but for the batch
 _DEFAULT_SIDE = 64  # for a plain function with a memref of three dynamic extents or more
 
 
@@ -19,8 +20,7 @@ def random_arguments(signature: Signature | None, settings: Mapping[str, Any]) -
     if not signature:
         way_out = "give it input files, or choose each type, as in `--type T=u8`"
         raise Error(diagnostic("the program's element types come from its inputs", help=way_out))
-    is_volume = any(sum(isinstance(n, str) for n in p.extents) > 2 for p in signature.parameters if p.memref)
-    sizes = [Parameter(size, I64, default=_DEFAULT_SIDE if is_volume else _DEFAULT_SIZE) for size in signature.sizes]
+    sizes = [Parameter(size, I64, default=_default_of(size, signature)) for size in signature.sizes]
     scalars = [parameter for parameter in signature.parameters if not parameter.is_array]
     settable = (*(p._replace(default=1.0) if signature.is_plain and p.element.is_float else p for p in scalars), *sizes)
     if missing := [p.name for p in settable if p.default is None and p.name not in settings]:
@@ -36,6 +36,13 @@ def random_arguments(signature: Signature | None, settings: Mapping[str, Any]) -
         p.name: _noise(p.element, extents.shape_of(p, known), generator) if p.is_array else known[p.name]
         for p in signature.parameters
     }
+
+
+def _default_of(size: str, signature: Signature) -> int:
+    if signature.is_network:
+        return 1 if any(p.extents[:1] == (size,) for p in signature.parameters) else _DEFAULT_FOR_NETWORKS
+    is_volume = any(sum(isinstance(n, str) for n in p.extents) > 2 for p in signature.parameters if p.memref)
+    return _DEFAULT_SIDE if is_volume else _DEFAULT_SIZE
 
 
 def _noise(element: Element, shape: tuple[int, ...], generator: np.random.Generator) -> Values:

@@ -40,6 +40,9 @@ def main(given: Namespace) -> None:
     if not 0 <= given.seconds < math.inf:
         raise Error(f"--seconds must be a number from 0 up, found {given.seconds}")
     start, workload = time.perf_counter(), Workload.from_options(given)
+    if workload.has_networks:
+        cause = f"`{workload.signature.name}` runs a network, whose kernels have no schedule to tune"
+        raise Error(diagnostic(cause, help="tune the pipelines that call no network, each with --entry"))
     path = given.output or str(Path(given.program).with_suffix(".tuned.lam"))
     if workload.request.is_mlir or path.lower().endswith(".mlir"):
         way_out = "tune the program's `.lam` file, and end the name after -o with `.lam`"

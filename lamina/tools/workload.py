@@ -14,7 +14,9 @@ from xdsl.dialects.builtin import ModuleOp
 from lamina import api, compiler
 from lamina.dialects import facts
 from lamina.dialects.directives import directives_of
+from lamina.dialects.image import kernels_in
 from lamina.errors import Error, diagnostic
+from lamina.passes.tensor.rewriting import networks
 from lamina.runtime import arguments, extents, memory
 from lamina.runtime.artifact import Request, Template
 from lamina.runtime.kernel import Kernel
@@ -40,12 +42,12 @@ class Workload:
             cause = f"{request.path} has a plain function, which has no stages or schedule"
             way_out = "its loops are optimized automatically, and `lamina explain` on the hand-written file says how"
             raise Error(diagnostic(cause, help=way_out))
-        if not isinstance(module, Template) and (level := facts.get(module, facts.LEVEL)) not in ("image", "hpvm"):
+        if not isinstance(module, Template) and (level := facts.get(module, facts.LEVEL)) not in facts.UNSCHEDULED:
             cause = f"{request.path} is at the `{level}` level, where stages and their schedule are gone"
-            raise Error(diagnostic(cause, help="give the `.lam` file, or the `image` or `hpvm` level"))
+            raise Error(diagnostic(cause, help="give its source, or a level above `affine`"))
         if given.inputs:
             program = api.program_for(request._replace(target="reference"), threads)
-            named = options.read_arguments(program, given.inputs, dict(given.set))
+            named = options.read_arguments(program, given.inputs, dict(given.set), given)
             return Workload(request._replace(types=request.types | program.types_for(named)), named, threads)
         if isinstance(module, Template):
             return Workload(request, samples.random_arguments(None, {}), threads)
@@ -64,8 +66,21 @@ class Workload:
         return {os.path.abspath(self.request.path): self.request.text, **compiler.read(self.request)[1]}
 
     @functools.cached_property
+    def _as_read(self) -> ModuleOp:
+        return self.module()
+
+    @functools.cached_property
     def signature(self) -> Signature:
-        return facts.signature(self.module())
+        return facts.signature(self._as_read)
+
+    @property
+    def has_layers(self) -> bool:
+        return bool(networks(self._as_read))
+
+    @property
+    def has_networks(self) -> bool:
+        """As layers, or as the kernels that those become."""
+        return self.has_layers or bool(kernels_in(self._as_read))
 
     @functools.cached_property
     def values(self) -> list[Any]:

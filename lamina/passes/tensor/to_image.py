@@ -90,7 +90,8 @@ class _Launcher:
                 self.call(op, op.layer)
             elif group := groups.get(op):
                 kernel = self.new_kernel()
-                self.launch(kernel, write_group(kernel, group), op.result, (group.anchor or op).label)
+                launch = self.launch(kernel, write_group(kernel, group), op.result, (group.anchor or op).label)
+                facts.put(launch, facts.LAYERS, [*dict.fromkeys(m.label for m in group.members)])
         results = [self.exactly(tensor) for tensor in (end.operands if end else ())]
         self.block.add_op(func.ReturnOp(*results))
         types = self.block.arg_types, [result.type for result in results]
@@ -133,7 +134,7 @@ class _Launcher:
         module = self.program.module
         return Kernel(facts.target(module), facts.get(module, facts.STRICT_FP, False), self.likely_sizes)
 
-    def launch(self, kernel: Kernel, algorithm: str, result: SSAValue, label: str) -> SSAValue:
+    def launch(self, kernel: Kernel, algorithm: str, result: SSAValue, label: str) -> Operation:
         count = dims.product(shape_of(result))
         for needed in (count, *kernel.sizes):
             self.require(Requirement("le", needed, MAX_EXTENT, f"at most {MAX_EXTENT:,} elements"), label)
@@ -143,8 +144,9 @@ class _Launcher:
         arrays = [self.stored(source) for source, _ in kernel.arrays]
         operands = [*arrays, *map(self.number, (*kernel.numbers, *kernel.sizes))]
         name, extents = self.program.name_of(kernel, algorithm), [*map(self.number, shape_of(result))]
-        self.arrays[result] = self.add(image.LaunchOp(label, name, operands, extents, type_of(result).element))
-        return self.arrays[result]
+        launch = image.LaunchOp(label, name, operands, extents, type_of(result).element)
+        self.arrays[result] = self.add(launch)
+        return launch
 
     def stored(self, source: SSAValue | str) -> SSAValue:
         """An array with the tensor's elements in row-major order, whatever its extents."""

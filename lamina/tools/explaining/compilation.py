@@ -11,6 +11,7 @@ from lamina import compiler, text
 from lamina.analysis.expr import Array
 from lamina.analysis.reader import read_pipeline
 from lamina.analysis.schedule.replay import replay
+from lamina.analysis.stages import Launch, walk
 from lamina.backends import llvm
 from lamina.dialects import facts
 from lamina.dialects.directives import directives_of, printable, to_text
@@ -20,6 +21,7 @@ from lamina.passes.image.instruments.origins import LocatePass, inherit_location
 from lamina.passes.image.instruments.probes import NO_PART, Part
 from lamina.passes.image.lowering.to_affine import ImageToAffinePass
 from lamina.tools.explaining.history import History, Line, lines_at
+from lamina.tools.explaining.layers import Layers
 from lamina.tools.explaining.loop_nest import loop_nest
 from lamina.tools.workload import Workload
 
@@ -35,13 +37,14 @@ class Compilation:
     def __init__(self, workload: Workload) -> None:
         self.workload, module = workload, workload.module()
         self._levels: dict[str, ModuleOp] = {}
-        history = None
+        self.layers, history = Layers(module, workload.scalars), None
         for step in compiler.passes_for(module, "affine", workload.request.target):
             if isinstance(step, ImageToAffinePass):
                 break
             if (level := facts.get(module, facts.LEVEL)) not in self._levels:
                 self._levels[level] = module.clone()
             compiler.run_passes(module, [step])
+            self.layers.follow(step, module)
             if history:
                 history.follow(module)
             elif isinstance(step, MergeNodesPass):
@@ -50,6 +53,7 @@ class Compilation:
         history.finish()
         self.history, self.scheduled = history, module
         self.schedule = replay(read_pipeline(module), directives_of(module))
+        self.launches = [step for step, _ in walk(self.schedule.pipeline.steps) if isinstance(step, Launch)]
 
     def schedule_text(self) -> str:
         return to_text(self.workload.signature.name, printable(self.scheduled))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from lamina.analysis.schedule.levels import Level, Schedule
 from lamina.analysis.schedule.loops import Kind, Loop, Nest, Sizing
-from lamina.analysis.stages import Repeat, Stage, Step
+from lamina.analysis.stages import Launch, Repeat, Stage, Step
 from lamina.passes.image.instruments.probes import NO_PART, Part
 
 Lines = Iterator[tuple[str, Part]]
@@ -21,6 +21,8 @@ def _steps(schedule: Schedule, steps: Sequence[Step], indent: str) -> Lines:
         if isinstance(step, Repeat):
             yield f"{indent}repeat:", NO_PART
             yield from _steps(schedule, step.steps, indent + "  ")
+        elif isinstance(step, Launch):
+            yield f"{indent}{step.label} = {step.kernel}(...)", NO_PART
         elif isinstance(step, Stage) and not schedule.placements[step].compute:
             inside = [inner for nest in schedule.nests[step] for inner in schedule.computed_in(nest)]
             yield from _buffers(schedule, [step, *inside], None, indent)

@@ -36,6 +36,9 @@ class _Probed:
         options.call(self._kernel, self._workload.arguments, self._outs)
         return read(self._module, self._readings)
 
+    def timer(self) -> Callable[[], float]:
+        return self._workload.timer(self._kernel, self._outs)
+
 
 def count(compilation: Compilation) -> Counts:
     return _Probed(compilation, CountPass()).run(read_counts)
@@ -47,7 +50,10 @@ def trace(compilation: Compilation) -> tuple[list[Access], int]:
 
 def shares(compilation: Compilation) -> dict[Part, float]:
     """Each definition's share of a call's time."""
-    probed = _Probed(compilation, TimePass())
+    return _shares(_Probed(compilation, TimePass()))
+
+
+def _shares(probed: _Probed) -> dict[Part, float]:
     calls = _repeated(lambda: probed.run(read_shares))
     medians = {part: statistics.median(call[part] for call in calls) for part in calls[0]}
     return {part: share / sum(medians.values()) for part, share in medians.items()}
@@ -55,8 +61,11 @@ def shares(compilation: Compilation) -> dict[Part, float]:
 
 def profile(compilation: Compilation) -> dict[Part, float]:
     """The median time of a call without probes, divided as that of a call with them is."""
-    workload, divided = compilation.workload, shares(compilation)
-    timer = workload.timer(workload.kernel(compilation.scheduled.clone()), workload.new_outputs())
+    workload, divided = compilation.workload, _shares(probed := _Probed(compilation, TimePass()))
+    if workload.signature.is_network:  # two probes a kernel cost nothing, and a second compile takes long
+        timer = probed.timer()
+    else:
+        timer = workload.timer(workload.kernel(compilation.scheduled.clone()), workload.new_outputs())
     seconds = statistics.median(_repeated(timer))
     return {part: seconds * share for part, share in divided.items()}
 

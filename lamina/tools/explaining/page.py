@@ -10,7 +10,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from lamina.tools.explaining import graph
 from lamina.tools.explaining.compilation import Listing
 from lamina.tools.explaining.history import Line
-from lamina.tools.explaining.report import Report, is_number
+from lamina.tools.explaining.report import Report
+from lamina.tools.explaining.tables import is_number
 
 _CHARACTER_WIDTH, _BOX_HEIGHT = 7.3, 36
 _STRING_OR_COMMENT = re.compile(r"""(["'])(\\.|[^\\])*?\1|#.*""")
@@ -76,6 +77,8 @@ class _Page:
         tabs = _add(section, "nav", role="tablist")
         panes = {"stages": _add(section, "div"), "graph": _add(section, "div", hidden="")}
         self._table(panes["stages"])
+        for lines in self._compilation.layers.sections(self._report.seconds):
+            _add(panes["stages"], "pre", "\n".join(lines))
         _add(panes["stages"], "h3", "Loops")
         self._listing(panes["stages"], self._compilation.loops())
         _add(panes["stages"], "h3", "Schedule")

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from lamina.analysis.stages import Stage
 from lamina.passes.image.instruments.counts import Counts
 from lamina.passes.image.instruments.probes import NO_PART, Part
+from lamina.tools.explaining import tables
 from lamina.tools.explaining.compilation import Compilation
-
-_FROM_THE_RIGHT = ("evaluations", "per point", "ms", "share")
 
 
 class Row(NamedTuple):
@@ -34,12 +33,14 @@ class Report:
                 rows.append(Row((label, 0), self._inlined(label)))
                 inlined.remove(label)
             rows += [Row((stage.label, n), self._stored(stage, n)) for n in range(len(stage.definitions))]
+        if launches := [(launch.label, 0) for launch in self.compilation.launches]:
+            rows.append(Row(NO_PART, {"stage": "(kernels)", **self._time(*launches)}))
         if self.seconds and self.seconds[NO_PART] >= 0.01 * sum(self.seconds.values()):
             rows.append(Row(NO_PART, {"stage": "(checks and the rest)", **self._time(NO_PART)}))
         return rows
 
     def headings(self) -> list[str]:
-        measured = [*_FROM_THE_RIGHT[:2] * bool(self.counts), *_FROM_THE_RIGHT[2:] * bool(self.seconds)]
+        measured = ["evaluations", "per point"] * bool(self.counts) + ["ms", "share"] * bool(self.seconds)
         return ["stage", "lanes", "computed", "storage", *measured]
 
     def notes(self) -> list[str]:
@@ -47,7 +48,8 @@ class Report:
         if self.seconds:
             notes.append(f"A call takes {1e3 * sum(self.seconds.values()):.3f} ms.")
         if self.counts:
-            notes.append(f"Peak storage is {size_of(self.counts.peak_bytes)}, with one task running.")
+            aside = ", less what kernels allocate for themselves" * bool(self.compilation.launches)
+            notes.append(f"Peak storage is {size_of(self.counts.peak_bytes)}, with one task running{aside}.")
             if calls := [f"{name} {number:,} times" for name, number in sorted((+self.counts.math_calls).items())]:
                 notes.append(f"The code evaluates {', '.join(calls)}.")
             if any(row.cells.get("evaluations", "").startswith("~") for row in self.rows()):
@@ -107,22 +109,13 @@ class Report:
         words += [f"at {placement.store}" if placement.store else "root"] * (placement.store != placement.compute)
         return ", ".join([*words, *filter(None, [placement.memory])])
 
-    def _time(self, part: Part) -> dict[str, str]:
-        if not self.seconds:
+    def _time(self, *parts: Part) -> dict[str, str]:
+        if not (seconds := self.seconds):
             return {}
-        seconds = self.seconds.get(part, 0)
-        return {"ms": f"{1e3 * seconds:.3f}", "share": f"{seconds / sum(self.seconds.values()):.0%}"}
+        return tables.time_cells(sum(seconds.get(part, 0) for part in parts), sum(seconds.values()))
 
     def table(self) -> list[str]:
-        headings = self.headings()
-        rows = [headings, *([row.cells.get(heading, "") for heading in headings] for row in self.rows())]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        formats = [f"{'>' if is_number(name) else '<'}{width}" for name, width in zip(headings, widths, strict=True)]
-        return ["  ".join(map(format, row, formats)).rstrip() for row in rows]
-
-
-def is_number(heading: str) -> bool:
-    return heading in _FROM_THE_RIGHT
+        return tables.aligned(self.headings(), (row.cells for row in self.rows()))
 
 
 def size_of(count: int) -> str:
