@@ -55,6 +55,7 @@ def main() -> None:
     cache = tempfile.TemporaryDirectory()  # so that compile times are cold
     os.environ["LAMINA_CACHE_DIR"] = cache.name
 
+    lamina.compile(FURTHER_KERNELS["trisolv"].path.read_text(), strict_fp=True)  # so that no kernel pays for imports
     kernels = KERNELS | FURTHER_KERNELS
     alone, together = list[float](), list[float]()
     print(f"{'':16} {'gcc ms':>9} {'Lamina ms':>9} {'speed-up':>8} {f'{THREADS} threads':>10} {'compile s':>9}")

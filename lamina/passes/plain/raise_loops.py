@@ -16,12 +16,16 @@ from lamina.dialects.upstream import affine
 from lamina.dialects.upstream.affine_values import Role, Roles
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.loops.building import new_loop, terminator
+from lamina.passes.loops.building import new_if, new_loop, terminator
 from lamina.passes.plain.code import Code, replace
+from lamina.signature import MAX_INDEX
+
+# A comparison of `a` with `b` holds where `sign * (a - b) >= least`, for each of its pairs.
+_GAPS = {"sge": [(1, 0)], "sgt": [(1, 1)], "sle": [(-1, 0)], "slt": [(-1, 1)], "eq": [(1, 0), (-1, 0)]}
 
 
 class PlainRaisePass(ModulePass):
-    """Turns `scf.for`, and the `memref.load` and `memref.store` in loops, into `affine` ops where those can say it.
+    """Turns `scf.for`, and the `scf.if`, `memref.load` and `memref.store` in loops, into `affine` ops where it can.
 
     It sees through sums and products of indices, and through a `min` or `max` that is a bound. A step must be constant.
     """
@@ -34,6 +38,8 @@ class PlainRaisePass(ModulePass):
         for inner in list(op.walk()):
             if isinstance(inner, scf.ForOp):
                 raising.loop(inner)
+            elif isinstance(inner, scf.IfOp):
+                raising.branch(inner)
             elif inner.name in ("memref.load", "memref.store") and nests.loops_around(inner):
                 raising.access(inner)
 
@@ -47,11 +53,30 @@ class _Raising:
             return
         if (lower := self._bounds(old.lb, "max")) and (upper := self._bounds(old.ub, "min")):
             new = new_loop(lower, upper, step, old, old.iter_args)
-            new.attributes, body = old.attributes, old.body.detach_block(0)
-            new.body.detach_block(0).erase(safe_erase=False)
-            new.body.add_block(body)
-            Rewriter.replace_op(end := terminator(body), ops.create("affine.yield", end.operands))
-            replace(old, Code(old).add(new).results)
+            _take_over(old, new)
+
+    def branch(self, old: scf.IfOp) -> None:
+        """Only for a test of the loops' own counters and bounds, whose differences cannot overflow."""
+        spans = [nests.span(loop) for loop in nests.loops_around(old)]
+        sizes = {value for span in spans for value in (span.counter, *span.values)}
+        forms = self._constraints(old.cond) if spans else None
+        if forms and all(sizes.issuperset(form.values) and abs(form.offset) <= MAX_INDEX for form in forms):
+            _take_over(old, new_if(forms, old, old.result_types))
+
+    def _constraints(self, condition: SSAValue) -> list[Form] | None:
+        """The forms that are all zero or above just where the condition holds."""
+        found, pending = list[Form](), [condition]
+        for value in pending:
+            if not isinstance(op := value.owner, Operation):
+                return None
+            if op.name == "arith.andi":
+                pending += (operand for operand in op.operands if operand not in pending)
+                continue
+            is_test = op.name == "arith.cmpi" and op.operands[0].type == ops.INDEX and ops.predicate_of(op) in _GAPS
+            if not is_test or not (sides := self._forms(op.operands)):
+                return None
+            found += ((sides[0] - sides[1]) * sign - least for sign, least in _GAPS[ops.predicate_of(op)])
+        return found
 
     def access(self, old: Operation) -> None:
         count = 1 if old.results else 2
@@ -81,3 +106,13 @@ class _Raising:
         sides = self._role(term.lhs), self._role(term.rhs)
         is_affine = Role.SYMBOL in sides if term.kind is AffineBinaryOpKind.Mul else term.divisor
         return min(sides) if is_affine else Role.NONE
+
+
+def _take_over(old: Operation, new: Operation) -> None:
+    new.attributes = old.attributes
+    for source, region in zip(old.regions, new.regions, strict=True):
+        if source.blocks:
+            region.detach_block(0).erase(safe_erase=False)
+            region.add_block(body := source.detach_block(0))
+            Rewriter.replace_op(end := terminator(body), ops.create("affine.yield", end.operands))
+    replace(old, Code(old).add(new).results)

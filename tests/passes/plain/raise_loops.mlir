@@ -50,3 +50,26 @@ func.func @not_affine(%a: memref<?xindex>, %n: index) {
   }
   return
 }
+
+// A test of counters and bounds is affine. One of any other index might overflow as a difference.
+// CHECK-LABEL: @branches
+// CHECK:      affine.if
+// CHECK-NEXT:   affine.store
+// CHECK:      scf.if
+func.func @branches(%x: memref<?xf32>, %a: f32, %n: index, %limit: index) {
+  %c1 = arith.constant 1 : index
+  affine.for %i = 0 to %n {
+    %next = arith.addi %i, %c1 : index
+    %has_next = arith.cmpi slt, %next, %n : index
+    %is_later = arith.cmpi sge, %i, %c1 : index
+    %is_inner = arith.andi %has_next, %is_later : i1
+    scf.if %is_inner {
+      memref.store %a, %x[%next] : memref<?xf32>
+    }
+    %is_early = arith.cmpi slt, %i, %limit : index
+    scf.if %is_early {
+      memref.store %a, %x[%i] : memref<?xf32>
+    }
+  }
+  return
+}

@@ -85,10 +85,8 @@ def plan_blocks(context: Context, statements: Sequence[Statement], products: Seq
 
     def place(statement: Statement, counter: SSAValue) -> Form:
         axis = next(axis for axis, form in enumerate(target.subscripts) if counter in form.values)
-        gap = statement.target.subscripts[axis].substitute(statement.bound) - target.subscripts[axis].substitute(
-            lead.statement.bound
-        )
-        return Form.leaf(counter) + gap * target.subscripts[axis].coefficient(counter)
+        own, leading = (each.target.substitute(each.bound).subscripts[axis] for each in (statement, lead.statement))
+        return Form.leaf(counter) + (own - leading) * target.subscripts[axis].coefficient(counter)
 
     places = {s: _Corner(place(s, lead.row), place(s, lead.column)) for s in statements}
     edges = binding(dependences.among(statements))
@@ -139,9 +137,8 @@ def _write_slices(context: Context, blocks: Blocks) -> None:
         product = lead._replace(statement=part, limits=[*lead.limits, *part.constraints[-2:]])
         with code.at_depth(0):
             window = Window(start, code.least(context.storage.whole([(part, Form.leaf(term))]).size, depth))
-        _Writer(
-            context, replace(blocks, products=[product], places={part: blocks.places[lead.statement]}), {term: window}
-        ).write()
+        sliced = replace(blocks, products=[product], places={part: blocks.places[lead.statement]})
+        _Writer(context, sliced, {term: window}).write()
 
 
 class _Writer:
@@ -163,12 +160,8 @@ class _Writer:
         with ExitStack() as stack:
             for product in blocks.products if self._are_operands_ready else ():
                 stack.enter_context(self._storage.windows(self._left_copies(product)))
-                self._copy(
-                    context.quiet,
-                    product,
-                    product.lefts,
-                    [projected(product.statement.conditions, product.column)],
-                )
+                everywhere = projected(product.statement.conditions, product.column)
+                self._copy(context.quiet, product, product.lefts, [everywhere])
             left = stack.enter_context(
                 context.shared_loop(statements[0], columns, width, work and work // _RUNS_A_STEP)
             )
@@ -177,14 +170,11 @@ class _Writer:
                 if self._are_operands_ready:
                     panel = product.statement.within(Form.leaf(product.column), left, width)
                     self._copy(context.at_edge, product, product.rights, [projected(panel.conditions, product.row)])
-            rows = code.span_of(
-                [(s.within(place.column, left, width), place.row) for s, place in blocks.places.items()]
-            )
-            top = stack.enter_context(code.loop_over(rows, blocks.height))
+            rows = [(s.within(place.column, left, width), place.row) for s, place in blocks.places.items()]
+            top = stack.enter_context(code.loop_over(code.span_of(rows), blocks.height))
             if across > 1:
-                left = stack.enter_context(
-                    code.loop(left, code.least(left + width, columns.stop), blocks.width)
-                ).counter
+                right = code.least(left + width, columns.stop)
+                left = stack.enter_context(code.loop(left, right, blocks.width)).counter
             self._write_block(_Corner(top, left))
 
     def _whole(self, product: Product, counter: SSAValue) -> Window:

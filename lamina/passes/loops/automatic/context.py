@@ -20,7 +20,7 @@ class Rows(NamedTuple):
     """A block of rounds, to which the statements have been confined."""
 
     start: Form
-    count: int
+    height: int
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,8 @@ class Dependences:
             for statement in statements:
                 if middle in before[statement]:
                     before[statement] |= before[middle]
-        pending, groups = sorted(statements, key=lambda each: each.position), list[list[Statement]]()
+        pending: list[Statement] = sorted(statements, key=lambda each: each.position)
+        groups: list[list[Statement]] = []
         while pending:
             first = next(s for s in pending if all(s in before[other] for other in before[s].intersection(pending)))
             groups.append([statement for statement in pending if statement in before[first]])

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
@@ -31,9 +30,8 @@ class Sum(NamedTuple):
 
     @property
     def node(self) -> Compute:
-        type = type_of(self.total)
-        kind = "i" if isinstance(type, IntegerType | IndexType) else "f"
-        return Compute(f"arith.{'add' if self.sign > 0 else 'sub'}{kind}", (self.total, self.term), type)
+        kind = "i" if isinstance(type_of(self.total), IntegerType | IndexType) else "f"
+        return Compute(f"arith.{'add' if self.sign > 0 else 'sub'}{kind}", (self.total, self.term), type_of(self.total))
 
 
 def as_sum(node: Node, total: Node) -> Sum | None:
@@ -87,7 +85,10 @@ def added_last(root: Node, late: Collection[Node]) -> Node:
         waiting.add(node)
         if node.name == "arith.addf":
             parts = sorted((term for operand in node.operands for term in terms(operand)), key=waiting.__contains__)
-            new[node] = reduce(lambda a, b, like=node: replace(like, operands=(a, b)), (new.get(p, p) for p in parts))
+            total, *others = (new.get(part, part) for part in parts)
+            for term in others:
+                total = Sum(total, 1, term).node
+            new[node] = total
         else:
             new[node] = replace(node, operands=tuple(new.get(operand, operand) for operand in node.operands))
     return new.get(root, root)

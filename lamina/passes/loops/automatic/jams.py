@@ -31,28 +31,26 @@ class Jam(NamedTuple):
 
     rows: Counters
     line: Line
-    count: int
+    height: int
     skew: int
 
 
 def plan_jam(context: Context, rows: Counters) -> Jam | None:
     """For statements in two loops, of which the outer is `rows`, if that is legal and gains something."""
-    if not context.jams or any(
-        len(statement.free) != 2 or row not in statement.free for statement, row in rows.items()
-    ):
+    if not context.jams or any(len(s.free) != 2 or row not in s.free for s, row in rows.items()):
         return None
     columns = {s: next(counter for counter in s.free if counter is not row) for s, row in rows.items()}
     if not have_one_domain(columns, rows):
         return None
     dependences, (single, *others) = context.dependences, split_lines(context, in_one_line(columns))
     line, edges, place = plan_line(context, columns, rows), dependences.among(list(rows)), in_order(list(rows))
-    if others or not (count := _count(rows, columns, single)):
+    if others or not (height := _height(rows, columns, single)):
         return None
     if single.lanes > 1:
         # A vector that straddles two that have just been stored waits for both.
         flows = (edge for edge in edges if edge.kind is Kind.FLOW)
         is_smooth = line.lanes > 1 and dependences.are_level(flows, lambda s: Form.leaf(columns[s]))
-        return Jam(rows, line, count, 0) if is_smooth else None
+        return Jam(rows, line, height, 0) if is_smooth else None
 
     def is_legal(skew: int) -> bool:
         return dependences.are_kept(
@@ -61,10 +59,10 @@ def plan_jam(context: Context, rows: Counters) -> Jam | None:
 
     skew = next(filter(is_legal, range(_MAX_SKEW + 1)), None)
     # With one more than it must have, no row waits for another in the same round.
-    return None if skew is None else Jam(rows, replace(line, lanes=1), count, skew and skew + 1)
+    return None if skew is None else Jam(rows, replace(line, lanes=1), height, skew and skew + 1)
 
 
-def _count(rows: Counters, columns: Counters, single: Line) -> int:
+def _height(rows: Counters, columns: Counters, single: Line) -> int:
     """Of the rows that are worth running together, or 0. One alone would run as `single`."""
     first, row = next(iter(rows.items()))
     waits, shares, crosses = bool(single.sums) or not single.is_independent, False, False
@@ -102,7 +100,7 @@ def write_jam(context: Context, jam: Jam, block: Rows) -> None:
     code, column, columns = context.code, unknown(), jam.line.columns
     runs = {
         s.at(jam.rows[s], block.start + row).at(own, Form.leaf(column) - jam.skew * row): s
-        for row in range(block.count)
+        for row in range(block.height)
         for s, own in columns.items()
     }
     span = span_of_runs(context, runs, column)

@@ -1,6 +1,6 @@
 """Decides what dependences and strides allow an innermost loop: vectors, and sums that stay in registers."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
@@ -114,16 +114,13 @@ def split_lines(context: Context, columns: Counters) -> list[Line]:
                 continue
             pivot = (read.subscripts[-1] - target.subscripts[-1] + Form.leaf(column)).substitute(statement.bound)
             from_pivot, to_pivot = between(Form.leaf(column), pivot, 1)
-            lines = [
-                plan_line(
-                    context,
-                    {
-                        s.where(*(c.substitute({column: Form.leaf(own)}) for c in cut)): own
-                        for s, own in columns.items()
-                    },
-                )
-                for cut in ([negated(from_pivot)], [from_pivot, to_pivot], [negated(to_pivot)])
-            ]
+            cuts = [negated(from_pivot)], [from_pivot, to_pivot], [negated(to_pivot)]
+            lines = [plan_line(context, _cut(columns, column, cut)) for cut in cuts]
             if column not in pivot.values and lines[0].lanes > 1 and lines[2].lanes > 1:
                 return lines
     return [whole]
+
+
+def _cut(columns: Counters, column: SSAValue, constraints: Sequence[Form]) -> Counters:
+    """The statements where constraints on one's column hold of each one's own."""
+    return {s.where(*(c.substitute({column: Form.leaf(own)}) for c in constraints)): own for s, own in columns.items()}

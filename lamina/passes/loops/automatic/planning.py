@@ -98,14 +98,14 @@ def _write_loop(context: Context, counters: Counters, parts: Sequence[Sequence[S
             write_line(context, line)
     elif context.rows:
         if jam := plan_jam(context, counters):
-            context.say(statements[0], _described(context.rows.count, jam.line.lanes, jam.skew))
+            context.say(statements[0], _described(context.rows.height, jam.line.lanes, jam.skew))
             write_jam(context, jam, context.rows)
         else:
             _open(replace(context, rows=None, jams=False), counters, 1, is_parallel)
     else:
         is_shallow = all(len(statement.free) <= 2 and own in statement.free for statement, own in counters.items())
         jams = (plan_jam(context, {s: counters[s] for s in part}) for part in parts if is_shallow)
-        _open(context, counters, min((jam.count for jam in jams if jam), default=1), is_parallel)
+        _open(context, counters, min((jam.height for jam in jams if jam), default=1), is_parallel)
 
 
 def _described(rows: int, lanes: int, skew: int) -> str:

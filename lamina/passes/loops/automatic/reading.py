@@ -36,7 +36,7 @@ LOOPS = ("affine.for", "scf.for")
 LOADS = ("affine.load", "memref.load")
 STORES = ("affine.store", "memref.store")
 
-_SCALARS = (IndexType, IntegerType, Float16Type, Float32Type, Float64Type)
+_SCALARS = {kind.name for kind in (IndexType, IntegerType, Float16Type, Float32Type, Float64Type)}
 _MAX_HEIGHT = 200  # of an expression, which is walked by recursion
 _MAX_DEPTH = 10  # of loops, each of which is tried as the innermost
 _MAX_STATEMENTS = 48  # each pair is tested for dependences
@@ -243,7 +243,7 @@ class Reading:
 
 
 def _scalar(type: Attribute) -> Attribute:
-    if not isinstance(type, _SCALARS):
+    if type.name not in _SCALARS:
         raise UnsupportedError(f"it computes with `{type}`")
     return type
 

@@ -6,7 +6,7 @@ once for all of them. If the front could as well pass upwards, two slanting cuts
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -60,23 +60,26 @@ def plan_sweeps(context: Context, statements: Sequence[Statement]) -> Sweeps | N
 def _slant(
     context: Context, statements: Sequence[Statement], edges: Sequence[Edge], step: Form, sign: int
 ) -> _Slant | None:
+    """The one with the least lag."""
     for lag in range(1, _MAX_LAG + 1):
-        unshifted, shifts = _Slant(sign, lag, dict.fromkeys(statements, 0)), dict.fromkeys(statements, 0)
-        gaps = {}
-        for index, edge in enumerate(edges):
-            if (least := context.dependences.least_distance(edge, lambda s, by=unshifted: by.front(s, step))) is None:
+        front = partial(_Slant(sign, lag, dict.fromkeys(statements, 0)).front, step=step)
+        gaps: list[tuple[Edge, int]] = []
+        for edge in edges:
+            if (least := context.dependences.least_distance(edge, front)) is None:
                 return None
-            gaps[index] = least
-        for _ in range(len(statements) + 1):
-            if not (
-                broken := [
-                    (edges[k], gap) for k, gap in gaps.items() if shifts[edges[k].sink] + gap < shifts[edges[k].source]
-                ]
-            ):
-                return _Slant(sign, lag, shifts)
-            for edge, gap in broken:
-                shifts[edge.sink] = max(shifts[edge.sink], shifts[edge.source] - gap)
+            gaps.append((edge, least))
+        if shifts := _shifts(statements, gaps):
+            return _Slant(sign, lag, shifts)
     return None
+
+
+def _shifts(statements: Sequence[Statement], gaps: Sequence[tuple[Edge, int]]) -> dict[Statement, int] | None:
+    """The least that leave no edge's gap below zero, by Bellman and Ford's method."""
+    shifts = dict.fromkeys(statements, 0)
+    for _ in statements:
+        for edge, gap in gaps:
+            shifts[edge.sink] = max(shifts[edge.sink], shifts[edge.source] - gap)
+    return shifts if all(shifts[edge.sink] + gap >= shifts[edge.source] for edge, gap in gaps) else None
 
 
 def write_sweeps(context: Context, sweeps: Sweeps) -> None:
@@ -112,7 +115,7 @@ def _rows_at_a_time(context: Context, sweeps: Sweeps) -> int:
         return _FRONT_ELEMENTS
     steps = [statement.at(sweeps.time, Form.leaf(unknown())) for statement in sweeps.statements]
     jams = (plan_jam(context, {step: step.free[0]}) for step in steps)
-    return min((jam.count for jam in jams if jam), default=1)
+    return min((jam.height for jam in jams if jam), default=1)
 
 
 def _steps_at_a_time(context: Context, sweeps: Sweeps) -> Form:
