@@ -127,7 +127,8 @@ class TextParser(ExactParser):
         self.raise_error(f"expected {what}")
 
     def raise_error(self, msg: str, at_position: Span[str] | int | None = None, end_position: Any = None) -> NoReturn:
-        super().raise_error(msg, self._place_of_fault() if at_position is None else at_position, end_position)
+        place: Any = self._place_of_fault() if at_position is None else at_position
+        super().raise_error(msg, place, end_position)
 
     def _place_of_fault(self) -> int:
         """What is wrong at the end of a line is reported there, and not at the next."""

@@ -13,6 +13,7 @@ from lamina.dialects.upstream import OPS
 _LINE = re.compile(
     r"""((?:[^"\n/]++|"[^"%\\\n]*+")*+)(?<!\{)(?=[\n/])(?:\s++|//[^\n]*+)*+(?=[%}^"]|\w+\.\w|return\b|call\b)"""
 )
+_LONGEST = 1000  # so that a file which is all one line is not searched to its end for each op
 _VALUE = re.compile(r"%([0-9]+|[a-zA-Z$._-][\w$.-]*)(?:#([0-9]{1,9})\b)?", re.ASCII)
 
 
@@ -38,7 +39,7 @@ class Repeats:
 
     def line_at(self, position: int) -> Line | None:
         """The rest of the line, if all the values that it names are defined."""
-        if (match := _LINE.match(self._text, position)) is None:
+        if (match := _LINE.match(self._text, position, position + _LONGEST)) is None:
             return None
         pieces = _VALUE.split(match[1])
         try:

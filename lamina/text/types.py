@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, MemRefType, NoneAt
 from xdsl.ir import TypeAttribute
 from xdsl.ir.affine import AffineMap
 from xdsl.parser import Parser
+from xdsl.utils.hints import isa
 
 _NO_ELEMENTS = ("fun", "tensor", "tuple", "none_type")
 
@@ -31,6 +32,6 @@ def check_type(parser: Parser, type: TypeAttribute, start: int) -> TypeAttribute
                 f"memref layout mismatch between rank and affine map: {rank} != {layout.data.num_dims}", start
             )
         layout = NoneAttr() if layout.data == AffineMap.identity(rank) else layout
-    if isinstance(space, IntegerAttr) and not space.value.data:
+    if isa(space, IntegerAttr) and not space.value.data:
         space = NoneAttr()
     return MemRefType(type.element_type, type.shape, layout, space)

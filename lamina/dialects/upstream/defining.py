@@ -54,7 +54,9 @@ def operation(cls: type[_Op]) -> type[_Op]:
     place of those of the same names. Its traits and syntax, if it has them, replace xDSL's, and so does its `verify_`.
     Properties that the format leaves out go in the attribute dictionary.
     """
-    stock = next((base for base in cls.__bases__ if base is not IRDLOperation and _is_stock(base)), None)
+    stock: type[IRDLOperation] | None = next(
+        (base for base in cls.__bases__ if base is not IRDLOperation and _is_stock(base)), None
+    )
     ours: Any = cls
     if stock:
         bases = tuple(base for base in cls.__bases__ if base is not stock) or (IRDLOperation,)
@@ -103,7 +105,8 @@ def define(name: str, doc: str, *bases: type[Operation], **fields: object) -> ty
     """An op that differs from the rest of its family only in its name and `fields`."""
     title = name.rpartition(".")[2].title().replace("_", "") + "Op"
     constants = {field: ClassVar for field in fields if field.isupper()}
-    return operation(type(title, bases, {"name": name, "__doc__": doc, "__annotations__": constants, **fields}))
+    members = {"name": name, "__doc__": doc, "__annotations__": constants, **fields}
+    return operation(cast(type[IRDLOperation], type(title, bases, members)))
 
 
 def described(stock: type[Operation], doc: str, **fields: object) -> type[Operation]:
@@ -121,9 +124,9 @@ class Isolated(IsolatedFromAbove):
 
 @dataclass(frozen=True)
 class Derived(AttrConstraint):
-    """A type that follows from the op's other types, which `variables` name, so that its syntax can leave it out."""
+    """A type that follows from the op's other types, which `sources` name, so that its syntax can leave it out."""
 
-    rule: Callable[..., Attribute]
+    rule: Callable[[Any], Attribute] | Callable[[Any, Any], Attribute]
     sources: tuple[str, ...] = ("T",)
 
     def verify(self, attr: Attribute, constraint_context: Any) -> None:
@@ -178,7 +181,7 @@ def kind_of(type: Attribute) -> str:
     """What the lanes are: `integer`, `index`, `float`, or the name of any other type."""
     element = element_of(type)
     if isinstance(element, IntegerType):
-        return "integer" if element.signedness.data is Signedness.SIGNLESS else "signed or unsigned"
+        return "integer" if cast(IntegerType, element).signedness.data is Signedness.SIGNLESS else "signed or unsigned"
     return "index" if isinstance(element, IndexType) else "float" if isinstance(element, AnyFloat) else element.name
 
 

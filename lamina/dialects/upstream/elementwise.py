@@ -1,7 +1,7 @@
 """The families of ops that work lane by lane, on scalars, vectors and tensors alike."""
 
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from xdsl.dialects.arith import FastMathFlagsAttr, IntegerOverflowAttr
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, UnitAttr, i1, i32, i64
@@ -83,7 +83,7 @@ class ElementwiseOp(IRDLOperation):
         if parser.parse_optional_punctuation(":"):
             return operands, properties, {}
         while word := parser.parse_optional_keyword_in(_KEYWORDS):
-            key, held = _FLAG_SETS.get(word) or _FLAG_WORDS[word]
+            key, held = cast(tuple[str, Any], _FLAG_SETS.get(word) or _FLAG_WORDS[word])
             if key not in definition.properties:
                 parser.raise_error(f"'{cls.name}' takes no `{word}`", parser.pos - 1)
             properties[key] = held if word in _FLAG_WORDS else _flag_set(held, held.parse_parameter(parser))
@@ -141,8 +141,8 @@ class CastOp(ElementwiseOp):
         source, result = self.input.type, self.result.type
         cause = f"operand type '{source}' and result type '{result}' are cast incompatible"
         check(shape_of(source) == shape_of(result), "requires the same shape for all operands and results")
-        if isinstance(source, MemRefType) and isinstance(result, MemRefType) and self.WIDTH in ("any", "as wide"):
-            source, result = source.element_type, result.element_type
+        if source.name == result.name == MemRefType.name and self.WIDTH in ("any", "as wide"):
+            source, result = cast(MemRefType, source).element_type, cast(MemRefType, result).element_type
         require_kind(source, self.FROM)
         require_kind(result, self.TO, "result #0")
         check(with_element(source, element_of(result)) == result, cause)

@@ -83,7 +83,7 @@ class ExactPrinter(Printer):
             self.print_affine("set", spell_set(attribute.data))
         elif type(attribute) is ArrayAttr:
             with self.in_square_brackets():
-                self.print_list(cast(ArrayAttr[Attribute], attribute), self._print_item)
+                self.print_list(attribute, self._print_item)
         elif isinstance(attribute, DenseIntOrFPElementsAttr):
             dense = cast(DenseIntOrFPElementsAttr, attribute)
             print_dense(self, dense)

@@ -109,7 +109,9 @@ def write_function(
         printer.print_list(range(len(type.inputs)), write_input)
         printer.print_string((", ..." if type.inputs else "...") if is_variadic else "")
     if outputs:
-        is_enclosed = len(outputs) > 1 or isinstance(outputs[0], FunctionType) or marks("res_attrs", 0)
+        is_enclosed = (
+            len(outputs) > 1 or any(isinstance(each, FunctionType) for each in outputs) or marks("res_attrs", 0)
+        )
         with printer.delimited(*((" -> (", ")") if is_enclosed else (" -> ", ""))):
             printer.print_list(enumerate(outputs), lambda pair: write(printer, pair[1], marks("res_attrs", pair[0])))
     printer.print_op_attributes(attributes, print_keyword=True)

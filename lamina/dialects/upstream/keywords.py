@@ -31,7 +31,7 @@ class Word(CustomDirective):
     def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
         number: Any = op.properties[self.property.name]
         state.print_whitespace(printer)
-        printer.print_string(self._words(op)[number.value.data])
+        printer.print_string(self._words(op)[int(number.value.data)])
 
     def is_anchorable(self) -> bool:
         return True

@@ -63,13 +63,13 @@ class FuncOp(llvm.FuncOp):
 
     traits = traits_def(SymbolOpInterface(), Isolated())
 
-    def verify_(self) -> None:
+    def verify_(self) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
         verify_function(self, signature_of(self))
 
     def print(self, printer: Printer) -> None:
         words = [self.linkage.linkage.data]
         for key, choices in _NUMBERED_WORDS.items():
-            words.append(choices[cast(Any, self.properties[key]).value.data] if key in self.properties else "")
+            words.append(choices[int(cast(Any, self.properties[key]).value.data)] if key in self.properties else "")
         words.append(self.CConv.convention.data)
         printer.print_string("".join(f" {word}" for word in words if word not in ("", "external", "ccc")))
         shown = {key: value for key, value in self.properties.items() if key not in _HEADING}

@@ -181,9 +181,9 @@ def _member(type: Attribute, position: Any) -> Attribute:
             check(0 <= index < type.size.data, f"position out of bounds: {index}")
             type = type.type
         else:
-            members = type.types.data if isinstance(type, llvm.LLVMStructType) else ()
+            members: list[Attribute] = list(type.types) if isinstance(type, llvm.LLVMStructType) else []
             check(0 <= index < len(members), f"position out of bounds: {index}")
-            type = members[index]
+            type = members[int(index)]
     return type
 
 

@@ -153,7 +153,7 @@ class WhileOp(scf.WhileOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        bindings = [] if parser.parse_optional_punctuation(":") else None
+        bindings: clauses.Bindings | None = [] if parser.parse_optional_punctuation(":") else None
         if bindings is None:
             bindings = clauses.parse_bindings(parser)
             parser.parse_punctuation(":")
@@ -162,7 +162,7 @@ class WhileOp(scf.WhileOp):
         before = parser.parse_region(arguments)
         parser.parse_keyword("do")
         after, attributes = parser.parse_region(), parser.parse_optional_attr_dict_with_keyword()
-        marks = attributes.data if attributes else {}
+        marks = attributes.data if attributes else dict[str, Attribute]()
         return cls.create(operands=operands, result_types=type.outputs.data, regions=[before, after], attributes=marks)
 
 

@@ -1,6 +1,5 @@
 """`vector`: the ops that make, move and mask lanes. `vector_memory.py` and `vector_products.py` have the rest."""
 
-from enum import StrEnum
 from math import prod
 from typing import ClassVar, Self
 
@@ -37,6 +36,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsTerminator, Pure, RecursiveMemoryEffect, SingleBlockImplicitTerminator
+from xdsl.utils.str_enum import StrEnum
 
 from lamina.dialects.syntax import parse_type, write
 from lamina.dialects.upstream import clauses

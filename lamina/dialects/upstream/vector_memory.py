@@ -294,14 +294,14 @@ class _Transfer(IRDLOperation):
 
 
 @operation
-class TransferReadOp(_Transfer, vector.TransferReadOp):
+class TransferReadOp(_Transfer, vector.TransferReadOp):  # pyright: ignore[reportIncompatibleMethodOverride]
     """Reads a box along the axes of `permutation_map`. Those outside the memref or the mask are `padding`."""
 
     traits = _READS
 
 
 @operation
-class TransferWriteOp(_Transfer, vector.TransferWriteOp):
+class TransferWriteOp(_Transfer, vector.TransferWriteOp):  # pyright: ignore[reportIncompatibleMethodOverride]
     """Writes a box of elements along the axes of `permutation_map`, but none outside the memref or the mask."""
 
     STORES: ClassVar[bool] = True

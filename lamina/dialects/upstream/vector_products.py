@@ -1,6 +1,5 @@
 """The `vector` ops that combine lanes: reductions, scans and products."""
 
-from enum import StrEnum
 from typing import Any, ClassVar, Self, cast
 
 from xdsl.dialects import vector
@@ -32,6 +31,7 @@ from xdsl.irdl import (
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
+from xdsl.utils.str_enum import StrEnum
 
 from lamina.dialects.syntax import write
 from lamina.dialects.upstream import clauses

@@ -42,7 +42,7 @@ class CastOp(_View, memref.CastOp):
 
     def verify_(self) -> None:
         source, dest = cast(Any, self.source.type), cast(Any, self.dest.type)
-        ranked = [type for type in (source, dest) if isinstance(type, MemRefType)]
+        ranked = [type for type in (source, dest) if type.name == MemRefType.name]
         fits = bool(ranked) and (source.element_type, source.memory_space) == (dest.element_type, dest.memory_space)
         if len(ranked) == 2:
             fits &= may_equal(known(source.get_shape()), known(dest.get_shape()))
@@ -137,7 +137,7 @@ def _verify_groups(op: memref.AlterShapeOperation, collapsed: tuple[int, ...], e
         "reassociation indices must be contiguous",
     )
     for size, group in zip(collapsed, groups, strict=True):
-        parts = [expanded[axis] for axis in group]
+        parts: list[int] = [expanded[axis] for axis in group]
         expected = DYNAMIC_INDEX if DYNAMIC_INDEX in parts else prod(parts)
         check(size == expected, f"collapsed dim size must equal reassociation group size, in group {group}")
 

@@ -51,7 +51,7 @@ class CanonicalizePass(ModulePass):
         for number in range(self.max_iterations) if self.max_iterations >= 0 else count():
             sweep = _Sweep(rules, self.max_num_rewrites, settled)
             sweep.enter(op, None)
-            has_changed = (sweep.saw_patterns and apply_patterns(ctx, op)) or sweep.rewrites > 0
+            has_changed = (sweep.saw_patterns and apply_patterns(ctx, op)) or sweep.has_changed
             if has_changed or not number:
                 has_changed |= remove_dead_code(op, keep_blocks=self.region_simplify == "disabled")
             if not has_changed:
@@ -68,8 +68,8 @@ class _Sweep:
 
     def __init__(self, rules: Mapping[str, Sequence[Rule]], limit: int, settled: dict[Hashable, object]) -> None:
         self._rules, self._limit, self._settled = rules, limit, settled
-        self.rewrites = 0
-        self.saw_patterns = False
+        self._rewrites = 0
+        self.saw_patterns = self.has_changed = False
 
     def enter(self, holder: Operation, outer: Editor | None) -> None:
         for region in holder.regions:
@@ -90,7 +90,7 @@ class _Sweep:
         while op is not None:
             previous, following = op.prev_op, op.next_op
             if op.name in CONSTANTS:
-                editor.gather(op)
+                self.has_changed |= editor.gather(op)
             elif self._visit(op, editor):
                 following = previous.next_op if previous else block.first_op
             op = following
@@ -107,11 +107,12 @@ class _Sweep:
 
     def _rewrite(self, op: Operation, editor: Editor) -> bool:
         editor.op = op
-        for rule in self._rules.get(op.name, ()) if self.rewrites != self._limit else ():
+        for rule in self._rules.get(op.name, ()) if self._rewrites != self._limit else ():
             if (outcome := rule(op, editor)) is None or outcome is False:
                 continue
             if outcome is not True:
                 replace(op, [outcome] if isinstance(outcome, SSAValue) else outcome)
-            self.rewrites += 1
+            self._rewrites += 1
+            self.has_changed = True
             return True
         return False

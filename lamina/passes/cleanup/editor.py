@@ -98,8 +98,9 @@ class Editor:
         self._lead(op)
         return op.results[0]
 
-    def gather(self, constant: Operation) -> None:
-        """Moves it to the start, unless an equal one is there."""
+    def gather(self, constant: Operation) -> bool:
+        """Moves it to the start, unless an equal one is there. Gives whether it has left its block."""
+        block = constant.parent
         result = constant.results[0]
         key = constant.name, result.type, *constant.properties.values(), *constant.attributes.items()
         if (known := self._constants.setdefault(key, result)) is not result:
@@ -109,6 +110,7 @@ class Editor:
         else:
             constant.detach()
             self._lead(constant)
+        return block is not self._entry
 
     def _lead(self, constant: Operation) -> None:
         assert self._entry.first_op

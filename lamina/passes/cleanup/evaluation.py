@@ -16,6 +16,7 @@ from lamina.dialects.upstream.defining import bits_of, element_of, kind_of
 from lamina.dialects.upstream.elementwise import ComparisonOp
 
 _Function = Callable[..., Any]
+_OfIntegers = Callable[[int, int], int] | Callable[[int, int, int], int | tuple[int, int]]
 _FLOATS = (f32, f64, f16, bf16)  # a double is so much wider than the others that rounding twice does no harm
 
 
@@ -46,8 +47,12 @@ def _power(a: int, b: int, bits: int) -> int:
     return pow(a, b, 1 << bits) if b >= 0 else _quotient(1, a) ** (2 - b % 2)
 
 
+def _unchanged(a: int, bits: int) -> int:
+    return a
+
+
 # These take the width after the operands.
-_OF_SIGNED: dict[str, _Function] = {
+_OF_SIGNED: dict[str, _OfIntegers] = {
     "arith.addi": lambda a, b, _: a + b,
     "arith.subi": lambda a, b, _: a - b,
     "arith.muli": lambda a, b, _: a * b,
@@ -63,11 +68,11 @@ _OF_SIGNED: dict[str, _Function] = {
     "arith.minsi": lambda a, b, _: min(a, b),
     "arith.maxsi": lambda a, b, _: max(a, b),
     "arith.mulsi_extended": lambda a, b, bits: (a * b, a * b >> bits),
-    **dict.fromkeys(("arith.extsi", "arith.trunci", "arith.index_cast", "arith.sitofp"), lambda a, _: a),
+    **dict.fromkeys(("arith.extsi", "arith.trunci", "arith.index_cast", "arith.sitofp"), _unchanged),
     "math.absi": lambda a, _: abs(a),
     "math.ipowi": _power,
 }
-_OF_UNSIGNED: dict[str, _Function] = {
+_OF_UNSIGNED: dict[str, _OfIntegers] = {
     "arith.divui": lambda a, b, _: a // b,
     "arith.ceildivui": lambda a, b, _: -(-a // b),
     "arith.remui": lambda a, b, _: a % b,
@@ -76,7 +81,7 @@ _OF_UNSIGNED: dict[str, _Function] = {
     "arith.maxui": lambda a, b, _: max(a, b),
     "arith.mului_extended": lambda a, b, bits: (a * b, a * b >> bits),
     "arith.addui_extended": lambda a, b, bits: (a + b, a + b >> bits),
-    **dict.fromkeys(("arith.extui", "arith.index_castui", "arith.uitofp"), lambda a, _: a),
+    **dict.fromkeys(("arith.extui", "arith.index_castui", "arith.uitofp"), _unchanged),
     "math.ctlz": lambda a, bits: bits - a.bit_length(),
     "math.cttz": lambda a, bits: (a & -a).bit_length() - 1 if a else bits,
     "math.ctpop": lambda a, _: a.bit_count(),
@@ -96,7 +101,7 @@ def _extreme(choose: _Function, takes_nan: bool) -> _Function:
     return function
 
 
-def _to_whole(rounding: _Function) -> _Function:
+def _to_whole(rounding: Callable[[float], int]) -> Callable[[float], float]:
     return lambda a: math.copysign(rounding(a), a) if math.isfinite(a) else a
 
 
@@ -163,9 +168,9 @@ def _exact(op: Operation, lane: Sequence[Any], source: Attribute, target: Attrib
     if name in _OF_FLOATS:
         return _OF_FLOATS[name](*lane)
     if name in _OF_SIGNED:
-        return _OF_SIGNED[name](*(wrapped(number, bits) for number in lane), bits)
+        return cast(_Function, _OF_SIGNED[name])(*(wrapped(number, bits) for number in lane), bits)
     if name in _OF_UNSIGNED:
-        return _OF_UNSIGNED[name](*(number % (1 << bits) for number in lane), bits)
+        return cast(_Function, _OF_UNSIGNED[name])(*(number % (1 << bits) for number in lane), bits)
     if isinstance(op, ComparisonOp):
         if name == "arith.cmpf":
             return compare_floats(op.predicate_name, *lane)

@@ -20,7 +20,8 @@ from lamina.passes.affine.lower import lower_one
 from lamina.passes.cleanup.editor import Editor, Outcome, Rule, made_by, rule
 from lamina.passes.cleanup.rules.scf import forward_carried, take
 
-_MAX_ATOMS = 32  # in the results of a map that takes in others, so that a long chain does not grow without end
+# Where a map stops taking in others, so that it does not grow all along a chain.
+_MAX_ATOMS, _MAX_ALTERNATIVES = 12, 6
 _INDICES = ("affine.apply", "affine.min", "affine.max")
 _ACCESSES = [op.name for op in affine.Affine.operations if issubclass(op, affine.AccessOp)]
 
@@ -41,7 +42,7 @@ class _Composer:
 
     def read(self, expressions: Sequence[AffineExpr], dims: int, operands: Sequence[SSAValue]) -> list[Form]:
         forms = self._read(expressions, dims, operands, composing=True)
-        if sum(form.size for form in forms) > _MAX_ATOMS or not all(map(_fits, forms)):
+        if not all(form.size <= _MAX_ATOMS and _fits(form) for form in forms):
             forms = self._read(expressions, dims, operands, composing=False)
         return [simplified(form) for form in forms]
 
@@ -139,7 +140,7 @@ def compose_index(op: affine.MapOp, edit: Editor) -> Outcome:
     forms = composer.results(op.map, op.args)
     if not isinstance(op, affine.ApplyOp):
         merged = [part for form in forms for part in _alternatives(form, op.name, composer)]
-        is_small = sum(form.size + 1 for form in merged) <= _MAX_ATOMS
+        is_small = len(merged) <= _MAX_ALTERNATIVES
         forms = _deciding(merged if is_small else forms, 1 if isinstance(op, affine.MinOp) else -1)
     if len(forms) == 1 and forms[0].constant is not None:
         return edit.constant(forms[0].constant)

@@ -6,6 +6,7 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 
 from lamina.dialects.upstream import OPS
 from lamina.dialects.upstream.clauses import mixed, split_mixed
@@ -52,8 +53,8 @@ def known_size(op: Operation, edit: Editor) -> Outcome:
     buffer, axis = op.operands[0], constant_of(op.operands[1])
     if axis is None or not 0 <= axis < len(shape := shape_of(buffer.type)):
         return None
-    size = shape[axis] if shape[axis] != DYNAMIC_INDEX else sizes[axis] if (sizes := _sizes(buffer)) else None
-    return edit.constant(size) if isinstance(size, int) else size
+    size = (_sizes(buffer) or shape)[int(axis)]
+    return size if not isinstance(size, int) else None if size == DYNAMIC_INDEX else edit.constant(size)
 
 
 @rule("memref.rank")
@@ -68,7 +69,7 @@ def skip_cast(op: Operation, edit: Editor) -> Outcome:
     if not (inner := made_by(op.operands[position], "memref.cast")):
         return None
     source = inner.operands[0]
-    if not isinstance(source.type, MemRefType) or (op.name in _VECTOR_USERS and source.type.layout != NoneAttr()):
+    if not isa(source.type, MemRefType) or (op.name in _VECTOR_USERS and source.type.layout != NoneAttr()):
         return None
     op.operands[position] = source
     return True

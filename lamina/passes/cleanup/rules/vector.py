@@ -1,11 +1,12 @@
 """Rules for `vector`."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any, cast
 
 from xdsl.dialects import vector
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, BoolAttr, VectorType
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from lamina.dialects.upstream.clauses import mixed, split_mixed
@@ -13,15 +14,28 @@ from lamina.dialects.upstream.defining import constant_of, element_of, kind_of, 
 from lamina.passes.cleanup.editor import Editor, Outcome, lanes_of_constant, made_by, rule
 
 _MOVES = ("vector.broadcast", "vector.shape_cast", "vector.transpose", "vector.extract", "vector.extract_strided_slice")
+_MAX_LANES = 256
 _MAX_LOOKBACK = 16  # along a chain of insertions
 
 
 def _is_fixed(type: Attribute) -> bool:
-    return not any(cast(VectorType, type).scalable_dims)
+    return type.name != VectorType.name or not any(cast(VectorType, type).scalable_dims)
 
 
 def _numbers(op: Operation, key: str) -> tuple[int, ...]:
     return cast(Any, op.properties[key]).get_values()
+
+
+def _first_lane(position: Sequence[int], type: Attribute) -> int:
+    return sum(index * prod(shape_of(type)[axis + 1 :]) for axis, index in enumerate(position))
+
+
+def _all_lanes(value: SSAValue) -> list[Any] | None:
+    """Of a constant so small that a copy for each op that changes a lane does no harm."""
+    count = prod(shape_of(value.type))
+    if count > _MAX_LANES or not _is_fixed(value.type) or not (lanes := lanes_of_constant(value)):
+        return None
+    return list(lanes) * (count // len(lanes))
 
 
 @rule(*_MOVES)
@@ -75,8 +89,7 @@ def known_lane(op: vector.ExtractOp, edit: Editor) -> Outcome:
     position, source, type = op.static_position.get_values(), op.vector, op.result.type
     if min(position, default=0) < 0 or not _is_fixed(source.type):
         return None
-    shape = shape_of(source.type)
-    count, start = prod(shape_of(type)), sum(index * prod(shape[axis + 1 :]) for axis, index in enumerate(position))
+    count, start = prod(shape_of(type)), _first_lane(position, source.type)
     for _ in range(_MAX_LOOKBACK):
         if (
             not (insert := made_by(source, "vector.insert"))
@@ -103,12 +116,24 @@ def known_elements(op: Operation, edit: Editor) -> Outcome:
 
 
 @rule("vector.shuffle")
-def whole_shuffle(op: vector.ShuffleOp, edit: Editor) -> Outcome:
+def known_shuffle(op: vector.ShuffleOp, edit: Editor) -> Outcome:
+    """It gives one of its operands whole, or picks among constants."""
     mask, first = _numbers(op, "mask"), shape_of(op.v1.type)[:1]
     for source, start in ((op.v1, 0), (op.v2, sum(first))):
         if source.type == op.result.type and mask == tuple(range(start, start + len(mask))):
             return source
-    return None
+    if not (a := _all_lanes(op.v1)) or not (b := _all_lanes(op.v2)) or len(shape_of(op.result.type)) != 1:
+        return None
+    return edit.constant(*map([*a, *b].__getitem__, mask))
+
+
+@rule("vector.insert")
+def insert_constant(op: vector.InsertOp, edit: Editor) -> Outcome:
+    position = op.static_position.get_values()
+    if min(position, default=0) < 0 or not (part := _all_lanes(op.source)) or not (whole := _all_lanes(op.dest)):
+        return None
+    start = _first_lane(position, op.dest.type)
+    return edit.constant(*whole[:start], *part, *whole[start + len(part) :])
 
 
 @rule("vector.transfer_read", "vector.transfer_write")
