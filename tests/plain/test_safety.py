@@ -100,6 +100,28 @@ def test_overlapping_arguments_give_the_sequential_result(add, views):
     assert_array_equal(memory, expected)
 
 
+@pytest.mark.parametrize(
+    ("view", "strides"),
+    [
+        ("subview %a[0, 0] [16, 16] [1, %n]", (16, 0)),
+        ("reinterpret_cast %a to offset: [0], sizes: [16, 16], strides: [1, %n]", (1, 1)),
+    ],
+)
+def test_a_view_that_shows_an_element_twice_gives_the_sequential_result(view, strides):
+    type = f"memref<16x16xi32, strided<[{strides[0]}, ?]>>"
+    function = lamina.compile(f"""func.func @f(%a: memref<16x16xi32>, %n: index, %k: i32) {{
+      %view = memref.{view} : memref<16x16xi32> to {type}
+      affine.parallel (%i, %j) = (0, 0) to (16, 16) {{
+        %v = affine.load %view[%i, %j] : {type}
+        %s = arith.addi %v, %k : i32
+        affine.store %s, %view[%i, %j] : {type}
+      }}
+      return
+    }}""")
+    function(a := np.zeros((16, 16), np.int32), strides[1], 1)
+    assert_array_equal(a.ravel(), np.bincount(np.tensordot(strides, np.indices(a.shape), 1).ravel(), minlength=256))
+
+
 def test_the_check_before_a_nest_fails_just_when_an_access_would():
     function = lamina.compile("""
     func.func @f(%a: memref<?xi8>, %n: index, %m: index) {
@@ -162,6 +184,7 @@ def test_an_access_that_depends_on_data_is_checked_only_where_it_runs():
         ("%r = memref.alloc(%n, %n) : memref<?x?xf32>", 0, -1, "negative"),
         ("%r = memref.alloc(%n, %n) : memref<?x?xf32>", 9, 2**32, "too many"),
         ("%r = memref.subview %a[1] [%n] [2] : memref<?xf32> to memref<?xf32, strided<[2], offset: 1>>", 2, 3, "view"),
+        ("%r = memref.subview %a[0] [5] [%n] : memref<?xf32> to memref<5xf32, strided<[?]>>", 0, 2**62, "view"),
         ("%r = memref.dim %a, %n : memref<?xf32>", 0, 1, "no such axis"),
         ("%r = memref.alloc(%n) : memref<?xf32> memref.copy %a, %r : memref<?xf32> to memref<?xf32>", 4, 5, "differ"),
         ("%r = memref.alloc(%n) : memref<?xf32> %s = memref.cast %r : memref<?xf32> to memref<2xf32>", 2, 1, "extents"),

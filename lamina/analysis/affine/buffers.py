@@ -1,13 +1,17 @@
 """Which memrefs may share memory. A function's arguments are distinct, unless a call in the module says otherwise."""
 
+import math
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import product
-from typing import cast
+from itertools import accumulate, product
+from typing import Any, cast
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import MemRefType, SymbolRefAttr, UnrankedMemRefType
 from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from lamina.dialects.upstream.layouts import known
 
 ALLOCATIONS = ("memref.alloc", "memref.alloca")
 
@@ -50,19 +54,42 @@ def allocation(memref: SSAValue) -> Operation | None:
 
 def origins(memref: SSAValue) -> set[Origin]:
     """Everything that the memref may be a view of."""
-    found: set[Origin] = set()
+    return {value and identity(value) for value in _lineage(memref) if value is None or _is_origin(value)}
+
+
+def may_repeat_elements(memref: SSAValue) -> bool:
+    """Whether two subscripts may name one element, as they do in a view with a stride of 0."""
+    return any(value is None or _may_fold(value) for value in _lineage(memref))
+
+
+def _may_fold(view: SSAValue) -> bool:
+    if not isinstance(op := view.owner, Operation) or op.name not in ("memref.subview", "memref.reinterpret_cast"):
+        return False
+    sizes, strides = (known(cast(Any, op.properties[f"static_{name}"]).get_values()) for name in ("sizes", "strides"))
+    axes = sorted(
+        (abs(stride or 0), size or math.inf) for size, stride in zip(sizes, strides, strict=True) if size != 1
+    )
+    if op.name == "memref.subview":
+        return any(stride == 0 for stride, _ in axes)
+    spans = accumulate((stride * (size - 1) for stride, size in axes), initial=0)
+    return any(stride <= span for (stride, _), span in zip(axes, spans, strict=False))
+
+
+def _lineage(memref: SSAValue) -> Iterator[SSAValue | None]:
+    """The memref and all that it may come from. `None` is what cannot be traced."""
     pending, seen = [memref], {memref}
-    while pending:
-        value = pending.pop()
-        op = value.owner
-        if _function_of(value) or (isinstance(op, Operation) and op.name in (*ALLOCATIONS, "memref.get_global")):
-            found.add(identity(value))
-        elif (sources := _sources(value)) is None:
-            found.add(None)
+    for value in pending:
+        yield value
+        if (sources := [] if _is_origin(value) else _sources(value)) is None:
+            yield None
         else:
             pending += [source for source in sources if source not in seen]
             seen.update(sources)
-    return found
+
+
+def _is_origin(value: SSAValue) -> bool:
+    op = value.owner
+    return bool(_function_of(value)) or (isinstance(op, Operation) and op.name in (*ALLOCATIONS, "memref.get_global"))
 
 
 def _function_of(origin: Origin) -> func.FuncOp | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, f64, i1
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, i1
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineBinaryOpKind
 from xdsl.passes import ModulePass
@@ -107,8 +107,7 @@ def _allocation(code: Code, op: Operation, extents: Extents) -> None:
     for size in (size for size in sizes if not extents.is_extent(size)):
         code.require(code.test("ule", size, MAX_INDEX), cause + "an extent is negative, or too large")
     if len(sizes) > 1 and not all(isinstance(size, int) for size in sizes):
-        total = code.chain("arith.mulf", map(code.real, sizes))
-        code.require(code.compare("ole", total, code.constant(MAX_INDEX, f64)), cause + "it has too many elements")
+        code.require(code.compare("ole", code.real(*sizes), code.real(MAX_INDEX)), cause + "it has too many elements")
 
 
 def _require_equal(code: Code, first: Sequence[Index], second: Sequence[Index], cause: str) -> None:
@@ -132,17 +131,20 @@ def _expansion(code: Code, op: Operation, extents: Extents) -> None:
     sizes, cause = reshaping.expanded_sizes(op), f"the extents of {name_of(op.operands[0])} cannot be expanded to these"
     for size in (size for size in sizes if not extents.is_extent(size)):
         code.require(code.test("ule", size, MAX_INDEX), cause)
-    products = [code.product(*(sizes[axis] for axis in group)) for group in reshaping.groups_of(op)]
-    _require_equal(code, products, extents.all_of(op.operands[0]), cause)
+    for group, extent in zip(reshaping.groups_of(op), extents.all_of(op.operands[0]), strict=True):
+        code.require(code.compare("oeq", code.real(*(sizes[axis] for axis in group)), code.real(extent)), cause)
 
 
 def _subview(code: Code, op: Operation, extents: Extents) -> None:
     for axis, (offset, size, step) in enumerate(zip(*reshaping.window(op), strict=True)):
         extent = extents.of(op.operands[0], axis)
-        ends = offset, code.sum(offset, code.product(code.sum(size, -1), step))
-        if isinstance(extent, int) and all(isinstance(end, int) and 0 <= end < extent for end in ends):
+        ends = offset, code.sum(offset, code.product(steps := code.sum(size, -1), step))
+        is_short = isinstance(step, int) and abs(step) * MAX_INDEX < 2**63
+        if is_short and isinstance(extent, int) and all(isinstance(end, int) and 0 <= end < extent for end in ends):
             continue
         tests = [code.test("ult", end, extent) for end in ends] + [code.test("ule", size, MAX_INDEX)]
+        if not is_short:  # so that the far end may have wrapped
+            tests.append(code.compare("ole", code.make("math.absf", [code.real(steps, step)]), code.real(MAX_INDEX)))
         holds = code.make("arith.ori", [code.test("eq", size, 0), code.chain("arith.andi", tests)])
         code.require(holds, f"the view is out of bounds on axis {axis} of {name_of(op.operands[0])}")
 

@@ -58,8 +58,10 @@ class Code(Cursor):
     def index(self, index: Index) -> SSAValue:
         return self.constant(index, ops.INDEX) if isinstance(index, int) else index
 
-    def real(self, index: Index) -> SSAValue:
-        return self.cast("arith.sitofp", self.cast("arith.index_cast", self.index(index), i64), f64)
+    def real(self, *factors: Index) -> SSAValue:
+        """Their product as an `f64`, which cannot wrap, and is exact at the size of any memref."""
+        wholes = (self.cast("arith.index_cast", self.index(factor), i64) for factor in factors)
+        return self.chain("arith.mulf", (self.cast("arith.sitofp", whole, f64) for whole in wholes))
 
     def sum(self, *terms: Index) -> Index:
         return self._folded("arith.addi", terms, sum(term for term in terms if isinstance(term, int)), 0)

@@ -59,13 +59,9 @@ def metadata(op: Operation, view: View) -> tuple[View, list[Index]]:
 
 
 def _reinterpret(code: Code, op: Operation, view: View) -> View:
-    """Its reach is reckoned in floats, which cannot wrap."""
     (offset,), sizes, strides = window(op)
     length, zero = code.real(code.product(*_whole(op, view))), code.real(0)
-    spans = [
-        code.make("arith.mulf", [code.real(code.sum(size, -1)), code.real(stride)])
-        for size, stride in zip(sizes, strides, strict=True)
-    ]
+    spans = [code.real(code.sum(size, -1), stride) for size, stride in zip(sizes, strides, strict=True)]
     first, last = (
         code.chain("arith.addf", [code.real(offset), *(code.make(extreme, [span, zero]) for span in spans)])
         for extreme in ("arith.minimumf", "arith.maximumf")

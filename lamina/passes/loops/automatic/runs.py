@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
 from lamina.analysis.affine.accesses import accesses, is_pure
-from lamina.analysis.affine.buffers import ALLOCATIONS, Aliases
+from lamina.analysis.affine.buffers import ALLOCATIONS, Aliases, may_repeat_elements
 from lamina.analysis.affine.nests import ancestors, is_inside
 from lamina.dialects import facts
 from lamina.passes.loops.automatic.bodies import may_fault
@@ -128,6 +128,8 @@ def _report(decisions: Sequence[tuple[Statement, str]], statements: Sequence[Sta
 
 def _check_aliases(statements: Sequence[Statement], aliases: Aliases) -> None:
     written = {statement.target.array for statement in statements}
+    if any(array.memref and may_repeat_elements(array.memref) for array in written):
+        raise UnsupportedError("it writes to a view that may show one element twice")
     for a, b in product(written, {array for statement in statements for array in statement.arrays}):
         if a is not b and a.memref and b.memref and aliases.may_alias(a.memref, b.memref):
             raise UnsupportedError("two of its memrefs may overlap")
