@@ -12,6 +12,7 @@ from lamina.dialects.tensor.building import MAX_LAYERS, Network, Unfit
 from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.types import shape_of, type_of
 from lamina.frontends.keras.options import Axes, BadArgument, matched
+from lamina.frontends.keras.trees import leaves
 from lamina.scalars import F32, F64, Element, Values
 
 Version = tuple[int, ...]
@@ -89,10 +90,11 @@ class Builder(Network):
         outer, self.label, self._calls = self.label, layer.name, self._calls + 1
         if self._calls > MAX_LAYERS:
             raise Unfit(f"a network has at most {MAX_LAYERS:,} operations")
-        if named.get("training") or named.get("mask") is not None:
+        modes = {"training", "mask"}.difference(layer.option("parameters") or ())
+        if any(leaf is not None and leaf is not False for mode in modes for leaf in leaves(named.get(mode))):
             self.refuse("is called with `training` or `mask`, which Lamina does not support")
         try:
-            result = layer.call(self, *positional, **{k: v for k, v in named.items() if k not in ("training", "mask")})
+            result = layer.call(self, *positional, **{k: v for k, v in named.items() if k not in modes})
         except (BadArgument, OverflowError) as problem:
             self.refuse(f"is called wrongly: {problem}")
         self.label = outer

@@ -8,11 +8,12 @@ from lamina.errors import Error, diagnostic
 from lamina.frontends.keras import table, tensorflow
 from lamina.frontends.keras.activations import ACTIVATIONS
 from lamina.frontends.keras.building import Builder, Layer, Version, snake_case
-from lamina.frontends.keras.graph import Call, Model, Tensor, leaves, mapped
+from lamina.frontends.keras.graph import Call, Model, Tensor
 from lamina.frontends.keras.layers.core import Identity
 from lamina.frontends.keras.layers.merging import Merging
 from lamina.frontends.keras.operations import OPERATIONS, Operation
 from lamina.frontends.keras.options import BadArgument, shown
+from lamina.frontends.keras.trees import leaves, mapped
 
 _MODELS = ("Functional", "Model", "Sequential")
 _PACKAGES = ("keras", "tf_keras", "tensorflow")
@@ -275,7 +276,7 @@ def _decoded(data: Any) -> Any:
             return _decoded(parts)
         case {"class_name": "TensorShape", "items": parts}:
             return parts
-        case {"class_name": "__tensor__" | "__numpy__", "config": {"value": values}}:
+        case {"class_name": "__tensor__" | "__numpy__", "config": {"value": values}} | {"type": _, "value": values}:
             return values
         case {"class_name": "__slice__", "config": {"start": start, "stop": stop, "step": step}}:
             return slice(*map(_decoded, (start, stop, step)))

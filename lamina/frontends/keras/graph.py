@@ -1,7 +1,7 @@
 """A model: calls of layers on the results of earlier calls."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -12,6 +12,7 @@ from lamina.dialects.tensor.building import Unfit
 from lamina.errors import Error
 from lamina.frontends.composites import Names
 from lamina.frontends.keras.building import Builder, Layer
+from lamina.frontends.keras.trees import leaves, mapped
 from lamina.wording import counted
 
 
@@ -32,25 +33,6 @@ class Call:
 class Tensor(NamedTuple):
     call: Call
     position: int = 0
-
-
-def leaves(tree: Any) -> Iterator[Any]:
-    """In Keras's order, which for a dictionary is that of its sorted keys."""
-    if type(tree) is dict:
-        tree = [value for _, value in sorted(cast(dict[str, Any], tree).items(), key=lambda item: item[0])]
-    if type(tree) in (list, tuple):
-        for branch in cast(Sequence[Any], tree):
-            yield from leaves(branch)
-    else:
-        yield tree
-
-
-def mapped(tree: Any, function: Callable[[Any], Any]) -> Any:
-    if type(tree) is dict:
-        return {key: mapped(value, function) for key, value in cast(dict[str, Any], tree).items()}
-    if type(tree) in (list, tuple):
-        return [mapped(branch, function) for branch in cast(Sequence[Any], tree)]
-    return function(tree)
 
 
 class Model(Layer):

@@ -41,12 +41,9 @@ class Group:
     def __init__(self, group: Any, path: str, key: str) -> None:
         self._group, self.path, self.key = group, path, key
 
-    def __len__(self) -> int:
+    def members(self) -> list[str]:
         with _guarded(self.path):
-            return len(self._group)
-
-    def __bool__(self) -> bool:
-        return True
+            return [*map(_text, self._group)]
 
     def text(self, attribute: str) -> str | None:
         with _guarded(self.path):

@@ -45,6 +45,8 @@ LAYERS: dict[str, type[Layer]] = {
 }
 _SHORTENED = {"Conv": "Convolution", "MaxPooling": "MaxPool", "AveragePooling": "AvgPool"}
 ALIASES = {kind.replace(old, new): kind for kind in LAYERS for old, new in _SHORTENED.items() if old in kind}
+_FORMER = ("BatchNormalizationV1", "BatchNormalizationV2", "SyncBatchNormalization")
+ALIASES.update(dict.fromkeys(_FORMER, "BatchNormalization"))
 
 _POLICIES = ("float16", "bfloat16", "float32", "float64", "mixed_float16", "mixed_bfloat16")
 _FOR_TRAINING = ("_initializer", "_regularizer", "_constraint")

@@ -15,7 +15,7 @@ from lamina.frontends.keras.operations import OPERATIONS, Function, Operand
 from lamina.frontends.keras.options import Axes, Count
 from lamina.scalars import F32, I64
 
-_PREFIXES = ("compat.v1.", "__operators__.", "math.", "nn.", "linalg.", "image.")
+_PREFIXES = ("compat.v1.", "__operators__.", "math.", "nn.")
 _FUNCTIONS = {
     "truediv": "divide",
     "realdiv": "divide",
@@ -43,6 +43,7 @@ _ARGUMENTS = {
     "clip_value_min": "x_min",
     "clip_value_max": "x_max",
 }
+_NEUTRAL = dict.fromkeys(("conjugate", "adjoint_a", "adjoint_b", "a_is_sparse", "b_is_sparse"), 0) | {"beta": 1}
 
 
 def _shape(net: Builder, x: SSAValue, out_type: str = "int32") -> tuple[Dim, ...]:
@@ -109,9 +110,10 @@ def _resize(
 _OWN: dict[str, Function] = {
     **{
         function.__name__.removeprefix("_"): function
-        for function in (_shape, _reshape, _split, _where, _matmul, _leaky_relu, _softmax, _log_softmax, _l2_normalize)
+        for function in (_shape, _reshape, _split, _where, _leaky_relu, _softmax, _log_softmax, _l2_normalize)
     },
-    "resize": _resize,
+    "image.resize": _resize,
+    "linalg.matmul": _matmul,
     "gelu": activations.gelu,
     "argmax": _best("argmax"),
     "argmin": _best("argmin"),
@@ -139,4 +141,5 @@ def arguments(named: Mapping[str, Any]) -> dict[str, Any]:
             case _:
                 return part
 
-    return {_ARGUMENTS.get(name, name): key(value) if name == "slice_spec" else value for name, value in named.items()}
+    given = ((name, value) for name, value in named.items() if name not in _NEUTRAL or value != _NEUTRAL[name])
+    return {_ARGUMENTS.get(name, name): key(value) if name == "slice_spec" else value for name, value in given}

@@ -1,10 +1,11 @@
 """Where a model's weights come from: Keras's two layouts of HDF5, arrays by name, or a random generator."""
 
 import math
+import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from lamina.scalars import Values
 from lamina.wording import counted, did_you_mean
 
 Variable = tuple[Layer, str]
+_EARLIEST_LIST = "_layer_checkpoint_dependencies"  # in Keras 2.13, which has a layer with weights in it twice
 
 
 class Stored(NamedTuple):
@@ -101,7 +103,9 @@ def _stored(group: hdf5.Group, name: str) -> Stored:
 
 
 def _by_class(model: Model, file: hdf5.Group, version: Version) -> Callable[[Layer, str], Stored]:
-    """Keyed `layers/conv2d_1/vars/0`, whatever the layer's name. Keras 2 does not count a layer that it has saved."""
+    """Keyed `layers/conv2d_1/vars/0`, whatever the layer's name. Versions differ in how they count the layers."""
+    is_earliest = any(name.startswith(_EARLIEST_LIST) for name in file.members())
+    skips_saved = version < (3,) and not is_earliest
 
     def steps(layer: Layer, seen: set[Layer]) -> Iterator[tuple[str, Layer]]:
         for attribute, parts in layer.parts().items():
@@ -109,18 +113,22 @@ def _by_class(model: Model, file: hdf5.Group, version: Version) -> Callable[[Lay
             for part in parts:
                 if attribute != "layers":
                     yield attribute, part
-                elif version >= (3,) or part not in seen:
+                elif not (skips_saved and part in seen):
                     stem = snake_case(part.kind)
-                    yield f"layers/{stem}_{counts[stem]}".removesuffix("_0"), part
-                    counts[stem] += 1
+                    yield (
+                        f"{_EARLIEST_LIST if is_earliest else 'layers'}/{stem}_{counts[stem]}".removesuffix("_0"),
+                        part,
+                    )
+                    counts[stem] += 2 if is_earliest and _all(part) else 1
 
     paths = _paths(model, steps)
 
     def find(layer: Layer, variable: str) -> Stored:
         key, variables = f"{paths[layer]}/vars", layer.variables()
-        if (group := file.group(key)) is None:
+        on_windows = paths[layer].replace("/", "\\") + "/vars"
+        if (group := file.group(key) or file.group(on_windows)) is None:
             raise Unfit(f"{file.path} has no `{key}`, the weights of the layer `{layer.name}`")
-        _check_count(layer, len(variables), len(group), f"`{key}` in {file.path}")
+        _check_count(layer, len(variables), len(group.members()), f"`{key}` in {file.path}")
         return _stored(group, str(variables.index(variable)))
 
     return find
@@ -150,6 +158,10 @@ def _by_order(model: Model, file: hdf5.Group, version: Version) -> Callable[[Lay
             raise Unfit(f"{file.path} has no weights for the layer `{owner.name}`")
         names = (group := named[owner.name]).names("weight_names") or []
         _check_count(owner, len(owners[owner]), len(names), f"`{group.key}` in {file.path}")
+        saved_as = re.sub(r".*/|(_\d+)?(:\d+)?$", "", names[index])
+        if saved_as != variable and any(saved_as == name for _, name in owners[owner]) and "kernel" not in variable:
+            cause = f"`{variable}` of the layer `{layer.name}` should be where {file.path} has `{names[index]}`"
+            raise Unfit(f"{cause}: the order in a nested model depends on which layers have `trainable=False`")
         return _stored(group, names[index])
 
     return find
@@ -169,7 +181,7 @@ def _all(layer: Layer) -> list[Variable]:
 
 
 def _split(layer: Layer, version: Version) -> tuple[Sequence[Variable], Sequence[Variable]]:
-    own: list[Any] = [(layer, name) for name in layer.variables()]
+    own = [(layer, name) for name in layer.variables()]
     trained = [variable for variable in own if variable[1] not in NOT_TRAINED and layer.trainable]
     others = [variable for variable in own if variable not in trained]
     for part_trained, part_others in (_split(part, version) for part in _inside(layer)):

@@ -12,8 +12,8 @@ from lamina.dialects.tensor.types import shape_of
 from lamina.frontends.keras import activations
 from lamina.frontends.keras.activations import ACTIVATIONS
 from lamina.frontends.keras.building import Builder, Layer
-from lamina.frontends.keras.graph import leaves
 from lamina.frontends.keras.options import Axes, Count
+from lamina.frontends.keras.trees import leaves
 
 Activating = Annotated[str, tuple(name for name in ACTIVATIONS if name != "threshold")] | Layer | None
 

@@ -86,6 +86,8 @@ class UpSampling(Spatial):
     interpolation: Interpolation = "nearest"
 
     def on_image(self, net: Builder, x: SSAValue) -> SSAValue:
+        if self.interpolation != "nearest" and net.version < (2, 4):
+            net.refuse("was saved before Keras 2.4, when how it interpolates depended on the version of TensorFlow")
         for axis, factor in enumerate(self.each_axis(net, self.size), 1):
             x = resampled(net, x, axis, shape_of(x)[axis] * factor, self.interpolation)
         return x

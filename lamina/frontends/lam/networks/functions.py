@@ -126,7 +126,7 @@ class Networks:
     def _network_layer(self, network: Network, span: Span) -> Callee:
         """One that names no weights is a nested model, whose weights are among its caller's."""
         definition, declared = network.definition, self.declared(network)
-        layer = partial(NetworkCall, declared, name=definition.name.text)
+        layer = partial(NetworkCall, [each.name for each in declared.parameters], declared, name=definition.name.text)
 
         def with_own_weights(_: Builder, fixed: Mapping[str, int]) -> FuncOp:
             return self.function(network, fixed)[0]

@@ -11,8 +11,8 @@ from lamina.dialects.tensor import dims, layers
 from lamina.dialects.tensor.dims import Dim, Size
 from lamina.dialects.tensor.types import Type, shape_of, type_of
 from lamina.frontends.keras.building import Builder, Layer
-from lamina.frontends.keras.graph import leaves
 from lamina.frontends.keras.options import shown
+from lamina.frontends.keras.trees import leaves
 from lamina.scalars import BOOL, I64, OPERATIONS, Element
 from lamina.signature import Extent, Parameter, Signature
 from lamina.wording import counted
@@ -21,6 +21,7 @@ from lamina.wording import counted
 class NetworkCall(Layer):
     """`function` builds the callee with some sizes fixed. `inner` is its model, if it has the caller's weights."""
 
+    parameters: Sequence[str]
     declared: Signature
     function: Callable[[Builder, Mapping[str, int]], FuncOp]
     inner: Layer | None = None
@@ -29,7 +30,7 @@ class NetworkCall(Layer):
         return self.inner.parts() if self.inner else {}
 
     def call(self, net: Builder, *positional: Any, **named: Any) -> list[SSAValue]:
-        given = _by_name(net, [parameter.name for parameter in self.declared.parameters], [*leaves(positional)], named)
+        given = _by_name(net, self.parameters, [*leaves(positional)], named)
         tensors, values = _fitted(net, self.declared, given)
         sizes: dict[str, Dim] = {name: values[name] for name in self.declared.sizes}
         function = self.function(net, {name: extent for name, extent in sizes.items() if isinstance(extent, int)})

@@ -11,10 +11,11 @@ from lamina.dialects.tensor.dims import Dim, Size
 from lamina.dialects.tensor.types import Type
 from lamina.frontends.keras import table
 from lamina.frontends.keras.building import Layer, snake_case
-from lamina.frontends.keras.graph import Call, Model, Tensor, leaves
+from lamina.frontends.keras.graph import Call, Model, Tensor
 from lamina.frontends.keras.layers.core import Identity
 from lamina.frontends.keras.operations import OPERATIONS, Operation
 from lamina.frontends.keras.options import BadArgument, shown
+from lamina.frontends.keras.trees import leaves
 from lamina.frontends.lam import interface, shapes, syntax
 from lamina.frontends.lam.arguments import check_distinct, positional
 from lamina.frontends.lam.constants import ConstantEvaluator
