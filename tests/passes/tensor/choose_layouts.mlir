@@ -1,0 +1,35 @@
+// RUN: lamina-opt %s -p tensor-choose-layouts | filecheck %s
+
+// CHECK-LABEL: @transpositions_meet_and_cancel
+// CHECK-NEXT: %[[R:.*]] = tensor.map "relu" %x {{.*}} : tensor<1x5x3xf32>
+// CHECK-NEXT: %[[E:.*]] = tensor.extend "pad" %[[R]] {padding = {{\[\[}}0, 0], [1, 2], [0, 0]]} : tensor<1x8x3xf32>
+// CHECK-NEXT: %[[S:.*]] = tensor.softmax "softmax" %[[E]] {axes = [2]}
+// CHECK-NEXT: return %[[S]]
+func.func @transpositions_meet_and_cancel(%x: tensor<1x5x3xf32>) -> tensor<1x8x3xf32> {
+  %first = tensor.transpose "in" %x {order = [0, 2, 1]} : tensor<1x3x5xf32>
+  %r = tensor.map "relu" %first {function = "relu"} : tensor<1x3x5xf32>
+  %e = tensor.extend "pad" %r {padding = [[0, 0], [0, 0], [1, 2]]} : tensor<1x3x8xf32>
+  %s = tensor.softmax "softmax" %e {axes = [1]} : tensor<1x3x8xf32>
+  %last = tensor.transpose "out" %s {order = [0, 2, 1]} : tensor<1x8x3xf32>
+  return %last : tensor<1x8x3xf32>
+}
+
+// CHECK-LABEL: @a_broadcast_operand_is_turned_to_match
+// CHECK-NEXT: %[[V:.*]] = tensor.view "add" %bias : tensor<1x3x1xf32>
+// CHECK-NEXT: %[[B:.*]] = tensor.transpose "add" %[[V]] {order = [0, 2, 1]} : tensor<1x1x3xf32>
+// CHECK-NEXT: %[[Y:.*]] = tensor.map "add" %x, %[[B]]
+// CHECK-NEXT: tensor.transpose "add" %[[Y]] {order = [0, 2, 1]}
+func.func @a_broadcast_operand_is_turned_to_match(%x: tensor<1x5x3xf32>, %bias: tensor<3x1xf32>) -> tensor<1x3x5xf32> {
+  %t = tensor.transpose "in" %x {order = [0, 2, 1]} : tensor<1x3x5xf32>
+  %y = tensor.map "add" %t, %bias {function = "add"} : tensor<1x3x5xf32>
+  return %y : tensor<1x3x5xf32>
+}
+
+// CHECK-LABEL: @a_view_needs_the_order
+// CHECK-NEXT: %t = tensor.transpose "in" %x
+// CHECK-NEXT: tensor.view "flatten" %t
+func.func @a_view_needs_the_order(%x: tensor<5x3xf32>) -> tensor<1x15xf32> {
+  %t = tensor.transpose "in" %x {order = [1, 0]} : tensor<3x5xf32>
+  %y = tensor.view "flatten" %t : tensor<1x15xf32>
+  return %y : tensor<1x15xf32>
+}
