@@ -49,7 +49,7 @@ def check_facts(module: ModuleOp) -> None:
             expect(isinstance(default, int | float), "a number as a default", default)
             expect(element in Element.__members__, f"an element type ({listed(Element.__members__)})", element)
         signature = facts.signature(module)
-        _check_signature(signature)
+        _check_signature(signature, is_kernel=module.parent is not None)
         if network := entry_network(module):
             _check_network_entry(network, signature)
         elif level in facts.UNSCHEDULED:
@@ -85,7 +85,7 @@ def _check_schedule(op: Operation, name: str) -> None:
         expect(not is_estimate or bool(_NUMBER.fullmatch(str(directive.args[1]))), "a number to estimate", directive)
 
 
-def _check_signature(signature: Signature) -> None:
+def _check_signature(signature: Signature, is_kernel: bool) -> None:
     names = [*(parameter.name for parameter in signature.parameters), *signature.sizes]
     expect(len(set(names)) == len(names), "distinct names for the parameters and sizes", ", ".join(names))
     numbers = {*signature.sizes, *(parameter.name for parameter in signature.parameters if not parameter.extents)}
@@ -93,7 +93,7 @@ def _check_signature(signature: Signature) -> None:
         expect(len(parameter.extents) <= MAX_RANK, f"at most {MAX_RANK} axes", len(parameter.extents))
         for extent in parameter.extents:
             _check_extent(extent, numbers)
-    for size in signature.sizes:
+    for size in () if is_kernel else signature.sizes:  # a launch passes a kernel's
         bound = any(size in parameter.extents for parameter in signature.parameters)
         expect(bound, f"an input with the size `{size}` as an extent", "none")
 
