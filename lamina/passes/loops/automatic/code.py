@@ -18,7 +18,7 @@ from lamina.passes.loops.automatic.effort import Effort
 from lamina.passes.loops.automatic.polyhedra import Polyhedra
 from lamina.passes.loops.automatic.statements import Statement, UnsupportedError, negated, unknown
 
-TASK_WORK = 1 << 16  # runs of a statement that pay for waking a thread
+TASK_WORK = 1 << 16  # products and sums that pay for waking a thread
 _MAX_TASKS = 64
 
 
@@ -253,7 +253,7 @@ class Code:
 
     @contextmanager
     def loop_over(self, span: Span, step: Form | int = 1, work: Form | None = None) -> Generator[Form]:
-        """Gives the counter. With `work`, the runs of statements in all, its rounds are shared out among tasks."""
+        """Gives the counter. With the `work` that they amount to, its rounds are shared out among tasks."""
         with (
             self.when(span.conditions),
             self._share(span, Form.number(0) + step, work) as (start, stop),

@@ -74,9 +74,10 @@ class Context:
         return max(self.target.vector_bytes // widest, 1) if self.vectors and not self.target.scalar else 1
 
     def work(self, statements: Sequence[Statement]) -> Form | None:
-        """About how many runs there are, if threads may share them."""
+        """About how many products and sums the statements amount to, if threads may share them."""
         if not self.threads or self.code.home:
             return None
         deepest, code = max(statements, key=lambda statement: len(statement.free)), self.code
         sizes = (code.greatest(code.span_of([(deepest, Form.leaf(counter))]).size, 0) for counter in deepest.free)
-        return reduce(lambda a, b: a.combine(Kind.Mul, b), sizes, Form.number(1))
+        ops = sum(len(each.operations) for each in statements if len(each.free) == len(deepest.free))
+        return reduce(lambda a, b: a.combine(Kind.Mul, b), sizes, Form.number(max(ops // 2, 1)))
