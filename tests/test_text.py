@@ -106,3 +106,8 @@ def test_a_line_that_looks_like_an_earlier_one_keeps_its_own_meaning():
     assert [line.strip() for line in printed.splitlines()[2:-3]] == [line.replace("\n", " ") for line in lines]
     with pytest.raises(lamina.Error, match=r"(?s)expects different type.*in\.mlir:3"):
         parse_module("\n".join([head, lines[0], lines[0].replace("%x", "%p"), "return\n}"]), "in.mlir")
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_any_line_end_ends_a_comment(end):
+    assert "@f" in print_module(parse_module(f"// a comment{end}func.func private @f(){end}", "in.mlir"))

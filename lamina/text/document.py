@@ -41,7 +41,7 @@ class Document:
         weights_path: str | None = None,
     ) -> None:
         weights.check_version(text, path)
-        self._text, self._path = text.removeprefix("\ufeff").replace("\r\n", "\n"), path
+        self._text, self._path = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), path
         self._lines = Lines(self._text, first_line)
         self._starts: dict[Operation, int] = {}
         self.module = self._parse(allow_unregistered)

@@ -21,7 +21,7 @@ class Source(NamedTuple):
 def _read(path: str) -> str:
     try:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
