@@ -52,7 +52,7 @@ def _rejoined(address: Expr) -> Expr:
         if rest.op == "mod" and rest.args[1].is_constant and rest.args[1].data > 0:
             i, d = rest.args
             if terms.get(quotient := floordiv(i, d)) == c * d.data:
-                return address + c * (i - rest - quotient * d)
+                return _rejoined(address + c * (i - rest - quotient * d))
     return address
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lamina.analysis.algebra import ceildiv, floordiv, maximum, minimum
-from lamina.analysis.expr import Array, Expr, const, loads_in, terms_of
+from lamina.analysis.expr import ONE, Array, Expr, const, loads_in, terms_of
 from lamina.passes.image.lowering.buffers import Layout
 from lamina.target import CACHE_LINE_BYTES
 
-_MOST_LINES = 2  # for each term
+_MOST_LINES = 4  # for each term
+_LINES_AHEAD = 64  # where one round reads a stretch, and so has nothing to share out
 
 
 class Stretch(NamedTuple):
@@ -28,6 +29,7 @@ class Stretch(NamedTuple):
             line, rounds = CACHE_LINE_BYTES // layout.element.dtype.itemsize, maximum(self.rounds, 1)
             share = ceildiv(const(step), rounds)
             lines = min(-(-share.range.hi // line), _MOST_LINES) if rounds.is_constant else 1
-            start = self.first + self.length + self.round * floordiv(self.length, rounds)
+            lead = const(_LINES_AHEAD * line) if rounds is ONE else self.length
+            start = self.first + lead + self.round * floordiv(self.length, rounds)
             place = start + floordiv(address - self.first, step) * minimum(share, lines * line)
             yield from (place + k * line for k in range(lines))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lamina.analysis.stages import Stage
+from lamina.analysis.stages import Input, Stage
 from lamina.passes.tensor.kernels.kernel import Directives, Kernel
 from lamina.passes.tensor.kernels.vectors import in_lanes
 from lamina.scalars import Values
@@ -13,7 +13,11 @@ from lamina.scalars import Values
 _FMA_PORTS = 2
 _FMA_LATENCY = 4
 _LOAD_PORTS = 2
+_CYCLES_PER_WEIGHT = 1.0  # to fetch it from memory
+_EXPOSED = 0.25  # of the lesser of arithmetic and fetching, which the greater does not hide
+_CYCLES_PER_VECTOR = 2  # of weights, from the second cache
 _SLACK = 1.12
+_CHUNKS_IN_ROOM = 4  # the next one is being fetched, and the rows pass through too
 _MOST_ROWS = 8  # each needs a register for its address
 _MOST_VECTORS = 8
 _COPY_CYCLES = 2  # for each vector of results that goes through a padded buffer
@@ -33,11 +37,14 @@ def best_block(kernel: Kernel, rows: int, terms: int, columns: int, is_buffered:
         width, results = vectors * kernel.lanes, height * vectors
         loads = (height + vectors) / _LOAD_PORTS
         # A block that barely hides the latency or the loads loses a little to each.
-        step = max(results / _FMA_PORTS, _SLACK * _FMA_LATENCY, _SLACK * loads) + loads / 10
+        step = max(results / _FMA_PORTS, _SLACK * max(_FMA_LATENCY, loads, vectors * _CYCLES_PER_VECTOR)) + loads / 10
         ending = results * (1 + _COPY_CYCLES * (columns % width != 0 and not is_buffered)) + 2 * _FMA_LATENCY
-        return Block(
-            height, vectors, width, math.ceil(rows / height) * math.ceil(columns / width) * (terms * step + ending)
+        count = math.ceil(columns / width)
+        work, fetches = (
+            math.ceil(rows / height) * count * (terms * step + ending),
+            count * width * terms * _CYCLES_PER_WEIGHT,
         )
+        return Block(height, vectors, width, max(work, fetches) + min(work, fetches) * _EXPOSED)
 
     options = (
         block(height, vectors)
@@ -63,7 +70,15 @@ def panels(matrices: Values, width: int) -> Values:
     return packed
 
 
-def in_blocks(kernel: Kernel, stage: Stage, block: Block) -> Directives:
+def panels_in_chunk(kernel: Kernel, packed: Values) -> int:
+    """A chunk of the weights stays in the second cache for all rows, and a block of rows in the first for a chunk."""
+    room = kernel.target.cache_bytes[1] // 2
+    return max((room if packed.nbytes <= room else room // _CHUNKS_IN_ROOM) // packed[0, 0].nbytes, 1)
+
+
+def in_blocks(kernel: Kernel, stage: Stage, block: Block, weights: Input) -> Directives:
     """For a stage whose last loops are `row`, `panel`, `part` and `lane`."""
     written = in_lanes(kernel, stage).split("row", "row", "jam", block.rows).unroll("jam").unroll("part")
+    if 4 * math.prod(extent.data for extent in weights.extents or ()) > kernel.target.cache_bytes[1] // 2:
+        written.read_ahead(weights, "row")
     return written.reorder("part", "jam", "lane", "panel", "row")

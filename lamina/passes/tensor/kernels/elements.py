@@ -12,6 +12,7 @@ from lamina.analysis.reader import folded_back, inside
 from lamina.analysis.stages import last
 from lamina.dialects.image import Border
 from lamina.dialects.tensor import dims, functions, layers, meaning
+from lamina.dialects.tensor.building import known_values
 from lamina.dialects.tensor.ops import LayerOp, layer_of
 from lamina.dialects.tensor.types import shape_of, type_of
 from lamina.passes.tensor.groups import Group
@@ -61,6 +62,8 @@ class Elements:
     def _computed(self, op: LayerOp, point: Point) -> Expr:
         number, element = self.kernel.number, op.type.element
         match op.layer, *op.operands:
+            case (layers.Constant(values),) if len(values) > 1 and (known := known_values(op.result)) is not None:
+                return load(self.kernel.weights(known), point)
             case (layers.Constant(values),):
                 place = reduce(lambda row, k: row * op.type.fixed_shape[k] + point[k], range(len(point)), ZERO)
                 choices = [number(v) if isinstance(v, dims.Size) else const(v, element.reads_as) for v in values]
@@ -120,7 +123,7 @@ class Elements:
             case layers.Matmul(), a, b:
                 k = self._counter("k", shape_of(a)[-1])
                 term = self._broadcast(a, (*point[:-1], k)) * self._broadcast(b, (*point[:-2], k, point[-1]))
-                return self._sum(term, [k])
+                return self.summed(term, [k])
             case layers.Conv() as layer, x, kernel:
                 return self._convolved(layer, x, kernel, point)
             case layers.Pool() as layer, x:
@@ -131,8 +134,9 @@ class Elements:
     def _counter(self, name: str, extent: dims.Dim) -> Expr:
         return index(name, ZERO, self.kernel.extent(extent) - 1)
 
-    def _sum(self, term: Expr, counters: Sequence[Expr]) -> Expr:
-        return reduction("ordered_sum" if self.kernel.is_strict and term.type.is_float else "sum", term, counters)
+    def summed(self, term: Expr, counters: Sequence[Expr]) -> Expr:
+        kind = "ordered_sum" if self.kernel.is_strict and term.type.is_float else "sum"
+        return reduction(kind, term, counters) if counters else term
 
     def _joined(self, parts: Sequence[SSAValue], axis: int, point: Point) -> Expr:
         """Where all parts are whole vectors, so is each choice between them."""
@@ -172,7 +176,7 @@ class Elements:
             return value
         if function in ("sum", "mean"):
             count = math.prod((self.kernel.extent(type.shape[axis]) for axis in axes), start=const(1))
-            value = self._sum(value, loops)
+            value = self.summed(value, loops)
             return value if function == "sum" else apply("div", value, apply(f"to_{value.type.name}", count))
         if function in ("min", "max") and any(type.shape[axis] == 0 for axis in axes):
             return value.like(meaning.extreme(type.element, function))
@@ -211,7 +215,7 @@ class Elements:
         else:
             places = self.window_places(layer, places, tap)
         term = self.padded(x, (batch, *places, source), range(1, len(point) - 1)) * self.at(kernel, (*loops, filter))
-        return self._sum(select(all_of(is_hit), term, 0), loops)
+        return self.summed(select(all_of(is_hit), term, 0), loops)
 
     def _pooled(self, layer: layers.Pool, x: SSAValue, point: Point) -> Expr:
         (batch, *places, channel), type = point, type_of(x)

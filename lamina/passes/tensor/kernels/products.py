@@ -3,20 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 
-from lamina.analysis.algebra import apply, floordiv, reduction
+from lamina.analysis.algebra import apply, floordiv
 from lamina.analysis.expr import ZERO, Expr, const, index, load
 from lamina.analysis.stages import Stage
 from lamina.dialects.tensor import dims
 from lamina.dialects.tensor.layers import Conv
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.dialects.tensor.types import shape_of
-from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, panels
+from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, panels, panels_in_chunk
 from lamina.passes.tensor.kernels.elements import Elements
 from lamina.passes.tensor.kernels.padding import padded_copy
 from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis, width_for
 from lamina.scalars import Values
 
-_CHUNKS_IN_ROOM = 4  # the next one is being fetched, and the rows pass through too
+_BUFFERED_BLOCKS = 16
+_FEW_CHANNELS = 8
 Source = Callable[[Expr, Sequence[Expr], Expr], Expr]
 """Gives the operand's element for a row, a tap of the window and a channel."""
 
@@ -27,15 +28,19 @@ def write_product(elements: Elements, op: LayerOp, weights: Values) -> None:
     rows, terms, columns = dims.product(pixels), math.prod(window) * inputs, weights.shape[-1] // groups
     block = best_block(kernel, kernel.likely(rows), terms, columns)
     packed = panels(weights.reshape(terms, groups, columns).swapaxes(0, 1), block.columns)
-    count, matrix = packed.shape[1], kernel.weights(packed.reshape(-1, *window, inputs, block.parts, kernel.lanes))
+    # With few channels, a line of the window is one loop: its elements lie side by side.
+    is_joined = isinstance(op.layer, Conv) and (groups, op.layer.dilations[-1]) == (1, 1) and inputs <= _FEW_CHANNELS
+    loops = [*window[:-1], window[-1] * inputs] if is_joined else [*window, inputs]
+    count, matrix = packed.shape[1], kernel.weights(packed.reshape(-1, *loops, block.parts, kernel.lanes))
     source, gathered = _source(elements, op, window)
 
     def summed(row: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
-        *tap, k = counters = [index(f"k{axis}", ZERO, const(n - 1)) for axis, n in enumerate([*window, inputs])]
-        first = floordiv(panel, count) * inputs
-        tap = [i if n > 1 else ZERO for i, n in zip(tap, window, strict=True)]
-        term = source(row, tap, first + k) * load(matrix, (panel, *tap, k, part, lane))
-        return reduction("ordered_sum" if kernel.is_strict else "sum", term, [c for c in counters if c in term.free])
+        counters = [index(f"k{axis}", ZERO, const(n - 1)) if n > 1 else ZERO for axis, n in enumerate(loops)]
+        *tap, k = counters
+        if is_joined:
+            tap, k = [*tap, floordiv(k, inputs)], apply("mod", k, inputs)
+        term = source(row, tap, floordiv(panel, count) * inputs + k) * load(matrix, (panel, *counters, part, lane))
+        return elements.summed(term, [counter for counter in counters if counter is not ZERO])
 
     def finished(row: Expr, filter: Expr, value: Expr) -> Expr:
         return elements.finished((*kernel.unravelled(row, pixels), filter), value)
@@ -43,38 +48,35 @@ def write_product(elements: Elements, op: LayerOp, weights: Values) -> None:
     def whole(row: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
         return finished(row, panel * block.columns + part * kernel.lanes + lane, summed(row, panel, part, lane))
 
+    def unpadded(row: Expr, group: Expr, column: Expr) -> Expr:
+        vector, lane = floordiv(column, kernel.lanes), apply("mod", column, kernel.lanes)
+        place = (group * count + floordiv(vector, block.parts), apply("mod", vector, block.parts), lane)
+        return finished(row, group * columns + column, load(sums, (row, *place)))
+
+    chunk = panels_in_chunk(kernel, packed)
     axes = {"row": rows, "panel": groups * count, "part": block.parts, "lane": kernel.lanes}
+    # Threads share out the larger operand, and each reads all of the other.
+    shares_weights = kernel.likely(dims.product(shape_of(op.operands[0]))) <= weights.size
+    by_rows = "row", kernel.likely(rows) // block.rows
     if columns % block.columns:
         sums = kernel.stage("sums", axes, summed)
-
-        def unpadded(row: Expr, group: Expr, column: Expr) -> Expr:
-            vector = floordiv(column, kernel.lanes)
-            place = (group * count + floordiv(vector, block.parts), apply("mod", vector, block.parts))
-            return finished(
-                row, group * columns + column, load(sums, (row, *place, apply("mod", column, kernel.lanes)))
-            )
-
         out = kernel.stage("out", {"row": rows, "group": groups, "column": columns}, unpadded, result)
-        written = kernel.schedule(out).split("row", "row", "jam", block.rows)
-        if columns >= kernel.lanes > 1:
-            written.vectorize("column", kernel.lanes)
-        shared_out(kernel, out, "row", kernel.likely(rows) // block.rows)
-        in_blocks(kernel, sums, block).compute_at(out, "row")
+        written = kernel.schedule(out).split("column", "chunk", "column", chunk * block.columns)
+        shared_out(kernel, out, *(("chunk", 1) if shares_weights and count > chunk else by_rows))
+        written.split("row", "tile", "row", _BUFFERED_BLOCKS * block.rows)
+        written.reorder("column", "row", "tile", "chunk", "group", "task")
+        if not kernel.target.scalar:
+            written.vectorize("column", min(kernel.lanes, 1 << columns.bit_length() - 1))
+        in_blocks(kernel, sums, block, matrix).bound("part", 0, block.parts).bound("lane", 0, kernel.lanes).compute_at(
+            out, "tile"
+        )
     else:
-        out = kernel.stage("out", axes, whole, result)
-        # A chunk of the weights stays in the second cache for all rows, and a block of rows in the first for a chunk.
-        room = kernel.target.cache_bytes[1] // 2
-        chunk = count * groups if packed.nbytes <= room else max(room // _CHUNKS_IN_ROOM // packed[0, 0].nbytes, 1)
-        if kernel.likely(dims.product(shape_of(op.operands[0]))) > weights.size or groups * count == 1:
-            shared_out(kernel, out, "row", kernel.likely(rows) // block.rows)
-        else:
-            shared_out(kernel, out, "panel", 1)
-        kernel.schedule(out).split_evenly("panel", "chunk", "panel", chunk)
-        written = in_blocks(kernel, out, block).reorder("panel", "row", "chunk", "task")
-        if packed.nbytes > room and kernel.likely(rows) > block.rows:
-            written.read_ahead(matrix, "row")
+        sums = kernel.stage("out", axes, whole, result)
+        shared_out(kernel, sums, *(("panel", 1) if shares_weights and groups * count > 1 else by_rows))
+        kernel.schedule(sums).split_evenly("panel", "chunk", "panel", chunk)
+        in_blocks(kernel, sums, block, matrix).reorder("panel", "row", "chunk", "task")
     if gathered:
-        kernel.schedule(gathered).compute_at(out, "row")
+        kernel.schedule(gathered).compute_at(sums, "row")
 
 
 def _source(elements: Elements, op: LayerOp, window: Sequence[int]) -> tuple[Source, Stage | None]:

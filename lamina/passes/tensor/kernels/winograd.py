@@ -16,7 +16,7 @@ from lamina.analysis.expr import ZERO, Expr, const, index, load
 from lamina.dialects.tensor import dims
 from lamina.dialects.tensor.layers import Conv
 from lamina.dialects.tensor.ops import LayerOp
-from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, panels
+from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, panels, panels_in_chunk
 from lamina.passes.tensor.kernels.elements import Elements, chosen, total
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis
@@ -27,7 +27,6 @@ _POINTS = {
     2: (1,),
     4: (1, 2),
 }  # for each side of a tile: those, with their negatives, 0 and infinity, that it is fitted at
-_CYCLES_PER_WEIGHT = 0.6  # to fetch it from memory
 _CYCLES_PER_VECTOR = 3  # to transform an element of a tile, and to store and load it
 _LEAST_TILES = 24  # in a band of the image: fewer would spend their time on fetching weights
 _MOST_TILES = 48
@@ -89,8 +88,7 @@ def best_side(kernel: Kernel, op: LayerOp, layer: Conv, weights: Values) -> int 
     def cycles(side: int | None) -> float:
         products, rows = ((side + 2) ** 2 if side else _TAPS**2), math.prod(_tiles(kernel, op, side or 1))
         transforms = rows * (inputs + filters) / kernel.lanes * _CYCLES_PER_VECTOR if side else 0
-        fetches = inputs * filters * _CYCLES_PER_WEIGHT
-        return products * (best_block(kernel, rows, inputs, filters, bool(side)).cycles + transforms + fetches)
+        return products * (best_block(kernel, rows, inputs, filters, bool(side)).cycles + transforms)
 
     return min([None, *_POINTS], key=cycles) if np.isfinite(weights).all() else None
 
@@ -157,9 +155,8 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Conv, weights: Values
     schedule = kernel.schedule
     schedule(columns).reorder("i", "lane", "vector", "x").unroll("i")
     schedule(transformed).reorder("j", "lane", "vector", "tile").unroll("j")
-    in_blocks(kernel, products, block)
-    if packed.nbytes > kernel.target.cache_bytes[1] // 2:
-        schedule(products).read_ahead(matrices, "row")
+    schedule(products).split_evenly("panel", "chunk", "panel", panels_in_chunk(kernel, packed))
+    in_blocks(kernel, products, block, matrices).reorder("panel", "row", "chunk")
     schedule(halves).reorder("i", "lane", "vector", "tile", "j").unroll("i")
     schedule(rows).reorder("j", "lane", "vector").unroll("j")
     schedule(out).split("y", "strip", "y", side)
@@ -171,7 +168,6 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Conv, weights: Values
         for stage in (products, transformed, columns):
             schedule(stage).compute_at(out, "band")
     else:
-        schedule(products).reorder("row", "panel")
         shared_out(kernel, out, *threaded_axis(kernel, {"n": batch, "strip": down}))
         shared_out(kernel, products, "place", 1)
         schedule(transformed).split("tile", "strip", "tile", kernel.likely(across)).reorder("tile", "i", "strip")
@@ -201,8 +197,7 @@ class _Band(NamedTuple):
             """For two threads, which cannot share a band."""
             products = best_block(kernel, rounds * each, inputs, filters, is_buffered=True).cycles
             spills = max(rounds * each / most - 1, 0) * rounds * each * (inputs + filters) / kernel.lanes
-            fetches = inputs * filters * _CYCLES_PER_WEIGHT / _LEAST_TILES
-            return math.ceil(extent / rounds / 2) * (products + spills + fetches)
+            return math.ceil(extent / rounds / 2) * (products + spills)
 
         rounds = min(range(1, min(extent, math.ceil(2 * most / each)) + 1), key=cycles)
         return _Band(loop, rounds, math.ceil(extent / rounds), rounds * each)
