@@ -14,7 +14,8 @@ config.excludes = ["corpus"]  # inputs of other tests
 config.substitutions.append(("%avx2", """'set-target{triple="x86_64-linux-gnu" cpu="haswell" features="avx2"}'"""))
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.environ.get("LAMINA_LIT_OUTPUT") or tempfile.mkdtemp(prefix="lamina-lit-")
-config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+scripts = sysconfig.get_path("scripts")
+config.environment["PATH"] = os.pathsep.join([os.environ.get("LAMINA_LIT_TOOLS", scripts), scripts, os.environ["PATH"]])
 config.environment["PYTHONPATH"] = os.path.dirname(config.test_source_root)  # this checkout, whichever is installed
 config.environment["TMPDIR"] = config.test_exec_root  # for reproducers
 config.environment["LAMINA_CACHE_DIR"] = os.path.join(config.test_exec_root, "cache")

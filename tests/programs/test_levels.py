@@ -10,9 +10,8 @@ from lamina.tools import cli, opt
 from tests.programs.support import EXAMPLES, assert_matches_reference, example_arguments
 
 LEVELS = ["image", "hpvm", "affine", "vector", "llvm"]
-
-
-BY_WORKER = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in EXAMPLES]  # which keeps their text
+NAMES = [name for name in EXAMPLES if name not in ("local_laplacian", "stencil_chain")]  # slow, and with no other ops
+BY_WORKER = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in NAMES]  # which keeps their text
 # Any level's text of these is compiled and run. For the larger ones that would take minutes, and the chain must do.
 RUN_FROM_EVERY_LEVEL = ["blur", "equalize", "iir_blur", "kmeans", "waves"]
 
