@@ -180,7 +180,8 @@ class Importer:
             return ()
         count = max((place + 1 for place, name in enumerate(node.output) if name), default=0)
         made = operator(self.net, given, options, version=schema.since_version, outputs=len(node.output))
-        expect_count(results := [*itertools.islice(made, count)], count, "output")
+        if len(results := [*itertools.islice(made, count)]) < count:
+            raise Unsupported(f"{count} outputs")
         return results
 
     def _option(self, attribute: AttributeProto) -> Any:
@@ -310,8 +311,8 @@ def _check(node: NodeProto, attributes: Mapping[str, AttributeProto], schema: Op
     allowed = schema.attributes
     for name, attribute in attributes.items():
         expect(name in allowed, f"an attribute of `{schema.name}` in opset {scope.opsets['']}", f"`{name}`")
-        type = allowed[name].type
-        is_typed = attribute.type == type.value and not attribute.ref_attr_name
-        expect(is_typed, f"`{name}` of type {type.name.lower()}", "another type")
+        type = int(cast(int, allowed[name].type))
+        is_typed = attribute.type == type and not attribute.ref_attr_name
+        expect(is_typed, f"`{name}` of type {AttributeProto.AttributeType.Name(type).lower()}", "another type")
     for name, formal in allowed.items():
         expect(name in attributes or not formal.required, f"the attribute `{name}`", "none")

@@ -1,6 +1,7 @@
 """Works out the tensors that come from constants and shapes alone, for the operators that need their values."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -46,24 +47,21 @@ class Known:
 
 
 def _is_worth_computing(op: LayerOp) -> bool:
-    shape = type_of(op.result).shape
+    shape = op.type.shape
     is_fixed = isinstance(op.layer, layers.Constant) or not options.sizes_of(op.layer)
-    is_small = all(isinstance(extent, int) for extent in shape) and math.prod(_fixed(shape)) <= MOST_NUMBERS
+    is_small = all(isinstance(extent, int) for extent in shape) and math.prod(op.type.fixed_shape) <= MOST_NUMBERS
     return is_fixed and is_small and not isinstance(op.layer, layers.Window)
 
 
-def _fixed(shape: Any) -> tuple[int, ...]:
-    return shape
-
-
 def _computed(op: LayerOp, operands: Sequence[Values]) -> Values | None:
-    layer, type = op.layer, type_of(op.result)
+    layer, type = op.layer, op.type
     if isinstance(layer, layers.Constant) and any(isinstance(value, Size) for value in layer.values):
-        extents = [Ratio(value, 1, True) for value in _fixed(layer.values)]  # only shapes give such constants
-        return np.array(extents, object).reshape(_fixed(type.shape))
+        # Only shapes give such constants.
+        extents = [Ratio(value if isinstance(value, Size) else int(value), 1, True) for value in layer.values]
+        return np.array(extents, object).reshape(type.fixed_shape)
     if all(operand.dtype != object for operand in operands):
         return meaning.computed(layer, operands, type)
-    if max(math.prod(_fixed(type.shape)), *(operand.size for operand in operands)) > _MOST_RATIOS:
+    if max(math.prod(type.fixed_shape), *(operand.size for operand in operands)) > _MOST_RATIOS:
         return None
     try:
         found = _with_ratios(op, [*map(as_ratios, operands)], type)
@@ -71,11 +69,15 @@ def _computed(op: LayerOp, operands: Sequence[Values]) -> Values | None:
         return None
     if found is None or any(ratio.fraction is None for ratio in found.flat):
         return found
-    return _each(lambda ratio: ratio.fraction, found).astype(type.element.dtype)
+    return _numbers(found, type.element)
 
 
 def as_ratios(values: Values) -> Values:
     return np.array([*map(Ratio.of, values.flat)], object).reshape(values.shape)
+
+
+def _numbers(fixed: Values, element: Element) -> Values:
+    return np.array([ratio.fraction for ratio in fixed.flat], element.dtype).reshape(fixed.shape)
 
 
 def _each(function: Callable[..., Any], *operands: Values) -> Values:
@@ -85,13 +87,12 @@ def _each(function: Callable[..., Any], *operands: Values) -> Values:
 def _with_ratios(op: LayerOp, operands: Sequence[Values], type: Type) -> Values | None:
     layer, element = op.layer, type.element
     if isinstance(layer, _MOVES):
-        ends = np.cumsum([operand.size for operand in operands])
+        ends = itertools.accumulate(operand.size for operand in operands)
         places = [np.arange(end - x.size, end).reshape(x.shape) for x, end in zip(operands, ends, strict=True)]
         everything = np.concatenate([operand.ravel() for operand in operands])
         return np.asarray(everything[meaning.computed(layer, places, Type(I64, type.shape))], object)
     if isinstance(layer, layers.Gather):
-        x, indices = operands[0], _each(lambda ratio: ratio.fraction, operands[1]).astype(np.int64)
-        return np.asarray(x.take(indices, layer.axis), object)
+        return np.asarray(operands[0].take(_numbers(operands[1], I64), layer.axis), object)
     functions = ratios.LOGIC if type_of(op.operands[-1]).element is BOOL else ratios.FUNCTIONS
     match layer:
         case _ if element not in (BOOL, Element.i32, I64, F32, F64):  # an extent may not fit

@@ -39,9 +39,10 @@ class Net(Network):
 
     def count(self, extent: Dim, axes_after: int = 0) -> Tensor:
         """0, 1, 2 and so on, along the first axis."""
-        is_short = isinstance(extent, int) and extent <= MOST_NUMBERS
-        line = self.constant(np.arange(extent)) if is_short else self.add(layers.Count((extent,)))
-        return self.view(line, [extent, *[1] * axes_after])
+        shape = [extent, *[1] * axes_after]
+        if isinstance(extent, int) and extent <= MOST_NUMBERS:
+            return self.view(self.constant(np.arange(extent)), shape)
+        return self.view(self.add(layers.Count((extent,))), shape)
 
     def concatenate(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return parts[0] if len(parts) == 1 else self.add(layers.Concatenate(axis), *parts)

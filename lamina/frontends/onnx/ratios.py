@@ -124,27 +124,32 @@ def _remainder(a: Ratio, b: Ratio) -> Ratio:
     return Ratio(rest.numerator, rest.denominator, b.is_natural)
 
 
-FUNCTIONS: dict[str, Callable[..., Ratio]] = {
+_UNARY: dict[str, Callable[[Ratio], Ratio]] = {
+    "neg": Ratio.__neg__,
+    "floor": Ratio.floor,
+    "ceil": Ratio.ceil,
+    "abs": lambda a: a if a.is_natural else _chosen(dims.maximum, a, -a, True),
+    "relu": lambda a: maximum(a, ZERO),
+}
+_BINARY: dict[str, Callable[[Ratio, Ratio], Ratio]] = {
     "add": Ratio.__add__,
     "sub": Ratio.__sub__,
     "mul": Ratio.__mul__,
     "div": Ratio.__truediv__,
-    "neg": Ratio.__neg__,
-    "floor": Ratio.floor,
-    "ceil": Ratio.ceil,
     "mod": _remainder,
     "fmod": lambda a, b: a - (a / b).truncated() * b,
     "min": minimum,
     "max": maximum,
-    "abs": lambda a: a if a.is_natural else _chosen(dims.maximum, a, -a, True),
-    "relu": lambda a: maximum(a, ZERO),
-    "clip": lambda a, lo, hi: minimum(maximum(a, lo), hi),
     "lt": _less,
     "le": lambda a, b: _not(_less(b, a)),
     "eq": lambda a, b: _not(_differs(a, b)),
     "ne": _differs,
+}
+_TERNARY: dict[str, Callable[[Ratio, Ratio, Ratio], Ratio]] = {
+    "clip": lambda a, lo, hi: minimum(maximum(a, lo), hi),
     "select": _select,
 }
+FUNCTIONS: dict[str, Callable[..., Ratio]] = {**_UNARY, **_BINARY, **_TERNARY}
 """Those of `tensor.map` that keep a ratio a ratio. An integer result is then truncated."""
 
 LOGIC: dict[str, Callable[..., Ratio]] = {

@@ -1,4 +1,4 @@
-"""Compares Lamina with ONNX Runtime on models that take one image: `python -m tests.frontends.onnx.compare_models FILE ...`."""
+"""Compares Lamina with ONNX Runtime on models that take one image."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""Runs ONNX's own node tests: `python node_cases.py [--target cpu] [--write] [OPERATOR ...]`.
+"""Runs ONNX's own node tests: `python -m tests.frontends.onnx.node_cases [--target cpu] [OPERATOR ...]`.
 
 Every test is run whose operators Lamina claims and whose tensors have Lamina's types. Inputs that must be known when
 the model is read become initializers. `--write` puts the table of operators, with the counts, into docs/onnx.md.

@@ -44,15 +44,19 @@ def compare(load, model):
         "i = ArgMax<axis = 1, keepdims = 0>(x)  j = Sub(i, two)  y = Gather<axis = 1>(k, j)",
         "s = Shape(x)  a = Gather(s, hw)  y = ConstantOfShape(a)",
         "a = Squeeze(w)  b = Squeeze(one)  c = Squeeze(three)  r = Range(b, a, c)  y = Gather<axis = 3>(x, r)",
+        "i = ArgMax<axis = 2>(x)  y = GatherElements<axis = 2>(x, i)",
         "y = Trilu<upper = 0>(x, minus)",
         "p, y = MaxPool<kernel_shape = [3, 2], strides = [2, 2]>(x)",
         "a = Sub(h, one)  y = Gather<axis = 2>(x, a)",
-        "a = Div(w, three)  b = Sub(w, a)  s = Concat<axis = 0>(a, b)  p, q = Split<axis = 3>(x, s)  y = Concat<axis = 3>(q, p)",
+        "a = Div(w, three)  b = Sub(w, a)  s = Concat<axis = 0>(a, b)  p, q = Split<axis = 3>(x, s)"
+        "  y = Concat<axis = 3>(q, p)",
         "p, y = Split<axis = 2, num_outputs = 2>(x)",
-        "m = ReduceMean(x, hw)  s = Concat<axis = 0>(minus, minus, h, w)  e = Equal(s, minus)  t = Where(e, one, s)  y = Expand(m, t)",
+        "m = ReduceMean(x, hw)  s = Concat<axis = 0>(minus, minus, h, w)"
+        "  e = Equal(s, minus)  t = Where(e, one, s)  y = Expand(m, t)",
         "s = Concat<axis = 0>(one, n, two, h)  y = Tile(x, s)",
         "a = Cast<to = 1>(w)  b = Sqrt(a)  y = Div(x, b)",
-        "a = Cast<to = 1>(h)  b = Mul(a, f)  c = Ceil(b)  d = Cast<to = 7>(c)  s = Concat<axis = 0>(d, w)  y = ConstantOfShape(s)",
+        "a = Cast<to = 1>(h)  b = Mul(a, f)  c = Ceil(b)  d = Cast<to = 7>(c)"
+        "  s = Concat<axis = 0>(d, w)  y = ConstantOfShape(s)",
         'a = Max(h, w)  s = Concat<axis = 0>(a, a)  y = Resize<mode = "linear", axes = [2, 3]>(x, , , s)',
         'y = Resize<mode = "cubic", axes = [2, 3], keep_aspect_ratio_policy = "not_smaller">(x, , , hw)',
         'y = Resize<mode = "linear", axes = [3], coordinate_transformation_mode = "half_pixel_symmetric">(x, , f)',
@@ -149,3 +153,22 @@ def test_edges(body, values, expected, load, model):
 def test_what_needs_fixed_sizes(body, lack, compare):
     with pytest.raises(lamina.Error, match=lack):
         compare(body)
+
+
+def test_an_open_extent_of_1_is_not_stretched_silently(load, model):
+    net = load(model("g (float[A] a, float[Long] b) => (float[] y) { s = Shape(b)  y = Expand(a, s) }"))
+    assert net(image(3), image(3)).shape == (3,)
+    with pytest.raises(lamina.Error, match="A == Long"):
+        net(image(1), image(3))
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_an_index_that_is_outside_gives_nan(target, load, model):
+    text = "g (float[2, W] x, int64[N, 2] i) => (float[] y) { y = GatherND(x, i) }"
+    got = load(model(text), target)(np.float32([[1, 2], [3, 4]]), np.int64([[1, -2], [0, 2], [-3, 0], [2**62, 0]]))
+    np.testing.assert_array_equal(got, [3, np.nan, np.nan, np.nan])
+
+
+def test_tensors_without_axes_are_scalars(load, model):
+    net = load(model("g (float[N] x, float k) => (float y) { a = Mul(x, k)  y = ReduceSum<keepdims = 0>(a) }"))
+    assert net(np.float32([1, 2]), 2.0) == net(np.float32([1, 2]), np.array(2, np.float32)) == 6

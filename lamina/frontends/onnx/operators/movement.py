@@ -1,4 +1,4 @@
-"""Operators that select, repeat or rearrange elements."""
+"""Operators that rearrange, repeat or add elements."""
 
 import itertools
 from collections import Counter
@@ -11,11 +11,8 @@ from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.requirements import Requirements
 from lamina.dialects.tensor.types import shape_of, type_of
 from lamina.frontends.onnx.files import Unsupported
-from lamina.frontends.onnx.known import as_ratios
-from lamina.frontends.onnx.network import Net, Tensor, axes_in, axis_in, element_of, expect_length, expect_rank, rank_of
-from lamina.frontends.onnx.ratios import Ratio
+from lamina.frontends.onnx.network import Net, Tensor, axes_in, axis_in, expect_length, rank_of
 from lamina.frontends.onnx.table import operator
-from lamina.scalars import I64, MAX_EXTENT
 
 
 @operator("Reshape")
@@ -29,6 +26,7 @@ def reshape(net: Net, x: Tensor, shape: Sequence[Dim], *, allowzero: int = 0) ->
         expect(new.count(-1) == 1, "at most one -1", list(shape))
         # Equal extents are cancelled first, as a product of sums could not be divided again.
         have, given = Counter(old), Counter(extent for extent in new if extent != -1)
+        expect(0 not in given, "no -1 beside an extent of 0", new)
         new[new.index(-1)] = dims.product((have - given).elements()) // dims.product((given - have).elements())
     return net.view(x, new)
 
@@ -61,9 +59,15 @@ def transpose(net: Net, x: Tensor, *, perm: Sequence[int] = ()) -> Tensor:
     return net.transpose(x, perm or range(rank_of(x))[::-1])
 
 
+def _is_settled(old: Dim, new: Dim) -> bool:
+    """A fixed extent stays, whether an open one turns out to be equal to it or 1."""
+    return isinstance(old, int) and old != 1 and not isinstance(new, int)
+
+
 @operator("Expand")
 def expand(net: Net, x: Tensor, shape: Sequence[Dim]) -> Tensor:
-    return net.broadcast(x, Requirements().broadcast([tuple(shape), shape_of(x)]))
+    pairs = [*itertools.zip_longest(shape_of(x)[::-1], shape[::-1], fillvalue=1)][::-1]
+    return net.broadcast(x, [old if new == 1 or _is_settled(old, new) else new for old, new in pairs])
 
 
 @operator("Tile")
@@ -120,70 +124,6 @@ def split(
         yield net.slice(x, axis, start, count)
 
 
-def _from_start(index: Dim, extent: Dim) -> Dim:
-    """A negative index counts from the end."""
-    return index + Ratio(index).negative().numerator * extent
-
-
-def _place(index: Dim, extent: Dim) -> Dim:
-    """Exporters write a huge number for either end."""
-    if isinstance(index, int) and abs(index) >= MAX_EXTENT:
-        return extent if index > 0 else -1
-    return _from_start(index, extent)
-
-
-def _is_one_apart(start: Dim, end: Dim) -> bool:
-    """Such a slice of an open axis must lie inside it. Its extent is then always 1, and so can be broadcast."""
-    if not isinstance(start, int) or not isinstance(end, int):
-        return False
-    return end >= MAX_EXTENT if start == -1 else end == start + 1 < MAX_EXTENT
-
-
-@operator("Slice")
-def slice_(
-    net: Net, x: Tensor, starts: Sequence[Dim], ends: Sequence[Dim], axes: Sequence[int] = (), steps: Sequence[int] = ()
-) -> Tensor:
-    axes, steps = axes_in(rank_of(x), axes or range(len(starts))), steps or [1] * len(starts)
-    for name, values in (("ends", ends), ("axes", axes), ("steps", steps)):
-        expect_length(name, values, len(starts))
-    expect(0 not in steps, "steps other than 0", list(steps))
-    firsts, strides, shape = list[Dim]([0] * rank_of(x)), [1] * rank_of(x), [*shape_of(x)]
-    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        extent, step = shape[axis], max(-MAX_EXTENT, min(step, MAX_EXTENT))
-        is_single = not isinstance(extent, int) and step == 1 and _is_one_apart(start, end)
-        start, end = _place(start, extent), _place(end, extent)
-        if is_single:
-            length = 1
-        elif step > 0:
-            start = dims.maximum(start, 0)
-            length = dims.minimum(end, extent) - start
-        else:
-            start = dims.minimum(dims.maximum(start, 0), extent - 1)
-            length = start - dims.maximum(end, -1)
-        count = dims.ceildiv(length if length == extent else dims.maximum(length, 0), abs(step))
-        firsts[axis], strides[axis], shape[axis] = start, step, count
-    if tuple(shape) == shape_of(x) and set(steps) <= {1}:
-        return x
-    return net.add(layers.Slice(tuple(firsts), tuple(strides), tuple(shape)), x)
-
-
-@operator("Gather")
-def gather(net: Net, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    axis, shape = axis_in(rank_of(x), axis), shape_of(x)
-    expect(element_of(indices).is_integer, "integers as `indices`", type_of(indices))
-    extent, values = shape[axis], net.known(indices)
-    if values is not None and values.size == 1:
-        (place,) = as_ratios(values).flat
-        part = net.slice(x, axis, _from_start(place.numerator, extent), 1)
-        return net.view(part, [*shape[:axis], *shape_of(indices), *shape[axis + 1 :]])
-    if values is not None and values.size and values.dtype != object and isinstance(extent, int):
-        for place in (int(values.min()), int(values.max())):
-            expect(-extent <= place < extent, f"indices from {-extent} to {extent - 1}", place)
-    indices = net.convert(indices, I64)
-    from_end = net.map("add", indices, net.extents([extent]))
-    return net.add(layers.Gather(axis), x, net.map("select", net.map("lt", indices, 0), from_end, indices))
-
-
 @operator("Pad")
 def pad(
     net: Net,
@@ -204,12 +144,3 @@ def pad(
     cuts, added = (tuple((f(a, 0), f(b, 0)) for a, b in padding) for f in (dims.minimum, dims.maximum))
     border = "mirror" if mode == "reflect" else "clamp" if mode == "edge" else "wrap"
     return net.extend(net.extend(x, layers.Extend(cuts)), layers.Extend(added, border))
-
-
-@operator("Trilu")
-def triangle(net: Net, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
-    expect_rank(x, 2)
-    rows, columns = shape_of(x)[-2:]
-    diagonal = net.count(rows, axes_after=1)
-    sides = (net.map("add", diagonal, net.view(k, ())) if k else diagonal, net.count(columns))
-    return net.map("select", net.map("le", *(sides if upper else sides[::-1])), x, 0)

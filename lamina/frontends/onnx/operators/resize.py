@@ -178,6 +178,8 @@ def resize(
         if new == old and (scale.fraction, *(end.fraction for end in crop)) == (1, 0, 1):
             continue
         line = _line(coordinate_transformation_mode, old, new, scale, crop).simplest(is_floored=False)
+        if any(isinstance(part, int) and abs(part) * dims.bounds(old + new)[1] >= 2**60 for part in line):
+            raise Unsupported("`roi` or `scales` that are no simple fractions")
         if is_cropped:
             last, count, step, offset, divisor = _fixed("`tf_crop_and_resize`", old - 1, new, *line)
             places = net.map("add", net.map("mul", net.count(count, rank_of(x) - 1 - axis), step), offset)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from lamina.dialects.checks import expect, fail
 from lamina.dialects.tensor import dims, layers
+from lamina.dialects.tensor.building import MAX_LAYERS
 from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.layers import Padding
 from lamina.dialects.tensor.types import Shape, shape_of, type_of
@@ -228,6 +229,7 @@ def max_pool(
 
 def _places_of(net: Net, peaks: Tensor, x: Tensor, layer: layers.Pool, by_columns: bool) -> Tensor:
     """The flat index in `x` of each window's first element that equals its peak."""
+    expect(math.prod(layer.window) <= MAX_LAYERS, "a smaller window for `Indices`", list(layer.window))
     places, stride = net.constant(0), 1
     for axis in [*(range(2, rank_of(x)) if by_columns else range(2, rank_of(x))[::-1]), 1, 0]:
         line = net.map("mul", net.count(shape_of(x)[axis], rank_of(x) - 1 - axis), net.extents([stride]))
