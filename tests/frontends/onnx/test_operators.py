@@ -85,7 +85,8 @@ def test_random_arithmetic_on_extents(load, model):
             lines.append(f"t{k} = {kind}({a}, {chance.choice(['w', 'two', 'minus']) if kind in ('Div', 'Mod') else b})")
             names.insert(0, f"t{k}")
         step = chance.choice(["one", "two", "minus"])
-        text = f"g (float[N, 2, H, W] x) => (float[] y) {{ {EXTENTS} {' '.join(lines)} y = Slice(x, t1, t2, two, {step}) }}"
+        lines.append(f"y = Slice(x, t1, t2, two, {step})")
+        text = f"g (float[N, 2, H, W] x) => (float[] y) {{ {EXTENTS} {' '.join(lines)} }}"
         net = load(made := model(text, **NUMBERS))
         for x in map(image, SHAPES):
             (start,), (end,) = ReferenceEvaluator(made).run(["t1", "t2"], {"x": x})
@@ -126,7 +127,8 @@ def test_group_normalization_scaled_each_group_in_opset_18(load, model):
         ('y = Resize<mode = "linear", axes = [2]>(x, , double)', [0, 4], [0, 1, 3, 4]),
         ("a = Sub(ones, ones)  y = Conv(x, a, half)", [1, 2, 3], [0.5]),
         (
-            "y = AveragePool<kernel_shape = [3], strides = [2], pads = [1, 0], ceil_mode = 1, count_include_pad = 1>(x)",
+            "y = AveragePool<kernel_shape = [3], strides = [2], pads = [1, 0], ceil_mode = 1,"
+            " count_include_pad = 1>(x)",
             [3, 3, 5],
             [2, 4],
         ),
