@@ -174,3 +174,9 @@ def test_an_index_that_is_outside_gives_nan(target, load, model):
 def test_tensors_without_axes_are_scalars(load, model):
     net = load(model("g (float[N] x, float k) => (float y) { a = Mul(x, k)  y = ReduceSum<keepdims = 0>(a) }"))
     assert net(np.float32([1, 2]), 2.0) == net(np.float32([1, 2]), np.array(2, np.float32)) == 6
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+def test_compiled_padding_reaches_any_distance(mode, load, model):
+    made = model(f'g (float[3] x) => (float[] y) {{ y = Pad<mode = "{mode}">(x, pads) }}', 19, pads=[2, 7])
+    np.testing.assert_array_equal(load(made, "cpu")(image(3)), np.pad(image(3), (2, 7), mode))

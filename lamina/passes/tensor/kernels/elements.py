@@ -89,8 +89,10 @@ class Elements:
                 places = [i - number(before) for i, (before, _) in zip(point, padding, strict=True)]
                 if border == "constant":
                     return self.padded(x, places, [k for k, each in enumerate(padding) if each != (0, 0)], fill)
-                pairs = zip(places, map(self.kernel.extent, shape_of(x)), strict=True)
-                return self.at(x, [clamp(folded_back(i, n, Border(border)), 0, last(n)) for i, n in pairs])
+                extents = [*map(self.kernel.extent, shape_of(x))]
+                if border != "clamp":
+                    places = [folded_back(i, n, Border(border)) for i, n in zip(places, extents, strict=True)]
+                return self.at(x, [clamp(i, 0, last(n)) for i, n in zip(places, extents, strict=True)])
             case layers.Concatenate(axis), *parts:
                 return self._joined([part for part in parts if shape_of(part)[axis] != 0], axis, point)
             case _:
