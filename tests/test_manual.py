@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import lamina
 from lamina.passes.pipelines import lowering
 from lamina.target import Target
 from lamina.tools.cli import main
@@ -37,6 +38,16 @@ def test_python_examples_hold(page):
 @pytest.mark.parametrize("page", ["README.md", "docs/commands.md", "docs/tutorial.md"])
 def test_commands_print_what_is_shown(page, capsys):
     check_commands("".join(blocks(page, "console")), capsys)
+
+
+def test_the_page_on_networks_holds(capsys):
+    exec("\n".join(blocks("docs/networks.md", "python")), {})
+    check_commands("".join(blocks("docs/networks.md", "console")), capsys)
+
+
+def test_the_network_on_the_page_on_the_ir_runs():
+    smooth = lamina.compile(blocks("docs/ir.md", "mlir")[0], target="reference")
+    assert smooth(np.float32([[[1], [0], [-2]]])).ravel().tolist() == [2, 0, 0]
 
 
 def check_commands(console, capsys):

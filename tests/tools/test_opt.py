@@ -15,7 +15,7 @@ from lamina.passes import registry
 
 DOCS = Path(__file__).parents[2] / "docs"
 MANUAL = (DOCS / "lamina-opt.md").read_text(encoding="utf-8")
-RAMP, GRAPH = re.findall(r"```mlir\n(.*?)```", (DOCS / "ir.md").read_text(encoding="utf-8"), re.DOTALL)[:2]
+RAMP, GRAPH = re.findall(r"```mlir\n(.*?)```", (DOCS / "ir.md").read_text(encoding="utf-8"), re.DOTALL)[1:3]
 
 
 @pytest.fixture(autouse=True)

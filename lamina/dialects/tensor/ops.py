@@ -8,7 +8,7 @@ from typing import ClassVar, Self, cast
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Dialect, Operation, OpResult, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, traits_def, var_operand_def, var_result_def
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
@@ -75,10 +75,10 @@ class LayerOp(Operation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         label, operands = parser.parse_str_literal(), list[SSAValue]()
-        if first := parser.parse_optional_operand():
-            operands.append(first)
+        if first := parser.parse_optional_unresolved_operand():
+            operands.append(_defined(parser, first))
             while parser.parse_optional_punctuation(","):
-                operands.append(parser.parse_operand())
+                operands.append(_defined(parser, parser.parse_unresolved_operand()))
         attributes, type = parser.parse_optional_attr_dict(), syntax.parse_type(parser)
         properties = {"label": StringAttr(label)}
         return cls.create(operands=operands, result_types=[type], properties=properties, attributes=attributes)
@@ -88,6 +88,14 @@ class LayerOp(Operation):
             printer, " ", self.properties["label"], " " if self.operands else "", self.operands, self.attributes
         )
         syntax.write(printer, " : ", self.result.type)
+
+
+def _defined(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
+    """A layer's text leaves out its operands' types, so they must come before it."""
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error("use of undeclared SSA value name", operand.span)
+    return values[operand.index]
 
 
 def _inferred(layer: Layer, require: Requirements, operands: Sequence[Type]) -> Type:

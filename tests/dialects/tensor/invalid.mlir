@@ -157,3 +157,11 @@ func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = tensor.pipeline "p" %x {callee = "f", sizes = [], output = 0} : tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// -----
+
+func.func @f() -> tensor<4xf32> {
+  // expected-error @below {{use of undeclared SSA value name}}
+  %y = tensor.view "v" %y : tensor<4xf32>
+  return %y : tensor<4xf32>
+}
