@@ -54,7 +54,7 @@ class Importer:
     def __init__(self, file: ModelFile) -> None:
         self.file, self.net = file, Net(identifier(Path(file.path).stem))
         self.functions = {(each.domain, each.name, each.overload): each for each in file.model.functions}
-        self.unsupported = dict[str, dict[str, None]]()
+        self._unsupported, self._faults = dict[str, dict[str, None]](), list[str]()
         self._names, self._sizes, self._nodes = Names("out"), dict[str, Dim](), itertools.count(1)
 
     def module(self) -> ModuleOp:
@@ -67,8 +67,8 @@ class Importer:
             with self._about("the input", each.name, "an input"):
                 scope.values[each.name] = self._input(name, each)
         results = self._graph(graph, scope)
-        if self.unsupported:
-            raise Error(self._everything_unsupported())
+        if self._unsupported or self._faults:
+            raise Error(self._everything_unsupported() if self._unsupported else self._faults[0])
         for op in [*reversed(self.net.block.ops)]:
             if not op.results[0].first_use and op.results[0] not in results:
                 self.net.block.erase_op(op)
@@ -76,22 +76,22 @@ class Importer:
 
     def _everything_unsupported(self) -> str:
         lines = [f"{self.file.path} has what Lamina does not support:"]
-        for what, layers in sorted(self.unsupported.items()):
+        for what, layers in sorted(self._unsupported.items()):
             more = f", and {len(layers) - _SHOWN_LAYERS} more" if len(layers) > _SHOWN_LAYERS else ""
             lines.append(f"  {what}, in {each_of(itertools.islice(layers, _SHOWN_LAYERS))}{more}")
         return diagnostic("\n".join(lines), help="docs/onnx.md lists the operators and their limits")
 
     @contextlib.contextmanager
     def _about(self, noun: str, name: str, kind: str) -> Generator[None]:
-        """Reports a fault at once, and notes what is unsupported so that one error can list it all."""
+        """Notes a fault or something unsupported. The walk goes on, so that one error can list all that is."""
         try:
             yield
         except Unsupported as lack:
-            self.unsupported.setdefault(f"{kind} with {lack}" if lack.args else kind, {})[name] = None
+            self._unsupported.setdefault(f"{kind} with {lack}" if lack.args else kind, {})[name] = None
         except (Unfit, VerifyException, OverflowError) as problem:
             subject, cause = f"{noun} `{name}`", str(problem)
             cause = cause.removeprefix(f"{subject} ")
-            raise Error(f"{self.file.path}: {subject}{'' if _is_predicate(cause) else ':'} {cause}") from None
+            self._faults.append(f"{self.file.path}: {subject}{'' if _is_predicate(cause) else ':'} {cause}")
 
     def _input(self, name: str, info: ValueInfoProto) -> Tensor:
         if (kind := info.type.WhichOneof("value")) != "tensor_type":
@@ -234,7 +234,7 @@ class Importer:
         for node in graph.node:
             is_local = (node.domain, node.op_type, node.overload) in self.functions
             if not is_local and _kind(node) not in ("If", *operators.OPERATORS):
-                self.unsupported.setdefault(f"`{_kind(node)}`", {})[_label(node, scope)] = None
+                self._unsupported.setdefault(f"`{_kind(node)}`", {})[_label(node, scope)] = None
             for branch in _branches(node):
                 self._note_operators(branch, scope)
 

@@ -13,6 +13,7 @@ def test_one_error_lists_all_that_is_unsupported(load, model):
     text = """g (float[N, 4] x, int64[2] s) => (float[N, 4] y) {
       [encoder] a = LSTM(x, x, x)
       b = Relu(a)
+      faulty = Softmax<axis = 9>(x)
       [decoder] c = LSTM(b, x, x)
       [head] d = Reshape(x, s)
       [align] y = com.example.Warp(c, d)

@@ -58,7 +58,6 @@ class _Line(NamedTuple):
 
 def _line(mode: Coordinates, old: Dim, new: Dim, scale: Ratio, crop: Sequence[Ratio]) -> _Line:
     up, down = scale.numerator, scale.denominator
-    is_long = 1 if new == old * up and down == 1 and up != 1 else dims.minimum(dims.maximum(new - 1, 0), 1)
     gaps = dims.maximum(new - 1, 1)
     match mode:
         case "asymmetric":
@@ -67,7 +66,8 @@ def _line(mode: Coordinates, old: Dim, new: Dim, scale: Ratio, crop: Sequence[Ra
             return _Line(2 * down, down, 2 * up)
         case "half_pixel":
             return _Line(2 * down, down - up, 2 * up)
-        case "pytorch_half_pixel":
+        case "pytorch_half_pixel":  # a single element comes from the place 0
+            is_long = 1 if new == old * up and down == 1 else dims.minimum(dims.maximum(new - 1, 0), 1)
             return _Line(2 * down, (down - up) * is_long, 2 * up)
         case "half_pixel_symmetric":
             return _Line(2 * down, down - up + old * up - new * down, 2 * up)
@@ -75,10 +75,8 @@ def _line(mode: Coordinates, old: Dim, new: Dim, scale: Ratio, crop: Sequence[Ra
             return _Line(old - 1, 0, gaps)
         case "tf_crop_and_resize":
             (start, end), span = crop, Ratio(old - 1)
-            step, offset = (
-                (end - start) * span / Ratio(gaps, 1, True),
-                (start if new != 1 else (start + end) * _HALF) * span,
-            )
+            step = (end - start) * span / Ratio(gaps, 1, True)
+            offset = (start if new != 1 else (start + end) * _HALF) * span
             divisor = step.denominator * offset.denominator
             return _Line(step.numerator * offset.denominator, offset.numerator * step.denominator, divisor)
 
