@@ -12,6 +12,7 @@ Apply = Callable[..., Any]
 _FLOATS = tuple(element for element in Element if element.is_float)
 _INTEGERS = tuple(element for element in Element if element.is_integer)
 _NUMBERS = (*_INTEGERS, *_FLOATS)
+_EXP_BOUND = 86
 _BITS = (BOOL, *_INTEGERS)
 
 
@@ -73,19 +74,24 @@ def _leaky_relu(f: Apply, x: Any, slope: Any) -> Any:
 
 
 def _elu(f: Apply, x: Any, alpha: Any) -> Any:
-    return f("select", f("lt", x, 0), f("mul", alpha, f("sub", f("exp", x), 1)), x)
+    return f("select", f("lt", x, 0), f("mul", alpha, f("sub", f("exp", _clip(f, x, -_EXP_BOUND, 0)), 1)), x)
 
 
-def _over_one_plus_exp(f: Apply, value: Any, x: Any) -> Any:
-    return f("div", value, f("add", 1, f("exp", f("neg", x))))
+def _one_plus_exp(f: Apply, x: Any) -> Any:
+    """Of `-x`. Past the bounds that spare `exp` its slow path, the result is 1, or its reciprocal below 1e-36."""
+    return f("add", 1, f("exp", _clip(f, f("neg", x), -_EXP_BOUND, _EXP_BOUND)))
 
 
 def _sigmoid(f: Apply, x: Any) -> Any:
-    return _over_one_plus_exp(f, 1, x)
+    return f("div", 1, _one_plus_exp(f, x))
+
+
+def _gated(f: Apply, x: Any, gate: Any) -> Any:
+    return f("div", f("max", -_EXP_BOUND, x), _one_plus_exp(f, gate))
 
 
 def _silu(f: Apply, x: Any) -> Any:
-    return _over_one_plus_exp(f, x, x)
+    return _gated(f, x, x)
 
 
 def _softplus(f: Apply, x: Any) -> Any:
@@ -98,7 +104,7 @@ def _gelu(f: Apply, x: Any) -> Any:
 
 def _gelu_tanh(f: Apply, x: Any) -> Any:
     cubic = f("mul", x, f("add", 1, f("mul", f("mul", x, x), 0.044715)))
-    return _over_one_plus_exp(f, x, f("mul", cubic, math.sqrt(8 / math.pi)))
+    return _gated(f, x, f("mul", cubic, math.sqrt(8 / math.pi)))
 
 
 FUNCTIONS: dict[str, Function] = {

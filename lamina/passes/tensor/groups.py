@@ -10,7 +10,7 @@ from lamina.dialects.tensor.building import known_values
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.dialects.tensor.types import shape_of
 from lamina.passes.tensor.rewriting import users_of
-from lamina.scalars import F32
+from lamina.scalars import F32, Values
 
 _ANCHORS = (layers.Window, layers.Matmul, layers.Reduce, layers.Softmax, layers.LayerNorm)
 _POINTWISE = (layers.Map, layers.Convert, layers.BatchNorm)
@@ -29,11 +29,18 @@ class Group:
     aligned: set[LayerOp] = field(default_factory=set[LayerOp])  # pointwise, and read only at the point being computed
 
 
-def has_packed_weights(op: LayerOp) -> bool:
-    """Whether it is a product whose weights can be laid out for its kernel."""
-    weights = known_values(op.operands[1]) if type(op.layer) in (layers.Conv, layers.Matmul) else None
+def packed_weights(op: LayerOp | None) -> Values | None:
+    """Those of a product whose weights can be laid out for its kernel."""
+    if not op or type(op.layer) not in (layers.Conv, layers.Matmul) or op.type.element is not F32:
+        return None
+    weights = known_values(op.operands[1])
     is_matrix = weights is not None and weights.size > 0 and (weights.ndim == 2 or isinstance(op.layer, layers.Conv))
-    return is_matrix and op.type.element is F32
+    return weights if is_matrix and 0 not in shape_of(op.operands[0]) else None
+
+
+def convolution_in(group: Group) -> tuple[LayerOp, layers.Conv, Values] | None:
+    op, weights = group.anchor, packed_weights(group.anchor)
+    return (op, op.layer, weights) if op and isinstance(op.layer, layers.Conv) and weights is not None else None
 
 
 def grouped(ops: Sequence[LayerOp]) -> list[Group]:
@@ -81,7 +88,7 @@ def _reads_once(user: LayerOp, op: LayerOp) -> bool:
         case layers.Resize(method):
             return isinstance(op.layer, layers.Resize) or (method == "nearest" and isinstance(op.layer, _MOVES))
         case layers.Conv() | layers.Matmul():
-            return has_packed_weights(user)
+            return packed_weights(user) is not None
         case layers.Pool():
             return isinstance(op.layer, layers.Extend)
         case layers.Concatenate():

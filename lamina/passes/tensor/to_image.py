@@ -19,7 +19,7 @@ from lamina.dialects.tensor.types import Type, as_arguments, shape_of, sizes_in,
 from lamina.errors import Error
 from lamina.passes import ops
 from lamina.passes.tensor.groups import Group, grouped
-from lamina.passes.tensor.kernels.choice import write_elements, write_group
+from lamina.passes.tensor.kernels.choice import chained, write_elements, write_kernel
 from lamina.passes.tensor.kernels.elements import Elements
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.rewriting import layers_in, networks, operands_of
@@ -84,14 +84,14 @@ class _Launcher:
         for tensor, argument in zip(self.network.args, self.block.args, strict=False):
             argument.name_hint, label = tensor.name_hint, tensor.name_hint or "input"
             self.arrays[tensor] = (self.shaped if shape_of(tensor) else self.boxed)(label, argument, type_of(tensor))
-        groups = {group.last: group for group in grouped(every_layer)}
+        chains = chained(self.new_kernel(), grouped(every_layer))
         for op in every_layer:
             if isinstance(op.layer, layers.Pipeline):
                 self.call(op, op.layer)
-            elif group := groups.get(op):
-                kernel = self.new_kernel()
-                launch = self.launch(kernel, write_group(kernel, group), op.result, (group.anchor or op).label)
-                facts.put(launch, facts.LAYERS, [*dict.fromkeys(m.label for m in group.members)])
+            elif chain := chains.get(op):
+                kernel, label = self.new_kernel(), (chain[-1].anchor or op).label
+                launch = self.launch(kernel, write_kernel(kernel, chain), op.result, label)
+                facts.put(launch, facts.LAYERS, [*dict.fromkeys(m.label for group in chain for m in group.members)])
         results = [self.exactly(tensor) for tensor in (end.operands if end else ())]
         self.block.add_op(func.ReturnOp(*results))
         types = self.block.arg_types, [result.type for result in results]

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lamina.analysis.algebra import apply, floordiv
+from lamina.analysis.expr import Expr
 from lamina.analysis.stages import Input, Stage
 from lamina.passes.tensor.kernels.kernel import Directives, Kernel
 from lamina.passes.tensor.kernels.vectors import in_lanes
@@ -30,15 +32,15 @@ class Block(NamedTuple):
     cycles: float  # for the whole product
 
 
-def best_block(kernel: Kernel, rows: int, terms: int, columns: int, is_buffered: bool = False) -> Block:
-    """A block of rows that overhangs is moved back. One of columns is filled with zeros, and then needs a buffer."""
+def best_block(kernel: Kernel, rows: int, terms: int, columns: int, copy_cycles: float = _COPY_CYCLES) -> Block:
+    """A block of rows that overhangs is moved back. One of columns is filled with zeros, and then needs a copy."""
 
     def block(height: int, vectors: int) -> Block:
         width, results = vectors * kernel.lanes, height * vectors
         loads = (height + vectors) / _LOAD_PORTS
         # A block that barely hides the latency or the loads loses a little to each.
         step = max(results / _FMA_PORTS, _SLACK * max(_FMA_LATENCY, loads, vectors * _CYCLES_PER_VECTOR)) + loads / 10
-        ending = results * (1 + _COPY_CYCLES * (columns % width != 0 and not is_buffered)) + 2 * _FMA_LATENCY
+        ending = results * (1 + (copy_cycles if columns % width else 0)) + 2 * _FMA_LATENCY
         count = math.ceil(columns / width)
         work, fetches = (
             math.ceil(rows / height) * count * (terms * step + ending),
@@ -82,3 +84,9 @@ def in_blocks(kernel: Kernel, stage: Stage, block: Block, weights: Input) -> Dir
     if 4 * math.prod(extent.data for extent in weights.extents or ()) > kernel.target.cache_bytes[1] // 2:
         written.read_ahead(weights, "row")
     return written.reorder("part", "jam", "lane", "panel", "row")
+
+
+def in_panels(block: Block, lanes: int, column: Expr) -> tuple[Expr, Expr, Expr]:
+    """The column's `panel`, `part` and `lane`."""
+    vector = floordiv(column, lanes)
+    return floordiv(vector, block.parts), apply("mod", vector, block.parts), apply("mod", column, lanes)

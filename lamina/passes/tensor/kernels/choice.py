@@ -1,13 +1,15 @@
 """Chooses the algorithm for a group of layers."""
 
+from collections.abc import Sequence
+
 from xdsl.ir import SSAValue
 
 from lamina.analysis.expr import Expr
 from lamina.dialects.tensor import layers
-from lamina.dialects.tensor.building import known_values
-from lamina.dialects.tensor.types import shape_of, type_of
-from lamina.passes.tensor.groups import Group, has_packed_weights
-from lamina.passes.tensor.kernels.depthwise import write_depthwise
+from lamina.dialects.tensor.ops import LayerOp
+from lamina.dialects.tensor.types import type_of
+from lamina.passes.tensor.groups import Group, convolution_in, packed_weights
+from lamina.passes.tensor.kernels.depthwise import can_chain, is_depthwise, write_chain
 from lamina.passes.tensor.kernels.elements import Elements
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.kernels.products import write_product
@@ -17,24 +19,33 @@ from lamina.passes.tensor.kernels.winograd import best_side, write_winograd
 _ACCUMULATORS = 4  # vectors, which hide the latency of a reduction
 
 
-def write_group(kernel: Kernel, group: Group) -> str:
+def chained(kernel: Kernel, groups: Sequence[Group]) -> dict[LayerOp, list[Group]]:
+    """The groups of each kernel, by its last layer. A chain has one depthwise convolution."""
+    chains: dict[LayerOp, list[Group]] = {}
+    for group in groups:
+        source = group.anchor and group.anchor.operands[0].owner
+        before = chains.get(source, []) if isinstance(source, LayerOp) else []
+        has_room = sum(is_depthwise(kernel, each) for each in (*before, group)) == 1
+        joins = before and has_room and can_chain(kernel, before[-1], group)
+        chains[group.last] = [*(chains.pop(before[-1].last) if joins else ()), group]
+    return chains
+
+
+def write_kernel(kernel: Kernel, chain: Sequence[Group]) -> str:
     """Gives a name for the algorithm."""
-    elements, op = Elements(kernel, group), group.anchor
-    if not op or not has_packed_weights(op) or 0 in shape_of(op.operands[0]):
-        write_elements(elements, group.last.result)
-        return (op or group.last).layer.name
-    weights, layer = known_values(op.operands[1]), op.layer
-    assert weights is not None
-    if isinstance(layer, layers.Conv):
-        is_depthwise = weights.shape[-2:] == (1, layer.groups) and layer.groups > 1
-        if is_depthwise and (width := width_for(kernel, layer.groups)):
-            write_depthwise(elements, op, layer, weights, width)
-            return "depthwise"
-        if side := best_side(kernel, op, layer, weights):
-            write_winograd(elements, op, layer, weights, side)
-            return "winograd"
-    write_product(elements, op, weights)
-    return "product"
+    if any(is_depthwise(kernel, group) for group in chain):
+        write_chain(kernel, chain)
+        return "separable" if chain[1:] else "depthwise"
+    (group,) = chain
+    elements, weights = Elements(kernel, group), packed_weights(group.anchor)
+    if (found := convolution_in(group)) and (side := best_side(kernel, *found)):
+        write_winograd(elements, *found, side)
+        return "winograd"
+    if group.anchor and weights is not None:
+        write_product(elements, group.anchor, weights)
+        return "product"
+    write_elements(elements, group.last.result)
+    return (group.anchor or group.last).layer.name
 
 
 def write_elements(elements: Elements, tensor: SSAValue) -> None:

@@ -50,6 +50,7 @@ class Kernel:
         self.arrays: dict[tuple[SSAValue | Blob, Shape], Input] = {}
         self.numbers: dict[Dim, Expr] = {}
         self.sizes: dict[Dim, Expr] = {}
+        self.kept: dict[SSAValue, Callable[..., Expr]] = {}  # how to read each tensor that one of its stages holds
         self._pipeline = Pipeline([], target)
         self._rows: dict[tuple[Point, Shape], Expr] = {}
 
@@ -83,6 +84,8 @@ class Kernel:
 
     def stored(self, tensor: SSAValue, point: Point) -> Expr:
         """An element of a stored tensor. Leading indices that came from one row number go back to being it."""
+        if tensor in self.kept:
+            return self.kept[tensor](*point)
         shape, element = shape_of(tensor), type_of(tensor).element
         if (row := self._rows.get((point[:-1], shape[:-1]))) is not None:
             shape, point = (dims.product(shape[:-1]), shape[-1]), (row, point[-1])

@@ -31,8 +31,8 @@ class PaddedCopy(NamedTuple):
 
 def pixel_axes(shape: Sequence[Dim]) -> dict[str, Dim]:
     """The loops over the batch and the image."""
-    names = ["n", *("zyx"[4 - len(shape) :] if 1 < len(shape) <= 4 else (f"i{k}" for k in range(1, len(shape))))]
-    return dict(zip(names, shape, strict=False))
+    names = [*(f"z{axis}" for axis in range(len(shape))), "y", "x"]
+    return dict(zip(["n", *names[len(names) + 1 - len(shape) :]], shape, strict=True))
 
 
 def padded_copy(elements: Elements, x: SSAValue, padding: Sequence[tuple[Dim, Dim]]) -> PaddedCopy:

@@ -10,7 +10,7 @@ from lamina.dialects.tensor import dims
 from lamina.dialects.tensor.layers import Conv
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.dialects.tensor.types import shape_of
-from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, panels, panels_in_chunk
+from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels, panels_in_chunk
 from lamina.passes.tensor.kernels.elements import Elements
 from lamina.passes.tensor.kernels.padding import padded_copy
 from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis, width_for
@@ -49,9 +49,8 @@ def write_product(elements: Elements, op: LayerOp, weights: Values) -> None:
         return finished(row, panel * block.columns + part * kernel.lanes + lane, summed(row, panel, part, lane))
 
     def unpadded(row: Expr, group: Expr, column: Expr) -> Expr:
-        vector, lane = floordiv(column, kernel.lanes), apply("mod", column, kernel.lanes)
-        place = (group * count + floordiv(vector, block.parts), apply("mod", vector, block.parts), lane)
-        return finished(row, group * columns + column, load(sums, (row, *place)))
+        panel, part, lane = in_panels(block, kernel.lanes, column)
+        return finished(row, group * columns + column, load(sums, (row, group * count + panel, part, lane)))
 
     chunk = panels_in_chunk(kernel, packed)
     axes = {"row": rows, "panel": groups * count, "part": block.parts, "lane": kernel.lanes}
@@ -67,9 +66,8 @@ def write_product(elements: Elements, op: LayerOp, weights: Values) -> None:
         written.reorder("column", "row", "tile", "chunk", "group", "task")
         if not kernel.target.scalar:
             written.vectorize("column", min(kernel.lanes, 1 << columns.bit_length() - 1))
-        in_blocks(kernel, sums, block, matrix).bound("part", 0, block.parts).bound("lane", 0, kernel.lanes).compute_at(
-            out, "tile"
-        )
+        in_blocks(kernel, sums, block, matrix).compute_at(out, "tile")
+        kernel.schedule(sums).bound("part", 0, block.parts).bound("lane", 0, kernel.lanes)
     else:
         sums = kernel.stage("out", axes, whole, result)
         shared_out(kernel, sums, *(("panel", 1) if shares_weights and groups * count > 1 else by_rows))
@@ -86,10 +84,8 @@ def _source(elements: Elements, op: LayerOp, window: Sequence[int]) -> tuple[Sou
     is_padded = layer is not None and set(layer.padding) != {(0, 0)}
 
     def direct(row: Expr, tap: Sequence[Expr], channel: Expr) -> Expr:
-        point = kernel.unravelled(row, pixels)
-        return elements.at(
-            x, (*((point[0], *elements.window_places(layer, point[1:], tap)) if layer else point), channel)
-        )
+        batch, *places = kernel.unravelled(row, pixels)
+        return elements.at(x, (batch, *(elements.window_places(layer, places, tap) if layer else places), channel))
 
     if elements.is_stored(x) and not is_padded:
         return direct, None

@@ -16,7 +16,7 @@ from lamina.analysis.expr import ZERO, Expr, const, index, load
 from lamina.dialects.tensor import dims
 from lamina.dialects.tensor.layers import Conv
 from lamina.dialects.tensor.ops import LayerOp
-from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, panels, panels_in_chunk
+from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels, panels_in_chunk
 from lamina.passes.tensor.kernels.elements import Elements, chosen, total
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis
@@ -88,7 +88,7 @@ def best_side(kernel: Kernel, op: LayerOp, layer: Conv, weights: Values) -> int 
     def cycles(side: int | None) -> float:
         products, rows = ((side + 2) ** 2 if side else _TAPS**2), math.prod(_tiles(kernel, op, side or 1))
         transforms = rows * (inputs + filters) / kernel.lanes * _CYCLES_PER_VECTOR if side else 0
-        return products * (best_block(kernel, rows, inputs, filters, bool(side)).cycles + transforms)
+        return products * (best_block(kernel, rows, inputs, filters, copy_cycles=0).cycles + transforms)
 
     return min([None, *_POINTS], key=cycles) if np.isfinite(weights).all() else None
 
@@ -100,7 +100,7 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Conv, weights: Values
     tiles_down, tiles_across = kernel.extent(down), kernel.extent(across)
     top, left = (kernel.number(before) for before, _ in layer.padding)
     band = _Band.of(kernel, _tiles(kernel, op, side), span, *weights.shape[-2:])
-    block = best_block(kernel, band.tiles, inputs, weights.shape[-1], is_buffered=True)
+    block = best_block(kernel, band.tiles, inputs, weights.shape[-1], copy_cycles=0)
     spectra = np.kron(transforms.kernel, transforms.kernel).astype(np.float32) @ weights.reshape(_TAPS**2, -1)
     packed = panels(spectra.reshape(span**2, inputs, -1), block.columns)
     matrices = kernel.weights(packed.reshape(*packed.shape[:3], block.parts, lanes))
@@ -120,8 +120,7 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Conv, weights: Values
         return reduction("sum", spectrum * load(matrices, (place, panel, k, part, lane)), [k])
 
     def back_down(strip: Expr, i: Expr, j: Expr, tile: Expr, c: Expr) -> Expr:
-        vector, row = floordiv(c, lanes), strip * tiles_across + tile
-        column = floordiv(vector, block.parts), apply("mod", vector, block.parts), apply("mod", c, lanes)
+        row, column = strip * tiles_across + tile, in_panels(block, lanes, c)
         line = [load(products, (j + k * span, row, *column)) for k in range(span)]
         return chosen(i, _backward(transforms.back, line))
 
@@ -195,7 +194,7 @@ class _Band(NamedTuple):
 
         def cycles(rounds: int) -> float:
             """For two threads, which cannot share a band."""
-            products = best_block(kernel, rounds * each, inputs, filters, is_buffered=True).cycles
+            products = best_block(kernel, rounds * each, inputs, filters, copy_cycles=0).cycles
             spills = max(rounds * each / most - 1, 0) * rounds * each * (inputs + filters) / kernel.lanes
             return math.ceil(extent / rounds / 2) * (products + spills)
 
