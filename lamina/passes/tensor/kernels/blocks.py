@@ -16,6 +16,7 @@ _FMA_PORTS = 2
 _FMA_LATENCY = 4
 _LOAD_PORTS = 2
 _CYCLES_PER_WEIGHT = 1.0  # to fetch it from memory
+_MANY_WEIGHTS = 1 << 14  # fewer are likely to be in the cache
 _EXPOSED = 0.25  # of the lesser of arithmetic and fetching, which the greater does not hide
 _CYCLES_PER_VECTOR = 2  # of weights, from the second cache
 _SLACK = 1.12
@@ -34,6 +35,7 @@ class Block(NamedTuple):
 
 def best_block(kernel: Kernel, rows: int, terms: int, columns: int, copy_cycles: float = _COPY_CYCLES) -> Block:
     """A block of rows that overhangs is moved back. One of columns is filled with zeros, and then needs a copy."""
+    per_weight = _CYCLES_PER_WEIGHT if terms * columns >= _MANY_WEIGHTS else _CYCLES_PER_VECTOR / kernel.lanes
 
     def block(height: int, vectors: int) -> Block:
         width, results = vectors * kernel.lanes, height * vectors
@@ -44,7 +46,7 @@ def best_block(kernel: Kernel, rows: int, terms: int, columns: int, copy_cycles:
         count = math.ceil(columns / width)
         work, fetches = (
             math.ceil(rows / height) * count * (terms * step + ending),
-            count * width * terms * _CYCLES_PER_WEIGHT,
+            count * width * terms * per_weight,
         )
         return Block(height, vectors, width, max(work, fetches) + min(work, fetches) * _EXPOSED)
 
@@ -72,16 +74,20 @@ def panels(matrices: Values, width: int) -> Values:
     return packed
 
 
+def stay_cached(kernel: Kernel, weight_bytes: int) -> bool:
+    return 2 * weight_bytes <= kernel.target.cache_bytes[1]
+
+
 def panels_in_chunk(kernel: Kernel, packed: Values) -> int:
     """A chunk of the weights stays in the second cache for all rows, and a block of rows in the first for a chunk."""
     room = kernel.target.cache_bytes[1] // 2
-    return max((room if packed.nbytes <= room else room // _CHUNKS_IN_ROOM) // packed[0, 0].nbytes, 1)
+    return max((room if stay_cached(kernel, packed.nbytes) else room // _CHUNKS_IN_ROOM) // packed[0, 0].nbytes, 1)
 
 
 def in_blocks(kernel: Kernel, stage: Stage, block: Block, weights: Input) -> Directives:
     """For a stage whose last loops are `row`, `panel`, `part` and `lane`."""
     written = in_lanes(kernel, stage).split("row", "row", "jam", block.rows).unroll("jam").unroll("part")
-    if 4 * math.prod(extent.data for extent in weights.extents or ()) > kernel.target.cache_bytes[1] // 2:
+    if not stay_cached(kernel, weights.element.dtype.itemsize * math.prod(n.data for n in weights.extents or ())):
         written.read_ahead(weights, "row")
     return written.reorder("part", "jam", "lane", "panel", "row")
 

@@ -12,8 +12,15 @@ from lamina.passes.tensor.groups import Group, convolution_in, packed_weights
 from lamina.passes.tensor.kernels.depthwise import can_chain, is_depthwise, write_chain
 from lamina.passes.tensor.kernels.elements import Elements
 from lamina.passes.tensor.kernels.kernel import Kernel
-from lamina.passes.tensor.kernels.products import write_product
-from lamina.passes.tensor.kernels.vectors import channel_stage, shared_out, threaded_axis, width_for
+from lamina.passes.tensor.kernels.products import Product
+from lamina.passes.tensor.kernels.vectors import (
+    FEWEST_LANES,
+    channel_stage,
+    in_any_lanes,
+    shared_out,
+    threaded_axis,
+    width_for,
+)
 from lamina.passes.tensor.kernels.winograd import best_side, write_winograd
 
 _ACCUMULATORS = 4  # vectors, which hide the latency of a reduction
@@ -42,7 +49,7 @@ def write_kernel(kernel: Kernel, chain: Sequence[Group]) -> str:
         write_winograd(elements, *found, side)
         return "winograd"
     if group.anchor and weights is not None:
-        write_product(elements, group.anchor, weights)
+        Product(elements, group.anchor, weights).write()
         return "product"
     write_elements(elements, group.last.result)
     return (group.anchor or group.last).layer.name
@@ -56,14 +63,20 @@ def write_elements(elements: Elements, tensor: SSAValue) -> None:
     def value(*point: Expr) -> Expr:
         return elements.at(tensor, point[: len(shape)])
 
-    is_reduction = anchor is not None and isinstance(anchor.layer, layers.Reduce)
-    *others, (_, channels) = axes.items()
-    width = width_for(kernel, channels, _ACCUMULATORS if is_reduction else 1)
-    if width and all(_keeps_channels(op.layer, op.type.rank) for op in elements.group.members):
+    *others, (last, channels) = axes.items()
+    is_plain = all(_keeps_channels(op.layer, op.type.rank) for op in elements.group.members)
+    if not is_plain or not isinstance(channels, int) or channels < FEWEST_LANES:
+        kernel.stage("out", axes, value, element)
+    elif width := width_for(
+        kernel, channels, _ACCUMULATORS if anchor and isinstance(anchor.layer, layers.Reduce) else 1
+    ):
         out = channel_stage(kernel, "out", dict(others), channels, width, value, element)
         shared_out(kernel, out, *threaded_axis(kernel, dict([*others, ("vector", channels // width)])))
     else:
-        kernel.stage("out", axes, value, element)
+        shared_out(
+            kernel, out := kernel.stage("out", axes, value, element), *threaded_axis(kernel, dict(others) or axes)
+        )
+        in_any_lanes(kernel, out, last, channels)
 
 
 def _keeps_channels(layer: layers.Layer, rank: int) -> bool:

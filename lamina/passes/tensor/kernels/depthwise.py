@@ -12,7 +12,7 @@ from lamina.analysis.stages import Stage
 from lamina.dialects.tensor.layers import Conv
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.passes.tensor.groups import Group, convolution_in
-from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels
+from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels, stay_cached
 from lamina.passes.tensor.kernels.elements import Elements, over_window
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.kernels.padding import padded_copy, pixel_axes
@@ -42,7 +42,7 @@ def can_chain(kernel: Kernel, first: Group, second: Group) -> bool:
     is_pointwise = weights.shape[:-2] == (1, 1) and layer == Conv((1, 1), (1, 1), ((0, 0), (0, 0)))
     is_private = link.result.has_one_use() and second.anchor.operands[0] is link.result and link.type.element is F32
     is_large = min(map(kernel.likely, link.type.shape[1:-1])) >= _LEAST_SIDE
-    is_light = 2 * weights.nbytes < kernel.target.cache_bytes[1] and op.operands[0].owner not in pointwise.members
+    is_light = stay_cached(kernel, weights.nbytes) and op.operands[0].owner not in pointwise.members
     return is_pointwise and is_private and is_large and is_light and weights.shape[-1] % kernel.lanes == 0
 
 

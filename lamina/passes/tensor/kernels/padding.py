@@ -11,9 +11,7 @@ from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.layers import Window
 from lamina.dialects.tensor.types import shape_of
 from lamina.passes.tensor.kernels.elements import Elements
-from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, width_for
-
-_FEW_CHANNELS = 8
+from lamina.passes.tensor.kernels.vectors import FEWEST_LANES, at_channel, channel_stage, in_any_lanes, width_for
 
 
 class PaddedCopy(NamedTuple):
@@ -45,9 +43,10 @@ def padded_copy(elements: Elements, x: SSAValue, padding: Sequence[tuple[Dim, Di
 
     if width := width_for(kernel, channels):
         return PaddedCopy(channel_stage(kernel, "padded", axes, channels, width, value), axes)
-    written = kernel.schedule(stage := kernel.stage("padded", {**axes, "c": channels}, value))
-    if kernel.likely(channels) < _FEW_CHANNELS and isinstance(channels, int):
-        written.unroll("c").vectorize([*axes][-1], kernel.lanes)
+    stage = kernel.stage("padded", {**axes, "c": channels}, value)
+    if isinstance(channels, int) and channels < FEWEST_LANES:
+        kernel.schedule(stage).unroll("c")
+        in_any_lanes(kernel, stage, (across := [*axes][-1]), kernel.likely(axes[across]))
     else:
-        written.vectorize("c", kernel.lanes)
+        in_any_lanes(kernel, stage, "c", kernel.likely(channels))
     return PaddedCopy(stage, axes)

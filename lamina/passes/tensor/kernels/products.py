@@ -1,7 +1,7 @@
-"""A convolution, or a product with a matrix of weights, as one matrix product with a row for each pixel."""
+"""A convolution, or a product with a matrix of weights, as a matrix product with a row for each pixel."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from lamina.analysis.algebra import apply, floordiv
 from lamina.analysis.expr import ZERO, Expr, const, index, load
@@ -10,95 +10,132 @@ from lamina.dialects.tensor import dims
 from lamina.dialects.tensor.layers import Conv
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.dialects.tensor.types import shape_of
-from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels, panels_in_chunk
+from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels, panels_in_chunk, stay_cached
 from lamina.passes.tensor.kernels.elements import Elements
-from lamina.passes.tensor.kernels.padding import padded_copy
-from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis, width_for
+from lamina.passes.tensor.kernels.kernel import Point
+from lamina.passes.tensor.kernels.padding import PaddedCopy, padded_copy
+from lamina.passes.tensor.kernels.vectors import (
+    at_channel,
+    channel_stage,
+    in_any_lanes,
+    shared_out,
+    threaded_axis,
+    width_for,
+)
 from lamina.scalars import Values
 
 _BUFFERED_BLOCKS = 16
 _FEW_CHANNELS = 8
-Source = Callable[[Expr, Sequence[Expr], Expr], Expr]
-"""Gives the operand's element for a row, a tap of the window and a channel."""
+_DIVISION_CYCLES = {True: 6, False: 30}  # to find a pixel from its number, by whether the image's extents are fixed
 
 
-def write_product(elements: Elements, op: LayerOp, weights: Values) -> None:
-    kernel, pixels, result = elements.kernel, op.type.shape[:-1], elements.group.last.type.element
-    groups, (*window, inputs, _) = op.layer.groups if isinstance(op.layer, Conv) else 1, weights.shape
-    rows, terms, columns = dims.product(pixels), math.prod(window) * inputs, weights.shape[-1] // groups
-    block = best_block(kernel, kernel.likely(rows), terms, columns)
-    packed = panels(weights.reshape(terms, groups, columns).swapaxes(0, 1), block.columns)
-    # With few channels, a line of the window is one loop: its elements lie side by side.
-    is_joined = isinstance(op.layer, Conv) and (groups, op.layer.dilations[-1]) == (1, 1) and inputs <= _FEW_CHANNELS
-    loops = [*window[:-1], window[-1] * inputs] if is_joined else [*window, inputs]
-    count, matrix = packed.shape[1], kernel.weights(packed.reshape(-1, *loops, block.parts, kernel.lanes))
-    source, gathered = _source(elements, op, window)
+class Product:
+    """The rows are all the pixels; or those of each `line` of the image, where finding them would take too long."""
 
-    def summed(row: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
-        counters = [index(f"k{axis}", ZERO, const(n - 1)) if n > 1 else ZERO for axis, n in enumerate(loops)]
+    def __init__(self, elements: Elements, op: LayerOp, weights: Values) -> None:
+        self.elements, self.kernel, self.weights = elements, elements.kernel, weights
+        self.image, self.pixels = op.operands[0], op.type.shape[:-1]
+        self.layer = op.layer if isinstance(op.layer, Conv) else None
+        self.groups, (*self.window, self.inputs, filters) = self.layer.groups if self.layer else 1, weights.shape
+        self.terms, self.columns = weights.size // filters, filters // self.groups
+        self.has_lines = self._is_faster_by_lines()
+        self.rows = self.pixels[-1] if self.has_lines else dims.product(self.pixels)
+        self.axes = {"line": dims.product(self.pixels[:-1]) if self.has_lines else 1, "row": self.rows}
+        self.block = best_block(self.kernel, self.kernel.likely(self.rows), self.terms, self.columns)
+        self.packed = panels(weights.reshape(self.terms, self.groups, -1).swapaxes(0, 1), self.block.columns)
+        self.panels = self.packed.shape[1]  # in each group
+        # With few channels, a line of the window is one loop, since its elements lie side by side.
+        is_plain = self.layer is not None and (self.groups, self.layer.dilations[-1]) == (1, 1)
+        self.is_joined = is_plain and self.inputs <= _FEW_CHANNELS
+        self.loops = [*self.window[:-1], self.window[-1] * self.inputs] if self.is_joined else weights.shape[:-1]
+        self.matrix = self.kernel.weights(self.packed.reshape(-1, *self.loops, self.block.parts, self.kernel.lanes))
+        self.gathered: Stage | None = None
+        self.copy: PaddedCopy | None = None
+
+    def _is_faster_by_lines(self) -> bool:
+        if not self.layer or (self.pixels == shape_of(self.image)[:-1] and self.terms == self.inputs):
+            return False
+        everything, width = map(self.kernel.likely, (dims.product(self.pixels), self.pixels[-1]))
+        whole, line = (best_block(self.kernel, n, self.terms, self.columns).cycles for n in (everything, width))
+        finding = everything * _DIVISION_CYCLES[all(isinstance(extent, int) for extent in self.pixels[1:])]
+        return stay_cached(self.kernel, self.weights.nbytes) and line * everything / width < whole + finding
+
+    def write(self) -> None:
+        kernel, block, chunk = self.kernel, self.block, panels_in_chunk(self.kernel, self.packed)
+        self._prepare_operand()
+        # Threads share out the larger operand, and each reads all of the other.
+        shares_weights = kernel.likely(dims.product(shape_of(self.image))) <= self.weights.size and not self.has_lines
+        by_rows = (
+            ("line", kernel.likely(self.axes["line"]))
+            if self.has_lines
+            else ("row", kernel.likely(self.rows) // block.rows)
+        )
+        axes = self.axes | {"panel": self.groups * self.panels, "part": block.parts, "lane": kernel.lanes}
+        element = self.elements.group.last.type.element
+        if self.columns % block.columns:
+            sums = kernel.stage("sums", axes, self._summed)
+            axes = self.axes | {"group": self.groups, "column": self.columns}
+            out = kernel.stage("out", axes, lambda *point: self._unpadded(sums, *point), element)
+            written = kernel.schedule(out).split("column", "chunk", "column", chunk * block.columns)
+            shared_out(kernel, out, *(("chunk", 1) if shares_weights and self.panels > chunk else by_rows))
+            written.split("row", "tile", "row", _BUFFERED_BLOCKS * block.rows)
+            written.reorder("column", "row", "tile", "line", "chunk", "group", "task")
+            in_any_lanes(kernel, out, "column", self.columns)
+            in_blocks(kernel, sums, block, self.matrix).compute_at(out, "tile")
+            kernel.schedule(sums).bound("part", 0, block.parts).bound("lane", 0, kernel.lanes)
+        else:
+            sums = kernel.stage("out", axes, self._whole, element)
+            shared_out(kernel, sums, *(("panel", 1) if shares_weights and axes["panel"] != 1 else by_rows))
+            kernel.schedule(sums).split_evenly("panel", "chunk", "panel", chunk)
+            in_blocks(kernel, sums, block, self.matrix).reorder("panel", "row", "line", "chunk", "task")
+        if self.gathered:
+            kernel.schedule(self.gathered).compute_at(sums, "row")
+
+    def _prepare_operand(self) -> None:
+        """One that must be computed or padded gets a stage: for a block of rows if windows are apart, or else whole."""
+        kernel, channels = self.kernel, shape_of(self.image)[-1]
+        padding = self.layer.padding if self.layer else [(0, 0)] * (len(self.pixels) - 1)
+        is_padded = any(amounts != (0, 0) for amounts in padding)
+        if self.elements.is_stored(self.image) and not is_padded:
+            return
+        if not is_padded and math.prod(self.window) == 1 and (width := width_for(kernel, channels)):
+
+            def value(line: Expr, row: Expr, channel: Expr) -> Expr:
+                return self._operand(line, row, [ZERO] * len(self.window), channel)
+
+            self.gathered = channel_stage(kernel, "rows", self.axes, channels, width, value)
+        else:
+            self.copy = padded_copy(self.elements, self.image, padding)
+            shared_out(kernel, self.copy.stage, *threaded_axis(kernel, self.copy.axes))
+
+    def _pixel(self, line: Expr, row: Expr) -> Point:
+        if self.has_lines:
+            return *self.kernel.unravelled(line, self.pixels[:-1]), row
+        return self.kernel.unravelled(row, self.pixels)
+
+    def _operand(self, line: Expr, row: Expr, tap: Sequence[Expr], channel: Expr) -> Expr:
+        if self.gathered:
+            return at_channel(self.gathered, line, row, channel)
+        batch, *places = self._pixel(line, row)
+        if self.layer:
+            places = (self.copy.places if self.copy else self.elements.window_places)(self.layer, places, tap)
+        point = (batch, *places, channel)
+        return self.copy.at(*point) if self.copy else self.elements.at(self.image, point)
+
+    def _summed(self, line: Expr, row: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
+        counters = [index(f"k{axis}", ZERO, const(n - 1)) if n > 1 else ZERO for axis, n in enumerate(self.loops)]
         *tap, k = counters
-        if is_joined:
-            tap, k = [*tap, floordiv(k, inputs)], apply("mod", k, inputs)
-        term = source(row, tap, floordiv(panel, count) * inputs + k) * load(matrix, (panel, *counters, part, lane))
-        return elements.summed(term, [counter for counter in counters if counter is not ZERO])
+        if self.is_joined:
+            tap, k = [*tap, floordiv(k, self.inputs)], apply("mod", k, self.inputs)
+        operand = self._operand(line, row, tap, floordiv(panel, self.panels) * self.inputs + k)
+        term = operand * load(self.matrix, (panel, *counters, part, lane))
+        return self.elements.summed(term, [counter for counter in counters if counter is not ZERO])
 
-    def finished(row: Expr, filter: Expr, value: Expr) -> Expr:
-        return elements.finished((*kernel.unravelled(row, pixels), filter), value)
+    def _whole(self, line: Expr, row: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
+        filter = panel * self.block.columns + part * self.kernel.lanes + lane
+        return self.elements.finished((*self._pixel(line, row), filter), self._summed(line, row, panel, part, lane))
 
-    def whole(row: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
-        return finished(row, panel * block.columns + part * kernel.lanes + lane, summed(row, panel, part, lane))
-
-    def unpadded(row: Expr, group: Expr, column: Expr) -> Expr:
-        panel, part, lane = in_panels(block, kernel.lanes, column)
-        return finished(row, group * columns + column, load(sums, (row, group * count + panel, part, lane)))
-
-    chunk = panels_in_chunk(kernel, packed)
-    axes = {"row": rows, "panel": groups * count, "part": block.parts, "lane": kernel.lanes}
-    # Threads share out the larger operand, and each reads all of the other.
-    shares_weights = kernel.likely(dims.product(shape_of(op.operands[0]))) <= weights.size
-    by_rows = "row", kernel.likely(rows) // block.rows
-    if columns % block.columns:
-        sums = kernel.stage("sums", axes, summed)
-        out = kernel.stage("out", {"row": rows, "group": groups, "column": columns}, unpadded, result)
-        written = kernel.schedule(out).split("column", "chunk", "column", chunk * block.columns)
-        shared_out(kernel, out, *(("chunk", 1) if shares_weights and count > chunk else by_rows))
-        written.split("row", "tile", "row", _BUFFERED_BLOCKS * block.rows)
-        written.reorder("column", "row", "tile", "chunk", "group", "task")
-        if not kernel.target.scalar:
-            written.vectorize("column", min(kernel.lanes, 1 << columns.bit_length() - 1))
-        in_blocks(kernel, sums, block, matrix).compute_at(out, "tile")
-        kernel.schedule(sums).bound("part", 0, block.parts).bound("lane", 0, kernel.lanes)
-    else:
-        sums = kernel.stage("out", axes, whole, result)
-        shared_out(kernel, sums, *(("panel", 1) if shares_weights and groups * count > 1 else by_rows))
-        kernel.schedule(sums).split_evenly("panel", "chunk", "panel", chunk)
-        in_blocks(kernel, sums, block, matrix).reorder("panel", "row", "chunk", "task")
-    if gathered:
-        kernel.schedule(gathered).compute_at(sums, "row")
-
-
-def _source(elements: Elements, op: LayerOp, window: Sequence[int]) -> tuple[Source, Stage | None]:
-    """With the stage that holds a block's rows, if they must be computed first."""
-    kernel, x, pixels = elements.kernel, op.operands[0], op.type.shape[:-1]
-    layer = op.layer if isinstance(op.layer, Conv) else None
-    is_padded = layer is not None and set(layer.padding) != {(0, 0)}
-
-    def direct(row: Expr, tap: Sequence[Expr], channel: Expr) -> Expr:
-        batch, *places = kernel.unravelled(row, pixels)
-        return elements.at(x, (batch, *(elements.window_places(layer, places, tap) if layer else places), channel))
-
-    if elements.is_stored(x) and not is_padded:
-        return direct, None
-    if not is_padded and math.prod(window) == 1 and (width := width_for(kernel, channels := shape_of(x)[-1])):
-        zeros, axes = [ZERO] * len(window), {"row": dims.product(pixels)}
-        stage = channel_stage(kernel, "rows", axes, channels, width, lambda row, c: direct(row, zeros, c))
-        return (lambda row, _, channel: at_channel(stage, row, channel)), stage
-
-    copy = padded_copy(elements, x, layer.padding if layer else [(0, 0)] * (len(pixels) - 1))
-    shared_out(kernel, copy.stage, *threaded_axis(kernel, copy.axes))
-
-    def copied(row: Expr, tap: Sequence[Expr], channel: Expr) -> Expr:
-        batch, *places = kernel.unravelled(row, pixels)
-        return copy.at(batch, *(copy.places(layer, places, tap) if layer else places), channel)
-
-    return copied, None
+    def _unpadded(self, sums: Stage, line: Expr, row: Expr, group: Expr, column: Expr) -> Expr:
+        panel, part, lane = in_panels(self.block, self.kernel.lanes, column)
+        value = load(sums, (line, row, group * self.panels + panel, part, lane))
+        return self.elements.finished((*self._pixel(line, row), group * self.columns + column), value)

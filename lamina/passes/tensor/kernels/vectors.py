@@ -9,14 +9,15 @@ from lamina.dialects.tensor.dims import Dim
 from lamina.passes.tensor.kernels.kernel import Directives, Kernel
 from lamina.scalars import F32, Element
 
+FEWEST_LANES = 4
 _MANY_IMAGES = 8
 _ROUNDS_TO_STEAL = 64  # fewer are cut once for each thread, since the pieces would be uneven
 
 
 def width_for(kernel: Kernel, channels: Dim, most_vectors: int = 1) -> int | None:
-    """The most lanes that divide the channels, if they are at least four or the target has no vectors."""
+    """The most lanes that divide the channels, unless they are too few to be worth it."""
     widths = (1 << bits for bits in reversed(range((kernel.lanes * most_vectors).bit_length())))
-    usable = (n for n in widths if n >= min(4, kernel.lanes) and isinstance(channels, int) and channels > 0)
+    usable = (n for n in widths if n >= min(FEWEST_LANES, kernel.lanes) and isinstance(channels, int) and channels > 0)
     return next((n for n in usable if channels % n == 0), None)
 
 
@@ -45,9 +46,15 @@ def at_channel(stage: Stage, *point: Expr | int) -> Expr:
     return load(stage, (*others, floordiv(channel, width), apply("mod", channel, width)))
 
 
-def in_lanes(kernel: Kernel, stage: Stage, loop: str = "lane") -> Directives:
+def in_lanes(kernel: Kernel, stage: Stage) -> Directives:
     written = kernel.schedule(stage)
-    return written.unroll(loop) if kernel.target.scalar else written.vectorize(loop)
+    return written.unroll("lane") if kernel.target.scalar else written.vectorize("lane")
+
+
+def in_any_lanes(kernel: Kernel, stage: Stage, loop: str, rounds: int) -> None:
+    """For a loop whose last vector may overlap the one before."""
+    if (lanes := min(kernel.lanes, 1 << rounds.bit_length() - 1)) > 1:
+        kernel.schedule(stage).vectorize(loop, lanes)
 
 
 def shared_out(kernel: Kernel, stage: Stage, loop: str, rounds: int) -> Directives:
