@@ -21,6 +21,7 @@ lint: .venv/has-all
 bench: .venv/has-benchmarks
 	$(BIN)/python benchmarks/run.py --quick
 	$(BIN)/python benchmarks/library.py
+	$(BIN)/python benchmarks/networks.py
 	$(BIN)/python benchmarks/overheads.py
 
 reference: .venv/has-lamina

@@ -66,10 +66,7 @@ def binary(module: ModuleOp, target_name: str) -> Binary:
     target = _target(module, target_name)
     native.check_runnable(target)
     run_passes(module, passes_for(module, "llvm", target_name))
-    loose = blobs.all_in(module)
-    weights = dict(zip(loose, memory.packed([values.nbytes for values in loose.values()]), strict=True))
-    for name, values in loose.items():
-        weights[name][:] = memory.as_bytes(values)
+    weights = blobs.gathered(module, memory.packed)
     errors = facts.get(module, facts.ERRORS, [])
     return Binary(facts.signature(module), errors, target, llvm.object_code(module), weights)
 

@@ -1,7 +1,7 @@
 """Weights, which the IR names by their content and which a safetensors file beside its text holds."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from xdsl.dialects.builtin import StringAttr
@@ -55,3 +55,14 @@ def holders(root: Operation) -> Iterator[tuple[Operation, str]]:
 
 def all_in(root: Operation) -> dict[str, Values]:
     return {str(name): values_of(name) for _, name in holders(root)}
+
+
+def gathered(root: Operation, allocate: Callable[[list[int]], list[Values]]) -> dict[str, Values]:
+    """Moves the weights, one at a time, into the arrays of so many bytes that `allocate` makes."""
+    found = dict.fromkeys(name for _, name in holders(root))
+    places = dict(zip(map(str, found), allocate([values_of(name).nbytes for name in found]), strict=True))
+    for name, place in zip(found, places.values(), strict=True):
+        assert isinstance(name, Blob)
+        place[:] = name.values.view(np.uint8)
+        name.values = place.view(name.values.dtype)
+    return places

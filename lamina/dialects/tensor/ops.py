@@ -63,6 +63,11 @@ class LayerOp(Operation):
         self.layer.infer(found := Requirements(), [*map(type_of, self.operands)])
         return found
 
+    def release(self) -> None:
+        """Lets go of an erased op's weights, which would otherwise wait for the collector."""
+        self.attributes = {}
+        vars(self).pop("layer", None)
+
     def verify_(self) -> None:
         expect_parent(self, "func.func")
         expect_count(self.results, 1, "result")

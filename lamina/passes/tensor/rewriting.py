@@ -65,3 +65,4 @@ def _erase_unused(first: LayerOp) -> None:
         if (op := pending.pop()).parent and not op.result.first_use:
             pending += [operand.owner for operand in op.operands if isinstance(operand.owner, LayerOp)]
             op.parent.erase_op(op)
+            op.release()

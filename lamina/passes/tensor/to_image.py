@@ -40,7 +40,10 @@ class TensorToImagePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = _Program(op)
         for network in networks(op):
+            old = layers_in(network)
             Rewriter.replace_op(network, _Launcher(program, network).function())
+            for layer in old:
+                layer.release()
         for run in [each for each in op.walk() if isinstance(each, RunOp)]:
             call = func.CallOp(run.callee, run.inputs, run.result_types)
             call.attributes, call.location = run.attributes, run.location
