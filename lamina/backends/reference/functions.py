@@ -150,7 +150,7 @@ class _Program:
             return _array(op.result, np.zeros(shape))
         signature, given = facts.signature(kernel), [*map(_needed, self._items(op.inputs, scope))]
         sizes = dict(zip(signature.sizes, given[len(signature.parameters) :], strict=True))
-        shapes = ([int(sizes.get(str(n), n)) for n in each.extents] for each in signature.parameters)  # pyright: ignore
+        shapes = ([n if isinstance(n, int) else int(sizes[str(n)]) for n in p.extents] for p in signature.parameters)
         arguments = [*map(np.reshape, given, shapes), *sizes.values()]
         return _array(op.result, _Program(kernel).call(signature.name, arguments)[0].reshape(shape))
 

@@ -139,7 +139,10 @@ def tensor_parameter(name: str, type: Type) -> Parameter:
     def leaf(part: int | str) -> Extent:
         return part
 
-    extents = tuple(dims.folded(extent, leaf, lambda *parts: list[Extent](parts)) for extent in type.shape)
+    def combine(operation: str, a: Extent, b: Extent) -> Extent:
+        return [operation, a, b]
+
+    extents = tuple(dims.folded(extent, leaf, combine) for extent in type.shape)
     return Parameter(name, type.element, extents, dense=bool(extents))
 
 

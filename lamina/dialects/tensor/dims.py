@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import math
 import operator
 from collections import Counter
@@ -153,7 +154,7 @@ def ceildiv(dividend: Dim, positive: Dim) -> Dim:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    return math.prod(dims)  # pyright: ignore
+    return functools.reduce(OPERATIONS["mul"], dims, 1)
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
@@ -220,18 +221,20 @@ def bounds(dim: Dim) -> tuple[int, int]:
     return lo, hi
 
 
+_ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {**OPERATIONS, "min": min, "max": max, "floordiv": int.__floordiv__}
+
+
 def _bounds_by_parts(dim: Dim) -> tuple[int, int]:
     def combine(name: str, a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
         if name == "floordiv" and b[0] <= 0:
             return 0 if min(a[0], b[0]) >= 0 else -max(map(abs, a)), max(map(abs, a))
-        function = {"min": min, "max": max, "floordiv": operator.floordiv}.get(name) or OPERATIONS[name]
-        corners = [function(x, y) for x in a for y in b]
+        corners = [_ON_NUMBERS[name](x, y) for x in a for y in b]
         return min(corners), max(corners)
 
     return folded(dim, lambda part: (0, MAX_EXTENT) if isinstance(part, str) else (part, part), combine)
 
 
-_OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "floordiv"}
+_OPERATORS: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "floordiv"}
 
 
 def parsed(text: str) -> Dim:

@@ -47,9 +47,9 @@ def _values(layer: Layer, operands: Sequence[Values], shape: tuple[int, ...], el
             return _pool(layer, x, shape)
         case layers.Matmul(), a, b:
             return _wide(a) @ _wide(b)
-        case layers.BatchNorm(), x, *statistics:
-            gamma, beta, mean, variance = (_along(_wide(each), layer.axis, x.ndim) for each in statistics)
-            return (x - mean) * gamma / np.sqrt(variance + layer.epsilon) + beta
+        case layers.BatchNorm(axis, epsilon), x, *statistics:
+            gamma, beta, mean, variance = (_along(_wide(each), axis, x.ndim) for each in statistics)
+            return (x - mean) * gamma / np.sqrt(variance + epsilon) + beta
         case layers.LayerNorm(), x:
             centred = x - _mean(x, layer.axes)
             return centred / np.sqrt(_mean(centred**2, layer.axes) + layer.epsilon)
@@ -57,9 +57,9 @@ def _values(layer: Layer, operands: Sequence[Values], shape: tuple[int, ...], el
             shifted = _wide(x) - x.max(layer.axes, keepdims=True, initial=-np.inf)
             total = np.exp(shifted).sum(layer.axes, keepdims=True)
             return shifted - np.log(total) if layer.log else np.exp(shifted) / total
-        case layers.Map(), *_:
+        case layers.Map(function), *_:
             given = Element(operands[-1].dtype.name)
-            return np.broadcast_to(functions.FUNCTIONS[layer.function](_apply, given, *map(_read, operands)), shape)
+            return np.broadcast_to(functions.FUNCTIONS[function](_apply, given, *map(_read, operands)), shape)
         case layers.Convert(), x:
             return functions.converted(_apply, _read(x), Element(x.dtype.name), element)
         case layers.Reduce(), x:
@@ -68,8 +68,8 @@ def _values(layer: Layer, operands: Sequence[Values], shape: tuple[int, ...], el
             return _resize(layer, x)
         case layers.Extend(), x:
             return _extended(x, _numbers(layer.padding), layer.border, layer.value)
-        case layers.Concatenate(), *_:
-            return np.concatenate(operands, layer.axis)
+        case layers.Concatenate(axis), *_:
+            return np.concatenate(operands, axis)
         case layers.Slice(), x:
             lines = zip(_numbers(layer.starts), layer.steps, shape, strict=True)
             return x[np.ix_(*(start + step * np.arange(count) for start, step, count in lines))]
@@ -180,7 +180,7 @@ def resampling_weights(layer: layers.Resize, fraction: Any) -> dict[int, Any]:
 
 def _resize(layer: layers.Resize, x: Values) -> Values:
     extent, step, offset, divisor = _numbers((layer.extent, layer.step, layer.offset, layer.divisor))
-    whole, rest = np.divmod(np.arange(extent) * step + offset, divisor)
+    whole, rest = np.divmod(np.arange(int(extent)) * int(step) + int(offset), int(divisor))
     if layer.method == "nearest":
         return x.take(whole, layer.axis, mode="clip")
     weights = resampling_weights(layer, _along(rest / divisor, layer.axis, x.ndim))

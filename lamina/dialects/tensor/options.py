@@ -59,7 +59,7 @@ def _value(attribute: Attribute, form: Any, name: str) -> Any:
         expect(is_open or len(items) == len(parts), f"lists of {len(parts)} in `{name}`", len(items))
         return tuple(_value(item, parts[0], name) for item in items)
     if get_origin(form) is Literal:
-        expect(attribute in map(StringAttr, parts), f"{listed(parts)} as `{name}`", attribute)
+        expect(isinstance(attribute, StringAttr) and attribute.data in parts, f"{listed(parts)} as `{name}`", attribute)
         return facts.to_data(attribute)
     allowed = parts if isinstance(form, types.UnionType) else (form,)
     if Size in allowed and isinstance(attribute, StringAttr):

@@ -1,5 +1,6 @@
 """Writes a `Pipeline` back as `image` ops, leaving out the stages that nothing needs."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -182,7 +183,7 @@ class _Writer(Placer):
                 elif isinstance(array, Table):
                     self.define(array, self.add(image.TableOp(array.label, array.values)).results[0])
                 elif isinstance(array, Weights):
-                    count = (array.extents or ())[0].data
+                    count = math.prod(extent.data for extent in array.extents or ())
                     self.define(array, self.add(image.WeightsOp(array.blob, array.element, count)).results[0])
         return self.arrays[array]
 

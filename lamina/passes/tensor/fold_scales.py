@@ -23,7 +23,8 @@ class FoldScalesPass(LayerPass):
             return None
         match op.layer, *map(_finite, op.operands):
             case BatchNorm(axis, epsilon), _, *statistics if all(each is not None for each in statistics):
-                gamma, beta, mean, variance = np.reshape(statistics, (4, -1, *[1] * (op.type.rank - 1 - axis)))
+                shape = (-1, *[1] * (op.type.rank - 1 - axis))
+                gamma, beta, mean, variance = (each.reshape(shape) for each in statistics if each is not None)
                 with np.errstate(all="ignore"):
                     scale = gamma / np.sqrt(variance + epsilon)
                 if np.isfinite(scale).all():

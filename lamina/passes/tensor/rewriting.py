@@ -11,7 +11,6 @@ from xdsl.passes import ModulePass
 from lamina.dialects import facts
 from lamina.dialects.tensor.building import Builder, is_network
 from lamina.dialects.tensor.ops import LayerOp
-from lamina.dialects.tensor.requirements import Requirements
 
 
 def networks(module: ModuleOp) -> list[FuncOp]:
@@ -56,7 +55,7 @@ class LayerPass(ModulePass):
 
 def is_unconditional(op: LayerOp) -> bool:
     """Whether it takes its operands at every size, so that no check is lost with it."""
-    return op.requirements == Requirements()
+    return not op.requirements
 
 
 def _erase_unused(first: LayerOp) -> None:

@@ -29,12 +29,11 @@ class SimplifyLayersPass(LayerPass):
                 values = known_values(kernel)
                 return None if values is None else _interleaved(build, layer, x, values, op.type.shape)
             case Conv() as layer, x, kernel if not isinstance(layer, ConvTranspose):
-                match layer_of(x):
-                    case Extend(((0, 0), *padding, (0, 0)), "constant", 0) if _only_adds([*padding, *layer.padding]):
+                if isinstance(before := layer_of(x), Extend) and (before.border, before.value) == ("constant", 0):
+                    first, *padding, last = before.padding
+                    if first == last == (0, 0) and _only_adds([*padding, *layer.padding]):
                         both = tuple((a + c, b + d) for (a, b), (c, d) in zip(padding, layer.padding, strict=True))
                         return build.add(dataclasses.replace(layer, padding=both), operands_of(x)[0], kernel)
-                    case _:
-                        return None
             case Pool(_, dilations, padding, window, function), x if window == shape_of(x)[1:-1]:
                 if set(dilations) == {1} and set(padding) == {(0, 0)}:
                     return build.add(Reduce(function, tuple(range(1, len(window) + 1))), x)

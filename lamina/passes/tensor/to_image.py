@@ -110,10 +110,10 @@ class _Launcher:
                 self.numbers[part] = self.add(ops.constant(int(part), i64))
             return self.numbers[part]
 
-        def combine(*parts: str | SSAValue) -> SSAValue:
-            if parts not in self.numbers:
-                self.numbers[parts] = self.add(image.scalar(str(parts[0]), *map(SSAValue.get, parts[1:])))  # pyright: ignore
-            return self.numbers[parts]
+        def combine(operation: str, a: SSAValue, b: SSAValue) -> SSAValue:
+            if (operation, a, b) not in self.numbers:
+                self.numbers[operation, a, b] = self.add(image.scalar(operation, a, b))
+            return self.numbers[operation, a, b]
 
         return dims.folded(dim, leaf, combine)
 

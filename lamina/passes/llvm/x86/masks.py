@@ -6,7 +6,7 @@ LLVM would first pack each into as few bytes as it could.
 from functools import reduce
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from lamina.dialects.upstream import combining_kind
 from lamina.dialects.upstream.defining import constant_of
@@ -16,7 +16,7 @@ from lamina.passes.llvm.x86.registers import bytes_of, fenced, fills_registers
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
-_LOGIC = {combining_kind("and"): "arith.andi", combining_kind("or"): "arith.ori"}
+_LOGIC: dict[Attribute, str] = {combining_kind("and"): "arith.andi", combining_kind("or"): "arith.ori"}
 
 
 def wide_logic(op: Operation, target: Target) -> SSAValue | None:

@@ -97,8 +97,11 @@ def _pointwise(elements: Elements, label: str, op: LayerOp, weights: Values) -> 
         filter = panel * block.columns + part * kernel.lanes + lane
         return elements.finished((n, y, x, filter), elements.summed(term, [k]))
 
+    def kept(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
+        return load(stage, (n, y, x, *in_panels(block, kernel.lanes, c)))
+
     axes = {"n": batch, "y": height, "row": width, "panel": filters // block.columns, "part": block.parts}
     stage = kernel.stage(label, axes | {"lane": kernel.lanes}, value, result.type.element)
-    kernel.kept[result.result] = lambda n, y, x, c: load(stage, (n, y, x, *in_panels(block, kernel.lanes, c)))
+    kernel.kept[result.result] = kept
     in_blocks(kernel, stage, block, matrix)
     return stage

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from lamina.analysis.algebra import apply, floordiv
-from lamina.analysis.expr import Expr, load
+from lamina.analysis.expr import ZERO, Expr, load
 from lamina.analysis.stages import Stage
 from lamina.dialects.tensor.dims import Dim
 from lamina.passes.tensor.kernels.kernel import Directives, Kernel
@@ -42,7 +42,7 @@ def channel_stage(
 
 def at_channel(stage: Stage, *point: Expr | int) -> Expr:
     """An element of such a stage."""
-    *others, channel = map((width := (stage.extents or ())[-1]).like, point)
+    (*_, width), (*others, channel) = stage.extents or [ZERO], map(ZERO.like, point)
     return load(stage, (*others, floordiv(channel, width), apply("mod", channel, width)))
 
 

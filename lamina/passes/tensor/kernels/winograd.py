@@ -43,7 +43,7 @@ class Transforms(NamedTuple):
     def for_side(side: int) -> "Transforms":
         points = np.array([0, *(sign * p for p in _POINTS[side] for sign in (1, -1))], float)
         vanishing = [np.append(polynomial.polyfromroots(np.delete(points, k)), 0) for k in range(len(points))]
-        scales = [*(polynomial.polyval(p, each) for p, each in zip(points, vanishing, strict=True)), 1]
+        scales = [*(math.prod(p - np.delete(points, k)) for k, p in enumerate(points)), 1.0]
 
         def powers(count: int) -> Values:
             return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
@@ -162,7 +162,7 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Conv, weights: Values
     schedule(halves).compute_at(out, "strip")
     if band.loop:
         schedule(out).split(band.loop, "band", band.loop, band.rounds)
-        loops = {"band": band.count} if band.loop == "n" else {"n": batch, "band": band.count}
+        loops = {"band": band.bands} if band.loop == "n" else {"n": batch, "band": band.bands}
         shared_out(kernel, out, *threaded_axis(kernel, loops))
         for stage in (products, transformed, columns):
             schedule(stage).compute_at(out, "band")
@@ -179,7 +179,7 @@ class _Band(NamedTuple):
 
     loop: str | None
     rounds: int
-    count: int
+    bands: int
     tiles: int
 
     @staticmethod
