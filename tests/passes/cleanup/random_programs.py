@@ -206,9 +206,6 @@ class Program:
 
     def apply(self):
         name = self.rng.choice(["apply", "apply", "min", "max"])
-        if self.chance(0.2):
-            symbol = self.emit(f"arith.addi {self.dims[-1]}, {self.number(0)} : index")
-            self.emit(f"affine.apply affine_map<(d)[s] -> (d * s + s)>({self.value('index')})[{symbol}]", "index")
         map = self.applied("map", lambda: "{}", 1 if name == "apply" else 2)
         value = self.emit(f"affine.{name} {map}", "index")
         if name == "apply":

@@ -28,6 +28,19 @@ func.func @maps(%m: memref<?x?xf32>, %x: f32, %n: index) {
   return
 }
 
+// CHECK-LABEL: @a_counter_cannot_be_a_symbol
+// CHECK:         %[[PRODUCT:.*]] = arith.muli %i, %i
+// CHECK-NEXT:    memref.store %x, %m[%[[PRODUCT]]]
+func.func @a_counter_cannot_be_a_symbol(%m: memref<?xf32>, %x: f32) {
+  %zero = arith.constant 0 : index
+  affine.for %i = 0 to 8 {
+    %0 = arith.addi %i, %zero : index
+    %1 = affine.apply affine_map<(d0)[s0] -> (d0 * s0)>(%i)[%0]
+    memref.store %x, %m[%1] : memref<?xf32>
+  }
+  return
+}
+
 // CHECK-LABEL: @loops
 // CHECK:         %[[LAST:.*]] = scf.for {{.*}} iter_args(%kept = %a) -> (i32) {
 // CHECK-NEXT:      arith.muli %kept, %a
