@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from typing import Any, cast
 
 from xdsl.dialects import llvm, memref
-from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr
-from xdsl.ir import Attribute, Operation
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
 
 from lamina.dialects import blobs, facts
 from lamina.dialects.blobs import Blob
@@ -73,9 +73,8 @@ def attach(module: ModuleOp, text_path: str, path: str | None = None) -> dict[st
 
 def _declared_bytes(op: Operation) -> int | None:
     """Of a global. Above the `affine` level, the verifier knows the ops that hold weights."""
-    if isinstance(op, memref.GlobalOp) and isinstance(op.type, MemRefType):
-        type = cast(MemRefType[Attribute], op.type)
-        return type.element_count() * getattr(type.element_type, "size", 0)
+    if isinstance(op, memref.GlobalOp):
+        return op.type.element_count() * getattr(op.type.element_type, "size", 0)
     if isinstance(op, llvm.GlobalOp):
         array = op.global_type
         return array.size.data * getattr(array.type, "size", 0) if isinstance(array, llvm.LLVMArrayType) else 0

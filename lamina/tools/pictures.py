@@ -67,7 +67,7 @@ def _layout(picture: Values, path: str, parameter: Parameter) -> str:
         if is_exact:
             return all(fixed.get(axis, n) == n for axis, n in zip("HWC", picture.shape, strict=True))
         has_channels = extents.get("C", 1) in range(1, images.MAX_CHANNELS + 1)
-        is_wide = "C" in layout or fixed.get("W", picture.shape[1]) > images.MAX_CHANNELS
+        is_wide = "C" in layout or fixed.get("W", int(picture.shape[1])) > images.MAX_CHANNELS
         return has_channels and is_wide and fixed.get("N", 1) == 1 and 0 not in fixed.values()
 
     found = [layout for layout in _LAYOUTS if len(layout) == len(parameter.extents) and takes(layout)]
@@ -84,16 +84,20 @@ def _fitted(picture: Values, height: int | None, width: int | None, name: str, f
     """An extent that is not fixed keeps the picture's proportions."""
     rows, columns, _ = picture.shape
     scale = max((new / old for new, old in ((height, rows), (width, columns)) if new), default=1)
-    height, width = height or max(round(rows * scale), 1), width or max(round(columns * scale), 1)
+    height, width = height or _whole(rows * scale), width or _whole(columns * scale)
     if (height, width) == (rows, columns):
         return picture
     if not fit:
         action = f"the middle of the picture is resized to {height} rows of {width} for `{name}`"
         warnings.warn(f"{action}; choose with --fit {'|'.join(FITS)}", stacklevel=1)
     if fit != "stretch":
-        kept_rows, kept_columns = (max(round(extent / scale), 1) for extent in (height, width))
+        kept_rows, kept_columns = _whole(height / scale), _whole(width / scale)
         picture = picture[(rows - kept_rows) // 2 :, (columns - kept_columns) // 2 :][:kept_rows, :kept_columns]
     return images.resized(picture, height, width)
+
+
+def _whole(extent: float) -> int:
+    return max(round(extent), 1)
 
 
 def _scaled(picture: Values, path: str, name: str, pixels: str | None) -> Values:

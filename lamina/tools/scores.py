@@ -34,6 +34,6 @@ def best(name: str, scores: Values, labels: Sequence[str] | None) -> list[str]:
         raise Error(diagnostic(cause, help="give a file with one name a line"))
     for number, row in enumerate(rows):
         for place in np.lexsort((-row, ~np.isnan(row)))[:_SHOWN]:
-            index = [*map(int, np.unravel_index(number * len(row) + place, scores.shape))]
+            index = [*map(int, np.unravel_index(number * len(row) + int(place), scores.shape))]
             lines.append(f"{name}{index} = {row[place]:.6g}" + (f"  {labels[place]}" if labels else ""))
     return lines

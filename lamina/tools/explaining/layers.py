@@ -67,7 +67,8 @@ class Layers:
         elif isinstance(step, MergeNodesPass) and self._launches:
             arrays = Reader(module).arrays
             for op in (op for op in entry_function(module).walk() if _NUMBER in op.attributes):
-                self._launches[facts.get(op, _NUMBER)][1].parts.append((arrays[op.results[0]].label, 0))
+                _, launch = self._launches[int(facts.get(op, _NUMBER))]
+                launch.parts.append((arrays[op.results[0]].label, 0))
 
     def sections(self, seconds: Mapping[Part, float] | None) -> Iterator[list[str]]:
         """A table and a summary for each network."""
