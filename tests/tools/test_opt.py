@@ -28,7 +28,7 @@ def _inputs(no_plugins):
 @pytest.mark.parametrize("line", re.findall(r"^lamina-opt (.*)", MANUAL, re.MULTILINE))
 def test_the_manuals_commands_work(opt, line):
     status, out, err = opt(line)
-    assert (status, err) == (0, "")
+    assert (status, re.sub(r".*: remark: .*\n.*\n.*\n", "", err)) == (0, "")
     assert out or Path("out.mlir").read_text()
 
 

@@ -236,7 +236,7 @@ def test_vectors_are_as_wide_as_the_target_allows():
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("llvm.call @lamina.f(", "llvm.call @nowhere(", "LLVM rejects"),
+        ("llvm.call @lamina.f(", "llvm.call @nowhere(", "does not reference a valid function"),
         ('cpu = "generic"', 'cpu = "abacus"', "unknown CPU `abacus`"),
         ('features = "', 'features = "telepathy ', "unknown features .* telepathy"),
         ("llvm.return", 'llvm.call_intrinsic "llvm.x86.avx.vzeroupper"() : () -> ()\nllvm.return', "no instruction"),
