@@ -10,6 +10,7 @@ demo: .venv/has-lamina
 	@echo "Wrote sketch.png"
 
 test: .venv/has-test
+	$(BIN)/python -m compileall -q lamina
 	$(BIN)/python -m pytest -q -n auto --dist loadgroup -m "$(MARKERS)"
 
 lint: .venv/has-all
