@@ -45,7 +45,7 @@ CASES = [
     ("product", "out.reorder(j, k, i).vectorize(j, 8).parallel(i)\nturned.compute_at(out, k)", "out_sum"),
     ("product", f"{TILED}.split(k, ko, ki, 4).reorder(ji, ii, ki, jo, io, ko).vectorize(ji).unroll(ii)", "for %ko"),
     ("product", "out.split(k, ko, ki, 4).rfactor(ko, u).compute_at(out, i)", "out_parts"),
-    ("product", "out.distribute(i, task, i, 1).read_ahead(turned, i)", r"for %k[^}]*memref.prefetch %turned"),
+    ("product", "out.distribute(i, task, i, 1).read_ahead(img, i)", r"for %k.*memref.prefetch %img"),
     ("window", "most.reorder(j, x, k).unroll(j)\nbest.unroll(y, 2)", "most_max"),
     ("window", "most.split(k, ko, ki, 2).reorder(ko, j, ki).unroll(ki)", r"\A(?!.*most_across)"),
     ("window", "most.vectorize(k)", "lamina.reduction"),
