@@ -8,18 +8,18 @@ from lamina.dialects.tensor.layers import BatchNorm, Conv, Map, Matmul
 from lamina.dialects.tensor.ops import LayerOp, layer_of
 from lamina.dialects.tensor.types import type_of
 from lamina.passes.tensor.rewriting import LayerPass, is_unconditional, operands_of
-from lamina.scalars import Values
+from lamina.scalars import FLOATS, Values
 
 
 class FoldScalesPass(LayerPass):
     """Turns batch normalization into a scale and a shift, moves scales into convolutions' and matrix products' weights,
-    and joins the shifts after them into one bias. Under `strict_fp` it does nothing.
+    and joins the shifts after them into one bias. It does nothing under `strict_fp`, or to `f16`, which is too coarse.
     """
 
     name = "tensor-fold-scales"
 
     def rewritten(self, op: LayerOp, build: Builder, is_strict: bool) -> SSAValue | None:
-        if is_strict or not op.type.element.is_float or not is_unconditional(op):
+        if is_strict or op.type.element not in FLOATS or not is_unconditional(op):
             return None
         match op.layer, *map(_finite, op.operands):
             case BatchNorm(axis, epsilon), _, *statistics if all(each is not None for each in statistics):

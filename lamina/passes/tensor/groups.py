@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue, Use
 
 from lamina.dialects.tensor import layers
 from lamina.dialects.tensor.building import known_values
-from lamina.dialects.tensor.ops import LayerOp
+from lamina.dialects.tensor.ops import LayerOp, layer_of
 from lamina.dialects.tensor.types import shape_of
 from lamina.passes.tensor.rewriting import users_of
 from lamina.scalars import F32, Values
@@ -17,6 +17,11 @@ _POINTWISE = (layers.Map, layers.Convert, layers.BatchNorm)
 _MOVES = (layers.Transpose, layers.Slice, layers.Extend, layers.Broadcast)
 _FREE = (layers.Constant, layers.Weights, layers.View, layers.Pipeline)  # they need no kernel
 _MOST_MEMBERS = 24
+_MOST_PLACES = 4  # at which a member is computed for one element; they multiply along a chain of resizes or shifts
+_TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
+
+_Place = tuple[object, ...]
+"""Where a tensor is read, as the layers on the way from the group's result that move the point."""
 
 
 @dataclass(eq=False)
@@ -27,6 +32,31 @@ class Group:
     anchor: LayerOp | None = None
     members: list[LayerOp] = field(default_factory=list[LayerOp])
     aligned: set[LayerOp] = field(default_factory=set[LayerOp])  # pointwise, and read only at the point being computed
+    places: dict[Operation, set[_Place]] = field(default_factory=dict[Operation, set[_Place]])
+
+    def can_take(self, op: LayerOp, is_epilogue: bool) -> bool:
+        """For a layer that only members read."""
+        is_anchor = isinstance(op.layer, _ANCHORS)
+        if len(self.members) >= _MOST_MEMBERS or len(self._places_of(op)) > _MOST_PLACES:
+            return False
+        if is_anchor or is_epilogue:
+            return self._is_aligned(op) and not (is_anchor and self.anchor)
+        return all(user and _reads_once(user, op) for user in users_of(op.result))
+
+    def take(self, op: LayerOp) -> None:
+        """Layers come from the last to the first."""
+        self.members.insert(0, op)
+        self.places[op] = {()} if op is self.last else self._places_of(op)
+        if isinstance(op.layer, _ANCHORS):
+            self.anchor = op
+        elif isinstance(op.layer, _POINTWISE) and (op is self.last or self._is_aligned(op)):
+            self.aligned.add(op)
+
+    def _is_aligned(self, op: LayerOp) -> bool:
+        return set(users_of(op.result)) <= self.aligned and op.type.shape == self.last.type.shape
+
+    def _places_of(self, op: LayerOp) -> set[_Place]:
+        return {place for use in op.result.uses for place in _places_read(use, self.places[use.operation])}
 
 
 def packed_weights(op: LayerOp | None) -> Values | None:
@@ -52,25 +82,19 @@ def grouped(ops: Sequence[LayerOp]) -> list[Group]:
 
     homes: dict[LayerOp | None, Group] = {}
     for op in (op for op in reversed(ops) if not isinstance(op.layer, _FREE)):
-        users, is_anchor = set(users_of(op.result)), isinstance(op.layer, _ANCHORS)
-        group, *others = {homes.get(user) for user in users} or {None}
-        is_aligned = group is not None and users <= group.aligned and op.type.shape == group.last.type.shape
-        if group and not others and len(group.members) < _MOST_MEMBERS:
-            if is_anchor or op in epilogues:
-                joins = is_aligned and not (is_anchor and group.anchor)
-            else:
-                joins = all(user and _reads_once(user, op) for user in users)
-        else:
-            joins = False
-        if not group or not joins:
-            group, is_aligned = Group(op), True
-        homes[op] = group
-        group.members.insert(0, op)
-        if is_anchor:
-            group.anchor = op
-        elif is_aligned and isinstance(op.layer, _POINTWISE):
-            group.aligned.add(op)
+        group, *others = {homes.get(user) for user in users_of(op.result)} or {None}
+        homes[op] = group if group and not others and group.can_take(op, op in epilogues) else Group(op)
+        homes[op].take(op)
     return [homes[op] for op in ops if op in homes and homes[op].last is op]
+
+
+def _places_read(use: Use, places: set[_Place]) -> set[_Place]:
+    """Those of an operand, if its user is computed at these."""
+    layer = layer_of(use.operation.results[0])
+    if isinstance(layer, _POINTWISE):
+        return places
+    taps = _TAPS[layer.method] if isinstance(layer, layers.Resize) else 1
+    return {(*place, use.operation, use.index, tap) for place in places for tap in range(taps)}
 
 
 def _leads_to(operand: SSAValue, op: LayerOp, epilogues: set[LayerOp]) -> bool:

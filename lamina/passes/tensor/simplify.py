@@ -8,17 +8,20 @@ from xdsl.ir import SSAValue
 
 from lamina.dialects.tensor import dims
 from lamina.dialects.tensor.building import Builder, known_values
-from lamina.dialects.tensor.layers import Conv, ConvTranspose, Extend, Pool, Reduce, Transpose
+from lamina.dialects.tensor.layers import Concatenate, Conv, ConvTranspose, Extend, Pool, Reduce, Transpose
 from lamina.dialects.tensor.ops import LayerOp, layer_of
 from lamina.dialects.tensor.types import shape_of
 from lamina.passes.tensor.rewriting import LayerPass, operands_of
 from lamina.scalars import Values
 
+_MOST_PARTS = 16  # of a concatenation, whose kernel reads them all for each element
+
 
 class SimplifyLayersPass(LayerPass):
     """Gives a convolution the zero padding before it, and makes a transposed one an ordinary one with more filters.
 
-    A pool over a whole image becomes a reduction, and a transposition that moves nothing a view.
+    A pool over a whole image becomes a reduction, a transposition that moves nothing a view, and a concatenation of
+    many tensors a tree of shorter ones.
     """
 
     name = "tensor-simplify"
@@ -40,6 +43,11 @@ class SimplifyLayersPass(LayerPass):
             case Transpose(order), x:
                 if (long := [axis for axis in order if shape_of(x)[axis] != 1]) == sorted(long):
                     return build.view(x, op.type.shape)
+            case Concatenate() as layer, *parts if len(parts) > _MOST_PARTS:
+                while len(parts) > 1:
+                    runs = (parts[first : first + _MOST_PARTS] for first in range(0, len(parts), _MOST_PARTS))
+                    parts = [build.add(layer, *run) if run[1:] else run[0] for run in runs]
+                return parts[0]
             case _:
                 pass
         return None

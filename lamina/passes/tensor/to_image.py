@@ -16,7 +16,7 @@ from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.ops import LayerOp, RunOp, layer_of
 from lamina.dialects.tensor.requirements import Requirement
 from lamina.dialects.tensor.types import Type, as_arguments, shape_of, sizes_in, type_of
-from lamina.errors import Error
+from lamina.errors import Error, diagnostic
 from lamina.passes import ops
 from lamina.passes.tensor.groups import Group, grouped
 from lamina.passes.tensor.kernels.choice import chained, write_elements, write_kernel
@@ -41,7 +41,11 @@ class TensorToImagePass(ModulePass):
         program = _Program(op)
         for network in networks(op):
             old = layers_in(network)
-            Rewriter.replace_op(network, _Launcher(program, network).function())
+            try:
+                Rewriter.replace_op(network, _Launcher(program, network).function())
+            except OverflowError as problem:
+                cause = f"the network `{network.sym_name.data}` has too many open sizes: {problem}"
+                raise Error(diagnostic(cause, help="fix some of them with `sizes`")) from None
             for layer in old:
                 layer.release()
         for run in [each for each in op.walk() if isinstance(each, RunOp)]:
@@ -142,8 +146,11 @@ class _Launcher:
         for needed in (count, *kernel.sizes):
             self.require(Requirement("le", needed, MAX_EXTENT, f"at most {MAX_EXTENT:,} elements"), label)
         for source, shape in kernel.arrays:
-            if not isinstance(source, Blob) and dims.names_in(given := dims.product(shape)) - dims.names_in(count):
-                self.require(Requirement("le", dims.minimum(count, 1), given, "an operand that is not empty"), label)
+            # An empty array can be read at 0 on its empty axes, but not with another's extents.
+            if not isinstance(source, Blob) and isinstance(layer_of(source), layers.View):
+                least, given = dims.minimum(count, 1), dims.product(shape)
+                if given != count:
+                    self.require(Requirement("le", least, given, "a reshaped operand that is not empty"), label)
         arrays = [self.stored(source) for source, _ in kernel.arrays]
         operands = [*arrays, *map(self.number, (*kernel.numbers, *kernel.sizes))]
         name, extents = self.program.name_of(kernel, algorithm), [*map(self.number, shape_of(result))]

@@ -121,6 +121,7 @@ class _Lowering:
     def array_argument(self, parameter: Parameter, array: Grid | None) -> None:
         strides = [symbol(f"{parameter.name}.stride", I64) for _ in range(parameter.strided_axes)]
         layout = borrowed(parameter.element, (array and array.extents) or (), strides)
+        layout = layout if array else replace(layout, size=None)  # one that nothing reads may have any size
         buffer = Buffer(self.argument(parameter.name, layout.type), layout)
         for stride in strides:
             self.scalar_argument(stride)

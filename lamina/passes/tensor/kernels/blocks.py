@@ -59,9 +59,9 @@ def best_block(kernel: Kernel, rows: int, terms: int, columns: int, copy_cycles:
     return min(options, key=lambda each: each.cycles)
 
 
-def panels(matrices: Values, width: int) -> Values:
+def panels(kernel: Kernel, matrices: Values, block: Block) -> Values:
     """`[..., term, column]` as `[..., panel, term, column in the panel]`, which a block reads from end to end."""
-    *leading, terms, columns = matrices.shape
+    (*leading, terms, columns), width = matrices.shape, block.columns
     count = math.ceil(columns / width)
     filled = (
         np.pad(matrices, [*[(0, 0)] * (matrices.ndim - 1), (0, count * width - columns)])
@@ -69,9 +69,8 @@ def panels(matrices: Values, width: int) -> Values:
         else matrices
     )
     packed = np.ascontiguousarray(filled.reshape(*leading, terms, count, width).swapaxes(-2, -3), np.float32)
-    if (is_subnormal := (np.abs(packed) < np.finfo(np.float32).tiny) & (packed != 0)).any():  # which stall some CPUs
-        return np.where(is_subnormal, np.float32(0), packed)
-    return packed
+    is_subnormal = (np.abs(packed) < np.finfo(np.float32).tiny) & (packed != 0)  # which stall some CPUs
+    return np.where(is_subnormal, np.float32(0), packed) if is_subnormal.any() and not kernel.is_strict else packed
 
 
 def stay_cached(kernel: Kernel, weight_bytes: int) -> bool:

@@ -7,6 +7,7 @@ import functools
 import math
 from collections.abc import Sequence
 
+from lamina.analysis.algebra import reduction
 from lamina.analysis.expr import ZERO, Expr, const, index, load
 from lamina.analysis.stages import Stage
 from lamina.dialects.tensor.layers import Conv
@@ -89,13 +90,13 @@ def _pointwise(elements: Elements, label: str, op: LayerOp, weights: Values) -> 
     kernel, (batch, height, width, _), result = elements.kernel, op.type.shape, elements.group.last
     inputs, filters = weights.shape[-2:]
     block = best_block(kernel, kernel.likely(width), inputs, filters, copy_cycles=math.inf)
-    matrix = kernel.weights(panels(weights[0, 0], block.columns).reshape(-1, inputs, block.parts, kernel.lanes))
+    matrix = kernel.weights(panels(kernel, weights[0, 0], block).reshape(-1, inputs, block.parts, kernel.lanes))
 
     def value(n: Expr, y: Expr, x: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
         k = index("k", ZERO, const(inputs - 1))
         term = elements.at(op.operands[0], (n, y, x, k)) * load(matrix, (panel, k, part, lane))
         filter = panel * block.columns + part * kernel.lanes + lane
-        return elements.finished((n, y, x, filter), elements.summed(term, [k]))
+        return elements.finished((n, y, x, filter), reduction("sum", term, [k]))
 
     def kept(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
         return load(stage, (n, y, x, *in_panels(block, kernel.lanes, c)))

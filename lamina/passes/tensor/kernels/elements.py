@@ -16,7 +16,7 @@ from lamina.dialects.tensor.building import known_values
 from lamina.dialects.tensor.ops import LayerOp, layer_of
 from lamina.dialects.tensor.types import shape_of, type_of
 from lamina.passes.tensor.groups import Group
-from lamina.passes.tensor.kernels.kernel import Kernel, Point
+from lamina.passes.tensor.kernels.kernel import Kernel, Point, simplest
 
 
 class Elements:
@@ -31,8 +31,8 @@ class Elements:
         return tensor.owner not in self.group.members and not isinstance(layer_of(tensor), layers.Constant)
 
     def at(self, tensor: SSAValue, point: Sequence[Expr]) -> Expr:
-        """The point must be inside."""
-        key = (tensor, point := tuple(point))
+        """The point must be inside, but for the axes whose extent is 1."""
+        key = (tensor, point := simplest(point, shape_of(tensor)))
         if key not in self._known:
             if 0 in shape_of(tensor):
                 self._known[key] = const(0, type_of(tensor).element.reads_as)
@@ -51,13 +51,11 @@ class Elements:
     def finished(self, point: Sequence[Expr], anchored: Expr) -> Expr:
         """The group's result, where its anchor has this value."""
         assert self.group.anchor
-        self._known[self.group.anchor.result, tuple(point)] = anchored
+        self._known[self.group.anchor.result, simplest(point, self.group.anchor.type.shape)] = anchored
         return self.at(self.group.last.result, point)
 
     def _broadcast(self, tensor: SSAValue, point: Point) -> Expr:
-        shape = shape_of(tensor)
-        pairs = zip(point[len(point) - len(shape) :], shape, strict=True)
-        return self.at(tensor, [ZERO if extent == 1 else i for i, extent in pairs])
+        return self.at(tensor, point[len(point) - type_of(tensor).rank :])
 
     def _computed(self, op: LayerOp, point: Point) -> Expr:
         number, element = self.kernel.number, op.type.element
@@ -125,7 +123,7 @@ class Elements:
             case layers.Matmul(), a, b:
                 k = self._counter("k", shape_of(a)[-1])
                 term = self._broadcast(a, (*point[:-1], k)) * self._broadcast(b, (*point[:-2], k, point[-1]))
-                return self.summed(term, [k])
+                return reduction("sum", term, [k])
             case layers.Conv() as layer, x, kernel:
                 return self._convolved(layer, x, kernel, point)
             case layers.Pool() as layer, x:
@@ -135,10 +133,6 @@ class Elements:
 
     def _counter(self, name: str, extent: dims.Dim) -> Expr:
         return index(name, ZERO, self.kernel.extent(extent) - 1)
-
-    def summed(self, term: Expr, counters: Sequence[Expr]) -> Expr:
-        kind = "ordered_sum" if self.kernel.is_strict and term.type.is_float else "sum"
-        return reduction(kind, term, counters) if counters else term
 
     def _joined(self, parts: Sequence[SSAValue], axis: int, point: Point) -> Expr:
         """Where all parts are whole vectors, so is each choice between them."""
@@ -176,13 +170,14 @@ class Elements:
         value, loops = term(tuple(counters.get(axis, i) for axis, i in enumerate(point))), [*counters.values()]
         if not loops:
             return value
-        if function in ("sum", "mean"):
-            count = math.prod((self.kernel.extent(type.shape[axis]) for axis in axes), start=const(1))
-            value = self.summed(value, loops)
-            return value if function == "sum" else apply("div", value, apply(f"to_{value.type.name}", count))
-        if function in ("min", "max") and any(type.shape[axis] == 0 for axis in axes):
-            return value.like(meaning.extreme(type.element, function))
-        return reduction(function, value, loops)
+        extents = [self.kernel.extent(type.shape[axis]) for axis in axes]
+        if function == "mean":
+            count = apply(f"to_{value.type.name}", math.prod(extents, start=const(1)))
+            return apply("div", reduction("sum", value, loops), count)
+        value = reduction(function, value, loops)
+        if function in ("min", "max") and not type.element.is_float:  # which start from the least or greatest term
+            return select(all_of(apply("lt", 0, n) for n in extents), value, meaning.extreme(type.element, function))
+        return value
 
     def _statistic(
         self, label: str, function: str, x: SSAValue, axes: Sequence[int], term: Callable[[Point], Expr]
@@ -217,7 +212,7 @@ class Elements:
         else:
             places = self.window_places(layer, places, tap)
         term = self.padded(x, (batch, *places, source), range(1, len(point) - 1)) * self.at(kernel, (*loops, filter))
-        return self.summed(select(all_of(is_hit), term, 0), loops)
+        return reduction("sum", select(all_of(is_hit), term, 0), loops)
 
     def _pooled(self, layer: layers.Pool, x: SSAValue, point: Point) -> Expr:
         (batch, *places, channel), type = point, type_of(x)

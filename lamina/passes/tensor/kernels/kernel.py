@@ -26,6 +26,11 @@ from lamina.target import Target
 Point = tuple[Expr, ...]
 
 
+def simplest(point: Sequence[Expr], shape: Sequence[Dim]) -> Point:
+    """With 0 for each axis whose extent is 1, so that a point has one spelling, whether it was broadcast or not."""
+    return tuple(ZERO if extent == 1 else i for i, extent in zip(point, shape, strict=True))
+
+
 class Directives:
     """Takes a stage's directives as a schedule has them: `.split("y", "yo", "yi", 8).parallel("yo")`."""
 
@@ -97,7 +102,7 @@ class Kernel:
         for extent in map(self.extent, reversed(shape[1:])):
             point.insert(0, apply("mod", rest, extent))
             rest = floordiv(rest, extent)
-        indices = (rest, *point) if shape else ()
+        indices = simplest((rest, *point), shape) if shape else ()
         if len(shape) > 1:
             self._rows[indices, shape] = row
         return indices
@@ -106,8 +111,7 @@ class Kernel:
         """`value` takes an index for each axis. The last stage is the kernel's result."""
         extents = [*map(self.extent, axes.values())]
         indices = new_axes([*axes], extents)
-        given = (ZERO if extent == 1 else index for index, extent in zip(indices, axes.values(), strict=True))
-        stage = new_stage(label, indices, value(*given), extents, element)
+        stage = new_stage(label, indices, value(*simplest(indices, [*axes.values()])), extents, element)
         self._pipeline.steps.append(stage)
         return stage
 

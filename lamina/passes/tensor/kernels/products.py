@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from lamina.analysis.algebra import apply, floordiv
+from lamina.analysis.algebra import apply, floordiv, reduction
 from lamina.analysis.expr import ZERO, Expr, const, index, load
 from lamina.analysis.stages import Stage
 from lamina.dialects.tensor import dims
@@ -42,7 +42,7 @@ class Product:
         self.rows = self.pixels[-1] if self.has_lines else dims.product(self.pixels)
         self.axes = {"line": dims.product(self.pixels[:-1]) if self.has_lines else 1, "row": self.rows}
         self.block = best_block(self.kernel, self.kernel.likely(self.rows), self.terms, self.columns)
-        self.packed = panels(weights.reshape(self.terms, self.groups, -1).swapaxes(0, 1), self.block.columns)
+        self.packed = panels(self.kernel, weights.reshape(self.terms, self.groups, -1).swapaxes(0, 1), self.block)
         self.panels = self.packed.shape[1]  # in each group
         # With few channels, a line of the window is one loop, since its elements lie side by side.
         is_plain = self.layer is not None and (self.groups, self.layer.dilations[-1]) == (1, 1)
@@ -129,7 +129,8 @@ class Product:
             tap, k = [*tap, floordiv(k, self.inputs)], apply("mod", k, self.inputs)
         operand = self._operand(line, row, tap, floordiv(panel, self.panels) * self.inputs + k)
         term = operand * load(self.matrix, (panel, *counters, part, lane))
-        return self.elements.summed(term, [counter for counter in counters if counter is not ZERO])
+        loops = [counter for counter in counters if counter is not ZERO]
+        return reduction("sum", term, loops) if loops else term
 
     def _whole(self, line: Expr, row: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
         filter = panel * self.block.columns + part * self.kernel.lanes + lane

@@ -102,7 +102,7 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Conv, weights: Values
     band = _Band.of(kernel, _tiles(kernel, op, side), span, *weights.shape[-2:])
     block = best_block(kernel, band.tiles, inputs, weights.shape[-1], copy_cycles=0)
     spectra = np.kron(transforms.kernel, transforms.kernel).astype(np.float32) @ weights.reshape(_TAPS**2, -1)
-    packed = panels(spectra.reshape(span**2, inputs, -1), block.columns)
+    packed = panels(kernel, spectra.reshape(span**2, inputs, -1), block)
     matrices = kernel.weights(packed.reshape(*packed.shape[:3], block.parts, lanes))
 
     def down_columns(strip: Expr, i: Expr, column: Expr, c: Expr) -> Expr:
