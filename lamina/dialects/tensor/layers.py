@@ -452,6 +452,8 @@ class Pipeline(Layer):
     shape: Shape
 
     def infer(self, require: Requirements, operands: Sequence[Type]) -> Type:
+        for extent in self.shape:
+            require.at_most(0, extent, "an extent that is not negative")
         return Type(self.element, self.shape)
 
 

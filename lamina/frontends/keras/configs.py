@@ -107,7 +107,7 @@ class _Reader:
         elif module.partition(".")[0] not in _PACKAGES:
             raise Unfit(f"the class {_quoted(kind)}, which is not Keras's")
         elif self._version >= (3,) and "trainable" not in config and _may_be_operation(kind, entry.get("module")):
-            function, options = OPERATIONS.get(snake_case(kind)), _decoded(config)
+            function, options = OPERATIONS.get(snake_case(kind)), dict[str, Any](**_decoded(config))
             kind = f"ops.{snake_case(kind)}"
         elif (known := table.ALIASES.get(kind, kind)) in table.LAYERS:
             return table.created(known, (), self._options(known, config))
@@ -230,7 +230,7 @@ def _by_name(results: Any) -> list[tuple[str, _Reference]]:
 def _arguments(node: Any, layer: Layer) -> tuple[Sequence[Any], Mapping[str, Any]]:
     match node:
         case {"args": positional, "kwargs": dict()}:
-            return _decoded(positional), _decoded(node["kwargs"])
+            return [*_decoded(positional)], {**_decoded(node["kwargs"])}
         case _:
             pass
     # In Keras 2, each part of the first argument carries a copy of all the others.

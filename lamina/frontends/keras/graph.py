@@ -16,7 +16,7 @@ from lamina.frontends.keras.trees import leaves, mapped
 from lamina.wording import counted
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Call:
     """Its arguments hold a `Tensor` for each result that it takes. `blame` makes the error for a fault in it."""
 
@@ -33,6 +33,9 @@ class Call:
 class Tensor(NamedTuple):
     call: Call
     position: int = 0
+
+    def __repr__(self) -> str:
+        return f"<the result of {self.call.layer.name}>"
 
 
 class Model(Layer):

@@ -139,7 +139,13 @@ def _words(form: Any) -> list[str]:
 
 
 def shown(value: Any) -> str:
-    if isinstance(value, SSAValue):
-        return f"a tensor, `{type_of(cast(SSAValue, value))}`"
-    text = f'"{value}"' if isinstance(value, str) and value.isprintable() else repr(value)
+    text = _written(value)
     return f"`{text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + '...'}`"
+
+
+def _written(value: Any) -> str:
+    if type(value) in (list, tuple):
+        return f"[{', '.join(map(_written, value))}]"
+    if isinstance(value, SSAValue):
+        return str(type_of(cast(SSAValue, value)))
+    return f'"{value}"' if isinstance(value, str) and value.isprintable() else repr(value)

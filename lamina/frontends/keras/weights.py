@@ -4,7 +4,8 @@ import math
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -119,7 +120,7 @@ def _by_class(model: Model, file: hdf5.Group, version: Version) -> Callable[[Lay
                         f"{_EARLIEST_LIST if is_earliest else 'layers'}/{stem}_{counts[stem]}".removesuffix("_0"),
                         part,
                     )
-                    counts[stem] += 2 if is_earliest and _all(part) else 1
+                    counts[stem] += 2 if is_earliest and _variables(part) else 1
 
     paths = _paths(model, steps)
 
@@ -167,23 +168,28 @@ def _by_order(model: Model, file: hdf5.Group, version: Version) -> Callable[[Lay
     return find
 
 
+def _variables(layer: Layer) -> list[Variable]:
+    """With those of the layers inside it."""
+    return [(each, name) for each in _paths(layer, _named_steps) for name in each.variables()]
+
+
 def _in_legacy_order(layer: Layer, version: Version) -> list[Variable]:
-    """Those that are trained come first."""
-    trained, others = _split(layer, version)
+    """Those that are trained come first. In Keras 2, a frozen model keeps that order among its own."""
     if version >= (3,):
-        first = set(trained) if layer.trainable else set[Variable]()
-        return sorted(dict.fromkeys(_all(layer)), key=lambda variable: variable not in first)
-    return [*dict.fromkeys([*trained, *others])]
+        return sorted(_variables(layer), key=lambda variable: not (layer.trainable and _is_trained(variable)))
+    seen = set[Layer]()
+
+    def split(layer: Layer) -> tuple[list[Variable], list[Variable]]:
+        seen.add(layer)
+        own = [(layer, name) for name in layer.variables()]
+        trained, others = [*filter(_is_trained, own)], [*filterfalse(_is_trained, own)]
+        for part_trained, part_others in (split(part) for part in _inside(layer) if part not in seen):
+            trained += part_trained
+            others += part_others
+        return (trained, others) if layer.trainable else ([], trained + others)
+
+    return [*chain(*split(layer))]
 
 
-def _all(layer: Layer) -> list[Variable]:
-    return [*((layer, name) for name in layer.variables()), *(each for part in _inside(layer) for each in _all(part))]
-
-
-def _split(layer: Layer, version: Version) -> tuple[Sequence[Variable], Sequence[Variable]]:
-    own = [(layer, name) for name in layer.variables()]
-    trained = [variable for variable in own if variable[1] not in NOT_TRAINED and layer.trainable]
-    others = [variable for variable in own if variable not in trained]
-    for part_trained, part_others in (_split(part, version) for part in _inside(layer)):
-        trained, others = [*trained, *part_trained], [*others, *part_others]
-    return (trained, others) if layer.trainable or version >= (3,) else ([], trained + others)
+def _is_trained(variable: Variable) -> bool:
+    return variable[0].trainable and variable[1] not in NOT_TRAINED

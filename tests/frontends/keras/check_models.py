@@ -28,7 +28,7 @@ def decibels(path, target):
     found = lamina.load(path, target=target)(*inputs)
     ratios = []
     for got, wanted in zip(found if isinstance(found, tuple) else [found], expected, strict=True):
-        assert (np.shape(got), np.asarray(got).dtype) == (wanted.shape, wanted.dtype), (np.shape(got), wanted.shape)
+        np.testing.assert_equal((np.shape(got), np.asarray(got).dtype), (wanted.shape, wanted.dtype))
         signal, noise = (np.square(values, dtype=float).sum() for values in (wanted, got - wanted.astype(float)))
         ratios.append(10 * np.log10(signal / noise) if noise else np.inf)
     return np.min(ratios)
@@ -45,7 +45,7 @@ def main(folder, target="cpu", pattern="*"):
             print(f"{path.name}: FAILED with {problem!r}", flush=True)
     passed = sum(result >= LEAST_DECIBELS for result in results)
     print(f"{passed} of {len(results)} reach {LEAST_DECIBELS} dB; the worst is {np.min(results):.1f} dB")
-    return passed < len(results)
+    return int(passed < len(results))
 
 
 if __name__ == "__main__":

@@ -78,8 +78,29 @@ def save(model, inputs, stem, suffixes):
     logging.disable(logging.NOTSET)
 
 
+def tangled():
+    """What a spec cannot say: dictionaries, a layer that several models share, and namesakes that are not shared."""
+    layers = keras.layers
+    shared = layers.Dense(3, name="shared")
+    first, second = (
+        keras.Sequential([shared, layers.Dense(3, name="own"), layers.BatchNormalization()], name=name) for name in "ab"
+    )
+    inner = {name: keras.Input([3], name=name) for name in "qp"}
+    both = keras.Model(inner, {"z": first(inner["q"]), "y": layers.Dense(3)(inner["p"])})
+    x, y = keras.Input([3]), keras.Input([3])
+    results = both({"q": shared(x), "p": second(y)})
+    return keras.Model([y, x], [layers.Dense(2)(results["z"]), layers.Dense(3)(results["y"])])
+
+
 def save_spec(spec, stem, seed=0):
-    model, generator = built(spec), np.random.default_rng(seed)
+    save_model(built(spec), stem, seed)
+    if IS_KERAS_3 and "x[" not in spec:  # a spec has no slices
+        before, _, after = spec.rpartition(" {\n")
+        Path(f"{stem}.lam").write_text(f'{before} weights "{stem.name}.weights.h5" {{\n{after}')
+
+
+def save_model(model, stem, seed=0):
+    generator = np.random.default_rng(seed)
     set_weights(model, generator)
     for layer in model._flatten_layers():
         if hasattr(layer, "finalize_state"):
@@ -87,9 +108,6 @@ def save_spec(spec, stem, seed=0):
         if "frozen" in layer.name:
             layer.trainable = False
     save(model, random_inputs(model, generator), stem, [".keras", ".h5", ".weights.h5"])
-    if IS_KERAS_3 and "x[" not in spec:  # a spec has no slices
-        before, _, after = spec.rpartition(" {\n")
-        Path(f"{stem}.lam").write_text(f'{before} weights "{stem.name}.weights.h5" {{\n{after}')
 
 
 def save_application(name, stem):
@@ -113,6 +131,7 @@ def main(folder, what, *rest):
         for name, spec in (cases.KERAS_3 if IS_KERAS_3 else cases.KERAS_2).items():
             if not rest or name in rest:
                 save_spec(spec, folder / name)
+        save_model(tangled(), folder / "tangled")
     elif what == "random":
         for seed in range(*map(int, rest)):
             save_spec(random_models.spec(seed), folder / f"random_{seed}", seed)

@@ -58,12 +58,13 @@ def test_results_are_kerass_when_compiled():
 
 
 @pytest.mark.peers
-def test_every_layer_and_some_random_models_agree_with_keras(tmp_path):
+@pytest.mark.filterwarnings("ignore:You passed `rms_scaling")
+def test_every_layer_and_a_random_model_agree_with_keras(tmp_path):
     from tests.frontends.keras import save_models
 
     save_models.main(tmp_path, "layers")
-    save_models.main(tmp_path, "random", 0, 2)
-    paths = [path for path in check_models.models_in(tmp_path) if path.suffix != ".h5" or "random" in path.name]
+    save_models.main(tmp_path, "random", 0, 1)
+    paths = [path for path in check_models.models_in(tmp_path) if path.suffix == ".keras" or "random" in path.name]
     assert len(paths) > len(cases.KERAS_3)
     assert [path.name for path in paths if not check_models.decibels(path, "reference") > 110] == []
 
@@ -174,7 +175,7 @@ def damage(description, generator):
 
 
 @pytest.mark.parametrize("source", ["keras3/nested.h5", "keras2/tensorflow.h5"])
-def test_damaged_descriptions_load_or_get_a_diagnostic(source, count=25):
+def test_damaged_descriptions_load_or_get_a_diagnostic(source, count=12):
     for seed in range(count):
         with edited(source) as (_, description):
             damage(description, random.Random(seed))

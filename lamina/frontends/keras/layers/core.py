@@ -122,8 +122,10 @@ class Rescaling(Layer):
     offset: float | np.ndarray = 0
 
     def apply(self, net: Builder, x: SSAValue) -> SSAValue:
-        x = net.convert(x, self.element)
-        x = x if np.array_equal(self.scale, 1) else net.map("mul", x, self.scale)
+        x, scale, shape = net.convert(x, self.element), np.asarray(self.scale), shape_of(x)
+        if len(shape) == 4 and scale.shape == shape[1:2] != shape[3:]:
+            scale = scale.reshape(-1, 1, 1)  # Keras does so if its settings put channels first, and does not save them
+        x = x if np.array_equal(scale, 1) else net.map("mul", x, scale)
         return x if np.array_equal(self.offset, 0) else net.map("add", x, self.offset)
 
 
