@@ -15,7 +15,7 @@ from lamina.errors import Error, diagnostic
 from lamina.runtime import cache
 from lamina.scalars import Element, Values
 
-ELEMENTS = {onnx.helper.np_dtype_to_tensor_dtype(element.dtype): element for element in Element}
+ELEMENTS: dict[int, Element] = {onnx.helper.np_dtype_to_tensor_dtype(element.dtype): element for element in Element}
 _MOST_WHEN_SPARSE = 2**28
 
 

@@ -147,7 +147,7 @@ class Importer:
         try:
             return [nodes[place] for place in graphlib.TopologicalSorter(needs).static_order()]
         except graphlib.CycleError as cycle:
-            label = _label(nodes[cycle.args[1][0]], scope)
+            label = _label(nodes[int(cycle.args[1][0])], scope)
             raise Error(f"{self.file.path}: the layer `{label}` depends on its own result") from None
 
     def _tensor(self, name: str, scope: Scope) -> Tensor | None:
