@@ -37,7 +37,7 @@ def run_network(function: FuncOp, arguments: Sequence[Values], call: CallPipelin
             results = call(layer.callee, [*operands, *map(np.array, layer.sizes)])
             tensors[op.result] = results[layer.output].astype(type.element.dtype)
         else:
-            tensors[op.result] = meaning.computed(layer, operands, type.with_sizes(sizes))
+            tensors[op.result] = meaning.computed(layer, operands, type.with_sizes(sizes), op.label)
         for operand in {operand for operand in op.operands if last_user[operand] is op}:
             del tensors[operand]
     return [tensors[result] for result in end.operands]

@@ -3,7 +3,6 @@
 Axes count from 0. The options `shape` and `element` are not printed, since the result's type shows them.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -378,7 +377,7 @@ class Slice(Layer):
 
 @dataclass(frozen=True)
 class Gather(Layer):
-    """Looks up each of its second operand's indices along an axis of its first. One outside gives NaN, or else 0."""
+    """Looks up each of its second operand's indices along an axis of its first. One outside is an error."""
 
     name, arity = "gather", 2
     axis: int
@@ -391,8 +390,8 @@ class Gather(Layer):
         return x.with_shape([*x.shape[: self.axis], *indices.shape, *x.shape[self.axis + 1 :]])
 
     @staticmethod
-    def missing(element: Element) -> float:
-        return math.nan if element.is_float else 0
+    def failure(label: str) -> str:
+        return f"the layer `{label}` was given an index that is outside its axis"
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,15 @@ from lamina.dialects import blobs
 from lamina.dialects.tensor import functions, layers
 from lamina.dialects.tensor.layers import Layer, Window
 from lamina.dialects.tensor.types import Type
+from lamina.errors import Error
 from lamina.scalars import OPERATIONS, Element, Values
 
 _PAD_MODES: dict[str, Any] = {"clamp": "edge", "mirror": "reflect", "reflect": "symmetric", "wrap": "wrap"}
 
 
-def computed(layer: Layer, operands: Sequence[Values], result: Type) -> Values:
+def computed(layer: Layer, operands: Sequence[Values], result: Type, label: str) -> Values:
+    if isinstance(layer, layers.Gather) and ((operands[1] < 0) | (operands[1] >= operands[0].shape[layer.axis])).any():
+        raise Error(layer.failure(label))
     with np.errstate(all="ignore"):
         values = _values(layer, operands, result.fixed_shape, result.element)
         return np.asarray(values).astype(result.element.dtype, copy=False)
@@ -74,9 +77,7 @@ def _values(layer: Layer, operands: Sequence[Values], shape: tuple[int, ...], el
             lines = zip(_numbers(layer.starts), layer.steps, shape, strict=True)
             return x[np.ix_(*(start + step * np.arange(count) for start, step, count in lines))]
         case layers.Gather(axis), x, indices:
-            is_inside = (indices >= 0) & (indices < x.shape[axis])
-            is_inside = np.reshape(is_inside, (*indices.shape, *[1] * (x.ndim - 1 - axis)))
-            return np.where(is_inside, x.take(indices, axis, mode="clip"), layer.missing(element))
+            return x.take(indices, axis)
         case layers.View(), x:
             return x.reshape(shape)
         case layers.Transpose(), x:

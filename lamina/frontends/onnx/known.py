@@ -60,7 +60,7 @@ def _computed(op: LayerOp, operands: Sequence[Values]) -> Values | None:
         extents = [Ratio(value if isinstance(value, Size) else int(value), 1, True) for value in layer.values]
         return np.array(extents, object).reshape(type.fixed_shape)
     if all(operand.dtype != object for operand in operands):
-        return meaning.computed(layer, operands, type)
+        return meaning.computed(layer, operands, type, op.label)
     if max(math.prod(type.fixed_shape), *(operand.size for operand in operands)) > _MOST_RATIOS:
         return None
     try:
@@ -90,7 +90,7 @@ def _with_ratios(op: LayerOp, operands: Sequence[Values], type: Type) -> Values 
         ends = itertools.accumulate(operand.size for operand in operands)
         places = [np.arange(end - x.size, end).reshape(x.shape) for x, end in zip(operands, ends, strict=True)]
         everything = np.concatenate([operand.ravel() for operand in operands])
-        return np.asarray(everything[meaning.computed(layer, places, Type(I64, type.shape))], object)
+        return np.asarray(everything[meaning.computed(layer, places, Type(I64, type.shape), op.label)], object)
     if isinstance(layer, layers.Gather):
         return np.asarray(operands[0].take(_numbers(operands[1], I64), layer.axis), object)
     functions = ratios.LOGIC if type_of(op.operands[-1]).element is BOOL else ratios.FUNCTIONS

@@ -24,4 +24,4 @@ class FoldConstantsPass(LayerPass):
             return None
         if options.sizes_of(op.layer) or math.prod(op.type.fixed_shape) > sum(v.size for v in operands) + _MOST_GROWTH:
             return None
-        return build.constant(meaning.computed(op.layer, operands, op.type))
+        return build.constant(meaning.computed(op.layer, operands, op.type, op.label))

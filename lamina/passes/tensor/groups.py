@@ -117,5 +117,7 @@ def _reads_once(user: LayerOp, op: LayerOp) -> bool:
             return isinstance(op.layer, layers.Extend)
         case layers.Concatenate():
             return len(user.operands) <= 2
+        case layers.Gather():
+            return op.result is not user.operands[1]  # indices are checked first
         case _:
             return True

@@ -19,11 +19,12 @@ from lamina.dialects.tensor.types import Type, as_arguments, shape_of, sizes_in,
 from lamina.errors import Error, diagnostic
 from lamina.passes import ops
 from lamina.passes.tensor.groups import Group, grouped
+from lamina.passes.tensor.kernels.checks import write_index_check
 from lamina.passes.tensor.kernels.choice import chained, write_elements, write_kernel
 from lamina.passes.tensor.kernels.elements import Elements
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.rewriting import layers_in, networks, operands_of
-from lamina.scalars import MAX_EXTENT, Element
+from lamina.scalars import BOOL, MAX_EXTENT, Element
 
 _LIKELY_EXTENT = 256  # of an image; a batch is likely to be 1
 
@@ -93,11 +94,14 @@ class _Launcher:
             self.arrays[tensor] = (self.shaped if shape_of(tensor) else self.boxed)(label, argument, type_of(tensor))
         chains = chained(self.new_kernel(), grouped(every_layer))
         for op in every_layer:
+            if isinstance(op.layer, layers.Gather):
+                self.check_indices(op, op.layer)
             if isinstance(op.layer, layers.Pipeline):
                 self.call(op, op.layer)
             elif chain := chains.get(op):
                 kernel, label = self.new_kernel(), (chain[-1].anchor or op).label
-                launch = self.launch(kernel, write_kernel(kernel, chain), op.result, label)
+                launch = self.launch(kernel, write_kernel(kernel, chain), op.type, label)
+                self.arrays[op.result] = launch.result
                 facts.put(launch, facts.LAYERS, [*dict.fromkeys(m.label for group in chain for m in group.members)])
         results = [self.exactly(tensor) for tensor in (end.operands if end else ())]
         self.block.add_op(func.ReturnOp(*results))
@@ -128,8 +132,18 @@ class _Launcher:
                 raise Error(needed.failure(label))
             self.required.add(needed[:3])
             holds = self.add(image.scalar(needed.test, self.number(needed.left), self.number(needed.right)))
-            self.block.add_op(image.AssertOp(holds, len(self.program.errors)))
-            self.program.errors.append(needed.failure(label))
+            self.fail_unless(holds, needed.failure(label))
+
+    def fail_unless(self, condition: SSAValue, message: str) -> None:
+        self.block.add_op(image.AssertOp(condition, len(self.program.errors)))
+        self.program.errors.append(message)
+
+    def check_indices(self, op: LayerOp, layer: layers.Gather) -> None:
+        x, indices = op.operands
+        if 0 not in shape_of(indices):
+            write_index_check(kernel := self.new_kernel(), indices, shape_of(x)[layer.axis])
+            verdict = self.launch(kernel, "check", Type(BOOL, ()), op.label).result
+            self.fail_unless(self.add(image.ReadOp(verdict, [])), layer.failure(op.label))
 
     def shaped(self, label: str, array: SSAValue, type: Type) -> SSAValue:
         return self.add(image.ShapedOp(label, array, [*map(self.number, type.shape)]))
@@ -141,8 +155,8 @@ class _Launcher:
         module = self.program.module
         return Kernel(facts.target(module), facts.get(module, facts.STRICT_FP, False), self.likely_sizes)
 
-    def launch(self, kernel: Kernel, algorithm: str, result: SSAValue, label: str) -> Operation:
-        count = dims.product(shape_of(result))
+    def launch(self, kernel: Kernel, algorithm: str, result: Type, label: str) -> image.LaunchOp:
+        count = dims.product(result.shape)
         for needed in (count, *kernel.sizes):
             self.require(Requirement("le", needed, MAX_EXTENT, f"at most {MAX_EXTENT:,} elements"), label)
         for source, shape in kernel.arrays:
@@ -153,9 +167,8 @@ class _Launcher:
                     self.require(Requirement("le", least, given, "a reshaped operand that is not empty"), label)
         arrays = [self.stored(source) for source, _ in kernel.arrays]
         operands = [*arrays, *map(self.number, (*kernel.numbers, *kernel.sizes))]
-        name, extents = self.program.name_of(kernel, algorithm), [*map(self.number, shape_of(result))]
-        launch = image.LaunchOp(label, name, operands, extents, type_of(result).element)
-        self.arrays[result] = self.add(launch)
+        name, extents = self.program.name_of(kernel, algorithm), [*map(self.number, result.shape)]
+        self.add(launch := image.LaunchOp(label, name, operands, extents, result.element))
         return launch
 
     def stored(self, source: SSAValue | str) -> SSAValue:
@@ -177,7 +190,7 @@ class _Launcher:
             op = tensor.owner
             assert isinstance(op, LayerOp)
             write_elements(Elements(kernel := self.new_kernel(), Group(op)), tensor)
-            self.launch(kernel, "copy", tensor, op.label)
+            self.arrays[tensor] = self.launch(kernel, "copy", op.type, op.label).result
         return self.arrays[tensor]
 
     def call(self, op: LayerOp, layer: layers.Pipeline) -> None:

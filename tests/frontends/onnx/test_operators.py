@@ -165,10 +165,14 @@ def test_an_open_extent_of_1_is_not_stretched_silently(load, model):
 
 
 @pytest.mark.parametrize("target", ["reference", "cpu"])
-def test_an_index_that_is_outside_gives_nan(target, load, model):
-    text = "g (float[2, W] x, int64[N, 2] i) => (float[] y) { y = GatherND(x, i) }"
-    got = load(model(text), target)(np.float32([[1, 2], [3, 4]]), np.int64([[1, -2], [0, 2], [-3, 0], [2**62, 0]]))
-    np.testing.assert_array_equal(got, [3, np.nan, np.nan, np.nan])
+def test_an_index_that_is_outside_is_an_error(target, load, model):
+    net = load(model("g (float[2, W] x, int64[N, 2] i) => (float[] y) { y = GatherND(x, i) }"), target)
+    x = np.float32([[1, 2], [3, 4]])
+    assert net(x, np.int64([[1, -2], [0, 1]])).tolist() == [3, 2]
+    assert net(x, np.zeros((0, 2), np.int64)).size == 0
+    for outside in ([0, 2], [-3, 0], [2**62, 0]):
+        with pytest.raises(lamina.Error, match="an index that is outside"):
+            net(x, np.int64([[1, 0], outside]))
 
 
 def test_tensors_without_axes_are_scalars(load, model):

@@ -75,10 +75,10 @@ class Elements:
                 return self.at(x, [point[order.index(axis)] for axis in range(len(order))])
             case layers.Slice(starts, steps), x:
                 return self.at(x, [number(s) + i * step for i, s, step in zip(point, starts, steps, strict=True)])
-            case layers.Gather(axis) as layer, x, indices:
+            case layers.Gather(axis), x, indices:
                 end = axis + type_of(indices).rank
-                place = (*point[:axis], self.at(indices, point[axis:end]), *point[end:])
-                return self.padded(x, place, [axis], layer.missing(element))
+                place = clamp(self.at(indices, point[axis:end]), 0, last(self.kernel.extent(shape_of(x)[axis])))
+                return self.at(x, (*point[:axis], place, *point[end:]))
             case (layers.Count(),):
                 return point[0]
             case layers.Broadcast(), x:
