@@ -8,8 +8,10 @@ from lamina.frontends.lam.spans import Span
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 class _Tree:
+    """Only the type checker keeps nodes frozen: having Python do so would double the time to make these classes."""
+
     def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, eq=False, repr=False)(cls)
+        dataclass(eq=False, repr=False)(cls)
 
 
 class Node(_Tree):
