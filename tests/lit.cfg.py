@@ -10,7 +10,7 @@ config = globals()["config"]
 config.name = "lamina"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".lam"]
-config.excludes = ["corpus"]  # inputs of other tests
+config.excludes = ["corpus", "saved"]  # inputs of other tests
 config.substitutions.append(("%avx2", """'set-target{triple="x86_64-linux-gnu" cpu="haswell" features="avx2"}'"""))
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.environ.get("LAMINA_LIT_OUTPUT") or tempfile.mkdtemp(prefix="lamina-lit-")

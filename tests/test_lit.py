@@ -10,7 +10,12 @@ import pytest
 
 TESTS = Path(__file__).parent
 LIT = Path(sysconfig.get_path("scripts")) / "lit"
-FILES = sorted(path for kind in ("*.mlir", "*.lam") for path in TESTS.rglob(kind) if path.parent.name != "corpus")
+FILES = sorted(
+    path
+    for kind in ("*.mlir", "*.lam")
+    for path in TESTS.rglob(kind)
+    if {"corpus", "saved"}.isdisjoint(path.relative_to(TESTS).parts)
+)
 
 
 def case(path):

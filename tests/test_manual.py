@@ -80,11 +80,11 @@ def test_readme_shows_the_demo_and_its_result():
 
 
 def test_readme_links_lead_somewhere():
-    links = re.findall(r"\]\(([^)]+)\)", (ROOT / "README.md").read_text())
+    links = re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text())
     assert [link for link in links if not (ROOT / link).exists()] == []
 
 
 def test_architecture_lists_the_passes_in_order():
     table = (ROOT / "docs/architecture.md").read_text().partition("## Passes")[2].partition("##")[0]
-    steps = lowering("image", "llvm", Target("x86_64-linux-gnu", "generic", ()))
+    steps = lowering("tensor", "llvm", Target("x86_64-linux-gnu", "generic", ()))
     assert re.findall(r"^\| `([\w-]+)` \|", table, re.MULTILINE) == [step.name for step in steps]

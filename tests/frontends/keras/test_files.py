@@ -60,10 +60,10 @@ def test_results_are_kerass_when_compiled():
 @pytest.mark.peers
 @pytest.mark.filterwarnings("ignore:You passed `rms_scaling")
 def test_every_layer_and_a_random_model_agree_with_keras(tmp_path):
-    from tests.frontends.keras import save_models
-
-    save_models.main(tmp_path, "layers")
-    save_models.main(tmp_path, "random", 0, 1)
+    # In a process of its own, since JAX's threads would make the forks of later tests unsafe.
+    saving = "main(sys.argv[1], 'layers'); main(sys.argv[1], 'random', 0, 1)"
+    script = f"import sys; from tests.frontends.keras.save_models import main; {saving}"
+    subprocess.run([sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parents[3], check=True)
     paths = [path for path in check_models.models_in(tmp_path) if path.suffix == ".keras" or "random" in path.name]
     assert len(paths) > len(cases.KERAS_3)
     assert [path.name for path in paths if not check_models.decibels(path, "reference") > 110] == []
