@@ -58,7 +58,6 @@ def test_results_are_kerass_when_compiled():
 
 
 @pytest.mark.peers
-@pytest.mark.filterwarnings("ignore:You passed `rms_scaling")
 def test_every_layer_and_a_random_model_agree_with_keras(tmp_path):
     # In a process of its own, since JAX's threads would make the forks of later tests unsafe.
     saving = "main(sys.argv[1], 'layers'); main(sys.argv[1], 'random', 0, 1)"
