@@ -44,13 +44,16 @@ class SimplifyLayersPass(LayerPass):
                 if (long := [axis for axis in order if shape_of(x)[axis] != 1]) == sorted(long):
                     return build.view(x, op.type.shape)
             case Concatenate() as layer, *parts if len(parts) > _MOST_PARTS:
-                while len(parts) > 1:
-                    runs = (parts[first : first + _MOST_PARTS] for first in range(0, len(parts), _MOST_PARTS))
-                    parts = [build.add(layer, *run) if run[1:] else run[0] for run in runs]
-                return parts[0]
+                return _joined_in_runs(build, layer, parts)
             case _:
                 pass
         return None
+
+
+def _joined_in_runs(build: Builder, layer: Concatenate, parts: list[SSAValue]) -> SSAValue:
+    runs = [parts[first : first + _MOST_PARTS] for first in range(0, len(parts), _MOST_PARTS)]
+    joined = [build.add(layer, *run) if run[1:] else run[0] for run in runs]
+    return _joined_in_runs(build, layer, joined) if joined[1:] else joined[0]
 
 
 def _only_adds(padding: list[tuple[dims.Dim, dims.Dim]]) -> bool:
