@@ -33,3 +33,12 @@ func.func @a_view_needs_the_order(%x: tensor<5x3xf32>) -> tensor<1x15xf32> {
   %y = tensor.view "flatten" %t : tensor<1x15xf32>
   return %y : tensor<1x15xf32>
 }
+
+// CHECK-LABEL: @a_view_that_splits_an_axis_goes_first
+// CHECK-NEXT: %[[V:.*]] = tensor.view "split" %x : tensor<7x5x2x3xf32>
+// CHECK-NEXT: tensor.transpose "split" %[[V]] {order = [0, 2, 3, 1]}
+func.func @a_view_that_splits_an_axis_goes_first(%x: tensor<7x5x6xf32>) -> tensor<7x2x3x5xf32> {
+  %t = tensor.transpose "in" %x {order = [0, 2, 1]} : tensor<7x6x5xf32>
+  %y = tensor.view "split" %t : tensor<7x2x3x5xf32>
+  return %y : tensor<7x2x3x5xf32>
+}

@@ -1,7 +1,7 @@
 """Plans one block of memory for the results of all the kernels that a pipeline launches."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from lamina.analysis.algebra import ceildiv, maximum
@@ -23,7 +23,7 @@ class _Slot:
 
 
 def planned(
-    steps: Sequence[Step], last_reader: Mapping[Array, Step | None], typical: Typical
+    steps: Sequence[Step], homeless: Container[Launch], last_reader: Mapping[Array, Step | None], typical: Typical
 ) -> tuple[dict[Launch, Expr], Expr]:
     """The offset in bytes of each result whose extents depend on no data, and the size of the whole.
 
@@ -31,7 +31,7 @@ def planned(
     """
     slots, free, homes = list[_Slot](), list[_Slot](), dict[Launch, _Slot]()
     for step in steps:
-        if isinstance(step, Launch) and not any(extent.arrays for extent in step.extents or ()):
+        if isinstance(step, Launch) and step in homeless and not any(extent.arrays for extent in step.extents or ()):
             count = borrowed(step.element, step.extents or (), ()).size or ZERO
             size = ceildiv(count * step.element.dtype.itemsize, CACHE_LINE_BYTES) * CACHE_LINE_BYTES
             likely = typical([size])[0].range.hi

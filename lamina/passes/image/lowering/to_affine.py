@@ -129,9 +129,13 @@ class _Lowering:
             self.code.buffers[array] = buffer
 
     def compute_in_place(self, output: Stage) -> bool:
-        """Lends an output's storage to the updated stage that it copies bit for bit, if there is one."""
+        """Lends an output's storage to the updated stage or the kernel that it copies bit for bit, if any."""
         read, buffer = output.definitions[0].value, self.code.buffers[output]
         source = read.data if read.op == "load" and read.args == output.axes and len(output.definitions) == 1 else None
+        if isinstance(source, Launch) and source not in self.code.buffers:
+            if buffer.layout.size and (source.element, source.extents) == (output.element, output.extents):
+                self.code.buffers[source] = buffer
+            return source in self.code.buffers
         if not isinstance(source, Stage) or source in self.code.buffers or not source.is_whole:
             return False
         is_alike = (
@@ -158,7 +162,9 @@ class _Lowering:
 
     def lend_arena(self, steps: Sequence[Step], last_reader: Mapping[Array, Step | None]) -> Buffer | None:
         """Gives kernels' results their places in one allocation."""
-        code, (offsets, size) = self.code, arena.planned(steps, last_reader, self.nests.typical)
+        code = self.code
+        homeless = {step for step in steps if isinstance(step, Launch) and step not in code.buffers}
+        offsets, size = arena.planned(steps, homeless, last_reader, self.nests.typical)
         if not offsets:
             return None
         whole = code.allocate(Layout(Element.u8, [ZERO], [ONE], size))
