@@ -39,16 +39,6 @@ def footprints(root: Operation) -> dict[SSAValue, tuple[int | None, ...]]:
     return found
 
 
-def footprint_bytes(root: Operation) -> int | None:
-    """The sum over the memrefs, if every extent is a number."""
-    total = 0
-    for memref, extents in footprints(root).items():
-        if None in extents:
-            return None
-        total += element_bytes(memref) * prod(cast(Sequence[int], extents))
-    return total
-
-
 def tile_bytes(root: Operation, rounds: Mapping[SSAValue, int]) -> int:
     """A guess, from the subscripts' coefficients, at the bytes that so many rounds of some counters in `root` touch."""
     reach: dict[SSAValue, int] = {}

@@ -7,7 +7,7 @@ from lamina.dialects.tensor.building import Builder, known_values
 from lamina.dialects.tensor.layers import BatchNorm, Conv, Map, Matmul
 from lamina.dialects.tensor.ops import LayerOp, layer_of
 from lamina.dialects.tensor.types import type_of
-from lamina.passes.tensor.rewriting import LayerPass, is_unconditional, operands_of
+from lamina.passes.tensor.rewriting import LayerPass, operands_of
 from lamina.scalars import FLOATS, Values
 
 
@@ -19,7 +19,7 @@ class FoldScalesPass(LayerPass):
     name = "tensor-fold-scales"
 
     def rewritten(self, op: LayerOp, build: Builder, is_strict: bool) -> SSAValue | None:
-        if is_strict or op.type.element not in FLOATS or not is_unconditional(op):
+        if is_strict or op.type.element not in FLOATS or op.requirements:  # its checks would be lost with it
             return None
         match op.layer, *map(_finite, op.operands):
             case BatchNorm(axis, epsilon), _, *statistics if all(each is not None for each in statistics):

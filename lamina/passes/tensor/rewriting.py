@@ -42,20 +42,13 @@ class LayerPass(ModulePass):
             for layer in layers_in(network):
                 if not layer.result.first_use:
                     continue
-                new = self.rewritten(layer, Builder(network.body.block, layer, layer.label), is_strict)
-                if new is not None:
-                    if new.type != layer.result.type:  # equal extents that are spelled otherwise
-                        new = Builder(network.body.block, layer, layer.label).view(new, layer.type.shape)
-                    layer.result.replace_all_uses_with(new)
+                build = Builder(network.body.block, layer, layer.label)
+                if (new := self.rewritten(layer, build, is_strict)) is not None:
+                    # Equal extents may be spelled otherwise.
+                    layer.result.replace_all_uses_with(build.view(new, layer.type.shape))
                     _erase_unused(layer)
             for layer in reversed(layers_in(network)):
-                if layer.parent:
-                    _erase_unused(layer)
-
-
-def is_unconditional(op: LayerOp) -> bool:
-    """Whether it takes its operands at every size, so that no check is lost with it."""
-    return not op.requirements
+                _erase_unused(layer)
 
 
 def _erase_unused(first: LayerOp) -> None:
