@@ -1,6 +1,7 @@
 """The processor that code is generated for."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 CACHE_LINE_BYTES = 64
 STACK_BUFFER_BYTES = 16 << 10  # a buffer of constant size, and no more than this, goes on the stack
@@ -16,13 +17,41 @@ _CACHE_KIB = [
 ]
 
 
+class Device(NamedTuple):
+    """What code for an OpenCL device may count on. The defaults are those of a modest GPU."""
+
+    is_gpu: bool = True  # otherwise it is scheduled as a CPU is, with one work-item for each task
+    work_items: int = 256  # in a work-group, at most
+    local_bytes: int = 16 << 10
+    has_f64: bool = True
+    has_wide_atomics: bool = False  # on 64 bits
+
+
 class Target(NamedTuple):
-    """An LLVM triple and CPU, with the LLVM names of the features that it has. `scalar` turns vectorization off."""
+    """An LLVM triple and CPU, with the LLVM names of the features that it has. `scalar` turns vectorization off.
+
+    With a `device`, the stages run there, and the CPU only launches them.
+    """
 
     triple: str
     cpu: str
     features: tuple[str, ...]
     scalar: bool = False
+    device: Device | None = None
+
+    @staticmethod
+    def from_data(data: Mapping[str, Any]) -> "Target":
+        device = Device(**data["device"]) if "device" in data else None
+        return Target(data["triple"], data["cpu"], tuple(data["features"].split()), data["scalar"], device)
+
+    def to_data(self) -> dict[str, Any]:
+        """Plain data, for JSON and for the IR."""
+        data = {"triple": self.triple, "cpu": self.cpu, "features": " ".join(self.features), "scalar": self.scalar}
+        return data | ({"device": self.device._asdict()} if self.device else {})
+
+    @property
+    def gpu(self) -> Device | None:
+        return self.device if self.device and self.device.is_gpu else None
 
     def has(self, feature: str) -> bool:
         return feature in self.features

@@ -12,6 +12,7 @@ config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".lam"]
 config.excludes = ["corpus", "saved"]  # inputs of other tests
 config.substitutions.append(("%avx2", """'set-target{triple="x86_64-linux-gnu" cpu="haswell" features="avx2"}'"""))
+config.substitutions.append(("%modest_gpu", """'set-target{triple="x86_64-linux-gnu" cpu="generic" device=gpu}'"""))
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.environ.get("LAMINA_LIT_OUTPUT") or tempfile.mkdtemp(prefix="lamina-lit-")
 scripts = sysconfig.get_path("scripts")

@@ -56,6 +56,14 @@ REDUCTION = (
     "lamina.reduction"  # with VECTORIZE: the `vector.reduction` kind of its one carried value, which starts neutral
 )
 
+GPU = "lamina.gpu"  # one of GPU_LOOPS: its iterations are independent, and shared out along that dimension
+GPU_LOOPS = ("block.x", "block.y", "block.z", "thread.x", "thread.y", "thread.z", "threads")  # or all a block's threads
+ROUNDS = "lamina.rounds"  # with GPU: how many iterations it has at most
+
+# On the outermost loop of a kernel.
+WORK_GROUP = "lamina.work_group"  # [x, y, z]: the threads in each block
+KERNEL = "lamina.kernel"  # what to call it, which is the title of the definition that it computes
+
 # On an allocation.
 HEAP = "lamina.heap"  # true: never on the stack, however small
 RETURNED = "lamina.returned"  # true: it comes from the C library, and the entry point's caller frees it
@@ -120,9 +128,8 @@ def signature(module: ModuleOp) -> Signature:
 
 
 def target(module: ModuleOp) -> Target:
-    data = _required(module, TARGET)
-    return Target(data["triple"], data["cpu"], tuple(data["features"].split()), data["scalar"])
+    return Target.from_data(_required(module, TARGET))
 
 
 def set_target(module: ModuleOp, target: Target) -> None:
-    put(module, TARGET, {**target._asdict(), "features": " ".join(target.features)})
+    put(module, TARGET, target.to_data())

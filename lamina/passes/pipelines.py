@@ -22,7 +22,9 @@ from lamina.passes.llvm.select_instructions import SelectInstructionsPass
 from lamina.passes.vector.join_vectors import JoinVectorsPass
 from lamina.passes.vector.narrow import NarrowLanesPass
 from lamina.passes.vector.vectorize import VectorizePass
-from lamina.target import Target
+from lamina.target import Device, Target
+
+_MODEST = Device()
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,27 @@ class SetTargetPass(ModulePass):
     """LLVM's names for its features, apart by spaces."""
     scalar: bool = False
     """Turns vectorization off."""
+    device: Literal["none", "gpu", "cpu"] = "none"
+    """The kind of OpenCL device that the stages run on."""
+    work_items: int = _MODEST.work_items
+    """The most that the device allows in a work-group."""
+    local_bytes: int = _MODEST.local_bytes
+    """The device's local memory."""
+    has_f64: bool = _MODEST.has_f64
+    """Whether the device computes in `f64`."""
+    has_wide_atomics: bool = _MODEST.has_wide_atomics
+    """Whether the device has atomics on 64 bits."""
+
+    @staticmethod
+    def of(target: Target) -> "SetTargetPass":
+        kind = "gpu" if target.gpu else "cpu" if target.device else "none"
+        limits = (target.device or _MODEST)[1:]
+        return SetTargetPass(target.triple, target.cpu, " ".join(target.features), target.scalar, kind, *limits)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        facts.set_target(op, Target(self.triple, self.cpu, tuple(self.features.split()), self.scalar))
+        limits = self.work_items, self.local_bytes, self.has_f64, self.has_wide_atomics
+        device = None if self.device == "none" else Device(self.device == "gpu", *limits)
+        facts.set_target(op, Target(self.triple, self.cpu, tuple(self.features.split()), self.scalar, device))
 
 
 _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
@@ -66,7 +86,7 @@ def lowering(
     source: str, goal: str, target: Target, plain: PlainStage | None = None, target_name: str = "cpu"
 ) -> list[ModulePass]:
     """The passes that take a module at level `source` to level `goal`, with those that plugins have placed there."""
-    set_target = SetTargetPass(target.triple, target.cpu, " ".join(target.features), target.scalar)
+    set_target = SetTargetPass.of(target)
     steps, flattening = _plain_passes(plain, set_target) if plain else ([], [])
     for above, level in pairwise(facts.LEVELS[facts.LEVELS.index(source) : facts.LEVELS.index(goal) + 1]):
         steps += guests.placed("at", above, target_name)

@@ -72,10 +72,12 @@ class Artifact(NamedTuple):
     def to_parts(self) -> list[Values]:
         """As bytes: JSON, then any object code and weights."""
         content = self.content
+        manifest: dict[str, object]
         if isinstance(content, Template):
             manifest, rest = {"variables": content.variables, "arrays": content.arrays}, []
         else:
-            manifest = {"signature": content.signature.to_data(), "errors": content.errors, "target": content.target}
+            manifest = {"signature": content.signature.to_data(), "target": content.target.to_data()}
+            manifest["errors"] = content.errors
             manifest["weights"], rest = [*content.weights], [as_bytes(content.code), *content.weights.values()]
         return [as_bytes(json.dumps({"imports": self.imports, **manifest}).encode()), *rest]
 
@@ -85,7 +87,6 @@ class Artifact(NamedTuple):
         if "variables" in manifest:
             variables = {variable: (position, name) for variable, (position, name) in manifest["variables"].items()}
             return Artifact(manifest["imports"], Template(variables, manifest["arrays"]))
-        triple, cpu, features, scalar = manifest["target"]
-        signature, target = Signature.from_data(manifest["signature"]), Target(triple, cpu, tuple(features), scalar)
+        signature, target = Signature.from_data(manifest["signature"]), Target.from_data(manifest["target"])
         weights = dict(zip(manifest["weights"], parts[2:], strict=True))
         return Artifact(manifest["imports"], Binary(signature, manifest["errors"], target, parts[1].tobytes(), weights))

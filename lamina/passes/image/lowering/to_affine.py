@@ -161,8 +161,10 @@ class _Lowering:
         self.code.buffers[table] = Buffer(memref, layout)
 
     def lend_arena(self, steps: Sequence[Step], last_reader: Mapping[Array, Step | None]) -> Buffer | None:
-        """Gives kernels' results their places in one allocation."""
+        """Gives kernels' results their places in one allocation. A device's runtime pools its buffers instead."""
         code = self.code
+        if facts.target(self.module).device:
+            return None
         homeless = {step for step in steps if isinstance(step, Launch) and step not in code.buffers}
         offsets, size = arena.planned(steps, homeless, last_reader, self.nests.typical)
         if not offsets:
