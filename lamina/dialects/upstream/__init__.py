@@ -1,6 +1,6 @@
 """The ops of upstream MLIR that Lamina uses, under upstream's names and in its syntax.
 
-Each is a subclass of xDSL's op of the same name, if there is one, except in `affine` and some of `llvm`. Create any of
+Each is a subclass of xDSL's op of the same name, if there is one, except in `affine`, `gpu` and some of `llvm`. Create any of
 them as `OPS[name].create(...)`. Flags and `operandSegmentSizes` of the common ones fill themselves in.
 Their other properties are:
 
@@ -34,6 +34,7 @@ from lamina.dialects.upstream.cf import Cf
 from lamina.dialects.upstream.elementwise import FLOAT_PREDICATES, INTEGER_PREDICATES
 from lamina.dialects.upstream.exact import ExactParser, ExactPrinter
 from lamina.dialects.upstream.func import Func
+from lamina.dialects.upstream.gpu import Gpu
 from lamina.dialects.upstream.llvm import LLVM
 from lamina.dialects.upstream.math import Math
 from lamina.dialects.upstream.memref import MemRef
@@ -42,7 +43,7 @@ from lamina.dialects.upstream.ub import UB
 from lamina.dialects.upstream.vector import Vector
 from lamina.dialects.upstream.vector_products import combining_kind
 
-DIALECTS: list[Dialect] = [Builtin, Func, Arith, Math, Scf, Cf, MemRef, Affine, Vector, UB, LLVM]
+DIALECTS: list[Dialect] = [Builtin, Func, Arith, Math, Scf, Cf, MemRef, Affine, Vector, UB, Gpu, LLVM]
 OPS: dict[str, type[Operation]] = {op.name: op for dialect in DIALECTS for op in dialect.operations}
 
 __all__ = [

@@ -88,6 +88,14 @@ def write_function(
     printer: Printer, op: Operation, type: FunctionType, attributes: Mapping[str, Attribute], is_variadic: bool = False
 ) -> None:
     """Prints what `Heading` reads."""
+    write_heading(printer, op, type, is_variadic)
+    printer.print_op_attributes(attributes, print_keyword=True)
+    if op.regions[0].first_block:
+        printer.print_string(" ")
+        printer.print_region(op.regions[0], False, False)
+
+
+def write_heading(printer: Printer, op: Operation, type: FunctionType, is_variadic: bool = False) -> None:
     entry = op.regions[0].first_block
 
     def marks(key: str, position: int) -> Mapping[str, Attribute]:
@@ -101,7 +109,7 @@ def write_function(
         if entry and printer.print_debuginfo:
             write(printer, " ", entry.args[position].location)
 
-    name, outputs = op.properties["sym_name"], type.outputs.data
+    name, outputs = op.get_attr_or_prop("sym_name"), type.outputs.data
     assert isinstance(name, StringAttr)
     printer.print_string(" ")
     printer.print_symbol_name(name)
@@ -114,10 +122,6 @@ def write_function(
         )
         with printer.delimited(*((" -> (", ")") if is_enclosed else (" -> ", ""))):
             printer.print_list(enumerate(outputs), lambda pair: write(printer, pair[1], marks("res_attrs", pair[0])))
-    printer.print_op_attributes(attributes, print_keyword=True)
-    if entry:
-        printer.print_string(" ")
-        printer.print_region(op.regions[0], False, False)
 
 
 def verify_function(op: Operation, type: FunctionType) -> None:

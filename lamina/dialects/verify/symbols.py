@@ -10,6 +10,7 @@ from xdsl.traits import SymbolOpInterface, SymbolTable
 
 from lamina.dialects.symbols import Symbols, symbol_name
 from lamina.dialects.traits import has_trait, may_have_trait
+from lamina.dialects.upstream import gpu, gpu_kernels
 from lamina.dialects.upstream.llvm import signature_of
 from lamina.dialects.verify.invalid import InvalidOp
 
@@ -17,6 +18,7 @@ _REFERENCES = {
     "func.call": "callee",
     "func.constant": "value",
     "memref.get_global": "name",
+    "gpu.launch_func": "kernel",
     "llvm.call": "callee",
     "llvm.mlir.addressof": "global_name",
 }
@@ -46,6 +48,8 @@ def _check_use(op: Operation, name: str, found: Operation | None) -> None:
             _check_call(op, type)
         case "llvm.call", llvm.FuncOp() as function:
             _check_call(op, signature_of(function), function.function_type.is_variadic)
+        case "gpu.launch_func", gpu_kernels.FuncOp(is_kernel=True) as kernel:
+            _check_launch(cast(gpu.LaunchFuncOp, op), kernel)
         case "func.constant", func.FuncOp(function_type=type):
             if op.result_types != (type,):
                 raise InvalidOp(op, "reference to function with mismatched type")
@@ -57,6 +61,18 @@ def _check_use(op: Operation, name: str, found: Operation | None) -> None:
         case _:
             kinds = {"memref.get_global": "global memref", "llvm.mlir.addressof": "global or function"}
             raise InvalidOp(op, f"'{name}' does not reference a valid {kinds.get(op.name, 'function')}")
+
+
+def _check_launch(launch: gpu.LaunchFuncOp, kernel: gpu_kernels.FuncOp) -> None:
+    module = kernel.parent_op()
+    if not (module and (host := module.parent_op()) and gpu.CONTAINER in host.attributes):
+        raise InvalidOp(launch, f"expected the closest surrounding module to have the '{gpu.CONTAINER}' attribute")
+    given, inputs = launch.arguments, kernel.function_type.inputs.data
+    if len(given) != len(inputs):
+        raise InvalidOp(launch, f"got {len(given)} kernel operands but expected {len(inputs)}")
+    for position, (found, expected) in enumerate(zip(given, inputs, strict=True)):
+        if found.type != expected:
+            raise InvalidOp(launch, f"type of function argument {position} does not match")
 
 
 def _check_call(op: Operation, type: FunctionType, is_variadic: bool = False) -> None:

@@ -794,3 +794,31 @@ func.func private @f(vector<?xf32>)
 
 // expected-error @below {{invalid memref element type}}
 func.func private @f(memref<4x(i32) -> ()>)
+
+// -----
+
+module attributes {gpu.container_module} {
+  gpu.module @kernels {
+    gpu.func @k(%n: index) kernel { gpu.return }
+  }
+  func.func @f(%n: index, %x: f32) {
+    // expected-error @below {{type of function argument 0 does not match}}
+    gpu.launch_func @kernels::@k blocks in (%n, %n, %n) threads in (%n, %n, %n) args(%x : f32)
+    return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  // expected-error @below {{expected memory space workgroup in attribution}}
+  gpu.func @k() workgroup(%tile : memref<4xf32, #gpu.address_space<private>>) kernel { gpu.return }
+}
+
+// -----
+
+func.func @f(%a: memref<2xf32>, %b: memref<3xf32>) {
+  // expected-error @below {{arguments have incompatible shape}}
+  gpu.memcpy %a, %b : memref<2xf32>, memref<3xf32>
+  return
+}
