@@ -1,11 +1,13 @@
 """The processor that code is generated for."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 CACHE_LINE_BYTES = 64
 STACK_BUFFER_BYTES = 16 << 10  # a buffer of constant size, and no more than this, goes on the stack
 
+_BIG_ENDIAN = r"s390x|systemz|lanai|m68k|sparc(v9|64)?|(powerpc|ppc)(32|64)?|mips\w*(?<!el)|\w*_be|(arm|thumb)\w*eb\w*"
 # By the start of LLVM's name for the CPU.
 _CACHE_KIB = [
     (("sapphirerapids", "emeraldrapids", "graniterapids", "raptorlake", "meteorlake", "arrowlake"), (48, 2048)),
@@ -57,7 +59,13 @@ class Target(NamedTuple):
         return feature in self.features
 
     @property
+    def is_big_endian(self) -> bool:
+        return bool(re.fullmatch(_BIG_ENDIAN, self.triple.partition("-")[0]))
+
+    @property
     def vector_bytes(self) -> int:
+        if self.has("hvx-length128b"):
+            return 128
         return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
 
     @property

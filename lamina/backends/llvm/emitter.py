@@ -46,12 +46,12 @@ _NAMED_TYPES: dict[Attribute, str] = {
 _ESCAPES = [f"\\{byte:02X}" for byte in range(256)]
 
 
-def emit(module: ModuleOp, function_attributes: str, debug: DebugLines | None = None) -> str:
+def emit(module: ModuleOp, function_attributes: str, debug: DebugLines | None = None, big_endian: bool = False) -> str:
     """The module as text, which has not been verified."""
     lines: list[str] = []
     for op in module.ops:
         if isinstance(op, stock.GlobalOp):
-            lines.append(_global(op))
+            lines.append(_global(op, big_endian))
         elif isinstance(op, stock.FuncOp):
             lines += _FunctionText(op).lines(debug) if op.body.blocks else [f"declare {_heading(op, {})}"]
         else:
@@ -85,13 +85,15 @@ def _symbol(name: str) -> str:
     return '@"' + re.sub(r"[^\w.]", lambda match: _escaped(match[0].encode()), name, flags=re.ASCII) + '"'
 
 
-def _global(op: stock.GlobalOp) -> str:
+def _global(op: stock.GlobalOp, big_endian: bool) -> str:
     """As bytes, which LLVM reads far faster than numbers."""
     if blobs.name_of(op):
         return f"{_symbol(op.sym_name.data)} = external constant {_type(op.global_type)}, align {CACHE_LINE_BYTES}"
     if not isinstance(value := op.value, DenseIntOrFPElementsAttr):
         raise _unsupported("a global without a dense value")
     data, alignment = value.data.data, op.alignment.value.data if op.alignment else 64
+    if big_endian:
+        data = np.frombuffer(data, f"u{value.get_element_type().compile_time_size}").byteswap().tobytes()
     kind = "constant" if op.constant else "global"
     content = f'c"{_escaped(data)}"' if data.strip(b"\0") else "zeroinitializer"
     return f"{_symbol(op.sym_name.data)} = internal {kind} [{len(data)} x i8] {content}, align {alignment}"

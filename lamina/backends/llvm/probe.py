@@ -27,7 +27,8 @@ def _pair(feature: str, cpu: str) -> str:
 def main(triple: str, cpu: str, *features: str) -> None:
     _llvm.initialize_all_targets()
     _llvm.initialize_all_asmprinters()
-    machine = _llvm.Target.from_triple(triple).create_target_machine(cpu="generic")
+    machine = _llvm.Target.from_triple(triple).create_target_machine(cpu="")
+    machine.emit_object(_llvm.parse_assembly(f'define void @empty() "target-cpu"="{cpu}" {{ ret void }}'))
     module = _llvm.parse_assembly("".join(_pair(feature, cpu) for feature in features))
     module.triple = triple
     passes = _llvm.create_pass_builder(machine, _llvm.create_pipeline_tuning_options(speed_level=1))

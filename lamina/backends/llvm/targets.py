@@ -6,37 +6,25 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from lamina.backends.llvm.architectures import GENERIC_CPU, describe, in_full, runs_c
 from lamina.errors import Error, diagnostic
 from lamina.extensions import added
 from lamina.runtime.native import host
 from lamina.target import Target
 
-GENERIC_CPU = "generic"
 _NAME = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
-_ARM_FEATURES = ("fp-armv8", "neon", "dotprod", "fullfp16", "i8mm", "rdm")
-# The architectures, and the features that Lamina's code can use. Leaving out the rest, such as those for cryptography
-# and for the operating system, lets code for a named CPU run wherever its instructions do.
-_FEATURES = {
-    "x86_64": (
-        *("sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "lzcnt", "bmi", "bmi2", "movbe", "gfni"),
-        *("avx", "avx2", "fma", "f16c", "avxvnni", "avx512f", "avx512vl", "avx512dq", "avx512bw", "avx512cd"),
-        *("avx512vbmi", "avx512vbmi2", "avx512vnni", "avx512bitalg", "avx512vpopcntdq", "avx512ifma", "avx512fp16"),
-    ),
-    "aarch64": _ARM_FEATURES,
-    "arm64": _ARM_FEATURES,
-    "riscv64": ("m", "a", "f", "d", "c", "v"),
-}
 
 
 def resolve(name: str) -> Target:
-    """The target for `cpu`, `cpu:scalar`, `cpu:NAME` with one of LLVM's names for a CPU, or a triple."""
+    """The target for `cpu`, `cpu:scalar`, `cpu:NAME` with one of LLVM's names for a CPU, `TRIPLE` or `TRIPLE:NAME`."""
     if name in ("cpu", "cpu:scalar"):
         here = host()
         features = tuple(filter(here.has, _feature_names(here.triple)))
         return Target(here.triple, here.cpu, features, scalar=name == "cpu:scalar")
     if name.startswith("cpu:"):
         return _named(host().triple, name.removeprefix("cpu:"))
-    return _named(name, GENERIC_CPU)
+    triple, colon, cpu = name.partition(":")
+    return _named(triple, cpu if colon else None)
 
 
 def check_known(target: Target) -> None:
@@ -49,27 +37,26 @@ def check_known(target: Target) -> None:
         raise Error(diagnostic(cause, help="remove them from `lamina.target`"))
 
 
-def architecture(triple: str) -> str:
-    return triple.partition("-")[0]
-
-
 def _feature_names(triple: str) -> tuple[str, ...]:
-    return _FEATURES.get(architecture(triple), ())
+    return describe(triple).assumed + describe(triple).optional
 
 
 @cache
-def _named(triple: str, cpu: str) -> Target:
-    if triple != host().triple and not (_NAME.fullmatch(triple) and "-" in triple and _feature_names(triple)):
+def _named(triple: str, cpu: str | None) -> Target:
+    if not (_NAME.fullmatch(triple) and "-" in triple and runs_c(triple)):
         names = "cpu", "cpu:scalar", "cpu:NAME", "reference"
         way_out = (
-            f"use {', '.join(f'`{name}`' for name in (*names, *added.targets()))}, "
-            f"or a triple such as `aarch64-linux-gnu` for one of {', '.join(_FEATURES)}"
+            f"use {', '.join(f'`{name}`' for name in (*names, *added.targets()))}, or LLVM's triple for a 32-bit or "
+            "64-bit CPU, such as `aarch64-linux-gnu` or `aarch64-linux-gnu:cortex-a76`"
         )
         raise Error(diagnostic(f"unknown target `{triple}`", help=way_out))
+    known = describe(triple)
+    if cpu in (None, known.cpu):
+        return Target(triple, known.cpu, known.assumed)
     if _NAME.fullmatch(cpu):
-        command = [sys.executable, "-P", Path(__file__).with_name("probe.py"), triple, cpu, *_feature_names(triple)]
+        command = [sys.executable, "-P", Path(__file__).with_name("probe.py"), in_full(triple), cpu, *known.optional]
         probe = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         if probe.returncode == 0 and not probe.stderr:
-            return Target(triple, cpu, tuple(probe.stdout.split()))
-    way_out = f"use LLVM's name for a 64-bit CPU, such as this machine's, `{host().cpu}`"
+            return Target(triple, cpu, (*known.assumed, *probe.stdout.split()))
+    way_out = f"use LLVM's name for a CPU of that kind; this machine's is `{host().cpu}`"
     raise Error(diagnostic(f"unknown CPU `{cpu}` for {triple}", help=way_out))

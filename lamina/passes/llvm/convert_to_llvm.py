@@ -36,7 +36,7 @@ class ConvertToLlvmPass(ModulePass):
         program = Program(
             _RULES,
             facts.target(op),
-            {} if facts.get(op, facts.ALIASED) else find_pieces(op),
+            {} if facts.get(op, facts.ALIASED) or facts.target(op).is_big_endian else find_pieces(op),
             facts.get(op, facts.OVERLAPPING, False),
             signature.is_plain,
         )

@@ -5,9 +5,9 @@ from enum import IntEnum
 from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
+from lamina.backends.llvm.architectures import architecture
 from lamina.backends.llvm.support import system
 from lamina.backends.llvm.support.records import Record
-from lamina.backends.llvm.targets import architecture
 from lamina.dialects.upstream.llvm import POINTER
 from lamina.passes.llvm.builder import FunctionBuilder, ModuleBuilder
 from lamina.target import Target
