@@ -135,6 +135,19 @@ def _popcount(value: Values) -> Values:
     return np.bitwise_count(value.astype(np.uint64)).astype(np.int64)
 
 
+BF16_NAN = 0x7FC0
+
+
+def _bf16_bits(value: Values) -> Values:
+    """The upper half of the nearest `f32` whose lower half is 0, with halves going to even."""
+    bits = np.asarray(value).view(np.uint32).astype(np.int64)
+    return np.where(np.isnan(value), BF16_NAN, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+
+
+def _bf16_value(bits: Values) -> Values:
+    return np.asarray(bits << 16).astype(np.uint32).view(np.float32)
+
+
 MATH_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "exp": np.exp,
     "log": np.log,
@@ -167,6 +180,8 @@ _TABLE = [
     Operation("xor", 2, (BOOL, I64), np.bitwise_xor),
     Operation("not", 1, (BOOL, I64), np.invert),
     Operation("popcount", 1, (I64,), _popcount),
+    Operation("bf16_bits", 1, (F32,), _bf16_bits, I64),
+    Operation("bf16_value", 1, (I64,), _bf16_value, F32),
     Operation("lt", 2, NUMBERS, np.less, BOOL),
     Operation("le", 2, NUMBERS, np.less_equal, BOOL),
     Operation("eq", 2, NUMBERS, np.equal, BOOL),

@@ -57,7 +57,15 @@ def saturate(name):
     return lambda v: 0 if v != v else int(min(max(v, lo), hi))
 
 
+def bf16_bits(value):
+    if value != value:
+        return 0x7FC0
+    return round(struct.unpack("<I", struct.pack("<f", value))[0] / 2**16)
+
+
 EXACT = {
+    "bf16_bits": bf16_bits,
+    "bf16_value": lambda bits: struct.unpack("<f", struct.pack("<I", bits % 2**16 << 16))[0],
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs", "xor", "lt", "le", "eq", "ne")},
     "div": divide,
     "floordiv": lambda a, b: a // b if b else 0,

@@ -58,6 +58,8 @@ def of_operation(name: str, type: Element, operand_type: Element, operands: Sequ
         return FULL[BOOL]
     if name in ("to_bits", "truncate", "divide"):
         return FULL[Element.i32 if name == "to_bits" and operand_type is F32 else I64]
+    if name.startswith("bf16_"):
+        return FULL[F32 if type is F32 else Element.u16]
     if name.startswith("to_"):
         return _converted(name, operand_type, operands[0])
     return _floating(name, type, *operands) if type.is_float else _integer(name, *operands)

@@ -198,7 +198,8 @@ class Reader:
         if op.source not in self.arrays:
             element, position = image.array_type(op.source).element, self.function.args.index(op.source)
             label, is_dense = self._unique(op.label.data), not self._parameters[position].strided_axes
-            array = Input(label, element, FULL[element], self._extents(op.extents), position, is_dense)
+            known = Range(*facts.get(op, facts.RANGE, FULL[element]))
+            array = Input(label, element, known, self._extents(op.extents), position, is_dense)
             self.arrays[op.source] = self.pipeline.arguments[position] = array
         self.arrays[op.result] = self.arrays[op.source]
 

@@ -74,7 +74,7 @@ SHORTCUT = "lamina.shortcut"  # true: its second branch does what its first does
 # On a math function.
 DOMAIN = "lamina.domain"  # [least, greatest, may be NaN] for each operand
 
-# On an integer argument, or an op with one integer result.
+# On an integer argument, or an op with one integer result; or on `image.shaped`, for each element of an argument.
 RANGE = "lamina.range"  # [least, greatest]: the result's bits are those of a number in this range
 
 

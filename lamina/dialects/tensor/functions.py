@@ -40,6 +40,15 @@ def converted(apply: Apply, value: Any, source: Element, goal: Element) -> Any:
     return stored(apply, value, goal) if source.is_integer else apply(f"to_{goal.name}", value)
 
 
+def in_bf16(f: Apply, value: Any) -> Any:
+    return f("bf16_value", f("bf16_bits", value))
+
+
+def nearest_quotient(f: Apply, dividend: Any, divisor: Any) -> Any:
+    """Of integers, with halves going up."""
+    return f("floordiv", f("add", dividend, f("floordiv", divisor, 2)), divisor)
+
+
 def _primitive(name: str, arity: int, takes: tuple[Element, ...], is_test: bool = False) -> Function:
     def compute(apply: Apply, *operands: Any) -> Any:
         return apply(name, *operands)

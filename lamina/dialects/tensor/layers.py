@@ -13,7 +13,7 @@ from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.functions import FUNCTIONS
 from lamina.dialects.tensor.requirements import Requirements
 from lamina.dialects.tensor.types import Shape, Type
-from lamina.scalars import BOOL, I64, Element
+from lamina.scalars import BOOL, F32, I64, Element
 
 Padding = tuple[tuple[Dim, Dim], ...]
 """How many elements go before and after, on each axis."""
@@ -39,6 +39,11 @@ def _expect_floats(type: Type) -> None:
 
 def _expect_alike(operands: Sequence[Type]) -> None:
     expect(len({each.element for each in operands}) == 1, "one element type", " and ".join(map(str, operands)))
+
+
+def _expect_factors(operands: Sequence[Type], is_bf16: bool) -> None:
+    _expect_alike(operands)
+    expect(not is_bf16 or operands[0].element is F32, "f32 to round to bf16", operands[0])
 
 
 @dataclass(frozen=True)
@@ -118,23 +123,35 @@ class Window(Layer):
 
 
 @dataclass(frozen=True)
-class Conv(Window):
-    """Correlates `[batch, ..., channels]`, padded with zeros, with a kernel `[..., channels / groups, filters]`."""
+class Convolution(Window):
+    """A layer whose second operand is a kernel `[..., channels / groups, filters]`."""
 
-    name, arity = "conv", 2
     groups: int = 1
 
-    def infer(self, require: Requirements, operands: Sequence[Type]) -> Type:
-        image, kernel = operands
+    def convolved(self, require: Requirements, image: Type, kernel: Type) -> Shape:
         self.check_channels(require, image, kernel)
-        return image.with_shape([image.shape[0], *self.slid(require, image, kernel.shape[:-2]), kernel.shape[-1]])
+        return image.shape[0], *self.slid(require, image, kernel.shape[:-2]), kernel.shape[-1]
 
     def check_channels(self, require: Requirements, image: Type, kernel: Type) -> None:
-        _expect_alike([image, kernel])
         self.check(image, kernel.shape[:-2])
         is_whole = self.groups > 0 and all(isinstance(extent, int) and extent > 0 for extent in kernel.shape)
         expect(is_whole and kernel.shape[-1] % self.groups == 0, f"a fixed kernel for {self.groups} groups", kernel)
         require.equal(image.shape[-1], kernel.shape[-2] * self.groups, "as many channels as the kernel takes")
+
+
+@dataclass(frozen=True)
+class Conv(Convolution):
+    """Correlates `[batch, ..., channels]`, padded with zeros, with a kernel `[..., channels / groups, filters]`.
+
+    With `bf16`, both are first rounded to that type's 8 bits of precision.
+    """
+
+    name, arity = "conv", 2
+    bf16: bool = False
+
+    def infer(self, require: Requirements, operands: Sequence[Type]) -> Type:
+        _expect_factors(operands, self.bf16)
+        return operands[0].with_shape(self.convolved(require, *operands))
 
 
 @dataclass(frozen=True)
@@ -145,6 +162,7 @@ class ConvTranspose(Conv):
 
     def infer(self, require: Requirements, operands: Sequence[Type]) -> Type:
         image, kernel = operands
+        _expect_factors(operands, self.bf16)
         self.check_channels(require, image, kernel)
         extents: list[Dim] = []
         for extent, reach, stride, (before, after) in zip(
@@ -158,7 +176,10 @@ class ConvTranspose(Conv):
 
 @dataclass(frozen=True)
 class Pool(Window):
-    """The greatest or the mean of the elements in each window. The padding does not count."""
+    """The greatest or the mean of the elements in each window. The padding does not count.
+
+    A mean of integers is rounded to the nearest, with halves going up, here as in `reduce` and `resize`.
+    """
 
     name = "pool"
     window: tuple[int, ...]
@@ -166,21 +187,20 @@ class Pool(Window):
 
     def infer(self, require: Requirements, operands: Sequence[Type]) -> Type:
         (image,) = operands
-        if self.function == "mean":
-            _expect_floats(image)
         extents = self.slid(require, image, self.window)
         return image.with_shape([image.shape[0], *extents, image.shape[-1]])
 
 
 @dataclass(frozen=True)
 class Matmul(Layer):
-    """Multiplies the matrices in the last two axes. The other axes are broadcast."""
+    """Multiplies the matrices in the last two axes. The other axes are broadcast. `bf16` is as for `conv`."""
 
     name, arity = "matmul", 2
+    bf16: bool = False
 
     def infer(self, require: Requirements, operands: Sequence[Type]) -> Type:
         a, b = operands
-        _expect_alike(operands)
+        _expect_factors(operands, self.bf16)
         expect(min(a.rank, b.rank) >= 2 and a.element is not BOOL, "matrices of numbers", f"{a} and {b}")
         require.equal(a.shape[-1], b.shape[-2], "as many columns on the left as rows on the right")
         return a.with_shape([*require.broadcast([a.shape[:-2], b.shape[:-2]]), a.shape[-2], b.shape[-1]])
@@ -274,8 +294,6 @@ class Reduce(Layer):
         (x,) = operands
         _expect_axes(self.axes, x)
         expect(x.element is not BOOL, "numbers", x)
-        if self.function == "mean":
-            _expect_floats(x)
         shape = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(x.shape))
         if not self.function.startswith("arg"):
             return x.with_shape(shape)
@@ -303,7 +321,7 @@ class Resize(Layer):
     def infer(self, require: Requirements, operands: Sequence[Type]) -> Type:
         (x,) = operands
         _expect_axes([self.axis], x)
-        if self.method != "nearest":
+        if self.method == "cubic" or (self.method == "linear" and x.element is BOOL):
             _expect_floats(x)
         require.at_most(1, x.shape[self.axis], "an axis that is not empty")
         require.at_most(1, self.divisor, "a positive divisor")

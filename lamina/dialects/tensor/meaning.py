@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from lamina.dialects import blobs
-from lamina.dialects.tensor import functions, layers
+from lamina.dialects.tensor import functions, layers, quantized
 from lamina.dialects.tensor.layers import Layer, Window
 from lamina.dialects.tensor.types import Type
 from lamina.errors import Error
@@ -42,14 +42,22 @@ def _values(layer: Layer, operands: Sequence[Values], shape: tuple[int, ...], el
         case (layers.Count(),):
             return np.arange(*shape)
         case layers.ConvTranspose(), x, kernel:
-            return _conv_transpose(layer, _wide(x), _wide(kernel), shape)
+            return _conv_transpose(layer, *_factors(layer, x, kernel), shape)
         case layers.Conv(), x, kernel:
-            taps = _taps(layer, _wide(x), kernel.shape[:-2], shape, 0)
-            return sum(_mixed(window, _wide(kernel[tap]), layer.groups) for tap, window in taps)
+            return _conv(layer, *_factors(layer, x, kernel), shape)
+        case quantized.QuantizedConv(), x, kernel, zero, bias:
+            return _conv(layer, *_exact_factors(x, zero, kernel), shape).astype(np.int64) + bias
+        case quantized.QuantizedDense(), x, matrix, zero, bias:
+            return np.matmul(*_exact_factors(x, zero, matrix)).astype(np.int64) + bias
+        case quantized.Scaling() as scaling, *_:
+            return np.broadcast_to(scaling.compute(apply, *map(_read, operands)), shape)
+        case quantized.Lookup(), x, table:
+            line = layer.line(apply, layer.segment(apply, _read(x), table.size), lambda k: np.asarray(_read(table)[k]))
+            return layer.on_line(apply, _read(x), *line, element)
         case layers.Pool(), x:
             return _pool(layer, x, shape)
         case layers.Matmul(), a, b:
-            return _wide(a) @ _wide(b)
+            return np.matmul(*_factors(layer, a, b))
         case layers.BatchNorm(axis, epsilon), x, *statistics:
             gamma, beta, mean, variance = (_along(_wide(each), axis, x.ndim) for each in statistics)
             return (x - mean) * gamma / np.sqrt(variance + epsilon) + beta
@@ -62,9 +70,9 @@ def _values(layer: Layer, operands: Sequence[Values], shape: tuple[int, ...], el
             return shifted - np.log(total) if layer.log else np.exp(shifted) / total
         case layers.Map(function), *_:
             given = Element(operands[-1].dtype.name)
-            return np.broadcast_to(functions.FUNCTIONS[function](_apply, given, *map(_read, operands)), shape)
+            return np.broadcast_to(functions.FUNCTIONS[function](apply, given, *map(_read, operands)), shape)
         case layers.Convert(), x:
-            return functions.converted(_apply, _read(x), Element(x.dtype.name), element)
+            return functions.converted(apply, _read(x), Element(x.dtype.name), element)
         case layers.Reduce(), x:
             return _reduce(layer, x)
         case layers.Resize(), x:
@@ -92,11 +100,25 @@ def _wide(values: Values) -> Values:
     return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
 
 
+def _factors(layer: layers.Conv | layers.Matmul, a: Values, b: Values) -> tuple[Values, Values]:
+    if layer.bf16:
+        a, b = (functions.in_bf16(apply, each) for each in (a, b))
+    return _wide(a), _wide(b)
+
+
+def _exact_factors(x: Values, zero: Values, weights: Values) -> tuple[Values, Values]:
+    """As floats, whose products are much quicker, if no sum of those can be rounded."""
+    centred, terms = _wide(x) - zero, math.prod(weights.shape[:-1])
+    most = terms * int(np.abs(centred).max(initial=0)) << 8 * weights.itemsize
+    dtype = np.float64 if most < 2**53 else np.int64
+    return centred.astype(dtype), weights.astype(dtype)
+
+
 def _read(values: Values) -> Values:
     return values.astype(Element(values.dtype.name).reads_as.dtype, copy=False)
 
 
-def _apply(name: str, *operands: Values | float) -> Values:
+def apply(name: str, *operands: Values | float) -> Values:
     dtype = [operand.dtype for operand in operands if isinstance(operand, np.ndarray)][-1]
     return OPERATIONS[name](*(each if isinstance(each, np.ndarray) else np.array(each, dtype) for each in operands))
 
@@ -106,7 +128,12 @@ def _along(line: Values, axis: int, rank: int) -> Values:
 
 
 def _mean(x: Values, axes: tuple[int, ...]) -> Values:
-    return _wide(x).sum(axes, keepdims=True) / math.prod(x.shape[axis] for axis in axes)
+    return _quotient(_wide(x).sum(axes, keepdims=True), math.prod(x.shape[axis] for axis in axes))
+
+
+def _quotient(total: Values, count: Values | int) -> Values:
+    is_float = total.dtype.kind == "f"
+    return total / count if is_float else functions.nearest_quotient(apply, np.asarray(total), np.asarray(count))
 
 
 def extreme(element: Element, function: str) -> float:
@@ -144,6 +171,11 @@ def _mixed(x: Values, matrix: Values, groups: int) -> Values:
     return np.concatenate([*map(np.matmul, np.split(x, groups, -1), np.split(matrix, groups, -1))], -1)
 
 
+def _conv(layer: layers.Convolution, x: Values, kernel: Values, shape: Sequence[int]) -> Values:
+    taps = _taps(layer, x, kernel.shape[:-2], shape, 0)
+    return cast(Values, sum(_mixed(window, kernel[tap], layer.groups) for tap, window in taps))
+
+
 def _conv_transpose(layer: layers.ConvTranspose, x: Values, kernel: Values, shape: Sequence[int]) -> Values:
     cuts = [(0, 0), *((-before, -after) for before, after in _numbers(layer.padding)), (0, 0)]
     total = np.zeros([extent - sum(cut) for extent, cut in zip(shape, cuts, strict=True)], x.dtype)
@@ -158,7 +190,8 @@ def _pool(layer: layers.Pool, x: Values, shape: Sequence[int]) -> Values:
 
     if layer.function == "max":
         return np.maximum.reduce(windows(x, extreme(Element(x.dtype.name), "max")))
-    return cast(Values, sum(windows(_wide(x), 0))) / sum(windows(np.ones((1, *x.shape[1:-1], 1)), 0))
+    total, count = (np.add.reduce(windows(each, 0)) for each in (_wide(x), np.ones((1, *x.shape[1:-1], 1), np.int64)))
+    return _quotient(total, count)
 
 
 def _reduce(layer: layers.Reduce, x: Values) -> Values:
@@ -184,5 +217,8 @@ def _resize(layer: layers.Resize, x: Values) -> Values:
     whole, rest = np.divmod(np.arange(int(extent)) * int(step) + int(offset), int(divisor))
     if layer.method == "nearest":
         return x.take(whole, layer.axis, mode="clip")
+    if x.dtype.kind != "f":
+        left, right = (_wide(x.take(whole + d, layer.axis, mode="clip")) for d in (0, 1))
+        return left + _quotient((right - left) * _along(rest, layer.axis, x.ndim), int(divisor))
     weights = resampling_weights(layer, _along(rest / divisor, layer.axis, x.ndim))
     return cast(Values, sum(x.take(whole + d, layer.axis, mode="clip") * weight for d, weight in weights.items()))

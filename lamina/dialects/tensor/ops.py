@@ -15,8 +15,8 @@ from xdsl.traits import Pure
 from lamina.dialects import blobs, syntax
 from lamina.dialects.checks import expect, expect_count, expect_parent
 from lamina.dialects.image import ArrayType
-from lamina.dialects.tensor import options
-from lamina.dialects.tensor.layers import LAYERS, Layer
+from lamina.dialects.tensor import layers, options, quantized
+from lamina.dialects.tensor.layers import Layer
 from lamina.dialects.tensor.requirements import Requirements
 from lamina.dialects.tensor.types import Type, type_of
 
@@ -138,7 +138,7 @@ def _op_class(kind: type[Layer]) -> type[LayerOp]:
     return type(f"{kind.__name__}Op", (LayerOp,), members)
 
 
-_OPS = {kind.name: _op_class(kind) for kind in LAYERS}
+_OPS = {kind.name: _op_class(kind) for kind in (*layers.LAYERS, *quantized.LAYERS)}
 
 
 @cache

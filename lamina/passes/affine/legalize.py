@@ -10,7 +10,7 @@ import numpy as np
 from lamina.analysis.algebra import all_of, any_of, apply, clamp, select
 from lamina.analysis.expr import Expr, assume, from_bits, operation
 from lamina.analysis.ranges import FULL, Range
-from lamina.scalars import F32, F64, I64, Element
+from lamina.scalars import BF16_NAN, F32, F64, I64, Element
 
 _HUGE = 2**50  # beyond what `f64` divides exactly
 
@@ -26,6 +26,12 @@ def legalized(expr: Expr) -> Expr | None:
         return operation(expr.op, a, clamp(b, 0, 63))
     if expr.op in ("min", "max") and a.type.is_float:
         return operation("select", apply("lt", a, b) if expr.op == "min" else apply("lt", b, a), a, b)
+    if expr.op == "bf16_bits":
+        bits = apply("to_bits", a)
+        nearest = apply("shr", apply("wrap_u32", bits + 0x7FFF + apply("and", apply("shr", bits, 16), 1)), 16)
+        return select(apply("eq", a, a), nearest, BF16_NAN)
+    if expr.op == "bf16_value":
+        return from_bits(apply("shl", a, 16), F32)
     if expr.op == "to_f16":
         return operation("through_f16", _rounded_to_odd(a) if a.type is F64 else apply("to_f32", a))
     if expr.op.startswith("to_") and expr.op != "to_bits" and a.type.is_float and expr.type is I64:

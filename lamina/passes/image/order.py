@@ -88,7 +88,7 @@ class LowerKernelsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         shared = {name: op.attributes[name] for name in (facts.TARGET, facts.STRICT_FP) if name in op.attributes}
         for kernel in (each for each in kernels_in(op).values() if facts.get(each, facts.LEVEL) != "affine"):
-            kernel.attributes.update(shared)
+            kernel.attributes = shared | kernel.attributes
             kinds = _AS_WRITTEN if facts.get(kernel, facts.FINAL) else [*_REWRITES, *_SCHEDULING]
             list(applied((make() for make in (*kinds, ImageToAffinePass)), ctx, kernel))
 

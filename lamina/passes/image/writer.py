@@ -12,10 +12,11 @@ from xdsl.passes import ModulePass
 
 from lamina.analysis.expr import ONE, TRUE, Array, Expr, const, terms_of
 from lamina.analysis.mentions import Mentions
+from lamina.analysis.ranges import FULL
 from lamina.analysis.reader import entry_function, read_pipeline
 from lamina.analysis.reductions import renamed
 from lamina.analysis.stages import Check, Grid, Input, Launch, Pipeline, Repeat, Stage, Step, Table, Weights
-from lamina.dialects import hpvm, image, labels
+from lamina.dialects import facts, hpvm, image, labels
 from lamina.dialects.directives import Directive, directives_of, set_directives
 from lamina.passes import ops
 from lamina.passes.placement import Placer
@@ -132,7 +133,10 @@ class _Writer(Placer):
         self.written(array)
 
     def shaped(self, array: Grid, source: SSAValue) -> SSAValue:
-        return self.add(image.ShapedOp(array.label, source, self.values(array.extents or ()))).results[0]
+        op = self.add(image.ShapedOp(array.label, source, self.values(array.extents or ())))
+        if isinstance(array, Input) and array.range != FULL[array.element]:
+            facts.put(op, facts.RANGE, array.range[:2])
+        return op.results[0]
 
     def write_stage(self, stage: Stage) -> None:
         first, *updates = stage.definitions

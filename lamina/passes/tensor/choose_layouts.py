@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from xdsl.ir import SSAValue
 
-from lamina.dialects.tensor import dims, layers
+from lamina.dialects.tensor import dims, layers, quantized
 from lamina.dialects.tensor.building import Builder
 from lamina.dialects.tensor.layers import Layer, Transpose
 from lamina.dialects.tensor.ops import LayerOp, layer_of
@@ -32,7 +32,7 @@ class ChooseLayoutsPass(LayerPass):
             return _transposed(build, op.operands[0], op.layer.order)
         if not (layer := _before_transposing(op.layer, order)):
             return None
-        moved = op.operands[:1] if isinstance(layer, layers.BatchNorm) else op.operands
+        moved = op.operands[:1] if isinstance(layer, layers.BatchNorm | quantized.Lookup) else op.operands
         back = [order.index(axis) for axis in range(len(order))]
         operands = [*(_transposed(build, operand, back) for operand in moved), *op.operands[len(moved) :]]
         return build.transpose(build.add(layer, *operands), order)
@@ -68,7 +68,7 @@ def _before_transposing(layer: Layer, order: Sequence[int]) -> Layer | None:
         return tuple(items[order.index(axis)] for axis in range(len(order)))
 
     match layer:
-        case layers.Map() | layers.Convert():
+        case layers.Map() | layers.Convert() | quantized.Scaling() | quantized.Lookup():
             return layer
         case layers.BatchNorm() | layers.Resize() | layers.Concatenate():
             return dataclasses.replace(layer, axis=order[layer.axis])

@@ -51,7 +51,8 @@ def _biased(tensor: SSAValue) -> tuple[SSAValue, Values] | None:
 
 
 def _has_weights(tensor: SSAValue) -> bool:
-    return isinstance(layer_of(tensor), Conv | Matmul) and known_values(operands_of(tensor)[1]) is not None
+    layer = layer_of(tensor)
+    return isinstance(layer, Conv | Matmul) and not layer.bf16 and known_values(operands_of(tensor)[1]) is not None
 
 
 def _is_linear(tensor: SSAValue) -> bool:

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Operation, SSAValue, Use
 
-from lamina.dialects.tensor import layers
+from lamina.dialects.tensor import layers, quantized
 from lamina.dialects.tensor.building import known_values
 from lamina.dialects.tensor.ops import LayerOp, layer_of
 from lamina.dialects.tensor.types import shape_of
 from lamina.passes.tensor.rewriting import users_of
 from lamina.scalars import F32, Values
 
-_ANCHORS = (layers.Window, layers.Matmul, layers.Reduce, layers.Softmax, layers.LayerNorm)
-_POINTWISE = (layers.Map, layers.Convert, layers.BatchNorm)
+_ANCHORS = (layers.Window, layers.Matmul, quantized.QuantizedDense, layers.Reduce, layers.Softmax, layers.LayerNorm)
+_POINTWISE = (layers.Map, layers.Convert, layers.BatchNorm, quantized.Scaling, quantized.Lookup)
 _MOVES = (layers.Transpose, layers.Slice, layers.Extend, layers.Broadcast)
 _FREE = (layers.Constant, layers.Weights, layers.View, layers.Pipeline)  # they need no kernel
 _MOST_MEMBERS = 24
@@ -63,6 +63,8 @@ def packed_weights(op: LayerOp | None) -> Values | None:
     """Those of a product whose weights can be laid out for its kernel."""
     if not op or type(op.layer) not in (layers.Conv, layers.Matmul) or op.type.element is not F32:
         return None
+    if isinstance(op.layer, layers.Conv | layers.Matmul) and op.layer.bf16:
+        return None
     weights = known_values(op.operands[1])
     is_matrix = weights is not None and weights.size > 0 and (weights.ndim == 2 or isinstance(op.layer, layers.Conv))
     return weights if is_matrix and 0 not in shape_of(op.operands[0]) else None
@@ -107,14 +109,18 @@ def _leads_to(operand: SSAValue, op: LayerOp, epilogues: set[LayerOp]) -> bool:
 def _reads_once(user: LayerOp, op: LayerOp) -> bool:
     """Whether computing the operand where it is read costs about as little as computing it once."""
     match user.layer:
-        case layers.Map() | layers.BatchNorm() | layers.Broadcast():
+        case quantized.Lookup():
+            return op.result is not user.operands[1]
+        case layers.Map() | layers.BatchNorm() | layers.Broadcast() | quantized.Scaling():
             return op.type.shape == user.type.shape or isinstance(op.layer, _MOVES)
         case layers.Resize(method):
             return isinstance(op.layer, layers.Resize) or (method == "nearest" and isinstance(op.layer, _MOVES))
-        case layers.Conv() | layers.Matmul():
+        case layers.Convolution() | layers.Matmul() | quantized.QuantizedDense():
             return packed_weights(user) is not None
-        case layers.Pool():
-            return isinstance(op.layer, layers.Extend)
+        case layers.Pool(strides, _, _, window):
+            return isinstance(op.layer, layers.Extend) or (
+                strides == window and isinstance(op.layer, quantized.Scaling)
+            )
         case layers.Concatenate():
             return len(user.operands) <= 2
         case layers.Gather():

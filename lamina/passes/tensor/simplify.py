@@ -72,7 +72,9 @@ def _interleaved(
     phases = phases.transpose(*range(0, 2 * rank + 1, 2), *range(1, 2 * rank + 2, 2))
     weights = np.flip(phases.reshape(*taps, channels, -1), tuple(range(rank)))
 
-    y = build.add(Conv((1,) * rank, (1,) * rank, tuple((n - 1, n - 1) for n in taps)), x, build.constant(weights))
+    y = build.add(
+        Conv((1,) * rank, (1,) * rank, tuple((n - 1, n - 1) for n in taps), bf16=layer.bf16), x, build.constant(weights)
+    )
     batch, *coarse, _ = shape_of(y)
     y = build.view(y, [batch, *coarse, *strides, filters])
     y = build.transpose(y, [0, *(axis + half for axis in range(1, rank + 1) for half in (0, rank)), 2 * rank + 1])

@@ -16,7 +16,7 @@ from xdsl.passes import ModulePass
 from lamina import compiler
 from lamina.analysis.reader import Reader, entry_function
 from lamina.dialects import facts, image
-from lamina.dialects.tensor import layers
+from lamina.dialects.tensor import layers, quantized
 from lamina.dialects.tensor.ops import LayerOp, RunOp
 from lamina.dialects.tensor.types import Type, shape_of, sizes_in, type_of
 from lamina.passes.hpvm.merge_nodes import MergeNodesPass
@@ -140,10 +140,10 @@ def _operation(op: LayerOp) -> str:
 
 def _macs(op: LayerOp, sizes: Mapping[str, int]) -> int | None:
     """The multiply-accumulates of a product as it is defined, whatever its algorithm."""
-    if not isinstance(op.layer, layers.Conv | layers.Matmul):
+    if not isinstance(op.layer, layers.Convolution | layers.Matmul | quantized.QuantizedDense):
         return 0
-    x, weights, y = (type_of(tensor).with_sizes(sizes).shape for tensor in (*op.operands, op.result))
-    if isinstance(op.layer, layers.Matmul):
+    x, weights, y = (type_of(tensor).with_sizes(sizes).shape for tensor in (*op.operands[:2], op.result))
+    if not isinstance(op.layer, layers.Convolution):
         factors = (*y, x[-1])
     else:
         factors = (*(x if isinstance(op.layer, layers.ConvTranspose) else y)[:-1], *weights)

@@ -165,3 +165,43 @@ func.func @f() -> tensor<4xf32> {
   %y = tensor.view "v" %y : tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// -----
+
+func.func @f(%x: tensor<2x3xf32>, %w: tensor<3x4xi8>, %z: tensor<i32>, %b: tensor<4xi32>) -> tensor<2x4xi64> {
+  // expected-error @below {{expected u8, i8, u16 or i16 for what is quantized, found f32[2, 3]}}
+  %y = tensor.quantized_dense "d" %x, %w, %z, %b : tensor<2x4xi64>
+  return %y : tensor<2x4xi64>
+}
+
+// -----
+
+func.func @f(%x: tensor<2x3xui8>, %w: tensor<3x4xi8>, %z: tensor<4xi32>) -> tensor<2x4xi64> {
+  // expected-error @below {{expected a zero point for each channel, found 4 and 3}}
+  %y = tensor.quantized_dense "d" %x, %w, %z, %z : tensor<2x4xi64>
+  return %y : tensor<2x4xi64>
+}
+
+// -----
+
+func.func @f(%x: tensor<4xi64>, %z: tensor<i32>, %m: tensor<4xf32>) -> tensor<4xui8> {
+  // expected-error @below {{expected i32 for a multiplier, found f32[4]}}
+  %y = tensor.requantize "r" %x, %z, %m, %z, %z {fixed_point = true} : tensor<4xui8>
+  return %y : tensor<4xui8>
+}
+
+// -----
+
+func.func @f(%x: tensor<4xi64>, %z: tensor<i32>, %m: tensor<4xf32>) -> tensor<4xui8> {
+  // expected-error @below {{expected three operands for each term, and 1 more, found 3}}
+  %y = tensor.requantize "r" %x, %z, %m : tensor<4xui8>
+  return %y : tensor<4xui8>
+}
+
+// -----
+
+func.func @f(%x: tensor<4xi16>, %t: tensor<1xi32>) -> tensor<4xi32> {
+  // expected-error @below {{expected a table with one fixed axis of at least 2 entries, found i32[1]}}
+  %y = tensor.lookup "l" %x, %t : tensor<4xi32>
+  return %y : tensor<4xi32>
+}

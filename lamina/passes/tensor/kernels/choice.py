@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from lamina.analysis.expr import Expr
-from lamina.dialects.tensor import layers
+from lamina.dialects.tensor import layers, quantized
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.dialects.tensor.types import type_of
 from lamina.passes.tensor.groups import Group, convolution_in, packed_weights
@@ -90,4 +90,5 @@ def _keeps_channels(layer: layers.Layer, rank: int) -> bool:
         case layers.Extend(padding):
             return padding[-1] == (0, 0)
         case _:
-            return not isinstance(layer, layers.Conv | layers.Matmul | layers.Softmax | layers.LayerNorm)
+            products = layers.Convolution | layers.Matmul | quantized.QuantizedDense
+            return not isinstance(layer, products | layers.Softmax | layers.LayerNorm)

@@ -11,12 +11,13 @@ from lamina.analysis.expr import ZERO, Expr, const, index, load, terms_of
 from lamina.analysis.reader import folded_back, inside
 from lamina.analysis.stages import last
 from lamina.dialects.image import Border
-from lamina.dialects.tensor import dims, functions, layers, meaning
+from lamina.dialects.tensor import dims, functions, layers, meaning, quantized
 from lamina.dialects.tensor.building import known_values
 from lamina.dialects.tensor.ops import LayerOp, layer_of
 from lamina.dialects.tensor.types import shape_of, type_of
 from lamina.passes.tensor.groups import Group
 from lamina.passes.tensor.kernels.kernel import Kernel, Point, simplest
+from lamina.passes.tensor.kernels.parameters import looked_up, parameter
 
 
 class Elements:
@@ -42,7 +43,7 @@ class Elements:
                 self._known[key] = self.kernel.stored(tensor, point)
         return self._known[key]
 
-    def padded(self, tensor: SSAValue, point: Sequence[Expr], axes: Sequence[int], fill: float = 0) -> Expr:
+    def padded(self, tensor: SSAValue, point: Sequence[Expr], axes: Sequence[int], fill: Expr | float = 0) -> Expr:
         """At a point that may be outside, on these axes."""
         extents = {axis: self.kernel.extent(shape_of(tensor)[axis]) for axis in axes}
         nearest = [clamp(i, 0, last(extents[axis])) if axis in axes else i for axis, i in enumerate(point)]
@@ -71,6 +72,10 @@ class Elements:
                 return functions.FUNCTIONS[name](apply, type_of(operands[-1]).element, *values)
             case layers.Convert(), x:
                 return functions.converted(apply, self.at(x, point), type_of(x).element, element)
+            case quantized.Scaling() as layer, *operands:
+                return self._scaled(layer, operands, point)
+            case quantized.Lookup() as layer, x, table:
+                return looked_up(self.kernel, layer, self.at(x, point), table, lambda k: self.at(table, [k]))
             case layers.Transpose(order), x:
                 return self.at(x, [point[order.index(axis)] for axis in range(len(order))])
             case layers.Slice(starts, steps), x:
@@ -120,16 +125,31 @@ class Elements:
                 mean = self._statistic("mean", "mean", x, axes, lambda at: self.at(x, at))
                 variance = self._statistic("variance", "mean", x, axes, lambda at: _square(self.at(x, at) - mean(at)))
                 return (self.at(x, point) - mean(point)) * apply("div", 1, apply("sqrt", variance(point) + epsilon))
-            case layers.Matmul(), a, b:
+            case layers.Matmul(is_bf16), a, b:
                 k = self._counter("k", shape_of(a)[-1])
-                term = self._broadcast(a, (*point[:-1], k)) * self._broadcast(b, (*point[:-2], k, point[-1]))
-                return reduction("sum", term, [k])
+                factors = self._broadcast(a, (*point[:-1], k)), self._broadcast(b, (*point[:-2], k, point[-1]))
+                return reduction("sum", _product(*factors, is_bf16), [k])
             case layers.Conv() as layer, x, kernel:
                 return self._convolved(layer, x, kernel, point)
+            case quantized.QuantizedDense(), x, matrix, zero, bias:
+                k = self._counter("k", shape_of(x)[-1])
+                term = (self.at(x, (*point[:-1], k)) - self._broadcast(zero, (k,))) * self.at(matrix, (k, point[-1]))
+                return reduction("sum", term, [k]) + self.at(bias, point[-1:])
+            case quantized.QuantizedConv() as layer, x, kernel, zero, bias:
+                return self._convolved(layer, x, kernel, point, zero) + self.at(bias, point[-1:])
             case layers.Pool() as layer, x:
                 return self._pooled(layer, x, point)
             case _:
                 raise NotImplementedError(op.layer)
+
+    def _scaled(self, layer: quantized.Scaling, operands: Sequence[SSAValue], point: Point) -> Expr:
+        def value(position: int, tensor: SSAValue) -> Expr:
+            known = known_values(tensor) if layer.is_parameter(position, len(operands)) else None
+            return self._broadcast(tensor, point) if known is None else parameter(self.kernel, known, point)
+
+        if isinstance(layer, quantized.Requantize) and layer.terms(operands)[1:]:
+            self.kernel.is_unfused = True
+        return layer.compute(apply, *(value(*each) for each in enumerate(operands)))
 
     def _counter(self, name: str, extent: dims.Dim) -> Expr:
         return index(name, ZERO, self.kernel.extent(extent) - 1)
@@ -158,6 +178,8 @@ class Elements:
 
         if layer.method == "nearest":
             return near(0)
+        if not type_of(x).element.is_float:
+            return near(0) + _quotient((near(1) - near(0)) * apply("mod", place, divisor), divisor)
         to_float = f"to_{type_of(x).element.reads_as.name}"
         fraction = apply("div", apply(to_float, apply("mod", place, divisor)), apply(to_float, divisor))
         return total([near(d) * weight for d, weight in meaning.resampling_weights(layer, fraction).items()])
@@ -172,8 +194,7 @@ class Elements:
             return value
         extents = [self.kernel.extent(type.shape[axis]) for axis in axes]
         if function == "mean":
-            count = apply(f"to_{value.type.name}", math.prod(extents, start=const(1)))
-            return apply("div", reduction("sum", value, loops), count)
+            return _quotient(reduction("sum", value, loops), math.prod(extents, start=const(1)))
         value = reduction(function, value, loops)
         if function in ("min", "max") and not type.element.is_float:  # which start from the least or greatest term
             return select(all_of(apply("lt", 0, n) for n in extents), value, meaning.extreme(type.element, function))
@@ -200,7 +221,9 @@ class Elements:
         axes = zip(point, tap, layer.strides, layer.dilations, layer.padding, strict=True)
         return [i * stride + k * gap - self.kernel.number(before) for i, k, stride, gap, (before, _) in axes]
 
-    def _convolved(self, layer: layers.Conv, x: SSAValue, kernel: SSAValue, point: Point) -> Expr:
+    def _convolved(
+        self, layer: layers.Convolution, x: SSAValue, kernel: SSAValue, point: Point, zero: SSAValue | None = None
+    ) -> Expr:
         (batch, *places, filter), (*window, inputs, filters) = point, type_of(kernel).fixed_shape
         *tap, channel = loops = [self._counter(f"k{axis}", extent) for axis, extent in enumerate([*window, inputs])]
         source, is_hit = floordiv(filter, filters // layer.groups) * inputs + channel, list[Expr]()
@@ -211,7 +234,10 @@ class Elements:
             is_hit = [apply("eq", apply("mod", i, stride), 0) for i, stride in zip(fine, layer.strides, strict=True)]
         else:
             places = self.window_places(layer, places, tap)
-        term = self.padded(x, (batch, *places, source), range(1, len(point) - 1)) * self.at(kernel, (*loops, filter))
+        fill = self._broadcast(zero, (source,)) if zero else 0
+        pixel = self.padded(x, (batch, *places, source), range(1, len(point) - 1), fill)
+        is_bf16 = isinstance(layer, layers.Conv) and layer.bf16
+        term = _product(pixel - fill if zero else pixel, self.at(kernel, (*loops, filter)), is_bf16)
         return reduction("sum", select(all_of(is_hit), term, 0), loops)
 
     def _pooled(self, layer: layers.Pool, x: SSAValue, point: Point) -> Expr:
@@ -232,8 +258,7 @@ class Elements:
 
         if layer.function == "max":
             return over_window("max", layer.window, element)
-        value = over_window("sum", layer.window, element)
-        return apply("div", value, apply(f"to_{value.type.name}", over_window("sum", layer.window, counted)))
+        return _quotient(over_window("sum", layer.window, element), over_window("sum", layer.window, counted))
 
 
 _MOST_WRITTEN_OUT = 25
@@ -260,3 +285,13 @@ def total(terms: Sequence[Expr]) -> Expr:
 
 def _square(value: Expr) -> Expr:
     return value * value
+
+
+def _product(a: Expr, b: Expr, is_bf16: bool) -> Expr:
+    return functions.in_bf16(apply, a) * functions.in_bf16(apply, b) if is_bf16 else a * b
+
+
+def _quotient(total: Expr, count: Expr) -> Expr:
+    if total.type.is_float:
+        return apply("div", total, apply(f"to_{total.type.name}", count))
+    return functions.nearest_quotient(apply, total, count)

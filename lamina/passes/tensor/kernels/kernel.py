@@ -52,6 +52,7 @@ class Kernel:
     def __init__(self, target: Target, is_strict: bool, likely_sizes: Mapping[str, int]) -> None:
         self.target, self.is_strict, self._likely_sizes = target, is_strict, likely_sizes
         self.lanes = 1 if target.scalar else target.vector_bytes // F32.dtype.itemsize
+        self.is_unfused = False  # whether each float operation must be rounded by itself
         self.arrays: dict[tuple[SSAValue | Blob, Shape], Input] = {}
         self.numbers: dict[Dim, Expr] = {}
         self.sizes: dict[Dim, Expr] = {}
@@ -84,8 +85,10 @@ class Kernel:
             self.arrays[key] = Input(f"in{position}", element, FULL[element], extents, position)
         return self.arrays[key]
 
-    def weights(self, values: Values) -> Input:
-        return self.array(Blob.of(values), Element(values.dtype.name), values.shape)
+    def weights(self, values: Values, within: Range | None = None) -> Input:
+        array = self.array(Blob.of(values), Element(values.dtype.name), values.shape)
+        array.range = within or array.range
+        return array
 
     def stored(self, tensor: SSAValue, point: Point) -> Expr:
         """An element of a stored tensor. Leading indices that came from one row number go back to being it."""
@@ -123,6 +126,7 @@ class Kernel:
         """Equal for two kernels only if they do the same with their arguments."""
         stages, places = self._pipeline.stages, dict[Expr, int]()
         parts: list[object] = [*map(_parameter, (*self.arrays.values(), *stages)), *self._pipeline.directives]
+        parts += self.is_unfused, *(array.range for array in self.arrays.values())
         for expr in postorder(stage.definitions[0].value for stage in stages):
             places[expr], data = len(places), expr.data.label if isinstance(expr.data, Name) else repr(expr.data)
             parts.append((expr.op, expr.type, data, *(places[arg] for arg in expr.args)))
@@ -149,6 +153,8 @@ class Kernel:
         facts.put(module, facts.SIGNATURE, signature.to_data())
         if is_scheduled:
             facts.put(module, facts.FINAL, True)
+        if self.is_unfused:
+            facts.put(module, facts.STRICT_FP, True)
         write_pipeline(module, pipeline)
         return module
 
