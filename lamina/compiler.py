@@ -28,6 +28,7 @@ from lamina.runtime.kernel import Kernel, Plan
 from lamina.target import Target
 
 if TYPE_CHECKING:
+    from lamina.backends.llvm import c
     from lamina.frontends import lam
     from lamina.text.weights import WeightsOutput
 
@@ -69,6 +70,24 @@ def binary(module: ModuleOp, target_name: str) -> Binary:
     weights = blobs.gathered(module, memory.packed)
     errors = facts.get(module, facts.ERRORS, [])
     return Binary(facts.signature(module), errors, target, llvm.object_code(module), weights)
+
+
+@without_collection()
+def library(request: Request, name: str | None) -> "c.Library":
+    """An object file and its header, for any CPU. `name` is that of the C function, if not the entry point's."""
+    from lamina.backends.llvm import c
+
+    with located(request := _translated(request)):
+        if request.target == "reference" or request.target.startswith("opencl") or is_interpreted(request.target):
+            cause = f"the target `{request.target}` runs only under Python, so it cannot be compiled to a library"
+            raise Error(diagnostic(cause, help="use `cpu`, `cpu:NAME` or an LLVM triple"))
+        module = _read_settled(request)[0]
+        if _target(module, request.target).device:
+            raise Error(f"{request.path} was lowered for an OpenCL device, so it cannot be compiled to a library")
+        interface = c.Interface(facts.signature(module), name)
+        _lower(module, "llvm", request)
+        errors = [with_source(message, request.path, request.text) for message in facts.get(module, facts.ERRORS, [])]
+        return c.build(module, interface, errors)
 
 
 def interpret(request: Request) -> tuple[Kernel | Template, dict[str, str]]:

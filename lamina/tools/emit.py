@@ -1,9 +1,13 @@
-"""Prints a program at one of the compiler's levels.
+"""Compiles a program to a library for C, or prints it at one of the compiler's levels.
+
+Without --emit, it writes the .o, .a or .so file that -o names, and a header beside it.
 
 What tensor, image, hpvm, affine, vector and llvm print goes through lamina-opt, and runs with `lamina run`. A network's
 weights go in a safetensors file beside the file that -o names.
 
 examples:
+  lamina compile blur.lam -o blur.o
+  lamina compile resnet50.onnx -o libresnet.so --target aarch64-linux-gnu:cortex-a76
   lamina compile blur.lam --emit affine
   lamina compile blur.lam --emit asm --target aarch64-linux-gnu -o blur.s
   lamina compile resnet50.onnx --emit tensor -o resnet50.mlir
@@ -14,22 +18,29 @@ from argparse import ArgumentParser, Namespace
 
 from lamina.errors import Error
 from lamina.staging import staged_outputs
-from lamina.tools import options
+from lamina.tools import library, options
 
 _NOT_MLIR = ("llvm-ir", "asm", "schedule")
 FORMS = ("tensor", "image", "hpvm", "affine", "vector", "llvm", *_NOT_MLIR)
 
 
 def configure(parser: ArgumentParser) -> None:
-    options.add_compile_options(parser, "cpu:NAME or an LLVM triple")
-    parser.add_argument(
-        "--emit", required=True, choices=FORMS, help="an MLIR level, LLVM's IR, assembly, or a schedule"
-    )
+    options.add_compile_options(parser, "cpu:NAME, an LLVM triple or TRIPLE:NAME")
+    parser.add_argument("--emit", choices=FORMS, help="an MLIR level, LLVM's IR, assembly, or a schedule")
+    parser.add_argument("--name", help="a library's C function (default: the entry point's name)")
     parser.add_argument("-o", "--output", metavar="FILE", help="where to write it (default: standard output)")
     parser.add_argument("--weights-out", metavar="FILE", help="where to write any weights (default: beside that file)")
 
 
 def main(given: Namespace) -> None:
+    if given.emit and given.name is not None:
+        raise Error("--name names a library's C function, so it does not go with --emit")
+    if not given.emit and given.weights_out:
+        raise Error("--weights-out goes with --emit; a library holds its weights")
+    (_print if given.emit else library.write)(given)
+
+
+def _print(given: Namespace) -> None:
     from lamina import compiler
     from lamina.text import WeightsOutput
 

@@ -105,7 +105,7 @@ def test_a_terminal_shows_progress():
         ("run p.lam a.npy none.npy -o new/", "cannot read none.npy"),
         ("run p.lam --entry mix --set flip=true a.npy b.npy -o old.npy -o ./old.npy", "would both be written"),
         ("run p.lam --entry mix --set flip=true a.npy b.npy -o old.npy -o t.png", "cannot write i32"),
-        ("compile p.lam", "required: --emit"),
+        ("compile p.lam", "nothing to write.*--emit"),
         ("compile bad.lam --emit image -o old.npy", "bad.lam:2"),
         ("compile p.lam --emit image -o other", "not a regular file"),
         ("compile p.lam --emit image --entry mix", "`--type T=u8`"),

@@ -12,9 +12,10 @@ from llvmlite import binding  # pyright: ignore[reportMissingTypeStubs]
 _llvm: Any = binding
 
 
-def _pair(feature: str, cpu: str) -> str:
+def _pair(feature: str, cpu: str, triple: str) -> str:
+    tracing = "" if triple.startswith("x86") else ",-ete,-trbe"  # which AArch64's generic CPU has, and real ones lack
     return f"""
-        define internal void @"{feature}"() "target-features"="+{feature}" "tune-cpu"="generic" {{
+        define internal void @"{feature}"() "target-features"="+{feature}{tracing}" "tune-cpu"="generic" {{
           fence seq_cst
           ret void
         }}
@@ -29,7 +30,7 @@ def main(triple: str, cpu: str, *features: str) -> None:
     _llvm.initialize_all_asmprinters()
     machine = _llvm.Target.from_triple(triple).create_target_machine(cpu="")
     machine.emit_object(_llvm.parse_assembly(f'define void @empty() "target-cpu"="{cpu}" {{ ret void }}'))
-    module = _llvm.parse_assembly("".join(_pair(feature, cpu) for feature in features))
+    module = _llvm.parse_assembly("".join(_pair(feature, cpu, triple) for feature in features))
     module.triple = triple
     passes = _llvm.create_pass_builder(machine, _llvm.create_pipeline_tuning_options(speed_level=1))
     passes.getModulePassManager().run(module, passes)

@@ -17,7 +17,7 @@ from lamina.passes.llvm.pieces import find_pieces
 from lamina.scalars import F32, F64
 from lamina.signature import Signature
 
-_RULES = elementwise.RULES | lanes.RULES | memory.RULES | gathers.RULES | control.RULES
+RULES = elementwise.RULES | lanes.RULES | memory.RULES | gathers.RULES | control.RULES
 
 
 class ConvertToLlvmPass(ModulePass):
@@ -34,7 +34,7 @@ class ConvertToLlvmPass(ModulePass):
         types = _entry_types(signature)
         entry = _find_entry(op, signature.name, types)
         program = Program(
-            _RULES,
+            RULES,
             facts.target(op),
             {} if facts.get(op, facts.ALIASED) or facts.target(op).is_big_endian else find_pieces(op),
             facts.get(op, facts.OVERLAPPING, False),

@@ -29,3 +29,9 @@ def test_only_code_for_this_machine_may_run():
         check_runnable(host()._replace(features=("telepathy",)))
     with pytest.raises(Error, match="riscv64-linux-gnu cannot run"):
         check_runnable(resolve("riscv64-linux-gnu"))
+
+
+@pytest.mark.parametrize(("cpu", "count"), [("cortex-a53", 1), ("cortex-a76", 2), ("neoverse-v1", 3)])
+def test_features_of_a_cpu_after_a_triple(cpu, count):
+    asked = ("neon", "dotprod", "i8mm")
+    assert tuple(filter(resolve(f"aarch64-linux-gnu:{cpu}").has, asked)) == asked[:count]

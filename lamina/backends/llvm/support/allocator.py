@@ -5,7 +5,7 @@
 
 The C library hands large blocks back to the system, so that every call would fault their pages in again. A freed block
 is therefore kept, up to a total, for the thread that used it, whose cache may still hold it. Large blocks get huge
-pages, since a walk over small ones waits on the page tables.
+pages, since a walk over small ones waits on the page tables. A system without threads gets neither.
 """
 
 from collections.abc import Generator
@@ -19,12 +19,11 @@ from lamina.backends.llvm.support import system
 from lamina.backends.llvm.support.records import Record, add_zeroed_global
 from lamina.dialects.upstream.llvm import POINTER
 from lamina.passes.llvm.builder import FunctionBuilder, ModuleBuilder
-from lamina.target import CACHE_LINE_BYTES
+from lamina.target import CACHE_LINE_BYTES, Target
 
 KEPT_BYTES = 256 << 20
 _SMALLEST_KEPT = 32 << 10
 _LEAST_CHARGE = 1 << 20  # against `KEPT_BYTES`, which bounds the length of the list too
-_LARGEST_BLOCK = 1 << 56
 
 
 class _Header(IntEnum):
@@ -44,12 +43,13 @@ class _Kept(IntEnum):
     WORDS = MUTEX + system.MUTEX_WORDS
 
 
-def define(module: ModuleBuilder) -> None:
-    add_zeroed_global(module, "lamina.kept", _Kept.WORDS)
-    _define_allocate(FunctionBuilder(module, "lamina_allocate", [POINTER, i64, i64], POINTER, exported=True))
-    _define_free(FunctionBuilder(module, "lamina_free", [POINTER], None, exported=True, inlinable=False))
+def define(module: ModuleBuilder, target: Target) -> None:
+    _define_allocate(FunctionBuilder(module, "lamina_allocate", [POINTER, i64, i64], POINTER, exported=True), target)
+    _define_free(FunctionBuilder(module, "lamina_free", [POINTER], None, exported=True, inlinable=False), target)
     _define_free_all(FunctionBuilder(module, "lamina_free_all", [POINTER], None, exported=True))
-    _define_trim(FunctionBuilder(module, "lamina.trim", [i64], None, inlinable=False))
+    if system.has_threads(target):
+        add_zeroed_global(module, "lamina.kept", _Kept.WORDS)
+        _define_trim(FunctionBuilder(module, "lamina.trim", [i64], None, inlinable=False))
 
 
 def forget(b: FunctionBuilder) -> None:
@@ -99,27 +99,22 @@ def _charge(b: FunctionBuilder, block: Record) -> SSAValue:
     return b.call("llvm.umax", [block.get(_Header.BYTES), _LEAST_CHARGE], i64)
 
 
-def _define_allocate(b: FunctionBuilder) -> None:
+def _define_allocate(b: FunctionBuilder, target: Target) -> None:
     live, count, size = b.arguments
-    with b.when(b.compare("ugt", count, b.binary("udiv", b.constant(_LARGEST_BLOCK), size))):
+    with b.when(b.compare("ugt", count, b.binary("udiv", b.constant(system.largest_block(target)), size))):
         b.give(b.null())
     needed = b.binary("mul", count, size)
-    with b.when(b.compare("uge", needed, _SMALLEST_KEPT)):
-        reused = _take_kept(b, needed)
-        with b.when(_exists(b, reused)):
-            _push(b, Record(b, reused), live)
-            b.give(reused)
-
     with_header = b.binary("add", needed, 2 * CACHE_LINE_BYTES)
-    base = b.variable(system.allocate(b, with_header))
-    with b.when(b.compare("eq", b.load(base, POINTER), b.null())):
-        with system.holding(b, _kept(b).at(_Kept.MUTEX)):
-            b.call_void("lamina.trim", 0)
-        b.store(system.allocate(b, with_header), base)
-    base = b.load(base, POINTER)
+    if system.has_threads(target):
+        with b.when(b.compare("uge", needed, _SMALLEST_KEPT)):
+            reused = _take_kept(b, needed)
+            with b.when(_exists(b, reused)):
+                _push(b, Record(b, reused), live)
+                b.give(reused)
+        base = _from_linux(b, target, with_header)
+    else:
+        base = system.allocate(b, target, with_header)
     with b.when(_exists(b, base)):
-        with b.when(b.compare("uge", needed, 2 * system.HUGE_PAGE_BYTES)):
-            system.ask_for_huge_pages(b, base, with_header)
         misalignment = b.binary("and", b.cast("ptrtoint", base, i64), CACHE_LINE_BYTES - 1)
         block = Record(b, b.offset(base, b.binary("sub", b.constant(2 * CACHE_LINE_BYTES), misalignment), i8))
         block.set(_Header.BASE, base)
@@ -127,6 +122,19 @@ def _define_allocate(b: FunctionBuilder) -> None:
         _push(b, block, live)
         b.give(block.address)
     b.give(b.null())
+
+
+def _from_linux(b: FunctionBuilder, target: Target, size: SSAValue) -> SSAValue:
+    """A new block, for which the kept ones make room if need be."""
+    base = b.variable(system.allocate(b, target, size))
+    with b.when(b.compare("eq", b.load(base, POINTER), b.null())):
+        with system.holding(b, _kept(b).at(_Kept.MUTEX)):
+            b.call_void("lamina.trim", 0)
+        b.store(system.allocate(b, target, size), base)
+    base = b.load(base, POINTER)
+    with b.when(b.binary("and", _exists(b, base), b.compare("uge", size, 2 * system.HUGE_PAGE_BYTES))):
+        system.ask_for_huge_pages(b, base, size)
+    return base
 
 
 def _take_kept(b: FunctionBuilder, needed: SSAValue) -> SSAValue:
@@ -143,13 +151,20 @@ def _take_kept(b: FunctionBuilder, needed: SSAValue) -> SSAValue:
     return b.load(found, POINTER)
 
 
-def _define_free(b: FunctionBuilder) -> None:
-    block, kept = Record(b, b.arguments[0]), _kept(b)
+def _define_free(b: FunctionBuilder, target: Target) -> None:
+    block = Record(b, b.arguments[0])
     _unlink(b, block)
-    size = block.get(_Header.BYTES)
-    with b.when(b.binary("or", b.compare("ult", size, _SMALLEST_KEPT), b.compare("ugt", size, KEPT_BYTES))):
-        system.free(b, block.get(_Header.BASE, POINTER))
-        b.give()
+    if system.has_threads(target):
+        size = block.get(_Header.BYTES)
+        with b.when(b.binary("and", b.compare("uge", size, _SMALLEST_KEPT), b.compare("ule", size, KEPT_BYTES))):
+            _keep(b, block)
+            b.give()
+    system.free(b, block.get(_Header.BASE, POINTER))
+    b.give()
+
+
+def _keep(b: FunctionBuilder, block: Record) -> None:
+    kept = _kept(b)
     block.set(_Header.THREAD, system.this_thread(b))
     with system.holding(b, kept.at(_Kept.MUTEX)):
         _push(b, block, kept.at(_Kept.FIRST))
@@ -157,7 +172,6 @@ def _define_free(b: FunctionBuilder) -> None:
         kept.set(_Kept.CHARGE, charge)
         with b.when(b.compare("ugt", charge, KEPT_BYTES)):
             b.call_void("lamina.trim", KEPT_BYTES)
-    b.give()
 
 
 def _define_free_all(b: FunctionBuilder) -> None:

@@ -47,13 +47,15 @@ class _Seat(IntEnum):
 
 
 def define(module: ModuleBuilder, target: Target) -> None:
-    add_zeroed_global(module, "lamina.pool", _Pool.WORDS)
-    add_zeroed_global(module, "lamina.seats", _Seat.WORDS * MAX_THREADS)
-    events.define(module, target)
-    _define_work(FunctionBuilder(module, "lamina.work", [i64], None, inlinable=False))
-    _define_worker(FunctionBuilder(module, "lamina.worker", [POINTER], POINTER))
-    inputs = [POINTER, POINTER, i64, i64]
-    _define_parallel_for(FunctionBuilder(module, "lamina_parallel_for", inputs, STATUS, exported=True))
+    b = FunctionBuilder(module, "lamina_parallel_for", [POINTER, POINTER, i64, i64], STATUS, exported=True)
+    if system.has_threads(target):
+        add_zeroed_global(module, "lamina.pool", _Pool.WORDS)
+        add_zeroed_global(module, "lamina.seats", _Seat.WORDS * MAX_THREADS)
+        events.define(module, target)
+        _define_work(FunctionBuilder(module, "lamina.work", [i64], None, inlinable=False))
+        _define_worker(FunctionBuilder(module, "lamina.worker", [POINTER], POINTER))
+        _run_together(b)
+    _run_alone(b)
 
 
 def forget(b: FunctionBuilder) -> None:
@@ -102,7 +104,8 @@ def _define_worker(b: FunctionBuilder) -> None:
     b.give(b.null())
 
 
-def _define_parallel_for(b: FunctionBuilder) -> None:
+def _run_together(b: FunctionBuilder) -> None:
+    """Returns from the function, if the pool is wanted and free."""
     task, context, count, threads = b.arguments
     pool, wanted = _pool(b), _least(b, _least(b, count, threads), MAX_THREADS)
     with b.when(b.compare("sgt", wanted, 1)), b.when(b.compare("eq", b.atomic("xchg", pool.at(_Pool.BUSY), 1), 0)):
@@ -118,6 +121,9 @@ def _define_parallel_for(b: FunctionBuilder) -> None:
         status = b.select(b.compare("ne", failure, _NO_FAILURE), b.binary("and", failure, (1 << _STATUS_BITS) - 1), 0)
         b.give(b.cast("trunc", status, STATUS))
 
+
+def _run_alone(b: FunctionBuilder) -> None:
+    task, context, count, _ = b.arguments
     with b.count(0, count) as index:
         status = b.emit("call", [task, context, index], STATUS)
         with b.when(b.compare("ne", status, 0)):

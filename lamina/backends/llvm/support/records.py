@@ -1,8 +1,9 @@
-"""Records of 8-byte words, which are all the data structures that the support code has."""
+"""Records of 8-byte words and strings, which are all the data structures that the support code has."""
 
+import hashlib
 from enum import IntEnum
 
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, TensorType, i64
+from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, TensorType, i8, i64
 from xdsl.ir import Attribute, SSAValue
 
 from lamina.passes.llvm.builder import FunctionBuilder, ModuleBuilder, Operand
@@ -10,6 +11,14 @@ from lamina.passes.llvm.builder import FunctionBuilder, ModuleBuilder, Operand
 
 def add_zeroed_global(module: ModuleBuilder, name: str, words: int) -> None:
     module.add_global(name, DenseIntOrFPElementsAttr.from_list(TensorType(i64, [words]), [0]), is_constant=False)
+
+
+def text(b: FunctionBuilder, string: str) -> SSAValue:
+    """The address of a C string."""
+    data = string.encode(errors="replace") + b"\0"
+    name = f"lamina.text.{hashlib.sha256(data).hexdigest()[:16]}"
+    b.module.add_global(name, DenseIntOrFPElementsAttr(TensorType(i8, [len(data)]), BytesAttr(data)), is_constant=True)
+    return b.address_of(name)
 
 
 class Record:
