@@ -1,0 +1,1 @@
+"""From marked loops to kernels and the host code that launches them."""

@@ -1,0 +1,200 @@
+"""What the passes that build and rewrite `gpu.launch` share."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Block, Operation, SSAValue
+
+from lamina.analysis.ranges import FULL, Range
+from lamina.dialects import facts
+from lamina.dialects.upstream.defining import constant_of
+from lamina.dialects.upstream.gpu import LaunchOp
+from lamina.dialects.verify import InvalidOp
+from lamina.passes import ops
+from lamina.passes.vector.cursor import Cursor
+from lamina.scalars import I64
+
+Index = SSAValue | int
+
+
+class Indices(Cursor):
+    """Writes arithmetic on `index`, and leaves out what constants decide."""
+
+    def value(self, index: Index) -> SSAValue:
+        return self.constant(index, ops.INDEX) if isinstance(index, int) else index
+
+    def _binary(self, name: str, fold: Callable[[int, int], int], a: Index, b: Index, neutral: int | None) -> Index:
+        a, b = number_or_value(a), number_or_value(b)
+        if isinstance(a, int) and isinstance(b, int):
+            return fold(a, b)
+        return a if b == neutral else self.make(f"arith.{name}", [self.value(a), self.value(b)])
+
+    def plus(self, a: Index, b: Index) -> Index:
+        return b if number_or_value(a) == 0 else self._binary("addi", int.__add__, a, b, 0)
+
+    def minus(self, a: Index, b: Index) -> Index:
+        return self._binary("subi", int.__sub__, a, b, 0)
+
+    def times(self, a: Index, b: Index) -> Index:
+        a, b = sorted(map(number_or_value, (a, b)), key=lambda factor: isinstance(factor, int))
+        return 0 if b == 0 else self._binary("muli", int.__mul__, a, b, 1)
+
+    def over(self, a: Index, b: Index) -> Index:
+        return self._binary("floordivsi", int.__floordiv__, a, b, 1)
+
+    def pieces(self, whole: Index, size: Index) -> Index:
+        """How many of that size cover the whole."""
+        return self.over(self.plus(whole, self.minus(size, 1)), size)
+
+    def least(self, a: Index, b: Index) -> Index:
+        return self._binary("minsi", min, a, b, None)
+
+    def greatest(self, a: Index, b: Index) -> Index:
+        return self._binary("maxsi", max, a, b, None)
+
+    def linear(self, places: Sequence[Index], sizes: Sequence[Index]) -> Index:
+        """The number of a place in a grid, with x running fastest."""
+        number: Index = 0
+        for place, size in reversed([*zip(places, sizes, strict=True)]):
+            number = number if number_or_value(size) == 1 else self.plus(self.times(number, size), place)
+        return number
+
+    def loop(self, start: Index, stop: Index, step: Index, carried: Sequence[SSAValue] = ()) -> Operation:
+        """An `scf.for` whose body yields what it is given."""
+        types = [value.type for value in carried]
+        body = Block(arg_types=[ops.INDEX, *types])
+        body.add_op(ops.create("scf.yield", body.args[1:]))
+        return self.add(ops.with_blocks("scf.for", [*map(self.value, (start, stop, step)), *carried], types, body))
+
+    def when(self, condition: SSAValue) -> Operation:
+        """Adds an `scf.if` with no other branch, and gives the end of its body."""
+        end = ops.create("scf.yield", [])
+        made = self.add(ops.with_blocks("scf.if", [condition], [], Block([end]), Block()))
+        made.regions[1].detach_block(0)
+        return end
+
+    def launch(self, grid: Sequence[Index], block_size: Sequence[int]) -> LaunchOp:
+        values = {size: self.value(size) for size in dict.fromkeys((*grid, *block_size))}
+        self.add(made := LaunchOp.of([values[size] for size in grid], [values[size] for size in block_size]))
+        names = (f"{kind}_{axis}" for kind in ("block", "thread", "blocks", "threads") for axis in "xyz")
+        for argument, name in zip(made.body.block.args, names, strict=True):
+            argument.name_hint = name
+        return made
+
+
+def number_or_value(index: Index) -> Index:
+    return index if isinstance(index, int) or (number := constant_of(index)) is None else int(number)
+
+
+def state_range(value: SSAValue, known: Range) -> None:
+    if known[:2] != FULL[I64][:2] and isinstance(value.owner, Operation):
+        facts.put(value.owner, facts.RANGE, known[:2])
+
+
+def launches_in(root: Operation) -> list[LaunchOp]:
+    return [op for op in root.walk() if isinstance(op, LaunchOp)]
+
+
+def block_ids(launch: LaunchOp) -> Sequence[SSAValue]:
+    return launch.body.block.args[:3]
+
+
+def thread_ids(launch: LaunchOp) -> Sequence[SSAValue]:
+    return launch.body.block.args[3:6]
+
+
+def threads_of(launch: LaunchOp) -> list[int]:
+    if None in (sizes := [constant_of(size) for size in launch.block_size]):
+        raise InvalidOp(launch, "expected constants as the size of a block")
+    return sizes
+
+
+def is_alone(launch: LaunchOp) -> bool:
+    """Whether each block has one thread."""
+    return math.prod(threads_of(launch)) == 1
+
+
+def start_of(block: Block) -> Operation:
+    assert block.first_op
+    return block.first_op
+
+
+def move(moved: Iterable[Operation], before: Operation) -> None:
+    assert before.parent
+    for op in moved:
+        op.detach()
+        before.parent.insert_op_before(op, before)
+
+
+def is_buffer(value: SSAValue) -> bool:
+    return isinstance(value.type, MemRefType)
+
+
+def origin(buffer: SSAValue) -> SSAValue:
+    while isinstance(buffer.owner, Operation) and buffer.owner.name == "memref.cast":
+        buffer = buffer.owner.operands[0]
+    return buffer
+
+
+class Access(NamedTuple):
+    buffer: SSAValue
+    kind: Any  # "read", "write", or the kind of an atomic update
+
+
+def accesses(root: Operation) -> Iterator[Access]:
+    for op in root.walk():
+        if op.name.endswith(("load", "gather")):
+            yield Access(origin(op.operands[0]), "read")
+        elif op.name.endswith(("store", "scatter", "atomic_rmw")):
+            yield Access(origin(next(filter(is_buffer, op.operands))), op.properties.get("kind", "write"))
+
+
+def written_by(root: Operation) -> list[SSAValue]:
+    return [access.buffer for access in accesses(root) if access.kind != "read"]
+
+
+def inputs_of(op: Operation) -> list[SSAValue]:
+    """Its operands, and the values that its regions take from around it."""
+    return [*dict.fromkeys((*op.operands, *captured_by(op)))] if op.regions else list(op.operands)
+
+
+def captured_by(holder: Operation) -> list[SSAValue]:
+    """The values that its regions take from around it, in the order of their first uses."""
+    inner = [op for region in holder.regions for op in region.walk()]
+    inside = {*inner, *(op.parent for op in inner)}
+    return [*dict.fromkeys(value for op in inner for value in op.operands if value.owner not in inside)]
+
+
+def recompute(
+    values: Iterable[SSAValue], before: Operation, wanted: Callable[[SSAValue], bool], copies: dict[SSAValue, SSAValue]
+) -> None:
+    """Copies the ops that give those of the values which are `wanted`, and so on for their inputs, into `copies`."""
+    assert before.parent
+    pending = [*values][::-1]
+    while pending:
+        value = pending[-1]
+        if value not in copies and wanted(value):
+            op = ops.owner(value)
+            if missing := [each for each in inputs_of(op) if each not in copies and wanted(each)]:
+                pending += missing[::-1]
+                continue
+            copy = op.clone(copies)
+            copy.location = op.location
+            before.parent.insert_op_before(copy, before)
+        pending.pop()
+
+
+def pull_in(launch: LaunchOp, wanted: Callable[[SSAValue], bool]) -> None:
+    """Has the launch compute for itself those of the host's values that are `wanted`."""
+    copies, body = dict[SSAValue, SSAValue](), list(launch.body.walk())
+    recompute(captured_by(launch), body[0], wanted, copies)
+    substitute(body, copies)
+
+
+def substitute(users: Iterable[Operation], replacements: dict[SSAValue, SSAValue]) -> None:
+    for op in users:
+        for position, operand in enumerate(op.operands):
+            if operand in replacements:
+                op.operands[position] = replacements[operand]

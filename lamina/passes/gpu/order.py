@@ -1,0 +1,19 @@
+"""The passes from the `vector` level to the `gpu` level."""
+
+from collections.abc import Callable
+
+from xdsl.passes import ModulePass
+
+from lamina.passes.gpu.grids import GpuLimitGridsPass
+from lamina.passes.gpu.host_code import GpuLaunchHostCodePass
+from lamina.passes.gpu.map_loops import GpuMapLoopsPass
+from lamina.passes.gpu.outline_kernels import GpuOutlineKernelsPass
+from lamina.passes.gpu.place_memory import GpuPlaceMemoryPass
+
+TO_GPU: list[Callable[[], ModulePass]] = [
+    GpuMapLoopsPass,
+    GpuLaunchHostCodePass,
+    GpuPlaceMemoryPass,
+    GpuLimitGridsPass,
+    GpuOutlineKernelsPass,
+]
