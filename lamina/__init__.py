@@ -1,7 +1,7 @@
 """Lamina: a multi-level compiler for image pipelines."""
 
-from lamina.api import compile, load, load_plugin
+from lamina.api import compile, load, load_plugin, opencl_queue
 from lamina.errors import Error
 from lamina.runtime.program import Program
 
-__all__ = ["Error", "Program", "compile", "load", "load_plugin"]
+__all__ = ["Error", "Program", "compile", "load", "load_plugin", "opencl_queue"]

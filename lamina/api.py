@@ -15,10 +15,13 @@ from lamina.runtime.artifact import Artifact, Binary, Request, Template, looks_l
 from lamina.runtime.executable import Executable
 from lamina.runtime.extents import Extents
 from lamina.runtime.kernel import Kernel, Plan
+from lamina.runtime.opencl import names
+from lamina.runtime.opencl.protocol import GroupTooLarge
 from lamina.runtime.plain import Code, PlainKernel
 from lamina.runtime.processors import default_threads
 from lamina.runtime.program import AnyKernel, Program
 from lamina.scalars import MAX_EXTENT, Element
+from lamina.target import Device
 
 MAX_THREADS = 1024
 _MAX_CHARACTERS = 1 << 26
@@ -40,8 +43,9 @@ def load(
     """Compiles a `.lam` file, an ONNX or Keras model, or an `.mlir` file: hand-written, saved or printed by `--emit`.
 
     `entry` names the pipeline, network or function, by default the file's last public one. `target` is `cpu`,
-    `cpu:scalar`, `cpu:NAME` or `reference`. `threads` defaults to the processors that this process may use. `strict_fp`
-    forbids reordering and fusing float arithmetic. `sizes` fixes sizes at compile time, as in `{"H": 1080}`.
+    `cpu:scalar`, `cpu:NAME`, `opencl`, `opencl:N` or `reference`. `threads` defaults to the processors that this
+    process may use. `strict_fp` forbids reordering and fusing float arithmetic. `sizes` fixes sizes at compile time,
+    as in `{"H": 1080}`.
     """
     return program_for(request_for_file(path, entry, target, strict_fp, sizes), threads)
 
@@ -68,6 +72,14 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
 
     with _compiling:
         loading.load([os.fsdecode(path)])
+
+
+def opencl_queue(target: str = "opencl") -> Any:
+    """The `pyopencl.CommandQueue` in which programs for this target run. Arrays made with it need no waiting."""
+    _expect(target, str, "`target` must be a name such as 'opencl'")
+    from lamina.runtime.opencl import devices, queues
+
+    return queues.queue_on(devices.chosen(target)).handle
 
 
 def request_for_file(
@@ -180,13 +192,19 @@ def _kernel(request: Request, threads: int) -> tuple[AnyKernel | Template, dict[
         if isinstance(content, Template):
             return content, imports
         if not content.signature.is_plain:
-            return native_kernel(content, threads), imports
+            try:
+                return native_kernel(content, threads, request.target), imports
+            except GroupTooLarge as refusal:
+                # A kernel with many registers may allow smaller groups than its device does.
+                if request.target.endswith(limit := f":work-items={refusal.work_items}"):
+                    raise
+                return _kernel(request._replace(target=names.or_default(request.target) + limit), threads)
         link, variant = functools.partial(_linked, content, _support_object()), request._replace(overlapping=True)
         return PlainKernel(content, threads, link, lambda: cast(PlainKernel, _kernel(variant, threads)[0])), imports
 
 
 def _is_interpreted(target: str) -> bool:
-    if target == "reference" or target.partition(":")[0] == "cpu" or not present.any_plugins():
+    if target == "reference" or target.partition(":")[0] in ("cpu", "opencl") or not present.any_plugins():
         return target == "reference"
     from lamina import compiler
 
@@ -194,7 +212,7 @@ def _is_interpreted(target: str) -> bool:
 
 
 def _artifact(request: Request) -> Artifact:
-    key = cache.key_for(request, os.path.abspath(request.path), present.fingerprint())
+    key = cache.key_for(request, os.path.abspath(request.path), present.fingerprint(), _device_limits(request.target))
     if stored := cache.read(key):
         artifact = Artifact.from_parts(stored)
         if all(_is_current(path, digest) for path, digest in artifact.imports.items()):
@@ -204,6 +222,14 @@ def _artifact(request: Request) -> Artifact:
     artifact = compiler.build(request)
     cache.write(key, artifact.to_parts())
     return artifact
+
+
+def _device_limits(target: str) -> Device | None:
+    if not names.is_opencl(target):
+        return None
+    from lamina.runtime.opencl import devices
+
+    return devices.limits_for(target)
 
 
 def _is_current(path: str, digest: str) -> bool:
@@ -223,9 +249,13 @@ def _support_object() -> bytes:
     return parts[0].tobytes()
 
 
-def native_kernel(binary: Binary, threads: int) -> Kernel:
+def native_kernel(binary: Binary, threads: int, target: str) -> Kernel:
     """Links the code at the first call, since loading LLVM takes longer than all the rest of a cached load."""
     support = _support_object()
+    if binary.device_code:
+        from lamina.runtime.opencl.executable import device_kernel
+
+        return device_kernel(binary, names.or_default(target), functools.partial(_linked, binary, support))
     executable: Executable | None = None
 
     def plan(operands: Sequence[Any], extents: Extents) -> Plan:
@@ -238,9 +268,9 @@ def native_kernel(binary: Binary, threads: int) -> Kernel:
     return Kernel(binary.signature, plan)
 
 
-def _linked(binary: Binary, support: bytes) -> Code:
+def _linked(binary: Binary, support: bytes, imports: Mapping[str, int] | None = None) -> Code:
     with _compiling:
         from lamina.runtime import native
 
         native.check_runnable(binary.target)
-        return native.NativeCode(binary.code, support, binary.weights)
+        return native.NativeCode(binary.code, support, binary.weights, imports)

@@ -20,11 +20,13 @@ from lamina.frontends import models
 from lamina.garbage import without_collection
 from lamina.passes import guests
 from lamina.passes.applying import applied
-from lamina.passes.pipelines import lowering, plain_stage
+from lamina.passes.pipelines import lowering, plain_stage, target_for
 from lamina.runtime import cache, memory, native
 from lamina.runtime.artifact import Artifact, Binary, Request, Template, model_format
 from lamina.runtime.extents import Extents
 from lamina.runtime.kernel import Kernel, Plan
+from lamina.runtime.opencl import names
+from lamina.runtime.opencl.protocol import DeviceCode
 from lamina.target import Target
 
 if TYPE_CHECKING:
@@ -69,7 +71,17 @@ def binary(module: ModuleOp, target_name: str) -> Binary:
     run_passes(module, passes_for(module, "llvm", target_name))
     weights = blobs.gathered(module, memory.packed)
     errors = facts.get(module, facts.ERRORS, [])
-    return Binary(facts.signature(module), errors, target, llvm.object_code(module), weights)
+    device_code = _device_code(module, target_name) if target.device else None
+    return Binary(facts.signature(module), errors, target, llvm.object_code(module), weights, device_code)
+
+
+def _device_code(module: ModuleOp, target_name: str) -> DeviceCode:
+    from lamina.backends.opencl.manifest import device_code
+    from lamina.passes.gpu.limits import check_limits
+    from lamina.runtime.opencl import devices
+
+    check_limits(module, devices.limits_for(names.or_default(target_name)))  # text may be for another device
+    return device_code(module)
 
 
 @without_collection()
@@ -128,7 +140,7 @@ def _reference_kernel(module: ModuleOp, request: Request) -> Kernel:
 
 @without_collection()
 def emit(request: Request, form: str, weights: "WeightsOutput | None" = None) -> str:
-    """The program as text: at one of the levels, or as `llvm-ir` or `asm`; or its `schedule`."""
+    """The program as text: at one of the levels, or as `llvm-ir`, `asm` or `opencl`; or its `schedule`."""
     with located(request := _translated(request)):
         return _emitted(request, form, weights)
 
@@ -169,6 +181,12 @@ def _emitted(request: Request, form: str, weights: "WeightsOutput | None") -> st
 
         _lower_for_guest(module, request)
         return targets.assembly(module, request.target)
+    if form == "opencl":
+        from lamina.backends import opencl
+
+        if _level(module) != "llvm" or not facts.target(module).device:
+            _lower(module, "gpu", request)
+        return opencl.source(module)
     _lower(module, form if form in facts.LEVELS else "llvm", request)
     if form in facts.LEVELS:
         return _printed(module, request, imports, weights)
@@ -301,22 +319,14 @@ def _level(module: ModuleOp) -> str:
     return level
 
 
-def _target(module: ModuleOp, name: str) -> Target:
-    """The named target. A module that was already lowered for a CPU keeps it, and `cpu` then means that one."""
+def _target(module: ModuleOp, name: str, goal: str = "llvm") -> Target:
     from lamina.backends.llvm import targets
 
-    name = added.base_of(name)
-    if facts.TARGET not in module.attributes:
-        return targets.resolve(name)
-    recorded = facts.target(module)
-    if name != "cpu" and targets.resolve(name) != recorded:
-        cause = f"the module was lowered for {recorded.cpu} ({recorded.triple}), not for `{name}`"
-        raise Error(diagnostic(cause, help="leave the target out, or start from the `image` or `hpvm` level"))
-    return recorded
+    return target_for(module, goal, added.base_of(name), targets.resolve)
 
 
 def passes_for(module: ModuleOp, goal: str, target_name: str) -> list[ModulePass]:
-    return lowering(_level(module), goal, _target(module, target_name), plain_stage(module), target_name)
+    return lowering(_level(module), goal, _target(module, target_name, goal), plain_stage(module), target_name)
 
 
 @without_collection()

@@ -21,7 +21,7 @@ from lamina.errors import Error
 from lamina.signature import Signature
 from lamina.target import Target
 
-LEVELS = ("tensor", "image", "hpvm", "affine", "vector", "llvm")
+LEVELS = ("tensor", "image", "hpvm", "affine", "vector", "gpu", "llvm")  # `gpu` only for a target with a device
 UNSCHEDULED = LEVELS[:3]  # the levels that say what each element is, and not yet when it is computed
 
 # On the module.
@@ -66,6 +66,7 @@ KERNEL = "lamina.kernel"  # what to call it, which is the title of the definitio
 
 # On an allocation.
 HEAP = "lamina.heap"  # true: never on the stack, however small
+SHARED = "lamina.shared"  # true: it is in a launch, and one for all the threads of a block
 RETURNED = "lamina.returned"  # true: it comes from the C library, and the entry point's caller frees it
 
 # On an `scf.if` without results.

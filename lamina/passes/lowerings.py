@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from lamina.dialects import facts
-from lamina.errors import Error, diagnostic
+from lamina.errors import Error
 from lamina.extensions import added
 from lamina.passes import guests
 from lamina.target import Target
@@ -28,11 +28,7 @@ class Lowering:
         level, name = facts.get(module, facts.LEVEL, "affine"), self.target or "cpu"
         if facts.LEVELS.index(level) > facts.LEVELS.index(self.goal):
             raise Error(f"the module is at level `{level}`, which is already below `{self.goal}`")
-        recorded = facts.target(module) if facts.TARGET in module.attributes else None
-        target = recorded if recorded and not self.target else resolve(added.base_of(name))
-        if recorded and recorded != target:
-            cause = f"the module has already been lowered for another target ({recorded.triple}, {recorded.cpu})"
-            raise Error(diagnostic(cause, help="leave out `target`, or start from level `image` or `hpvm`"))
+        target = pipelines.target_for(module, self.goal, added.base_of(name), resolve)
         steps = pipelines.lowering(level, self.goal, target, pipelines.plain_stage(module), name)
         return [*guests.placed("at", "input", name), *steps]
 

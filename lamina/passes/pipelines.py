@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from lamina.dialects import facts
+from lamina.errors import Error, diagnostic
 from lamina.extensions import added
 from lamina.passes import guests
 from lamina.passes.affine.expand_math import ExpandMathPass
@@ -22,6 +23,7 @@ from lamina.passes.llvm.select_instructions import SelectInstructionsPass
 from lamina.passes.vector.join_vectors import JoinVectorsPass
 from lamina.passes.vector.narrow import NarrowLanesPass
 from lamina.passes.vector.vectorize import VectorizePass
+from lamina.runtime.opencl.names import is_opencl
 from lamina.target import Device, Target
 
 _MODEST = Device()
@@ -82,13 +84,34 @@ def plain_stage(module: ModuleOp) -> PlainStage | None:
     return "optimized" if facts.TARGET in module.attributes else "entered"
 
 
+def target_for(module: ModuleOp, goal: str, name: str, resolve: Callable[[str], Target]) -> Target:
+    """The named target. A module that was already lowered for one keeps it, and `cpu` then means that one.
+
+    For the `gpu` level, a target without a device is given a modest GPU.
+    """
+    if facts.TARGET not in module.attributes:
+        target = resolve(name)
+        return target._replace(device=_MODEST) if goal == "gpu" and not target.device else target
+    recorded = facts.target(module)
+    is_alike = name == "cpu" or (bool(recorded.device) if is_opencl(name) else resolve(name) == recorded)
+    if not is_alike or (goal == "gpu" and not recorded.device):
+        was = "an OpenCL device" if recorded.device else f"{recorded.cpu} ({recorded.triple})"
+        cause = f"the module was lowered for {was}, not for {'a device' if is_alike else f'`{name}`'}"
+        raise Error(diagnostic(cause, help="leave the target out, or start from the `image` or `hpvm` level"))
+    return recorded
+
+
 def lowering(
     source: str, goal: str, target: Target, plain: PlainStage | None = None, target_name: str = "cpu"
 ) -> list[ModulePass]:
     """The passes that take a module at level `source` to level `goal`, with those that plugins have placed there."""
     set_target = SetTargetPass.of(target)
     steps, flattening = _plain_passes(plain, set_target) if plain else ([], [])
-    for above, level in pairwise(facts.LEVELS[facts.LEVELS.index(source) : facts.LEVELS.index(goal) + 1]):
+    if plain and target.device:
+        cause = "a plain function runs only on the CPU"
+        raise Error(diagnostic(cause, help="use the target `cpu`, or write it as a pipeline"))
+    levels = facts.LEVELS[facts.LEVELS.index(source) : facts.LEVELS.index(goal) + 1]
+    for above, level in pairwise(level for level in levels if level != "gpu" or target.device or source == "gpu"):
         steps += guests.placed("at", above, target_name)
         if above == "affine":
             steps += flattening
@@ -96,6 +119,10 @@ def lowering(
             steps += set_target, *_tensor_passes()
         elif level == "affine":
             steps += set_target, *_image_passes()
+        elif level == "gpu":
+            steps += _gpu_passes()
+        elif above == "gpu":
+            steps.append(ConvertToLlvmPass())
         else:
             steps += (make() for make in _TO_LEVEL[level])
         if level == "llvm":
@@ -116,6 +143,12 @@ def _image_passes() -> list[ModulePass]:
     return [make() for make in order.TO_AFFINE]
 
 
+def _gpu_passes() -> list[ModulePass]:
+    from lamina.passes.gpu import order
+
+    return [make() for make in order.TO_GPU]
+
+
 def _plain_passes(stage: PlainStage, set_target: ModulePass) -> tuple[list[ModulePass], list[ModulePass]]:
     """Those that are still to run at the level `affine`, and those that lead on from it."""
     from lamina.passes.plain import order
@@ -131,4 +164,5 @@ def standard_names() -> list[str]:
     """Of the passes that a plugin's may come before or after."""
     anywhere = Target("", "", ())
     steps = [*lowering("tensor", "llvm", anywhere), *lowering("affine", "llvm", anywhere, "written")]
+    steps += _gpu_passes()
     return [*dict.fromkeys(step.name for step in steps if not added.owner("passes", step.name))]

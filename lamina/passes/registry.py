@@ -26,7 +26,9 @@ _NAME = re.compile(rb'\n    name = "([\w-]+)"')
 _LEVELS_BY_FOLDER = {
     "tensor": ("tensor",),
     **dict.fromkeys(("image", "hpvm"), ("image", "hpvm")),
-    **dict.fromkeys(("affine", "vector", "llvm"), ("affine", "vector")),
+    **dict.fromkeys(("affine", "vector"), ("affine", "vector")),
+    "gpu": ("vector", "gpu"),
+    "llvm": ("affine", "vector", "gpu"),
     **dict.fromkeys(("loops", "plain"), ("affine",)),
 }
 

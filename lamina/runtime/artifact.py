@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lamina.runtime.memory import as_bytes
+from lamina.runtime.opencl.protocol import DeviceCode, KernelCode
 from lamina.scalars import Element, Values
 from lamina.signature import Signature
 from lamina.target import Target
@@ -61,6 +62,7 @@ class Binary(NamedTuple):
     target: Target
     code: bytes
     weights: dict[str, Values]  # as bytes, each at the start of a cache line
+    device_code: DeviceCode | None = None  # the kernels that it launches, if the target has a device
 
 
 class Artifact(NamedTuple):
@@ -77,7 +79,7 @@ class Artifact(NamedTuple):
             manifest, rest = {"variables": content.variables, "arrays": content.arrays}, []
         else:
             manifest = {"signature": content.signature.to_data(), "target": content.target.to_data()}
-            manifest["errors"] = content.errors
+            manifest["errors"], manifest["device_code"] = content.errors, content.device_code
             manifest["weights"], rest = [*content.weights], [as_bytes(content.code), *content.weights.values()]
         return [as_bytes(json.dumps({"imports": self.imports, **manifest}).encode()), *rest]
 
@@ -89,4 +91,7 @@ class Artifact(NamedTuple):
             return Artifact(manifest["imports"], Template(variables, manifest["arrays"]))
         signature, target = Signature.from_data(manifest["signature"]), Target.from_data(manifest["target"])
         weights = dict(zip(manifest["weights"], parts[2:], strict=True))
-        return Artifact(manifest["imports"], Binary(signature, manifest["errors"], target, parts[1].tobytes(), weights))
+        source, kernels = manifest["device_code"] or ("", [])
+        device_code = DeviceCode(source, [KernelCode(*kernel) for kernel in kernels]) if target.device else None
+        binary = Binary(signature, manifest["errors"], target, parts[1].tobytes(), weights, device_code)
+        return Artifact(manifest["imports"], binary)

@@ -21,8 +21,10 @@ _MAX_PLANS = 64
 
 
 class Kernel:
-    def __init__(self, signature: Signature, planner: Planner) -> None:
-        self.signature, self._planner = signature, planner
+    def __init__(
+        self, signature: Signature, planner: Planner, as_array: Callable[[str, Any], Values] = arguments.as_array
+    ) -> None:
+        self.signature, self._planner, self._as_array = signature, planner, as_array
         self._plans: dict[tuple[Any, ...], Plan] = {}
         parameters, outputs = signature.parameters, signature.outputs
         self._names = [operand.name for operand in (*parameters, *outputs)]
@@ -52,7 +54,7 @@ class Kernel:
         for index in arrays:
             array: Values = operands[index]
             if type(array) is not np.ndarray:
-                array = operands[index] = arguments.as_array(self._names[index], array)
+                array = operands[index] = self._as_array(self._names[index], array)
             layouts += array.shape, array.strides, array.dtype, array.flags.num
         for index in self._shaping_scalars:
             layouts.append(operands[index])

@@ -52,13 +52,19 @@ class NativeCode:
     `address` is that of `int32 lamina_entry(const int64 *slots)`. Only the first `support_object` in a process is used.
     """
 
-    def __init__(self, object_code: bytes, support_object: bytes, weights: Mapping[str, Values] | None = None) -> None:
+    def __init__(
+        self,
+        object_code: bytes,
+        support_object: bytes,
+        weights: Mapping[str, Values] | None = None,
+        imports: Mapping[str, int] | None = None,
+    ) -> None:
         with _lock:
             if not _support:
                 _load_support(support_object)
         self._weights = weights or {}
         addresses = {f"lamina.weights.{name}": address(values) for name, values in self._weights.items()}
-        self._library = _link(object_code, _support | addresses, [ENTRY])
+        self._library = _link(object_code, {**_support, **addresses, **(imports or {})}, [ENTRY])
         self.address: int = self._library[ENTRY]
 
 

@@ -80,4 +80,6 @@ def _element(position: int, name: str, positional: Sequence[Any], named: Mapping
     if position >= len(positional) and name not in named:
         raise Error(f"the call needs a value for `{name}`")
     value = positional[position] if position < len(positional) else named[name]
+    if isinstance(getattr(value, "dtype", None), np.dtype):  # it need not be in the host's memory
+        return arguments.element_of(name, value)
     return arguments.element_of(name, np.asarray(value) if np.isscalar(value) else arguments.as_array(name, value))

@@ -2,8 +2,8 @@
 
 Without --emit, it writes the .o, .a or .so file that -o names, and a header beside it.
 
-What tensor, image, hpvm, affine, vector and llvm print goes through lamina-opt, and runs with `lamina run`. A network's
-weights go in a safetensors file beside the file that -o names.
+What tensor, image, hpvm, affine, vector, gpu and llvm print goes through lamina-opt, and runs with `lamina run`. A
+network's weights go in a safetensors file beside the file that -o names.
 
 examples:
   lamina compile blur.lam -o blur.o
@@ -20,13 +20,13 @@ from lamina.errors import Error
 from lamina.staging import staged_outputs
 from lamina.tools import library, options
 
-_NOT_MLIR = ("llvm-ir", "asm", "schedule")
-FORMS = ("tensor", "image", "hpvm", "affine", "vector", "llvm", *_NOT_MLIR)
+_NOT_MLIR = ("llvm-ir", "asm", "opencl", "schedule")
+FORMS = ("tensor", "image", "hpvm", "affine", "vector", "gpu", "llvm", *_NOT_MLIR)
 
 
 def configure(parser: ArgumentParser) -> None:
     options.add_compile_options(parser, "cpu:NAME, an LLVM triple or TRIPLE:NAME")
-    parser.add_argument("--emit", choices=FORMS, help="an MLIR level, LLVM's IR, assembly, or a schedule")
+    parser.add_argument("--emit", choices=FORMS, help="an MLIR level, LLVM's IR, assembly, OpenCL C, or a schedule")
     parser.add_argument("--name", help="a library's C function (default: the entry point's name)")
     parser.add_argument("-o", "--output", metavar="FILE", help="where to write it (default: standard output)")
     parser.add_argument("--weights-out", metavar="FILE", help="where to write any weights (default: beside that file)")

@@ -106,7 +106,7 @@ class Workload:
 
     def kernel(self, module: ModuleOp) -> Kernel:
         """Lowers the module the rest of the way."""
-        return api.native_kernel(compiler.binary(module, self.request.target), self.threads)
+        return api.native_kernel(compiler.binary(module, self.request.target), self.threads, self.request.target)
 
     def timer(self, kernel: Kernel, outs: Sequence[Any]) -> Callable[[], float]:
         """A function that makes the call, and gives the seconds that it took."""

@@ -54,7 +54,7 @@ def emit(module: ModuleOp, function_attributes: str, debug: DebugLines | None = 
             lines.append(_global(op, big_endian))
         elif isinstance(op, stock.FuncOp):
             lines += _FunctionText(op).lines(debug) if op.body.blocks else [f"declare {_heading(op, {})}"]
-        else:
+        elif op.name != "gpu.module":
             raise _unsupported(f"`{op.name}`")
     return "\n".join([*lines, f"attributes #0 = {{ {function_attributes} }}", *(debug.metadata if debug else ()), ""])
 

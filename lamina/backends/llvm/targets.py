@@ -10,13 +10,21 @@ from lamina.backends.llvm.architectures import GENERIC_CPU, describe, in_full, r
 from lamina.errors import Error, diagnostic
 from lamina.extensions import added
 from lamina.runtime.native import host
+from lamina.runtime.opencl.names import is_opencl
 from lamina.target import Target
 
 _NAME = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
 
 
 def resolve(name: str) -> Target:
-    """The target for `cpu`, `cpu:scalar`, `cpu:NAME` with one of LLVM's names for a CPU, `TRIPLE` or `TRIPLE:NAME`."""
+    """The target for `cpu`, `cpu:scalar`, `cpu:NAME` with one of LLVM's names for a CPU, `TRIPLE` or `TRIPLE:NAME`.
+
+    That of an OpenCL device is the host with the device's limits.
+    """
+    if is_opencl(name):
+        from lamina.runtime.opencl import devices
+
+        return resolve("cpu")._replace(device=devices.limits_for(name))
     if name in ("cpu", "cpu:scalar"):
         here = host()
         features = tuple(filter(here.has, _feature_names(here.triple)))
@@ -44,7 +52,7 @@ def _feature_names(triple: str) -> tuple[str, ...]:
 @cache
 def _named(triple: str, cpu: str | None) -> Target:
     if not (_NAME.fullmatch(triple) and "-" in triple and runs_c(triple)):
-        names = "cpu", "cpu:scalar", "cpu:NAME", "reference"
+        names = "cpu", "cpu:scalar", "cpu:NAME", "opencl", "reference"
         way_out = (
             f"use {', '.join(f'`{name}`' for name in (*names, *added.targets()))}, or LLVM's triple for a 32-bit or "
             "64-bit CPU, such as `aarch64-linux-gnu` or `aarch64-linux-gnu:cortex-a76`"

@@ -1,5 +1,6 @@
 """The `gpu` ops that make up a kernel. `gpu.py` has those of the host."""
 
+import math
 from collections.abc import Sequence
 from enum import auto
 from typing import Self, cast
@@ -195,6 +196,11 @@ class FuncOp(Attributed):
     def is_kernel(self) -> bool:
         return "gpu.kernel" in self.attributes
 
+    @property
+    def work_items(self) -> int:
+        """In a block, or 1 if that is not known."""
+        return math.prod(self.known_block_size.get_values()) if self.known_block_size else 1
+
     def leading_arguments(self) -> int:
         return len(self.function_type.inputs)
 
@@ -296,3 +302,9 @@ PLACES = {
 def place(name: str, axis: int) -> Operation:
     """One of `PLACES`, along x, y or z."""
     return PLACES[name].create(result_types=[INDEX], properties={"dimension": DimensionAttr(list(Dimension)[axis])})
+
+
+def kernels_of(module: Operation) -> list[FuncOp]:
+    """Those of all its `gpu.module`s, in order."""
+    holders = (op for op in module.regions[0].ops if isinstance(op, ModuleOp))
+    return [op for holder in holders for op in holder.body.ops if isinstance(op, FuncOp) and op.is_kernel]

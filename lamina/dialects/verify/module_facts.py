@@ -18,6 +18,7 @@ from lamina.dialects.tensor.building import entry_network, tensor_parameter
 from lamina.dialects.tensor.types import from_attribute, sizes_in
 from lamina.scalars import OPERATIONS, Element
 from lamina.signature import Extent, Parameter, Signature
+from lamina.target import Device
 
 _PARAMETER = {"name": str, "element": str, "extents": list}
 _FORMS: dict[str, Any] = {
@@ -30,13 +31,21 @@ _FORMS: dict[str, Any] = {
 }
 _PLACE = [str, int, int, int, str]
 _NUMBER = re.compile(r"-?(inf|\d+(\.\d*)?(e[+-]?\d+)?)")
-_NOUNS: dict[type, str] = {str: "a string", bool: "true or false", list: "a list", dict: "a dictionary"}
+_NOUNS: dict[type, str] = {
+    str: "a string",
+    int: "an integer",
+    bool: "true or false",
+    list: "a list",
+    dict: "a dictionary",
+}
 
 
 def check_facts(module: ModuleOp) -> None:
     for name, form in _FORMS.items():
         if name in module.attributes:
             _check_form(facts.get(module, name), form, name)
+    if (device := facts.get(module, facts.TARGET, {}).get("device")) is not None:
+        _check_device(device)
     for op in module.walk() if facts.get(module, facts.LEVEL) in facts.UNSCHEDULED else [module]:
         for name in (facts.SCHEDULE, facts.WRITTEN_SCHEDULE) if isinstance(op, ModuleOp | FuncOp | NodeOp) else ():
             _check_schedule(op, name)
@@ -68,6 +77,13 @@ def _check_form(data: Any, form: Any, path: str) -> None:
         for key, entry in cast(dict[str, Any], form).items():
             expect(key in data, f"`{key}` in `{path}`", "none")
             _check_form(data[key], entry, f"{path}.{key}")
+
+
+def _check_device(device: Any) -> None:
+    _check_form(device, {name: type(value) for name, value in Device()._asdict().items()}, f"{facts.TARGET}.device")
+    expect(len(device) == len(Device._fields), f"only a device's limits ({listed(Device._fields)})", ", ".join(device))
+    expect(device["work_items"] > 0, "at least 1 as `work_items`", device["work_items"])
+    expect(device["local_bytes"] >= 0, "at least 0 as `local_bytes`", device["local_bytes"])
 
 
 def _check_schedule(op: Operation, name: str) -> None:

@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation
 
 from lamina.passes import ops
 from lamina.passes.cleanup.surgery import end_of
-from lamina.passes.gpu.launches import Access, accesses, written_by
+from lamina.passes.gpu.launches import Access, accesses, gives_values, written_by
 from lamina.passes.vector.cursor import Cursor
 
 Accesses = frozenset[Access]
@@ -50,7 +50,7 @@ class _Barriers:
             own = {result for inner in op.walk() if inner.name == "memref.alloc" for result in inner.results}
             shared = Accesses(access for access in accesses(op) if access.buffer not in own)
             return shared, shared
-        if not any(map(self.is_thread_loop, op.walk())) and not (op.results and op.regions and written_by(op)):
+        if not any(map(self.is_thread_loop, op.walk())) and not (gives_values(op) and op.regions and written_by(op)):
             kinds = _BY_FIRST if written_by(op) else {}
             made = Accesses(Access(buffer, kinds.get(kind, kind)) for buffer, kind in accesses(op))
             return made, made

@@ -155,6 +155,10 @@ def written_by(root: Operation) -> list[SSAValue]:
     return [access.buffer for access in accesses(root) if access.kind != "read"]
 
 
+def gives_values(op: Operation) -> bool:
+    return any(result.first_use for result in op.results)
+
+
 def inputs_of(op: Operation) -> list[SSAValue]:
     """Its operands, and the values that its regions take from around it."""
     return [*dict.fromkeys((*op.operands, *captured_by(op)))] if op.regions else list(op.operands)

@@ -11,7 +11,7 @@ from lamina.dialects import facts
 from lamina.dialects.upstream import gpu_kernels
 from lamina.dialects.upstream.defining import shape_of
 from lamina.dialects.verify.invalid import message_at
-from lamina.errors import Error, diagnostic
+from lamina.errors import Error
 from lamina.passes import ops
 from lamina.target import Device
 
@@ -45,4 +45,4 @@ def check_limits(module: ModuleOp, device: Device) -> None:
 
 
 def _refusal(op: Operation, cause: str, way_out: str) -> Error:
-    return Error(diagnostic(message_at(op, cause), help=way_out))
+    return Error(message_at(op, f"{cause}: {way_out}"))

@@ -74,7 +74,11 @@ def _block_loops(outermost: scf.ForOp) -> dict[int, scf.ForOp]:
     for loop in (op for op in outermost.walk() if isinstance(op, scf.ForOp) and _role(op).startswith("block")):
         around = [*nest.values()][-1] if nest else loop.parent_op()
         beside = (op for op in around.regions[0].ops if op is not loop) if nest and around else ()
-        if (axis := _AXES.index(_role(loop)[-1])) in nest or loop.parent_op() is not around or any(map(written_by, beside)):
+        if (
+            (axis := _AXES.index(_role(loop)[-1])) in nest
+            or loop.parent_op() is not around
+            or any(map(written_by, beside))
+        ):
             raise InvalidOp(loop, "expected loops over blocks to be nested directly, with at most one for each axis")
         nest[axis] = loop
     return nest
@@ -145,7 +149,7 @@ class _Kernel:
         """The threads along the axes `alike` all come here with the same values."""
 
         def is_done_once(op: Operation) -> bool:
-            return bool(alike and not op.results and not _has_threads(op) and written_by(op))
+            return bool(alike and not launches.gives_values(op) and not _has_threads(op) and written_by(op))
 
         for once, group in [(once, [*group]) for once, group in groupby(block.ops, is_done_once)]:
             if once:

@@ -6,6 +6,7 @@ from xdsl.passes import ModulePass
 
 from lamina.passes.gpu.grids import GpuLimitGridsPass
 from lamina.passes.gpu.host_code import GpuLaunchHostCodePass
+from lamina.passes.gpu.limits import GpuCheckLimitsPass
 from lamina.passes.gpu.map_loops import GpuMapLoopsPass
 from lamina.passes.gpu.outline_kernels import GpuOutlineKernelsPass
 from lamina.passes.gpu.place_memory import GpuPlaceMemoryPass
@@ -16,4 +17,5 @@ TO_GPU: list[Callable[[], ModulePass]] = [
     GpuPlaceMemoryPass,
     GpuLimitGridsPass,
     GpuOutlineKernelsPass,
+    GpuCheckLimitsPass,
 ]

@@ -5,11 +5,10 @@ from itertools import count
 from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, SymbolRefAttr, UnitAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from lamina.analysis.ranges import FULL, Range
 from lamina.dialects import blobs, facts
 from lamina.dialects.symbols import symbol_name
 from lamina.dialects.upstream import gpu, gpu_kernels
@@ -22,8 +21,7 @@ from lamina.passes.cleanup.dce import remove_dead_code
 from lamina.passes.cleanup.effects import Effect, effect_of
 from lamina.passes.gpu import launches
 from lamina.passes.gpu.launches import captured_by, inputs_of, is_buffer
-from lamina.passes.lifting import Lifter
-from lamina.scalars import I64
+from lamina.passes.vector.cursor import Cursor
 
 _PLACES = ("block_id", "thread_id", "grid_dim", "block_dim")
 _CHEAP = {f"arith.{name}" for name in ("addi", "subi", "muli", "minsi", "maxsi", "cmpi", "select", "andi", "ori")}
@@ -39,7 +37,7 @@ class GpuOutlineKernelsPass(ModulePass):
     """Turns each `gpu.launch` into a `gpu.launch_func` of a kernel, which is named after what it computes.
 
     The kernel has its own copies of constants, vectors, small tables and short sums of the host's values. The rest are
-    its arguments, with their ranges.
+    its arguments.
     """
 
     name = "gpu-outline-kernels"
@@ -78,7 +76,6 @@ class _Outliner:
         self.entry = facts.signature(module).name if facts.SIGNATURE in module.attributes else None
         self.taken, self.tables = set(self.symbols), list[str]()
         self.kernels = gpu_kernels.ModuleOp.of(_unused("kernels", self.taken))
-        self.lifter = Lifter()
 
     def outline(self, launch: LaunchOp, function: Operation) -> None:
         name = _unused(self._title(launch, symbol_name(function)), self.taken)
@@ -91,12 +88,14 @@ class _Outliner:
 
         old, body = launch.body.block, Block(arg_types=[value.type for value in captured])
         kernel = gpu_kernels.FuncOp.kernel(name, body, launches.threads_of(launch))
-        kernel.location, kernel.arg_attrs = launch.location, ArrayAttr(map(self._facts_of, captured))
+        kernel.location = launch.location
         for value, parameter in zip(captured, body.args, strict=True):
             parameter.name_hint = _name_for(value)
         body.add_op(end := gpu_kernels.ReturnOp.create())
         launches.substitute(launch.body.walk(), dict(zip(captured, body.args, strict=True)))
-        inside = [self._place(launch, k, end) for k in range(launch.leading_arguments())]
+        inside: list[SSAValue] = [
+            Cursor(end).add(gpu_kernels.place(name, axis)).results[0] for name in _PLACES for axis in range(3)
+        ]
         for space, buffers in ((gpu_kernels.WORKGROUP, launch.workgroup), (gpu_kernels.PRIVATE, launch.private)):
             inside += [kernel.add_buffer(ops.element_of(each), shape_of(each.type)[0], space) for each in buffers]
         for argument, value in zip(old.args, inside, strict=True):
@@ -106,7 +105,7 @@ class _Outliner:
         self.kernels.body.block.add_op(kernel)
 
         reference = SymbolRefAttr(self.kernels.sym_name, [StringAttr(name)])
-        launches.Indices(launch).add(gpu.LaunchFuncOp.of(reference, launch.grid, launch.block_size, captured))
+        Cursor(launch).add(gpu.LaunchFuncOp.of(reference, launch.grid, launch.block_size, captured))
         surgery.erase(launch)
 
     def _title(self, launch: LaunchOp, function: str | None) -> str:
@@ -115,18 +114,6 @@ class _Outliner:
         title = str(facts.get(launch, facts.KERNEL) or (named or ["scalars"])[-1])
         title = title if self.entry in (function, None) else f"{function}.{title}"
         return re.sub(r"[^A-Za-z0-9]+", "_", title).strip("_") or "kernel"
-
-    def _place(self, launch: LaunchOp, position: int, before: Operation) -> SSAValue:
-        kind, axis = divmod(position, 3)
-        value = launches.Indices(before).add(gpu_kernels.place(_PLACES[kind], axis)).results[0]
-        if _PLACES[kind] == "block_id":
-            launches.state_range(value, Range(0, max(self.lifter(launch.grid[axis]).range.hi - 1, 0)))
-        return value
-
-    def _facts_of(self, value: SSAValue) -> DictionaryAttr:
-        is_number = not is_buffer(value) and ops.is_integer(value) and ops.bits_of(value) == 64
-        known = self.lifter(value).range if is_number else FULL[I64]
-        return DictionaryAttr({} if known == FULL[I64] else {facts.RANGE: facts.to_attribute(known[:2])})
 
     def _takes_table(self, value: SSAValue) -> bool:
         """Copies a small table to the kernels' module, if that is what the value is."""

@@ -75,7 +75,9 @@ def _attribute(launch: LaunchOp, device: Device) -> list[Operation]:
             buffer, count = op.results[0], _count(op)
             most = max(count if isinstance(count, int) else lifter(count).range.hi, 1)
             size = -(-most * _element_bytes(buffer) // 8) * 8
-            spaces = [WORKGROUP] if facts.get(op, facts.SHARED) else [PRIVATE, WORKGROUP][: 1 + launches.is_alone(launch)]
+            spaces = (
+                [WORKGROUP] if facts.get(op, facts.SHARED) else [PRIVATE, WORKGROUP][: 1 + launches.is_alone(launch)]
+            )
             if (space := next((space for space in spaces if size <= room[space]), None)) is None:
                 homeless.append(op)
                 continue

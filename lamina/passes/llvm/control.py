@@ -42,7 +42,7 @@ def _run_tasks(function: Function, call: func.CallOp, count: SSAValue) -> None:
     arguments = slots.unpack(unpacker, context, [value.type for value in captured])
     unpacker.give(unpacker.call(task, [index, *arguments, 1], STATUS))
 
-    job = [function.address_of(f"unpack.{task}"), slots.pack(function, captured), count, function.threads]
+    job = [function.address_of(f"unpack.{task}"), slots.pack(function, captured), count, function.runner]
     function.propagate(function.call("lamina_parallel_for", job, STATUS))
 
 
@@ -68,7 +68,7 @@ def _call(function: Function, op: func.CallOp, *arguments: SSAValue) -> Sequence
     types = [converted(type) for type in op.result_types]
     addresses = [function.stack_slot(type) for type in types]
     callee = symbol(op.callee.string_value())
-    function.propagate(function.call(callee, [*arguments, *addresses, function.threads], STATUS))
+    function.propagate(function.call(callee, [*arguments, *addresses, function.runner], STATUS))
     return [function.load(address, type) for address, type in zip(addresses, types, strict=True)]
 
 

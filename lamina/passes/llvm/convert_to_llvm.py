@@ -7,10 +7,11 @@ from xdsl.ir import Attribute, Block
 from xdsl.passes import ModulePass
 
 from lamina.dialects import blobs, facts
+from lamina.dialects.upstream import gpu_kernels
 from lamina.dialects.upstream.llvm import POINTER
 from lamina.dialects.upstream.memref import GlobalOp
 from lamina.errors import Error, diagnostic
-from lamina.passes.llvm import control, elementwise, gathers, lanes, memory, slots
+from lamina.passes.llvm import control, device, elementwise, gathers, lanes, memory, slots
 from lamina.passes.llvm.builder import FunctionBuilder
 from lamina.passes.llvm.function import STATUS, Function, Program, converted, symbol, unsupported
 from lamina.passes.llvm.pieces import find_pieces
@@ -24,7 +25,8 @@ class ConvertToLlvmPass(ModulePass):
     """Turns `func`, `scf`, `memref`, `vector`, `arith` and `math` ops into the `llvm` dialect.
 
     The one exported function is `int32 lamina_entry(const int64 *slots)`. It returns 0, or one plus an index into a new
-    `lamina.errors`, and frees what it allocated either way. Outlined parallel loops go to the thread pool.
+    `lamina.errors`, and frees what it allocated either way. Outlined parallel loops go to the thread pool. The host's
+    `gpu` ops become requests of the OpenCL runtime, and a `gpu.module` stays as it is.
     """
 
     name = "convert-to-llvm"
@@ -33,12 +35,15 @@ class ConvertToLlvmPass(ModulePass):
         signature = facts.signature(op)
         types = _entry_types(signature)
         entry = _find_entry(op, signature.name, types)
+        target, holders = facts.target(op), [each for each in op.ops if isinstance(each, gpu_kernels.ModuleOp)]
+        types += [i64] if target.device else []
         program = Program(
-            RULES,
-            facts.target(op),
-            {} if facts.get(op, facts.ALIASED) or facts.target(op).is_big_endian else find_pieces(op),
+            RULES | device.RULES if target.device else RULES,
+            target,
+            {} if facts.get(op, facts.ALIASED) or target.is_big_endian else find_pieces(op),
             facts.get(op, facts.OVERLAPPING, False),
             signature.is_plain,
+            {device.reference_to(kernel): place for place, kernel in enumerate(gpu_kernels.kernels_of(op))},
         )
         for definition in op.ops:
             if isinstance(definition, GlobalOp):
@@ -51,14 +56,14 @@ class ConvertToLlvmPass(ModulePass):
                     raise unsupported("a `memref.global` without a value")
             elif isinstance(definition, func.FuncOp):
                 Function(program, definition, definition is entry).convert_body()
-            else:
+            elif definition not in holders or not target.device:
                 raise unsupported(f"`{definition.name}` outside a function")
 
         wrapper = FunctionBuilder(program.module, "lamina_entry", [POINTER], STATUS, exported=True)
         wrapper.give(wrapper.call(symbol(signature.name), slots.unpack(wrapper, wrapper.arguments[0], types), STATUS))
 
-        op.body.detach_block(0)
-        op.body.add_block(Block(program.module.ops()))
+        old = op.body.detach_block(0)
+        op.body.add_block(Block([*map(old.detach_op, holders), *program.module.ops()]))
         facts.put(op, facts.ERRORS, list(program.errors))
         facts.put(op, facts.LEVEL, "llvm")
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import cast
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import MemRefType, i64
+from xdsl.dialects.builtin import MemRefType, SymbolRefAttr, i64
 from xdsl.ir import Operation, SSAValue
 
-from lamina.dialects.upstream import gpu
+from lamina.dialects.upstream import gpu, gpu_kernels
 from lamina.dialects.upstream.defining import bits_of, kind_of, lanes_of
 from lamina.dialects.upstream.llvm import POINTER
 from lamina.dialects.verify import InvalidOp
@@ -15,6 +15,10 @@ from lamina.passes.llvm import memory, slots
 from lamina.passes.llvm.builder import Operand
 from lamina.passes.llvm.function import Function, Rule, symbol
 from lamina.runtime.opencl import protocol
+
+
+def reference_to(kernel: gpu_kernels.FuncOp) -> str:
+    return str(SymbolRefAttr(cast(gpu_kernels.ModuleOp, kernel.parent_op()).sym_name, [kernel.sym_name]))
 
 
 def _request(function: Function, *fields: Operand) -> SSAValue:

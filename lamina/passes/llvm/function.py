@@ -1,7 +1,8 @@
 """The state of one function's conversion to the `llvm` dialect, and the convention by which functions are called.
 
 A converted function takes its own arguments, an address for each of its results, and the number of threads (which the
-entry function has already). It returns a status: 0, or one plus the index of an error message.
+entry function has already); or for a device, the runtime's state for this call, which the entry function takes too.
+It returns a status: 0, or one plus the index of an error message.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -75,6 +76,7 @@ class Program:
     pieces: Mapping[Operation, Piece]
     arguments_overlap: bool
     is_plain: bool
+    kernels: Mapping[str, int]  # the place of each, by the reference to it
     module: ModuleBuilder = field(default_factory=ModuleBuilder)
     errors: dict[str, int] = field(default_factory=dict[str, int])
 
@@ -91,12 +93,13 @@ class Function(FunctionBuilder):
             unaliased = [k for k, input in enumerate(inputs) if input == POINTER and not program.arguments_overlap]
         else:
             unaliased = [k for k, marks in enumerate(source.arg_attrs or ()) if NOALIAS in marks.data]
-        extra = [] if is_entry else [*(POINTER for _ in type.outputs), i64]
+        extra = [] if is_entry and not program.target.device else [*(POINTER for _ in type.outputs), i64]
+        unaliased = [] if program.target.device else unaliased  # they are only numbers
         # Inlining would have LLVM optimize the body twice, with a weaker form of `noalias`.
         super().__init__(program.module, symbol(name), [*inputs, *extra], STATUS, unaliased=unaliased, inlinable=False)
 
         self.program, self.source = program, source
-        self.threads = self.arguments[-1]
+        self.runner = self.arguments[-1]
         self.stack_bytes = 0
         self.blocks: dict[Block, Block] = {}  # what each block that a branch leads to has become
         self._allocations: SSAValue | None = None

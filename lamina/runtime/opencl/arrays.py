@@ -54,7 +54,8 @@ def is_usable(declared: Parameter, array: Array) -> bool:
         return False
     dense, free = memory.dense_strides(array.shape), declared.strided_axes
     return all(
-        extent == 1 or (stride >= 0 and stride % array.itemsize == 0 if axis < free else stride == step * array.itemsize)
+        extent == 1
+        or (stride >= 0 and stride % array.itemsize == 0 if axis < free else stride == step * array.itemsize)
         for axis, (extent, stride, step) in enumerate(zip(array.shape, array.strides, dense, strict=True))
     )
 
@@ -102,7 +103,11 @@ class Transfers:
             array = self._downloaded(array)[1]
         if not usable or (not queue.device.shares_memory and _span(array) > 2 * array.size):
             array = array.astype(declared.element.dtype, order="C")
-        flat = array if array.flags.c_contiguous else np.lib.stride_tricks.as_strided(array, [_span(array)], [array.itemsize])
+        flat = (
+            array
+            if array.flags.c_contiguous
+            else np.lib.stride_tricks.as_strided(array, [_span(array)], [array.itemsize])
+        )
         if queue.device.shares_memory:
             return self._lent(flat, _READ), _strides(array)
         self.uses_host = True
@@ -127,7 +132,10 @@ class Transfers:
                 )
                 return buffer, dense
         elif usable and array.flags.c_contiguous:
-            buffer, self.uses_host = self._lent(array, _WRITE) if queue.device.shares_memory else queue.allocate(size), True
+            buffer, self.uses_host = (
+                self._lent(array, _WRITE) if queue.device.shares_memory else queue.allocate(size),
+                True,
+            )
             # A driver that has worked in the array itself copies nothing.
             self._afterwards.append(lambda: cl.enqueue_copy(queue.handle, array, buffer))
             return buffer, dense

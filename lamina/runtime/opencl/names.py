@@ -7,11 +7,18 @@ from lamina.errors import Error, diagnostic
 from lamina.target import Device
 
 DEFAULT = "opencl"
-_NAME = re.compile(r"opencl(?::(\d{1,9}))?(?::(gpu|cpu))?((?::(?:work-items=[1-9]\d{0,8}|local-bytes=\d{1,9}|no-f64))*)", re.ASCII)
+_NAME = re.compile(
+    r"opencl(?::(\d{1,9}))?(?::(gpu|cpu))?((?::(?:work-items=[1-9]\d{0,8}|local-bytes=\d{1,9}|no-f64))*)", re.ASCII
+)
 
 
 def is_opencl(name: str) -> bool:
     return name.partition(":")[0] == DEFAULT
+
+
+def or_default(name: str) -> str:
+    """For code that was lowered for a device, which another kind of name leaves open."""
+    return name if is_opencl(name) else DEFAULT
 
 
 class Choice(NamedTuple):
@@ -24,7 +31,9 @@ class Choice(NamedTuple):
     @staticmethod
     def of(name: str) -> "Choice":
         if not (parts := _NAME.fullmatch(name)):
-            way_out = "use `opencl` or `opencl:N`, then any of `:gpu` or `:cpu`, `:work-items=N`, `:local-bytes=N`, `:no-f64`"
+            way_out = (
+                "use `opencl` or `opencl:N`, then any of `:gpu` or `:cpu`, `:work-items=N`, `:local-bytes=N`, `:no-f64`"
+            )
             raise Error(diagnostic(f"unknown target `{name}`", help=way_out))
         return Choice(parts[1] and int(parts[1]), parts[2], parts[3].split(":")[1:])
 

@@ -11,7 +11,9 @@ _cl: Any = pyopencl
 
 def check(platform: int, device: int) -> None:
     queue = _cl.CommandQueue(context := _cl.Context([_cl.get_platforms()[platform].get_devices()[device]]))
-    program = _cl.Program(context, "__kernel void count(__global int *out) { out[get_global_id(0)] = get_global_id(0); }")
+    program = _cl.Program(
+        context, "__kernel void count(__global int *out) { out[get_global_id(0)] = get_global_id(0); }"
+    )
     kernel, found = _cl.Kernel(program.build(), "count"), np.zeros(4, np.int32)
     kernel.set_arg(0, buffer := _cl.Buffer(context, _cl.mem_flags.WRITE_ONLY, found.nbytes))
     _cl.enqueue_nd_range_kernel(queue, kernel, found.shape, (1,))

@@ -9,19 +9,11 @@ from typing import Any
 
 from lamina.errors import Error, diagnostic
 from lamina.runtime.opencl.devices import cl
-from lamina.runtime.opencl.protocol import LAUNCH_SLOTS, DeviceCode, KernelCode
+from lamina.runtime.opencl.protocol import LAUNCH_SLOTS, DeviceCode, GroupTooLarge, KernelCode
 from lamina.runtime.opencl.queues import Queue
 
 _SLOT_BYTES = 8
 _MAX_LOG_LINES = 8
-
-
-class GroupTooLarge(Error):
-    """Code for at most `work_items` in a group would do."""
-
-    def __init__(self, message: str, work_items: int = 1) -> None:
-        super().__init__(message)
-        self.work_items = work_items
 
 
 class BuiltKernel:
@@ -40,7 +32,9 @@ class BuiltKernel:
         device, way_out = queue.device, "compile it from its source for this device, with smaller tiles if it has any"
         most = self._handle.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
         if code.work_items > most:
-            cause = f"the kernel `{code.name}` has {code.work_items} work-items in a group, but {device} allows it {most}"
+            cause = (
+                f"the kernel `{code.name}` has {code.work_items} work-items in a group, but {device} allows it {most}"
+            )
             raise GroupTooLarge(diagnostic(cause, help=way_out), most)
         used = self._handle.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device.handle)
         if used > (room := device.limits.local_bytes):
@@ -61,7 +55,9 @@ class BuiltKernel:
                 for place, scalar in zip(self._scalar_places, scalars, strict=True):
                     kernel.set_arg(place, scalar)
                 self._scalars = scalars
-            return cl.enqueue_nd_range_kernel(self._queue, kernel, (blocks_x * x, blocks_y * y, blocks_z * z), (x, y, z))
+            return cl.enqueue_nd_range_kernel(
+                self._queue, kernel, (blocks_x * x, blocks_y * y, blocks_z * z), (x, y, z)
+            )
 
 
 class Built:
@@ -87,6 +83,6 @@ class Built:
 
 
 def _built(source: str, queue: Queue) -> Any:
-    options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * queue.device.divides_exactly]
+    options = ["-cl-std=CL1.2", "-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * queue.device.divides_exactly]
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
         return cl.Program(queue.context, source).build(options, [queue.device.handle])

@@ -7,6 +7,8 @@ number, which is what the entry point is given for each array, and what a reques
 
 from typing import NamedTuple
 
+from lamina.errors import Error
+
 SYMBOL = "lamina_device"
 
 LAUNCH = 0  # the kernel's place in its module, 3 sizes of the grid, 3 of a block, and the kernel's arguments
@@ -26,3 +28,11 @@ class KernelCode(NamedTuple):
 class DeviceCode(NamedTuple):
     source: str
     kernels: list[KernelCode]
+
+
+class GroupTooLarge(Error):
+    """A kernel was built, but may have only `work_items` in a group."""
+
+    def __init__(self, message: str, work_items: int = 1) -> None:
+        super().__init__(message)
+        self.work_items = work_items

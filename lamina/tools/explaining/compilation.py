@@ -52,6 +52,7 @@ class Compilation:
         assert history
         history.finish()
         self.history, self.scheduled = history, module
+        self._every_level = [level for level in facts.LEVELS if level != "gpu" or facts.target(module).device]
         self.schedule = replay(read_pipeline(module), directives_of(module))
         self.launches = [step for step, _ in walk(self.schedule.pipeline.steps) if isinstance(step, Launch)]
 
@@ -81,7 +82,7 @@ class Compilation:
     def at_level(self, level: str) -> ModuleOp:
         """The module at that level, with a location on each op."""
         if level not in self._levels:
-            above = facts.LEVELS[facts.LEVELS.index(level) - 1]
+            above = self._every_level[self._every_level.index(level) - 1]
             module = self._levels[level] = (self.scheduled if level == "affine" else self.at_level(above)).clone()
             target = self.workload.request.target
             for step in [LocatePass()] if level == "affine" else compiler.passes_for(module, level, target):
@@ -91,7 +92,7 @@ class Compilation:
 
     def listings(self) -> dict[str, Listing]:
         """The program in each form that `lamina compile --emit` prints."""
-        levels = facts.LEVELS[facts.LEVELS.index(next(iter(self._levels))) :]
+        levels = self._every_level[self._every_level.index(next(iter(self._levels))) :]
         found = {level: text.located_lines(self.at_level(level)) for level in levels}
         found["llvm-ir"], found["asm"] = llvm.located_listings(self.at_level("llvm"))
         return {form: [(line, self._lines_at(location)) for line, location in found[form]] for form in found}
