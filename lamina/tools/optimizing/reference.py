@@ -29,6 +29,7 @@ _GROUPS = {
     "image": "Stages",
     "affine": "From `affine` down",
     "vector": "Vectors",
+    "gpu": "Kernels for OpenCL devices",
     "llvm": "To LLVM",
     "plugins": "From plugins",
 }
