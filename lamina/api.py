@@ -249,7 +249,7 @@ def _support_object() -> bytes:
     return parts[0].tobytes()
 
 
-def native_kernel(binary: Binary, threads: int, target: str) -> Kernel:
+def native_kernel(binary: Binary, threads: int, target: str = "cpu") -> Kernel:
     """Links the code at the first call, since loading LLVM takes longer than all the rest of a cached load."""
     support = _support_object()
     if binary.device_code:
