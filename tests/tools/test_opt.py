@@ -91,7 +91,7 @@ def test_spellings_agree(opt, command):
         ("ramp.mlir -p lower-to-llvm,narrow-lanes", "level `affine` or `vector`, found `llvm`"),
         ("ramp.mlir -p vectorize", "`lamina compile --emit affine`"),
         ("ramp.mlir -p lower-to-vector,lower-to-affine", "already below `affine`"),
-        ("ramp.mlir -p 'lower-to-affine{target=cpu:haswell},lower-to-llvm{target=cpu:x86-64}'", "another target"),
+        ("ramp.mlir -p 'lower-to-affine{target=cpu:haswell},lower-to-llvm{target=cpu:x86-64}'", "not for `cpu:x86-64`"),
     ],
 )
 def test_a_failure_is_one_diagnostic_and_leaves_the_output_alone(opt, command, message):
