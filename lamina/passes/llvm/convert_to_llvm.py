@@ -43,7 +43,7 @@ class ConvertToLlvmPass(ModulePass):
             {} if facts.get(op, facts.ALIASED) or target.is_big_endian else find_pieces(op),
             facts.get(op, facts.OVERLAPPING, False),
             signature.is_plain,
-            {device.reference_to(kernel): place for place, kernel in enumerate(gpu_kernels.kernels_of(op))},
+            kernels={device.reference_to(kernel): k for k, kernel in enumerate(gpu_kernels.kernels_of(op))},
         )
         for definition in op.ops:
             if isinstance(definition, GlobalOp):

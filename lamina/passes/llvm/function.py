@@ -76,9 +76,9 @@ class Program:
     pieces: Mapping[Operation, Piece]
     arguments_overlap: bool
     is_plain: bool
-    kernels: Mapping[str, int]  # the place of each, by the reference to it
     module: ModuleBuilder = field(default_factory=ModuleBuilder)
     errors: dict[str, int] = field(default_factory=dict[str, int])
+    kernels: Mapping[str, int] = field(default_factory=dict[str, int])  # each one's place, by the reference to it
 
 
 class Function(FunctionBuilder):
