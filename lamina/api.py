@@ -5,8 +5,8 @@ import functools
 import operator
 import os
 import threading
-from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 from lamina.errors import Error, diagnostic
 from lamina.extensions import present
@@ -19,9 +19,12 @@ from lamina.runtime.opencl import names
 from lamina.runtime.opencl.protocol import GroupTooLarge
 from lamina.runtime.plain import Code, PlainKernel
 from lamina.runtime.processors import default_threads
-from lamina.runtime.program import AnyKernel, Program
+from lamina.runtime.program import AnyKernel, Origin, Program
 from lamina.scalars import MAX_EXTENT, Element
 from lamina.target import Device
+
+if TYPE_CHECKING:
+    from lamina.text import WeightsOutput
 
 MAX_THREADS = 1024
 _MAX_CHARACTERS = 1 << 26
@@ -63,6 +66,11 @@ def compile(
     _expect(text, str, "the program's text must be a string")
     text = text.removeprefix("\ufeff")
     return program_for(_request(text, "<string>", looks_like_mlir(text), entry, target, strict_fp, sizes), threads)
+
+
+def compiling() -> contextlib.AbstractContextManager[object]:
+    """For code above this module that works on IR."""
+    return _compiling
 
 
 def load_plugin(path: str | os.PathLike[str]) -> None:
@@ -152,30 +160,41 @@ def program_for(request: Request, threads: int | None) -> Program:
     def specialize(types: dict[str, Element]) -> Kernel:
         return cast(Kernel, _kernel(again()._replace(types=types), count)[0])
 
+    def check(action: str) -> None:
+        if changed := [source for source, digest in sources.items() if not _is_current(source, digest)]:
+            cause = f"cannot {action}: {changed[0]} has changed or gone since the program was loaded"
+            raise Error(diagnostic(cause, help="Lamina reads the source again: put that back, or load it again"))
+
     first, imports = _kernel(request, count)
     sources = imports | ({absolute: request.text} if model_format(request.path) else {})
-    return Program(first, specialize, lambda path: _save(again(), sources, path))
+    origin = Origin(again, check, count)
+    return Program(first, specialize, functools.partial(_save, origin), origin)
 
 
-def _save(request: Request, sources: Mapping[str, str], path: str | os.PathLike[str]) -> None:
-    """Only code is kept of a program, so it is read again, from files that must still have these digests."""
-    from lamina import compiler, text
+def _save(origin: Origin, path: str | os.PathLike[str]) -> None:
+    """Only code is kept of a program, so it is read again."""
+    from lamina import compiler
+
+    def printed(weights: "WeightsOutput") -> str:
+        origin.check(f"save {path}")
+        saved = compiler.saved(origin.request(), weights)
+        origin.check(f"save {path}")
+        return saved
+
+    write_saved(path, printed)
+
+
+def write_saved(path: str | os.PathLike[str], printed: Callable[["WeightsOutput"], str]) -> None:
     from lamina.staging import staged_outputs
-
-    def check_sources() -> None:
-        if changed := [source for source, digest in sources.items() if not _is_current(source, digest)]:
-            cause = f"cannot save {path}: {changed[0]} has changed or gone since the program was loaded"
-            raise Error(diagnostic(cause, help="a program is saved from its source: put that back, or load it again"))
+    from lamina.text import WeightsOutput
 
     _expect(path, (str, os.PathLike), "the path to save to must be a string or a path")
     if not (path := os.fsdecode(path)).lower().endswith(".mlir") or "\0" in path:
         raise Error(diagnostic(f"cannot save {path!r}: a saved program is MLIR text", help="end its name with `.mlir`"))
     if not os.path.isdir(folder := os.path.dirname(path) or "."):
         raise Error(f"cannot save {path}: there is no folder {folder}")
-    check_sources()
     with _compiling:
-        saved = compiler.saved(request, weights := text.WeightsOutput(path))
-    check_sources()
+        saved = printed(weights := WeightsOutput(path))
     with staged_outputs() as write:
         weights.write(write)
         write(path, lambda draft: draft.write_text(saved, encoding="utf-8"))

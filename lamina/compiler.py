@@ -106,8 +106,11 @@ def interpret(request: Request) -> tuple[Kernel | Template, dict[str, str]]:
     """A kernel for `reference`, or for a plugin's target that `is_interpreted`; and its imports' digests."""
     with located(request := _translated(request)):
         module, imports = read(request)
-        make = _reference_kernel if request.target == "reference" else _guest_kernel
-        return module if isinstance(module, Template) else make(module, request), _digests(imports)
+        return module if isinstance(module, Template) else interpreted(module, request), _digests(imports)
+
+
+def interpreted(module: ModuleOp, request: Request) -> Kernel:
+    return (_reference_kernel if request.target == "reference" else _guest_kernel)(module, request)
 
 
 def is_interpreted(target_name: str) -> bool:
@@ -154,6 +157,13 @@ def saved(request: Request, weights: "WeightsOutput") -> str:
         module, imports = _read_settled(request)
     facts.put(module, facts.FORMAT, VERSION)
     return _printed(module, request, imports, weights)
+
+
+@without_collection()
+def settled(request: Request) -> ModuleOp:
+    """The module as its front end leaves it."""
+    with located(request := _translated(request)):
+        return _read_settled(request)[0]
 
 
 def _read_settled(request: Request) -> tuple[ModuleOp, dict[str, str]]:

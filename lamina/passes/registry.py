@@ -21,10 +21,11 @@ from lamina.wording import did_you_mean
 Kind = type[ModulePass] | type[Lowering]
 
 _NAME = re.compile(rb'\n    name = "([\w-]+)"')
+_CALIBRATION = "quantizing/calibration.py"  # the one pass that runs its module, and so lies above the compiler
 
 # The levels that each folder's passes take.
 _LEVELS_BY_FOLDER = {
-    "tensor": ("tensor",),
+    **dict.fromkeys(("tensor", "quantization"), ("tensor",)),
     **dict.fromkeys(("image", "hpvm"), ("image", "hpvm")),
     **dict.fromkeys(("affine", "vector"), ("affine", "vector")),
     "gpu": ("vector", "gpu"),
@@ -35,11 +36,11 @@ _LEVELS_BY_FOLDER = {
 
 @cache
 def _modules() -> dict[str, str]:
-    """The module here that gives a class each `name`. Reading them all is far quicker than importing them."""
+    """The module that gives a class each `name`. Reading them all is far quicker than importing them."""
     folder = Path(__file__).parent
     return {
         name.decode(): ".".join(path.relative_to(folder.parents[1]).with_suffix("").parts).removesuffix(".__init__")
-        for path in folder.rglob("*.py")
+        for path in (*folder.rglob("*.py"), folder.parent / _CALIBRATION)
         for name in _NAME.findall(path.read_bytes())
     }
 
@@ -83,6 +84,8 @@ def check(pipeline: Iterable[Named | Nested]) -> None:
 
 def folder_of(kind: Kind) -> str:
     """Under this package; or nothing, for a plugin's pass."""
+    if kind.__module__.startswith("lamina.quantizing."):
+        return "quantization"
     return kind.__module__.split(".")[2] if kind.__module__.startswith(f"{__package__}.") else ""
 
 

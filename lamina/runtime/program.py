@@ -2,18 +2,26 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lamina.errors import Error, diagnostic
 from lamina.runtime import arguments
-from lamina.runtime.artifact import Template
+from lamina.runtime.artifact import Request, Template
 from lamina.runtime.kernel import Kernel
 from lamina.runtime.plain import PlainKernel
 from lamina.scalars import Element
 
 AnyKernel = Kernel | PlainKernel
+
+
+class Origin(NamedTuple):
+    """What a program was compiled from. `check` refuses, in the name of some action, if its files have changed."""
+
+    request: Callable[[], Request]
+    check: Callable[[str], None]
+    threads: int
 
 
 class Program:
@@ -27,8 +35,9 @@ class Program:
         first: AnyKernel | Template,
         specialize: Callable[[dict[str, Element]], Kernel],
         save: Callable[[str | os.PathLike[str]], None],
+        origin: Origin | None = None,
     ) -> None:
-        self._specialize, self._save = specialize, save
+        self._specialize, self._save, self.origin = specialize, save, origin
         self._kernels: dict[tuple[Element, ...], Kernel] = {}
         if isinstance(first, Template):
             self._only, self._variables, self.signature, self.arrays = None, first.variables, None, first.arrays

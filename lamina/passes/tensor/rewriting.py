@@ -47,8 +47,12 @@ class LayerPass(ModulePass):
                     # Equal extents may be spelled otherwise.
                     layer.result.replace_all_uses_with(build.view(new, layer.type.shape))
                     _erase_unused(layer)
-            for layer in reversed(layers_in(network)):
-                _erase_unused(layer)
+            erase_unused(network)
+
+
+def erase_unused(network: FuncOp) -> None:
+    for layer in reversed(layers_in(network)):
+        _erase_unused(layer)
 
 
 def _erase_unused(first: LayerOp) -> None:

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from lamina.dialects.tensor import dims
 from lamina.dialects.tensor.building import Builder, known_values
-from lamina.dialects.tensor.layers import Concatenate, Conv, ConvTranspose, Extend, Pool, Reduce, Transpose
+from lamina.dialects.tensor.layers import Concatenate, Conv, ConvTranspose, Extend, Pool, Reduce, Transpose, View
 from lamina.dialects.tensor.ops import LayerOp, layer_of
 from lamina.dialects.tensor.types import shape_of
 from lamina.passes.tensor.rewriting import LayerPass, operands_of
@@ -20,8 +20,8 @@ _MOST_PARTS = 16  # of a concatenation, whose kernel reads them all for each ele
 class SimplifyLayersPass(LayerPass):
     """Gives a convolution the zero padding before it, and makes a transposed one an ordinary one with more filters.
 
-    A pool over a whole image becomes a reduction, a transposition that moves nothing a view, and a concatenation of
-    many tensors a tree of shorter ones.
+    A pool over a whole image becomes a reduction, a transposition that moves nothing a view, two views one, and a
+    concatenation of many tensors a tree of shorter ones.
     """
 
     name = "tensor-simplify"
@@ -43,6 +43,8 @@ class SimplifyLayersPass(LayerPass):
             case Transpose(order), x:
                 if (long := [axis for axis in order if shape_of(x)[axis] != 1]) == sorted(long):
                     return build.view(x, op.type.shape)
+            case View(shape), x if isinstance(layer_of(x), View) and isinstance(inner := x.owner, LayerOp):
+                return None if inner.requirements else build.view(inner.operands[0], shape)
             case Concatenate() as layer, *parts if len(parts) > _MOST_PARTS:
                 return _joined_in_runs(build, layer, parts)
             case _:

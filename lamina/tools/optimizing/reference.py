@@ -25,6 +25,7 @@ _GROUPS = {
     "lowerings": "Pipelines",
     "plain": "Plain functions",
     "tensor": "Networks",
+    "quantization": "Quantization",
     "hpvm": "The dataflow graph",
     "image": "Stages",
     "affine": "From `affine` down",

@@ -1,0 +1,55 @@
+"""The program that quantizing or tuning gives."""
+
+import os
+from collections.abc import Iterable
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from lamina import api, text
+from lamina.dialects import blobs, facts
+from lamina.dialects.tensor.layers import Convolution, Matmul
+from lamina.dialects.tensor.quantized import Dequantize, Quantize
+from lamina.passes.tensor.rewriting import layers_in
+from lamina.quantizing.modules import Machine, network_of
+from lamina.runtime.program import Program
+from lamina.text.weights import VERSION
+
+
+class Approximate(Program):
+    """A network that stands in for a float one.
+
+    `float_layers` names the layers that compute in floats between its first `quantize` and its last, and any products
+    that do so elsewhere. `weight_bytes` is the size of its weights.
+    """
+
+    def __init__(self, module: ModuleOp, machine: Machine) -> None:
+        kernel = machine.kernel(module)
+        super().__init__(kernel, lambda _: kernel, self._write)
+        self._module, self.float_layers = module, [*dict.fromkeys(_float_layers(module))]
+        self.weight_bytes = weight_bytes(module)
+
+    def _write(self, path: str | os.PathLike[str]) -> None:
+        def printed(weights: text.WeightsOutput) -> str:
+            facts.put(module := self._module.clone(), facts.FORMAT, VERSION)
+            weights.take(module, "", ())
+            return text.print_module(module)
+
+        api.write_saved(path, printed)
+
+
+def weight_bytes(module: ModuleOp) -> int:
+    return sum(values.nbytes for values in blobs.all_in(module).values())
+
+
+def _float_layers(module: ModuleOp) -> Iterable[str]:
+    ops, after, before = layers_in(network_of(module)), set[SSAValue](), set[SSAValue]()
+    for op in ops:
+        if isinstance(op.layer, Quantize) or after.intersection(op.operands):
+            after.add(op.result)
+    for op in reversed(ops):
+        if isinstance(op.layer, Quantize) or op.result in before:
+            before.update(op.operands)
+    for op in (op for op in ops if op.type.element.is_float and not isinstance(op.layer, Dequantize)):
+        if isinstance(op.layer, Convolution | Matmul) or (op.result in after and op.result in before):
+            yield op.label

@@ -1,0 +1,37 @@
+"""The choices in quantizing a network, with the defaults that measure best on trained models."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal, get_args
+
+from lamina.errors import Error
+from lamina.wording import quoted
+
+Activations = Literal["int8", "int16"]
+Method = Literal["min-max", "percentile", "least-error"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    activations: Activations = "int8"
+    per_channel: bool = True
+    calibration: Method = "min-max"
+    percentile: float = 99.999
+    equalize: bool | None = None
+    correct_bias: bool = True
+    fixed_point: bool = False
+
+    def __post_init__(self) -> None:
+        for name, kind in (("activations", Activations), ("calibration", Method)):
+            if (value := getattr(self, name)) not in get_args(kind):
+                raise Error(f"`{name}` must be {quoted(get_args(kind))}, found {value!r}")
+        for name in ("per_channel", "equalize", "correct_bias", "fixed_point"):
+            if (value := getattr(self, name)) not in (True, False, getattr(Settings, name)):
+                raise Error(f"`{name}` must be True or False, found {value!r}")
+        if not isinstance(self.percentile, Real) or not 50 < self.percentile <= 100:
+            raise Error(f"`percentile` must be above 50 and at most 100, found {self.percentile!r}")
+
+    @property
+    def equalizes(self) -> bool:
+        """Scales for each channel leave it nothing to gain."""
+        return not self.per_channel if self.equalize is None else self.equalize
