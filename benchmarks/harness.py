@@ -85,8 +85,8 @@ def _describe(buffer: Any, array: np.ndarray) -> None:
         buffer.dim(1).set_stride(array.shape[-1])
 
 
-def compile_halide(case: Case, scheduler: str, arguments: Sequence[Any], out: np.ndarray) -> Run:
-    program, target = case.halide(), HALIDE_TARGET
+def described(program: HalideProgram, arguments: Sequence[Any], out: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The arguments and the output as the program takes them, once it has been told about them."""
     arguments = [_as_declared(param, value) for param, value in zip(program.params, arguments, strict=True)]
     out = _as_declared(program.output, out)
     for param, value in zip(program.params, arguments, strict=True):
@@ -95,6 +95,12 @@ def compile_halide(case: Case, scheduler: str, arguments: Sequence[Any], out: np
         else:
             param.set_estimate(value)
     _describe(program.output.output_buffer(), out)
+    return arguments, out
+
+
+def compile_halide(case: Case, scheduler: str, arguments: Sequence[Any], out: np.ndarray) -> Run:
+    program, target = case.halide(), HALIDE_TARGET
+    arguments, out = described(program, arguments, out)
     pipeline = hl.Pipeline(program.output)
     if scheduler == "hand":
         program.schedule()
