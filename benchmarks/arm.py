@@ -121,7 +121,9 @@ def rate(case: harness.Case, cpu: str, size: tuple[int, int], shown: int) -> tup
         outputs.append(output)
         figures.append(spent.total() / max(output.size, size[0] * size[1]))
         for block, part in spent.most_common(shown):
-            print(f"{build.__name__}: {part / spent.total():.0%}, {part / counts[block]:.1f} cycles", *block, sep="\n  ")
+            print(
+                f"{build.__name__}: {part / spent.total():.0%}, {part / counts[block]:.1f} cycles", *block, sep="\n  "
+            )
     assert case.agree(*outputs), f"{case.name}: the results differ"
     return figures[0], figures[1]
 

@@ -4,8 +4,9 @@ from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import Operation, SSAValue
 
 from lamina.passes import ops
-from lamina.passes.llvm.x86.matching import made_by
-from lamina.passes.llvm.x86.registers import by_register, bytes_of, fills_registers
+from lamina.passes.llvm.matching import made_by
+from lamina.passes.llvm.registers import bytes_of, fills_registers
+from lamina.passes.llvm.x86.registers import by_register
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
-from typing import cast
 
-from xdsl.dialects.builtin import MemRefType, i8
+from xdsl.dialects.builtin import i8
 from xdsl.ir import Operation, SSAValue
 
-from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.llvm.x86.registers import LANE_BYTES, PSHUFB, by_register, bytes_of, fills_registers
+from lamina.passes.llvm.registers import bytes_of
+from lamina.passes.llvm.tables import fixed_table, pieces_of, whole_index
+from lamina.passes.llvm.x86.registers import LANE_BYTES, PSHUFB, by_register
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
@@ -20,39 +20,23 @@ _SUFFIXES = {8: "qi", 16: "hi", 32: "d", 64: "q"}
 
 def table_lookup(gather: Operation, target: Target) -> SSAValue | None:
     """gather(table, index) -> permutes of registers that hold the table, which are loaded before the loop."""
-    table, offset, index, mask, _ = gather.operands
-    result, loop = gather.results[0], gather.parent_op()
-    entries, bits = cast(MemRefType, table.type).get_shape()[0], ops.bits_of(result)
-    if entries <= 0 or not fills_registers(result) or not constant_of(mask) or not loop or loop.name != "scf.for":
+    if not (found := fixed_table(gather)):
         return None
-    if any(not use.operation.results and loop.is_ancestor(use.operation) for use in table.uses):
-        return None
+    (table, entries, loop), result, bits = found, gather.results[0], ops.bits_of(gather.results[0])
     register = min(bytes_of(result), target.vector_bytes)
     two_sources = target.has("avx512vbmi" if bits == 8 else "avx512bw")
     if not (entries * bits <= _MAX_PERMUTES * 16 * register if two_sources else bits == 8 and entries <= 256):
         return None
 
     at, before = Cursor(gather), Cursor(loop)
-    index = at.resize(index, max(bits, 8 if entries <= 256 else 16), signed=True)
-    start = at.make("arith.index_cast", [offset], ops.element_of(index))
-    index = at.make("arith.addi", [index, at.make("vector.broadcast", [start], index.type)])
+    index = whole_index(at, gather, max(bits, 8 if entries <= 256 else 16))
     if not two_sources:
-        return _by_byte_shuffles(at, before, target, _pieces(before, table, entries, LANE_BYTES), index)
+        return _by_byte_shuffles(at, before, target, pieces_of(before, table, entries, LANE_BYTES), index)
     lanes = 8 * register // bits
-    pieces = [before.bitcast(piece, ops.integer(bits)) for piece in _pieces(before, table, entries, lanes)]
+    pieces = [before.bitcast(piece, ops.integer(bits)) for piece in pieces_of(before, table, entries, lanes)]
     name = f"llvm.x86.avx512.vpermi2var.{_SUFFIXES[bits]}.{8 * register}"
-    found = [_by_permutes(at, name, pieces, part) for part in at.split(index, lanes)]
-    return at.bitcast(at.concatenate(found), ops.element_of(result))
-
-
-def _pieces(at: Cursor, table: SSAValue, entries: int, lanes: int) -> list[SSAValue]:
-    """The table in vectors. The last repeats its final entry rather than read past it."""
-    pieces: list[SSAValue] = []
-    for start in range(0, entries, lanes):
-        count = min(lanes, entries - start)
-        piece = at.load(table, at.constant(start, ops.INDEX), count)
-        pieces.append(at.pick(piece, (min(lane, count - 1) for lane in range(lanes))))
-    return pieces
+    parts = [_by_permutes(at, name, pieces, part) for part in at.split(index, lanes)]
+    return at.bitcast(at.concatenate(parts), ops.element_of(result))
 
 
 def _by_bit(at: Cursor, index: SSAValue, bit: int, clear: SSAValue, set: SSAValue) -> SSAValue:

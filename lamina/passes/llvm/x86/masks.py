@@ -11,8 +11,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from lamina.dialects.upstream import combining_kind
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.llvm.x86.matching import made_by
-from lamina.passes.llvm.x86.registers import bytes_of, fenced, fills_registers
+from lamina.passes.llvm.matching import made_by
+from lamina.passes.llvm.registers import bytes_of, fenced, fills_registers
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 

@@ -7,11 +7,11 @@ from xdsl.dialects.builtin import i8, i32
 from xdsl.ir import Operation, SSAValue
 
 from lamina.analysis.ranges import FULL, Range
-from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.llvm.matching import by_constant, float_bound, made_by, parts_of, picked_from, stated_range
+from lamina.passes.llvm.registers import bytes_of, fills_registers
 from lamina.passes.llvm.x86.conversions import converted
-from lamina.passes.llvm.x86.matching import by_constant, made_by, parts_of, picked_from, stated_range
-from lamina.passes.llvm.x86.registers import LANE_BYTES, PACKS, PSHUFB, by_register, bytes_of, fills_registers
+from lamina.passes.llvm.x86.registers import LANE_BYTES, PACKS, PSHUFB, by_register
 from lamina.passes.vector.cursor import Cursor
 from lamina.scalars import Element
 from lamina.target import Target
@@ -87,25 +87,13 @@ def _without_ceiling(value: SSAValue, limits: Range) -> tuple[SSAValue, float | 
 def _unclamped_float(at: Cursor, target: Target, conversion: Operation, limits: Range) -> SSAValue | None:
     """The instruction converts NaN, and whatever is too low, to the least integer, which then saturates to 0."""
     rounding = made_by(conversion.operands[0], "math.roundeven")
-    below, hi = _float_bound((rounding or conversion).operands[0], upper=True)
-    inner, lo = _float_bound(below, upper=False)
+    below, hi = float_bound((rounding or conversion).operands[0], upper=True)
+    inner, lo = float_bound(below, upper=False)
     if limits.lo or lo is None or not -0.5 < lo <= 0 or ops.bits_of(inner) != 32:
         return None
     if hi is not None:
         inner = at.make("arith.select", [at.compare("olt", top := at.splat(hi, inner), inner), top, inner])
     return converted(at, target, inner, nearest=rounding is not None)
-
-
-def _float_bound(value: SSAValue, upper: bool) -> tuple[SSAValue, float | None]:
-    """v and the constant k, if the value is `v if v < k else k`, or for a lower bound `v if k < v else k`."""
-    choice = made_by(value, "arith.select")
-    test = made_by(choice.operands[0], "arith.cmpf") if choice else None
-    if not choice or not test or ops.predicate_of(test) != "olt":
-        return value, None
-    inner, bound = test.operands if upper else reversed(test.operands)
-    number = constant_of(bound)
-    is_bound = number is not None and choice.operands[1] is inner and constant_of(choice.operands[2]) == number
-    return (inner, number) if is_bound else (value, None)
 
 
 def _registers(at: Cursor, target: Target, value: SSAValue, first: int = 0) -> list[_Register]:

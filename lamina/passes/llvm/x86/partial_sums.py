@@ -3,9 +3,8 @@
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Operation, SSAValue
 
-from lamina.dialects.upstream import combining_kind
 from lamina.passes import ops
-from lamina.passes.llvm.x86.matching import as_short, is_short, made_by, range_of, short_factors
+from lamina.passes.llvm.matching import as_short, is_only_summed, is_short, made_by, range_of, short_factors
 from lamina.passes.llvm.x86.registers import LANE_BYTES, PMADDWD, PSADBW, by_register
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
@@ -14,23 +13,13 @@ from lamina.target import Target
 def partial_sum(op: Operation, target: Target) -> SSAValue | None:
     """total += extui(bytes) -> total += psadbw(bytes, 0), with zeros in the other lanes; pmaddwd for shorts."""
     term, lanes = op.results[0], ops.lanes_of(op.results[0]) or 0
-    if lanes < LANE_BYTES or lanes.bit_count() > 1 or not _is_only_summed(term):
+    if lanes < LANE_BYTES or lanes.bit_count() > 1 or not is_only_summed(term):
         return None
     at = Cursor(op)
     if not (fewer := _folded(at, target, term)):
         return None
     padding = at.constant(0, ops.element_of(term), lanes - (ops.lanes_of(fewer) or 0))
     return at.concatenate([at.resize(fewer, ops.bits_of(term), signed=True), padding])
-
-
-def _is_only_summed(value: SSAValue) -> bool:
-    while (user := value.get_user_of_unique_use()) and user.name == "arith.addi":
-        value = user.results[0]
-    loop = user.parent_op() if user and user.name == "scf.yield" else None
-    if not loop or loop.name != "scf.for" or len(loop.results) != 1 or not loop.regions[0].block.args[1].has_one_use():
-        return False
-    total = loop.results[0].get_user_of_unique_use()
-    return total is not None and total.name == "vector.reduction" and total.properties["kind"] == combining_kind("add")
 
 
 def _folded(at: Cursor, target: Target, term: SSAValue) -> SSAValue | None:

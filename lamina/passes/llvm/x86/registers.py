@@ -1,12 +1,12 @@
-"""Applies an instruction to vectors of any length, a register at a time."""
+"""The names of x86's instructions, for each size of register."""
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import f32
 from xdsl.ir import Attribute, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of
 from lamina.passes import ops
+from lamina.passes.llvm.registers import bytes_of, in_registers
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
@@ -28,19 +28,6 @@ PACKS = {  # by the source's bits, and whether the result is unsigned
 }
 
 
-def bytes_of(vector: SSAValue) -> int:
-    return (ops.lanes_of(vector) or 0) * ops.bits_of(vector) // 8
-
-
-def fills_registers(vector: SSAValue) -> bool:
-    return bytes_of(vector) >= LANE_BYTES and bytes_of(vector).bit_count() == 1
-
-
-def fenced(at: Cursor, vector: SSAValue) -> SSAValue:
-    """The same, but LLVM cannot see where it comes from, and so cannot put it in a worse form."""
-    return at.bitcast(at.intrinsic("llvm.arithmetic.fence", [at.bitcast(vector, f32)]), ops.element_of(vector))
-
-
 def by_register(
     at: Cursor,
     target: Target,
@@ -51,6 +38,6 @@ def by_register(
 ) -> SSAValue:
     """The operands, all of one size, give a vector of that size with the given element type. `more` follow them."""
     size = min(bytes_of(operands[0]), target.vector_bytes)
-    pieces = zip(*(at.split(operand, 8 * size // ops.bits_of(operand)) for operand in operands), strict=True)
-    type = ops.shaped(element, 8 * size // bits_of(element))
-    return at.concatenate([at.intrinsic(f"llvm.x86.{names[size]}", [*piece, *more], type) for piece in pieces])
+    return in_registers(
+        at, f"llvm.x86.{names[size]}", size, operands, ops.shaped(element, 8 * size // bits_of(element)), more
+    )

@@ -5,8 +5,8 @@ LLVM would make it a `vmaskmov`, which takes AMD's processors several times as l
 
 from xdsl.ir import Operation, SSAValue
 
-from lamina.passes.llvm.x86.matching import made_by
-from lamina.passes.llvm.x86.registers import fenced, fills_registers
+from lamina.passes.llvm.matching import made_by
+from lamina.passes.llvm.registers import fenced, fills_registers
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 

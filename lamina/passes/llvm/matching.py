@@ -1,12 +1,14 @@
 """Questions that the rules ask about where a value comes from."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from lamina.analysis import ranges
 from lamina.analysis.ranges import Range
 from lamina.dialects import facts
+from lamina.dialects.upstream import combining_kind
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
 from lamina.passes.vector.cursor import Cursor
@@ -92,3 +94,44 @@ def short_factors(value: SSAValue) -> Sequence[SSAValue] | None:
     exact, bits = ranges.of_operation("mul", I64, I64, [a, b]), ops.bits_of(product.results[0])
     is_unsigned = extension and extension.name == "arith.extui"
     return product.operands if exact.within(Range(0, 2**bits - 1) if is_unsigned else _signed(bits)) else None
+
+
+def is_only_summed(value: SSAValue) -> bool:
+    """Whether a loop only wants the total of all its lanes in all rounds."""
+    while (user := value.get_user_of_unique_use()) and user.name == "arith.addi":
+        value = user.results[0]
+    loop = user.parent_op() if user and user.name == "scf.yield" else None
+    if not loop or loop.name != "scf.for" or len(loop.results) != 1 or not loop.regions[0].block.args[1].has_one_use():
+        return False
+    total = loop.results[0].get_user_of_unique_use()
+    return total is not None and total.name == "vector.reduction" and total.properties["kind"] == combining_kind("add")
+
+
+def float_bound(value: SSAValue, upper: bool) -> tuple[SSAValue, float | None]:
+    """v and the constant k, if the value is `v if v < k else k`, or for a lower bound `v if k < v else k`."""
+    choice = made_by(value, "arith.select")
+    test = made_by(choice.operands[0], "arith.cmpf") if choice else None
+    if not choice or not test or ops.predicate_of(test) != "olt":
+        return value, None
+    inner, bound = test.operands if upper else reversed(test.operands)
+    number = constant_of(bound)
+    is_bound = number is not None and choice.operands[1] is inner and constant_of(choice.operands[2]) == number
+    return (inner, number) if is_bound else (value, None)
+
+
+class ScaledProduct(NamedTuple):
+    """`a * b >> shift`, with half of the last place added first if it `rounds`."""
+
+    a: SSAValue
+    b: SSAValue
+    shift: int
+    rounds: bool
+
+
+def scaled_product(value: SSAValue) -> ScaledProduct | None:
+    if not (shift := made_by(value, "arith.shrui", "arith.shrsi")):
+        return None
+    (rest, half), bits = by_constant(shift.operands[0], "arith.addi"), constant_of(shift.operands[1])
+    if not bits or half not in (None, 1 << bits - 1) or not (product := made_by(rest, "arith.muli")):
+        return None
+    return ScaledProduct(product.operands[0], product.operands[1], int(bits), rounds=bool(half))
