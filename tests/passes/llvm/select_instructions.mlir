@@ -1,6 +1,6 @@
 // RUN: lamina-opt %s -p 'set-target{triple="x86_64-linux-gnu" cpu="haswell" features="avx2"},select-instructions' | filecheck %s --check-prefixes=CHECK,AVX2
 // RUN: lamina-opt %s -p 'set-target{triple="x86_64-linux-gnu" cpu="znver4" features="avx2 avx512bw avx512vbmi"},select-instructions' | filecheck %s --check-prefixes=CHECK,AVX512
-// RUN: lamina-opt %s -p 'set-target{triple="aarch64-linux-gnu" cpu="generic" features="neon"},select-instructions' | filecheck %s --check-prefix=OTHER
+// RUN: lamina-opt %s -p 'set-target{triple="riscv64-linux-gnu" cpu="generic-rv64"},select-instructions' | filecheck %s --check-prefix=OTHER
 
 // OTHER-NOT: llvm.call_intrinsic
 // OTHER: vector.gather %table
