@@ -148,6 +148,30 @@ def _bf16_value(bits: Values) -> Values:
     return np.asarray(bits << 16).astype(np.uint32).view(np.float32)
 
 
+WORD_BITS = 32
+DOT_PRODUCTS = {
+    "dot_u8_i8": (Element.u8, Element.i8),
+    "dot_i8_i8": (Element.i8, Element.i8),
+    "dot_i16_i16": (Element.i16, Element.i16),
+    "dot_bf16": (Element.u16, Element.u16),
+}
+"""The operations that add up products of the fields in the low 32 bits of two integers, and the fields' types."""
+
+
+def _dot_product(name: str) -> Operation:
+    is_float = name == "dot_bf16"
+
+    def fields(word: Values, element: Element) -> list[Values]:
+        found = (_through(element)(word >> shift) for shift in range(0, WORD_BITS, 8 * element.dtype.itemsize))
+        return [*map(_bf16_value, found)] if is_float else [*found]
+
+    def compute(*words: Values) -> Values:
+        first, *others = map(np.multiply, *map(fields, words, DOT_PRODUCTS[name]))
+        return sum(others, first) if is_float else _through(Element.i32)(sum(others, first))
+
+    return Operation(name, 2, (I64,), compute, F32 if is_float else None)
+
+
 MATH_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "exp": np.exp,
     "log": np.log,
@@ -182,6 +206,7 @@ _TABLE = [
     Operation("popcount", 1, (I64,), _popcount),
     Operation("bf16_bits", 1, (F32,), _bf16_bits, I64),
     Operation("bf16_value", 1, (I64,), _bf16_value, F32),
+    *map(_dot_product, DOT_PRODUCTS),
     Operation("lt", 2, NUMBERS, np.less, BOOL),
     Operation("le", 2, NUMBERS, np.less_equal, BOOL),
     Operation("eq", 2, NUMBERS, np.equal, BOOL),

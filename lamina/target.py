@@ -86,3 +86,10 @@ class Target(NamedTuple):
     @property
     def has_fma(self) -> bool:
         return self.has("fma") or self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def dot_products(self) -> tuple[str, ...]:
+        """Those of `lamina.scalars.DOT_PRODUCTS` that its vectors have instructions for, the fastest first."""
+        has_vnni = self.has("avx512vnni" if self.has("avx512bw") else "avxvnni")
+        found = {"dot_u8_i8": has_vnni, "dot_i16_i16": self.has("avx2"), "dot_bf16": self.has("avx512bf16")}
+        return () if self.scalar or self.device else tuple(name for name, is_there in found.items() if is_there)

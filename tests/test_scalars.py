@@ -63,7 +63,23 @@ def bf16_bits(value):
     return round(struct.unpack("<I", struct.pack("<f", value))[0] / 2**16)
 
 
+def dot(first, second):
+    def fields(word, format):
+        return struct.unpack(format, struct.pack("<I", word % 2**32))
+
+    return lambda a, b: wrapped(sum(map(operator.mul, fields(a, first), fields(b, second))), "i32")
+
+
+def dot_bf16(a, b):
+    low, high = (FIT[F32](EXACT["bf16_value"](a >> k) * EXACT["bf16_value"](b >> k)) for k in (0, 16))
+    return low + high
+
+
 EXACT = {
+    "dot_u8_i8": dot("<4B", "<4b"),
+    "dot_i8_i8": dot("<4b", "<4b"),
+    "dot_i16_i16": dot("<2h", "<2h"),
+    "dot_bf16": dot_bf16,
     "bf16_bits": bf16_bits,
     "bf16_value": lambda bits: struct.unpack("<f", struct.pack("<I", bits % 2**16 << 16))[0],
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs", "xor", "lt", "le", "eq", "ne")},

@@ -25,7 +25,7 @@ from lamina.analysis.expr import (
 )
 from lamina.analysis.proofs import at_most
 from lamina.analysis.ranges import FULL, Range
-from lamina.scalars import BOOL, I64, Element
+from lamina.scalars import BOOL, DOT_PRODUCTS, I64, Element
 
 Operand = Expr | float
 
@@ -81,6 +81,8 @@ def reduction(kind: str, term: Expr, indices: Sequence[Expr], condition: Expr = 
             return indices[0].range
         if kind in ("min", "max", "median") and not term.type.is_float:
             return term.range
+        if kind == "wrapping_sum":
+            return FULL[Element.i32]
         if kind == "sum" and not term.type.is_float:
             count = most_points(indices)
             return ranges.wrapping(min(term.range.lo * count, 0), max(term.range.hi * count, 0))
@@ -285,6 +287,8 @@ def _convert(name: str, a: Expr) -> Expr | None:
     if a.type is I64 and element.is_integer:
         if a.range.within(FULL[element]):
             return a
+        if name == "wrap_i32" and a.op == "reduce" and a.data == "sum" and a.args[0].op in DOT_PRODUCTS:
+            return reduction("wrapping_sum", a.args[0], a.args[2:], a.args[1])
         return clamp(a, *element.limits) if name.startswith("to_") else None
     return a if element is Element.f16 and (a.op == name or (a.op == "load" and a.data.element is element)) else None
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lamina.scalars import BOOL, F32, I64, OPERATIONS, Element
+from lamina.scalars import BOOL, DOT_PRODUCTS, F32, I64, OPERATIONS, WORD_BITS, Element
 
 
 class Range(NamedTuple):
@@ -58,6 +58,11 @@ def of_operation(name: str, type: Element, operand_type: Element, operands: Sequ
         return FULL[BOOL]
     if name in ("to_bits", "truncate", "divide"):
         return FULL[Element.i32 if name == "to_bits" and operand_type is F32 else I64]
+    if name in DOT_PRODUCTS and type is I64:
+        a, b = DOT_PRODUCTS[name]
+        product, count = _integer("mul", FULL[a], FULL[b]), WORD_BITS // (8 * a.dtype.itemsize)
+        known = Range(product.lo * count, product.hi * count)
+        return known if known.within(FULL[Element.i32]) else FULL[Element.i32]
     if name.startswith("bf16_"):
         return FULL[F32 if type is F32 else Element.u16]
     if name.startswith("to_"):

@@ -1,7 +1,8 @@
 """What each kind of reduction computes, as accumulators and a step, for unrolled code and for loops alike.
 
 The kinds are `sum`, `prod`, `min`, `max`, `argmin`, `argmax`, `median`, and `ordered_sum` and `ordered_prod` for
-floats that may not be reordered. Only `argmin`, `argmax` and `median` keep a condition: the others put it in the term.
+floats that may not be reordered. A `wrapping_sum` is `wrap_i32` of a `sum` of dot products, which 32 bits accumulate.
+Only `argmin`, `argmax` and `median` keep a condition: the others put it in the term.
 """
 
 import math
@@ -70,6 +71,8 @@ def fold(reduce: Expr, fuses: bool = False) -> Fold:
     kind, (term, _, *indices) = reduce.data, reduce.args
     if kind in ("argmin", "argmax"):
         return _first_best(kind, term, indices[0])
+    if kind == "wrapping_sum":
+        return Fold([term.like(0)], [reduce.range], lambda old, term, *_: [apply("wrap_i32", term + old[0])])
     is_widened = term.op == "to_f64" and term.args[0].type is F32  # and so has bits to spare
     if kind == "sum" and term.type is F64 and not is_widened and most_points(indices) > PLAIN_SUM_TERMS:
         return Fold([term.like(0)] * 2, [FULL[F64]] * 2, _compensated_step, _compensated_result)

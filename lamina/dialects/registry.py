@@ -6,10 +6,11 @@ from xdsl.ir import Dialect, Operation
 from lamina.dialects import upstream
 from lamina.dialects.hpvm import Hpvm
 from lamina.dialects.image import Image
+from lamina.dialects.packed import Packed
 from lamina.dialects.tensor import ops as tensor
 from lamina.extensions import added
 
-DIALECTS = [Image, Hpvm, *upstream.DIALECTS]
+DIALECTS = [Image, Hpvm, Packed, *upstream.DIALECTS]
 
 
 def dialects() -> list[Dialect]:

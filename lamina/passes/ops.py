@@ -1,4 +1,4 @@
-"""Makes and inspects ops of the upstream dialects, by name."""
+"""Makes and inspects ops of the lower levels, by name."""
 
 import re
 from collections import defaultdict
@@ -24,9 +24,12 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from lamina.analysis.expr import Expr
-from lamina.dialects.upstream import FLOAT_PREDICATES, INTEGER_PREDICATES, OPS, defining
+from lamina.dialects import upstream
+from lamina.dialects.packed import Packed
+from lamina.dialects.upstream import FLOAT_PREDICATES, INTEGER_PREDICATES, defining
 from lamina.scalars import BOOL, F32, F64, I64, Element
 
+OPS = upstream.OPS | {op.name: op for op in Packed.operations}
 INDEX = IndexType()
 TYPES: dict[Element, Attribute] = {BOOL: i1, I64: i64, Element.f16: f16, F32: f32, F64: f64}
 

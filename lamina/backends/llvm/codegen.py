@@ -32,7 +32,8 @@ _X86_NEEDS = {
     "avx512.permvar.qi": "avx512vbmi",
     "avx512.vpermi2var.qi": "avx512vbmi",
     "avx512.pmultishift": "avx512vbmi",
-    "avx512.vpdp": "avx512vnni",
+    "avx512.vpdp": "avx512vnni avxvnni",
+    "avx512bf16.": "avx512bf16",
     "avx512.": "avx512bw",
     "avx2.": "avx2",
     "avx.": "avx",
@@ -131,6 +132,7 @@ def _check_intrinsics(text: str, target: Target) -> None:
     family = {"x86_64": "x86", "riscv64": "riscv"}.get(arch := architecture(target.triple), arch)
     for owner, name in sorted(set(re.findall(r'@"llvm\.(x86|aarch64|arm|hexagon|riscv|nvvm|amdgcn)\.([^"]*)"', text))):
         needed = next((feature for prefix, feature in _X86_NEEDS.items() if name.startswith(prefix)), None)
-        if owner != family or (owner == "x86" and needed and not target.has(needed)):
+        needed = "avx512vnni" if name.startswith("avx512.vpdp") and name.endswith(".512") else needed
+        if owner != family or (owner == "x86" and needed and not any(map(target.has, needed.split()))):
             cause = f"the target {target.cpu} ({target.triple}) has no instruction for `llvm.{owner}.{name}`"
             raise Error(diagnostic(cause, help="compile from the source, or from the `affine` level, for this target"))

@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     ModuleOp,
     VectorType,
+    bf16,
     f16,
     f32,
     f64,
@@ -38,6 +39,7 @@ from lamina.target import CACHE_LINE_BYTES
 
 _NAMED_TYPES: dict[Attribute, str] = {
     f16: "half",
+    bf16: "bfloat",
     f32: "float",
     f64: "double",
     llvm.POINTER: "ptr",

@@ -12,7 +12,7 @@ from lamina.dialects.upstream import CONTRACT
 from lamina.passes import ops
 from lamina.passes.affine.legalize import legalized
 from lamina.passes.placement import Placer
-from lamina.scalars import BOOL, F32, I64, MATH_FUNCTIONS, Element
+from lamina.scalars import BOOL, DOT_PRODUCTS, F32, I64, MATH_FUNCTIONS, Element
 
 INTEGER_OPS = {
     **{name: f"arith.{name}i" for name in ("add", "sub", "mul", "and", "or", "xor", "shl")},
@@ -77,6 +77,9 @@ class ScalarCode(Placer):
             return ops.sum_of(*terms_of(expr), self.value, lambda n: self.value(const(n)), self._integer_op)
         if name == "assume":
             return self._assumed(expr, args[0])
+        if name in DOT_PRODUCTS:
+            words, element = [self.narrow(arg, Element.i32) for arg in args], Element.i32 if type == i64 else F32
+            return self.widen(self.make(f"packed.{name}", words, ops.stored_type(element)), element, expr.range)
         if name == "select":
             return self.make("arith.select", args, type)
         if name == "not":

@@ -209,6 +209,8 @@ class _Writer(Placer):
                     if condition is not TRUE:
                         self.add(image.FilterOp(self.value(condition)))
                     self.add(image.YieldOp(self.value(term)))
-                return self.add(image.ReduceOp(image.Reduction(expr.data.removeprefix("ordered_")), block)).results[0]
+                manner, _, kind = expr.data.rpartition("_")
+                result = self.add(image.ReduceOp(image.Reduction(kind), block)).results[0]
+                return self.scalar("wrap_i32", result) if manner == "wrapping" else result
             case _:
                 return self.scalar(expr.op, *self.values(expr.args))

@@ -7,9 +7,12 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from lamina.dialects import facts
+from lamina.dialects.packed import DotOp
 from lamina.passes import ops
+from lamina.passes.llvm.words import interleaved, spelled_out
 from lamina.passes.llvm.x86.conversions import nearest_integer
 from lamina.passes.llvm.x86.dot_products import dot_product
 from lamina.passes.llvm.x86.high_products import high_product
@@ -20,6 +23,7 @@ from lamina.passes.llvm.x86.packs import pack, packed_channels
 from lamina.passes.llvm.x86.partial_sums import partial_sum
 from lamina.passes.llvm.x86.permutes import permuted_load, rearranged_load, widened_load
 from lamina.passes.llvm.x86.updates import whole_store
+from lamina.passes.llvm.x86.words import word_products
 from lamina.target import Target
 
 Rule = Callable[[Operation, Target], SSAValue | None]
@@ -27,6 +31,8 @@ Rule = Callable[[Operation, Target], SSAValue | None]
 
 _SUMS, _ELEMENTWISE = ("arith.addi", "arith.subi"), ("arith.", "math.")
 _X86: Sequence[tuple[tuple[str, ...], Rule]] = [  # each for the ops whose names start so
+    (("arith.addi",), interleaved),
+    (("arith.add", "packed."), word_products),
     (("vector.gather",), table_lookup),
     (("arith.ext", "arith.muli"), partial_sum),
     (_SUMS, partial(dot_product, bits=16)),
@@ -60,6 +66,8 @@ class SelectInstructionsPass(ModulePass):
         for block in filter(None, blocks) if target.has("avx2") else ():
             for names, rule in _X86:
                 _apply(rule, names, block, target)
+        for dot in [inner for inner in op.walk() if isinstance(inner, DotOp)]:
+            Rewriter.replace_op(dot, [], [spelled_out(dot)])
 
 
 def _has_lanes(op: Operation) -> bool:

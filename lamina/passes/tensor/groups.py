@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue, Use
 from lamina.dialects.tensor import layers, quantized
 from lamina.dialects.tensor.building import known_values
 from lamina.dialects.tensor.ops import LayerOp, layer_of
-from lamina.dialects.tensor.types import shape_of
+from lamina.dialects.tensor.types import shape_of, type_of
 from lamina.passes.tensor.rewriting import users_of
 from lamina.scalars import F32, Values
 
@@ -61,18 +61,23 @@ class Group:
 
 def packed_weights(op: LayerOp | None) -> Values | None:
     """Those of a product whose weights can be laid out for its kernel."""
-    if not op or type(op.layer) not in (layers.Conv, layers.Matmul) or op.type.element is not F32:
-        return None
-    if isinstance(op.layer, layers.Conv | layers.Matmul) and op.layer.bf16:
+    if not op or not _has_fast_kernels(op):
         return None
     weights = known_values(op.operands[1])
-    is_matrix = weights is not None and weights.size > 0 and (weights.ndim == 2 or isinstance(op.layer, layers.Conv))
+    is_matrix = weights is not None and weights.size > 0 and (weights.ndim == 2 or isinstance(op.layer, layers.Window))
     return weights if is_matrix and 0 not in shape_of(op.operands[0]) else None
 
 
-def convolution_in(group: Group) -> tuple[LayerOp, layers.Conv, Values] | None:
+def _has_fast_kernels(op: LayerOp) -> bool:
+    if not isinstance(op.layer, quantized.QuantizedConv | quantized.QuantizedDense):
+        return type(op.layer) in (layers.Conv, layers.Matmul) and op.type.element is F32
+    (lo, hi), (zero, bias) = type_of(op.operands[0]).element.limits, map(known_values, op.operands[2:])
+    return op.type.rank > 1 and bias is not None and zero is not None and bool(((lo <= zero) & (zero <= hi)).all())
+
+
+def convolution_in(group: Group) -> tuple[LayerOp, layers.Convolution, Values] | None:
     op, weights = group.anchor, packed_weights(group.anchor)
-    return (op, op.layer, weights) if op and isinstance(op.layer, layers.Conv) and weights is not None else None
+    return (op, op.layer, weights) if op and isinstance(op.layer, layers.Convolution) and weights is not None else None
 
 
 def grouped(ops: Sequence[LayerOp]) -> list[Group]:

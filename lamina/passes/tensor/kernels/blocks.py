@@ -23,14 +23,19 @@ _SLACK = 1.12
 _CHUNKS_IN_ROOM = 4  # the next one is being fetched, and the rows pass through too
 _MOST_ROWS = 8  # each needs a register for its address
 _MOST_VECTORS = 8
+_MOST_JOINED = 4
 _COPY_CYCLES = 2  # for each vector of results that goes through a padded buffer
 
 
 class Block(NamedTuple):
     rows: int
     parts: int  # vectors across
-    columns: int
+    lanes: int  # of each, which may fill several registers, so that narrow results are packed together
     cycles: float  # for the whole product
+
+    @property
+    def columns(self) -> int:
+        return self.parts * self.lanes
 
 
 def best_block(kernel: Kernel, rows: int, terms: int, columns: int, copy_cycles: float = _COPY_CYCLES) -> Block:
@@ -48,7 +53,10 @@ def best_block(kernel: Kernel, rows: int, terms: int, columns: int, copy_cycles:
             math.ceil(rows / height) * count * (terms * step + ending),
             count * width * terms * per_weight,
         )
-        return Block(height, vectors, width, max(work, fetches) + min(work, fetches) * _EXPOSED)
+        joined = 1 if kernel.target.scalar else math.gcd(vectors, _MOST_JOINED)
+        return Block(
+            height, vectors // joined, kernel.lanes * joined, max(work, fetches) + min(work, fetches) * _EXPOSED
+        )
 
     options = (
         block(height, vectors)
@@ -68,7 +76,10 @@ def panels(kernel: Kernel, matrices: Values, block: Block) -> Values:
         if columns % width
         else matrices
     )
-    packed = np.ascontiguousarray(filled.reshape(*leading, terms, count, width).swapaxes(-2, -3), np.float32)
+    packed = np.ascontiguousarray(filled.reshape(*leading, terms, count, width).swapaxes(-2, -3))
+    if packed.dtype.kind != "f":
+        return packed
+    packed = packed.astype(np.float32, copy=False)
     is_subnormal = (np.abs(packed) < np.finfo(np.float32).tiny) & (packed != 0)  # which stall some CPUs
     return np.where(is_subnormal, np.float32(0), packed) if is_subnormal.any() and not kernel.is_strict else packed
 
@@ -91,7 +102,7 @@ def in_blocks(kernel: Kernel, stage: Stage, block: Block, weights: Input) -> Dir
     return written.reorder("part", "jam", "lane", "panel", "row")
 
 
-def in_panels(block: Block, lanes: int, column: Expr) -> tuple[Expr, Expr, Expr]:
+def in_panels(block: Block, column: Expr) -> tuple[Expr, Expr, Expr]:
     """The column's `panel`, `part` and `lane`."""
-    vector = floordiv(column, lanes)
-    return floordiv(vector, block.parts), apply("mod", vector, block.parts), apply("mod", column, lanes)
+    vector = floordiv(column, block.lanes)
+    return floordiv(vector, block.parts), apply("mod", vector, block.parts), apply("mod", column, block.lanes)

@@ -19,6 +19,7 @@ from lamina.passes.tensor.kernels.vectors import (
     in_any_lanes,
     shared_out,
     threaded_axis,
+    vectors_to_fill,
     width_for,
 )
 from lamina.passes.tensor.kernels.winograd import best_side, write_winograd
@@ -68,7 +69,9 @@ def write_elements(elements: Elements, tensor: SSAValue) -> None:
     if not is_plain or not isinstance(channels, int) or channels < FEWEST_LANES:
         kernel.stage("out", axes, value, element)
     elif width := width_for(
-        kernel, channels, _ACCUMULATORS if anchor and isinstance(anchor.layer, layers.Reduce) else 1
+        kernel,
+        channels,
+        _ACCUMULATORS if anchor and isinstance(anchor.layer, layers.Reduce) else vectors_to_fill(element),
     ):
         out = channel_stage(kernel, "out", dict(others), channels, width, value, element)
         shared_out(kernel, out, *threaded_axis(kernel, dict([*others, ("vector", channels // width)])))

@@ -7,18 +7,20 @@ import functools
 import math
 from collections.abc import Sequence
 
-from lamina.analysis.algebra import reduction
-from lamina.analysis.expr import ZERO, Expr, const, index, load
+import numpy as np
+
+from lamina.analysis.expr import ZERO, Expr, load
 from lamina.analysis.stages import Stage
-from lamina.dialects.tensor.layers import Conv
+from lamina.dialects.tensor.layers import Convolution
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.passes.tensor.groups import Group, convolution_in
 from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels, stay_cached
 from lamina.passes.tensor.kernels.elements import Elements, over_window
+from lamina.passes.tensor.kernels.factors import factors_of
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.kernels.padding import padded_copy, pixel_axes
 from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis, width_for
-from lamina.scalars import F32, Values
+from lamina.scalars import Values
 
 _NEIGHBOURS = (4, 7, 5, 3, 2)  # that may run together, and share their loads
 _LEAST_SIDE = 24  # of an image whose rows fill blocks, and are too many for those that two threads share to matter
@@ -39,12 +41,16 @@ def can_chain(kernel: Kernel, first: Group, second: Group) -> bool:
     (depthwise, pointwise), link = (first, second) if is_depthwise(kernel, first) else (second, first), first.last
     if not is_depthwise(kernel, depthwise) or not (found := convolution_in(pointwise)) or not second.anchor:
         return False
-    op, layer, weights = found
-    is_pointwise = weights.shape[:-2] == (1, 1) and layer == Conv((1, 1), (1, 1), ((0, 0), (0, 0)))
-    is_private = link.result.has_one_use() and second.anchor.operands[0] is link.result and link.type.element is F32
+    _, layer, weights = found
+    is_pointwise = weights.shape[:-2] == (1, 1) and (layer.strides, layer.groups, {*layer.padding}) == (
+        (1, 1),
+        1,
+        {(0, 0)},
+    )
+    is_private = link.result.has_one_use() and second.anchor.operands[0] is link.result
     is_large = min(map(kernel.likely, link.type.shape[1:-1])) >= _LEAST_SIDE
-    is_light = stay_cached(kernel, weights.nbytes) and op.operands[0].owner not in pointwise.members
-    return is_pointwise and is_private and is_large and is_light and weights.shape[-1] % kernel.lanes == 0
+    fills_vectors = weights.shape[-1] % kernel.lanes == 0 and bool(width_for(kernel, weights.shape[-2]))
+    return is_pointwise and is_private and is_large and stay_cached(kernel, weights.nbytes) and fills_vectors
 
 
 def write_chain(kernel: Kernel, chain: Sequence[Group]) -> None:
@@ -55,29 +61,35 @@ def write_chain(kernel: Kernel, chain: Sequence[Group]) -> None:
         if is_depthwise(kernel, group):
             stages += _depthwise(elements, "out" if group is chain[-1] else "filtered", *found)
         else:
-            stages.append(_pointwise(elements, "out" if group is chain[-1] else "expanded", found[0], found[2]))
+            stages += _pointwise(elements, "out" if group is chain[-1] else "expanded", found[0], found[2])
     *others, out = stages
     axes = dict([*pixel_axes(chain[-1].last.type.shape[:-1]).items()][:2])
     (threaded, rounds), (_, rows) = threaded_axis(kernel, axes), axes
     shared_out(kernel, out, threaded, 1 if threaded == rows else rounds)
     for stage in others:
         written = kernel.schedule(stage).compute_at(out, rows)
-        if stage.label != "filtered":
+        if stage.label not in ("filtered", "out.rows"):
             written.store_at(out, "task" if threaded == rows else "n")
 
 
-def _depthwise(elements: Elements, label: str, op: LayerOp, layer: Conv, weights: Values) -> list[Stage]:
+def _depthwise(elements: Elements, label: str, op: LayerOp, layer: Convolution, weights: Values) -> list[Stage]:
+    """A word holds a column of the window, which neighbouring pixels share."""
     kernel, (*pixels, channels), result = elements.kernel, op.type.shape, elements.group.last
-    copy, taps = padded_copy(elements, op.operands[0], layer.padding), kernel.weights(weights.squeeze(-2))
+    factors, (height, *others) = factors_of(kernel, op, weights, is_depthwise=True), weights.shape[:-2]
+    copy = padded_copy(elements, op.operands[0], factors, layer.padding)
+    words = factors.in_words(np.moveaxis(factors.weights.squeeze(-2), 0, -2))
+    taps = kernel.weights(np.moveaxis(words, -2, 0))
 
     def value(*point: Expr) -> Expr:
         def term(tap: Sequence[Expr | int]) -> Expr:
-            pixel = copy.at(point[0], *copy.places(layer, point[1:-1], tap), point[-1])
-            return pixel * load(taps, (*map(ZERO.like, tap), point[-1]))
+            word, *rest = tap = [*map(ZERO.like, tap)]
+            places = (copy.places(layer, point[1:-1], [row, *rest]) for row in factors.terms_in(word, height))
+            return factors.product([copy.at(point[0], *at, point[-1]) for at in places], load(taps, (*tap, point[-1])))
 
-        return elements.finished(point, over_window("sum", weights.shape[:-2], term))
+        sum = over_window("sum", [factors.words(height), *others], term)
+        return elements.finished(point, factors.finished(sum, point[-1]))
 
-    axes, width = pixel_axes(pixels), width_for(kernel, channels) or 1
+    axes, width = pixel_axes(pixels), width_for(kernel, channels, 2 if factors.dot else 1) or 1
     stage = channel_stage(kernel, label, axes, channels, width, value, result.type.element)
     kernel.kept[result.result] = functools.partial(at_channel, stage)
     if len(axes) > 2:
@@ -86,23 +98,30 @@ def _depthwise(elements: Elements, label: str, op: LayerOp, layer: Conv, weights
     return [copy.stage, stage]
 
 
-def _pointwise(elements: Elements, label: str, op: LayerOp, weights: Values) -> Stage:
+def _pointwise(elements: Elements, label: str, op: LayerOp, weights: Values) -> list[Stage]:
     kernel, (batch, height, width, _), result = elements.kernel, op.type.shape, elements.group.last
-    inputs, filters = weights.shape[-2:]
-    block = best_block(kernel, kernel.likely(width), inputs, filters, copy_cycles=math.inf)
-    matrix = kernel.weights(panels(kernel, weights[0, 0], block).reshape(-1, inputs, block.parts, kernel.lanes))
+    factors, x, (inputs, filters) = factors_of(kernel, op, weights), op.operands[0], weights.shape[-2:]
+    words = factors.in_words(factors.weights[0, 0])
+    block = best_block(kernel, kernel.likely(width), len(words), filters, copy_cycles=math.inf)
+    matrix = kernel.weights(panels(kernel, words, block).reshape(-1, len(words), block.parts, block.lanes))
+    copy = None
+    if factors.is_converted or not elements.is_stored(x):
+        copy = padded_copy(elements, x, factors, [(0, 0)] * 2, f"{label}.rows")
 
-    def value(n: Expr, y: Expr, x: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
-        k = index("k", ZERO, const(inputs - 1))
-        term = elements.at(op.operands[0], (n, y, x, k)) * load(matrix, (panel, k, part, lane))
-        filter = panel * block.columns + part * kernel.lanes + lane
-        return elements.finished((n, y, x, filter), reduction("sum", term, [k]))
+    def value(n: Expr, y: Expr, row: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
+        def term(counters: Sequence[Expr]) -> Expr:
+            points = ((n, y, row, k) for k in factors.terms_in(counters[0], inputs))
+            values = [copy.at(*point) if copy else elements.at(x, point) for point in points]
+            return factors.product(values, load(matrix, (panel, *counters, part, lane)))
+
+        filter = panel * block.columns + part * block.lanes + lane
+        return elements.finished((n, y, row, filter), factors.finished(factors.summed([len(words)], term), filter))
 
     def kept(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
-        return load(stage, (n, y, x, *in_panels(block, kernel.lanes, c)))
+        return load(stage, (n, y, x, *in_panels(block, c)))
 
     axes = {"n": batch, "y": height, "row": width, "panel": filters // block.columns, "part": block.parts}
-    stage = kernel.stage(label, axes | {"lane": kernel.lanes}, value, result.type.element)
+    stage = kernel.stage(label, axes | {"lane": block.lanes}, value, result.type.element)
     kernel.kept[result.result] = kept
     in_blocks(kernel, stage, block, matrix)
-    return stage
+    return [copy.stage, stage] if copy else [stage]

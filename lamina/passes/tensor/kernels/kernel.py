@@ -110,7 +110,9 @@ class Kernel:
             self._rows[indices, shape] = row
         return indices
 
-    def stage(self, label: str, axes: Mapping[str, Dim], value: Callable[..., Expr], element: Element = F32) -> Stage:
+    def stage(
+        self, label: str, axes: Mapping[str, Dim], value: Callable[..., Expr], element: Element | None = None
+    ) -> Stage:
         """`value` takes an index for each axis. The last stage is the kernel's result."""
         extents = [*map(self.extent, axes.values())]
         indices = new_axes([*axes], extents)

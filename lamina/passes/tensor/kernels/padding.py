@@ -1,4 +1,4 @@
-"""A copy of a convolution's operand with its padding of zeros, so that the inner loops need no tests."""
+"""A copy of a convolution's operand with its padding, so that the inner loops need no tests."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,15 @@ from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.layers import Window
 from lamina.dialects.tensor.types import shape_of
 from lamina.passes.tensor.kernels.elements import Elements
-from lamina.passes.tensor.kernels.vectors import FEWEST_LANES, at_channel, channel_stage, in_any_lanes, width_for
+from lamina.passes.tensor.kernels.factors import Factors
+from lamina.passes.tensor.kernels.vectors import (
+    FEWEST_LANES,
+    at_channel,
+    channel_stage,
+    in_any_lanes,
+    vectors_to_fill,
+    width_for,
+)
 
 
 class PaddedCopy(NamedTuple):
@@ -33,17 +41,21 @@ def pixel_axes(shape: Sequence[Dim]) -> dict[str, Dim]:
     return dict(zip(["n", *names[len(names) + 1 - len(shape) :]], shape, strict=True))
 
 
-def padded_copy(elements: Elements, x: SSAValue, padding: Sequence[tuple[Dim, Dim]]) -> PaddedCopy:
+def padded_copy(
+    elements: Elements, x: SSAValue, factors: Factors, padding: Sequence[tuple[Dim, Dim]], label: str = "padded"
+) -> PaddedCopy:
     kernel, (batch, *extents, channels) = elements.kernel, shape_of(x)
     axes = pixel_axes([batch, *(sum(amounts, extent) for extent, amounts in zip(extents, padding, strict=True))])
 
     def value(n: Expr, *rest: Expr) -> Expr:
         places = (i - kernel.number(before) for i, (before, _) in zip(rest, padding, strict=False))
-        return elements.padded(x, (n, *places, rest[-1]), [k for k, each in enumerate(padding, 1) if each != (0, 0)])
+        padded = [axis for axis, amounts in enumerate(padding, 1) if amounts != (0, 0)]
+        fill = factors.fill(rest[-1]) if padded else 0
+        return factors.converted(elements.padded(x, (n, *places, rest[-1]), padded, fill))
 
-    if width := width_for(kernel, channels):
-        return PaddedCopy(channel_stage(kernel, "padded", axes, channels, width, value), axes)
-    stage = kernel.stage("padded", {**axes, "c": channels}, value)
+    if width := width_for(kernel, channels, vectors_to_fill(factors.element)):
+        return PaddedCopy(channel_stage(kernel, label, axes, channels, width, value, factors.element), axes)
+    stage = kernel.stage(label, {**axes, "c": channels}, value, factors.element)
     if isinstance(channels, int) and channels < FEWEST_LANES:
         kernel.schedule(stage).unroll("c")
         in_any_lanes(kernel, stage, (across := [*axes][-1]), kernel.likely(axes[across]))

@@ -21,6 +21,11 @@ def width_for(kernel: Kernel, channels: Dim, most_vectors: int = 1) -> int | Non
     return next((n for n in usable if channels % n == 0), None)
 
 
+def vectors_to_fill(element: Element) -> int:
+    """How many times as many lanes as of `f32` a register holds of it."""
+    return max(F32.dtype.itemsize // element.dtype.itemsize, 1)
+
+
 def channel_stage(
     kernel: Kernel,
     label: str,
@@ -28,7 +33,7 @@ def channel_stage(
     channels: Dim,
     width: int,
     value: Callable[..., Expr],
-    element: Element = F32,
+    element: Element | None = None,
 ) -> Stage:
     """`value` takes the other indices and then the channel, whose loops are `vector` and `lane`."""
 

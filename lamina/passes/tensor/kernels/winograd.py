@@ -14,7 +14,7 @@ from numpy.polynomial import polynomial
 from lamina.analysis.algebra import apply, floordiv, reduction
 from lamina.analysis.expr import ZERO, Expr, const, index, load
 from lamina.dialects.tensor import dims
-from lamina.dialects.tensor.layers import Conv
+from lamina.dialects.tensor.layers import Conv, Convolution
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels, panels_in_chunk
 from lamina.passes.tensor.kernels.elements import Elements, chosen, total
@@ -78,10 +78,12 @@ def _tiles(kernel: Kernel, op: LayerOp, side: int) -> list[int]:
     return [batch, math.ceil(height / side), math.ceil(width / side)]
 
 
-def best_side(kernel: Kernel, op: LayerOp, layer: Conv, weights: Values) -> int | None:
+def best_side(kernel: Kernel, op: LayerOp, layer: Convolution, weights: Values) -> int | None:
     """That of the tiles, if any beats the direct product."""
     *window, inputs, filters = weights.shape
     is_plain = window == [_TAPS] * 2 and {*layer.strides, *layer.dilations, layer.groups} == {1}
+    if not isinstance(layer, Conv) or layer.bf16:
+        return None
     if kernel.is_strict or not is_plain or inputs % kernel.lanes or filters % kernel.lanes:
         return None
 
@@ -93,7 +95,7 @@ def best_side(kernel: Kernel, op: LayerOp, layer: Conv, weights: Values) -> int 
     return min([None, *_POINTS], key=cycles) if np.isfinite(weights).all() else None
 
 
-def write_winograd(elements: Elements, op: LayerOp, layer: Conv, weights: Values, side: int) -> None:
+def write_winograd(elements: Elements, op: LayerOp, layer: Convolution, weights: Values, side: int) -> None:
     kernel, x, (batch, height, width, filters) = elements.kernel, op.operands[0], op.type.shape
     lanes, span, inputs, transforms = kernel.lanes, side + _TAPS - 1, weights.shape[-2], Transforms.for_side(side)
     down, across = dims.ceildiv(height, side), dims.ceildiv(width, side)
@@ -103,7 +105,7 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Conv, weights: Values
     block = best_block(kernel, band.tiles, inputs, weights.shape[-1], copy_cycles=0)
     spectra = np.kron(transforms.kernel, transforms.kernel).astype(np.float32) @ weights.reshape(_TAPS**2, -1)
     packed = panels(kernel, spectra.reshape(span**2, inputs, -1), block)
-    matrices = kernel.weights(packed.reshape(*packed.shape[:3], block.parts, lanes))
+    matrices = kernel.weights(packed.reshape(*packed.shape[:3], block.parts, block.lanes))
 
     def down_columns(strip: Expr, i: Expr, column: Expr, c: Expr) -> Expr:
         n, first = floordiv(strip, tiles_down), apply("mod", strip, tiles_down) * side - top
@@ -120,7 +122,7 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Conv, weights: Values
         return reduction("sum", spectrum * load(matrices, (place, panel, k, part, lane)), [k])
 
     def back_down(strip: Expr, i: Expr, j: Expr, tile: Expr, c: Expr) -> Expr:
-        row, column = strip * tiles_across + tile, in_panels(block, lanes, c)
+        row, column = strip * tiles_across + tile, in_panels(block, c)
         line = [load(products, (j + k * span, row, *column)) for k in range(span)]
         return chosen(i, _backward(transforms.back, line))
 
@@ -139,7 +141,7 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Conv, weights: Values
     axes = {"strip": strips, "i": span, "x": across * side + _TAPS - 1}
     columns = channel_stage(kernel, "columns", axes, inputs, lanes, down_columns)
     transformed = channel_stage(kernel, "transformed", {"i": span, "j": span, "tile": tiles}, inputs, lanes, along_rows)
-    axes = {"place": span**2, "row": tiles, "panel": packed.shape[1], "part": block.parts, "lane": lanes}
+    axes = {"place": span**2, "row": tiles, "panel": packed.shape[1], "part": block.parts, "lane": block.lanes}
     products = kernel.stage("products", axes, multiplied)
     axes = {"strip": strips, "i": side, "j": span, "tile": across}
     halves = channel_stage(kernel, "halves", axes, filters, lanes, back_down)
