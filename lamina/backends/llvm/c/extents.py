@@ -31,7 +31,7 @@ def computed(b: FunctionBuilder, target: Target, extents: Sequence[Extent], scal
         code.bind(leaf, code.widen(argument, BOOL, leaf.range) if element is BOOL else argument)
     code.add(func.ReturnOp(*code.values([_expression(extent, leaves) for extent in extents])))
     source = func.FuncOp("extents", (block.arg_types, [i64] * len(extents)), Region(block))
-    Function(Program(RULES, target, {}, False, False, {}, b.module), source, is_entry=False).convert_body()
+    Function(Program(RULES, target, {}, False, False, module=b.module), source, is_entry=False).convert_body()
 
     results = [b.stack_slot(i64) for _ in extents]
     b.call(function_symbol("extents"), [*(value for _, value in scalars.values()), *results, 1], STATUS)
