@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 CACHE_LINE_BYTES = 64
+MAX_GPU_ELEMENTS = 2_000_000_000  # in a buffer or along an axis, so that 32 bits hold an index with room to spare
+OPENCL_LANES = (16, 8, 4, 3, 2, 1)  # that a value may have
 STACK_BUFFER_BYTES = 16 << 10  # a buffer of constant size, and no more than this, goes on the stack
 
 _BIG_ENDIAN = r"s390x|systemz|lanai|m68k|sparc(v9|64)?|(powerpc|ppc)(32|64)?|mips\w*(?<!el)|\w*_be|(arm|thumb)\w*eb\w*"
@@ -27,6 +29,7 @@ class Device(NamedTuple):
     local_bytes: int = 16 << 10
     has_f64: bool = True
     has_wide_atomics: bool = False  # on 64 bits
+    rounds_division: bool = True  # and square roots, of `f32`, correctly
 
 
 class Target(NamedTuple):
@@ -84,8 +87,13 @@ class Target(NamedTuple):
         return self.has("avx512fp16")
 
     @property
+    def avoids_f64(self) -> bool:
+        """A GPU that has it at all is usually many times slower with it."""
+        return bool(self.device and (self.device.is_gpu or not self.device.has_f64))
+
+    @property
     def has_fma(self) -> bool:
-        return self.has("fma") or self.triple.startswith(("aarch64", "arm64"))
+        return self.has("fma") or self.avoids_f64 or self.triple.startswith(("aarch64", "arm64"))
 
     @property
     def dot_products(self) -> tuple[str, ...]:

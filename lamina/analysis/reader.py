@@ -39,6 +39,7 @@ from lamina.dialects.image import Border, Reduction
 from lamina.dialects.upstream.defining import constant_of
 from lamina.errors import Error
 from lamina.scalars import BOOL, I64, MAX_EXTENT, Element
+from lamina.target import MAX_GPU_ELEMENTS
 
 _TYPICAL_SCALAR = 8
 _TYPICAL_WINDOW = 17
@@ -132,8 +133,9 @@ class Reader:
                 guess = min(TYPICAL_SIZE if is_size else _TYPICAL_SCALAR, value.range.hi)
                 known = pipeline.estimates if is_size else pipeline.typical
                 known[value] = value.like(guess if parameter.default is None else parameter.default)
+        longest = MAX_GPU_ELEMENTS if pipeline.target and pipeline.target.gpu else MAX_EXTENT
         for argument, name in zip(arguments[len(signature.parameters) :], signature.sizes, strict=True):
-            value = symbol(name, Element.i64, Range(0, MAX_EXTENT))
+            value = symbol(name, Element.i64, Range(0, longest))
             pipeline.arguments[argument.index] = self.values[argument] = value
             pipeline.sizes.append(value)
         estimates = {each.args[0]: float(each.args[1]) for each in pipeline.directives if each.name == "estimate"}

@@ -3,13 +3,14 @@
 from typing import cast
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IndexType
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from lamina.analysis.algebra import apply
 from lamina.analysis.expr import Expr, Name, assume, const, kept_whole, node, operation
 from lamina.analysis.ranges import FULL, Range
 from lamina.dialects import facts
+from lamina.dialects.upstream import gpu_kernels
 from lamina.dialects.upstream.defining import bits_of, constant_of, element_of
 from lamina.passes import ops
 from lamina.passes.affine.scalar_code import INTEGER_OPS, INTEGER_TESTS
@@ -48,7 +49,7 @@ class Lifter:
         args, type = [self._exprs[v] for v in _operands(value)], BOOL if ops.bits_of(value) == 1 else I64
         if (number := constant_of(value)) is not None:
             return const(bool(number) if type is BOOL else number, type)
-        stated = _stated_range(value)
+        stated = stated_range(value)
         if isinstance(value.owner, Block) or not is_seen_through(value.owner):
             known = stated or _leaf_range(value, args)
             leaf = node("variable", type, (), Name(f"v{len(self.sources)}"), lambda: known)
@@ -100,12 +101,12 @@ def _operands(value: SSAValue) -> list[SSAValue]:
     return list(owner.operands) if is_seen_through(owner) or owner.name == "vector.broadcast" else []
 
 
-def _stated_range(value: SSAValue) -> Range | None:
+def stated_range(value: SSAValue) -> Range | None:
     holder = None
     if isinstance(value.owner, Operation):
         holder = value.owner.attributes
-    elif isinstance(function := value.owner.parent_op(), func.FuncOp) and function.arg_attrs:
-        holder = function.arg_attrs.data[cast(BlockArgument, value).index].data
+    elif isinstance(function := value.owner.parent_op(), func.FuncOp | gpu_kernels.FuncOp) and function.arg_attrs:
+        holder = cast(ArrayAttr[DictionaryAttr], function.arg_attrs).data[cast(BlockArgument, value).index].data
     return Range(*facts.to_data(holder[facts.RANGE])) if holder and facts.RANGE in holder else None
 
 

@@ -52,6 +52,8 @@ class SetTargetPass(ModulePass):
     """Whether the device computes in `f64`."""
     has_wide_atomics: bool = _MODEST.has_wide_atomics
     """Whether the device has atomics on 64 bits."""
+    rounds_division: bool = _MODEST.rounds_division
+    """Whether the device can round quotients and square roots of `f32` correctly."""
 
     @staticmethod
     def of(target: Target) -> "SetTargetPass":
@@ -60,7 +62,7 @@ class SetTargetPass(ModulePass):
         return SetTargetPass(target.triple, target.cpu, " ".join(target.features), target.scalar, kind, *limits)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        limits = self.work_items, self.local_bytes, self.has_f64, self.has_wide_atomics
+        limits = self.work_items, self.local_bytes, self.has_f64, self.has_wide_atomics, self.rounds_division
         device = None if self.device == "none" else Device(self.device == "gpu", *limits)
         facts.set_target(op, Target(self.triple, self.cpu, tuple(self.features.split()), self.scalar, device))
 

@@ -1,7 +1,7 @@
 """The ops of upstream MLIR that Lamina uses, under upstream's names and in its syntax.
 
-Each is a subclass of xDSL's op of the same name, if there is one, except in `affine`, `gpu` and some of `llvm`. Create any of
-them as `OPS[name].create(...)`. Flags and `operandSegmentSizes` of the common ones fill themselves in.
+Each is a subclass of xDSL's op of the same name, if there is one, except in `affine`, `gpu` and some of `llvm`.
+Create any of them as `OPS[name].create(...)`. Flags and `operandSegmentSizes` of the common ones fill themselves in.
 Their other properties are:
 
 | Op | Operands | Properties |

@@ -8,8 +8,10 @@ from lamina.passes.gpu.grids import GpuLimitGridsPass
 from lamina.passes.gpu.host_code import GpuLaunchHostCodePass
 from lamina.passes.gpu.limits import GpuCheckLimitsPass
 from lamina.passes.gpu.map_loops import GpuMapLoopsPass
+from lamina.passes.gpu.narrow_scalars import GpuNarrowScalarsPass
 from lamina.passes.gpu.outline_kernels import GpuOutlineKernelsPass
 from lamina.passes.gpu.place_memory import GpuPlaceMemoryPass
+from lamina.passes.gpu.split_vectors import GpuSplitVectorsPass
 
 TO_GPU: list[Callable[[], ModulePass]] = [
     GpuMapLoopsPass,
@@ -17,5 +19,7 @@ TO_GPU: list[Callable[[], ModulePass]] = [
     GpuPlaceMemoryPass,
     GpuLimitGridsPass,
     GpuOutlineKernelsPass,
+    GpuSplitVectorsPass,
+    GpuNarrowScalarsPass,
     GpuCheckLimitsPass,
 ]

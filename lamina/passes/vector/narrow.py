@@ -1,223 +1,25 @@
 """Runs integer vector arithmetic in the narrowest lanes that give the same result."""
 
-from collections import ChainMap
-from collections.abc import Iterable
-
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, i1
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from lamina.analysis.expr import Expr, const, postorder, terms_of, with_args
-from lamina.analysis.ranges import FULL, Range, hull, narrowest
 from lamina.dialects import facts
-from lamina.passes import ops
-from lamina.passes.affine.scalar_code import INTEGER_OPS, INTEGER_TESTS
-from lamina.passes.lifting import Lifter, is_seen_through
-from lamina.passes.vector.carries import without_carry
-from lamina.passes.vector.cursor import Cursor
-from lamina.passes.vector.division import without_division
-from lamina.scalars import BOOL, I64, Element
-
-_MODULAR = ("sum", "mul", "and", "or", "xor", "select", "assume")  # low bits depend on the operands' low bits alone
-_FLOAT_OPS = {"add": "arith.addf", "mul": "arith.mulf", "div": "arith.divf", "floor": "math.floor"}
+from lamina.passes.vector.narrowing import Narrowing
+from lamina.passes.vector.words import LaneWords
 
 
 class NarrowLanesPass(ModulePass):
-    """Takes vectors of `i64`, and leaves each operation as wide as its range, or as the bits that its users need."""
+    """Takes vectors of `i64`, and leaves each operation as wide as its range, or as the bits that its users need.
+
+    A GPU gains nothing from fewer than 32 bits, so its arithmetic keeps that many.
+    """
 
     name = "narrow-lanes"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _Narrowing(op).rewrite_block(op.body.block)
-        ops.erase_unused(op)
-
-
-def _bits(*values: Range) -> int:
-    return 8 * narrowest(hull(values)).dtype.itemsize
-
-
-def _is_signed(*values: Range) -> bool:
-    return narrowest(hull(values)).dtype.kind == "i"
-
-
-def _is_rewritten(value: SSAValue) -> bool:
-    op = value.owner
-    if ops.lanes_of(value) is None or not isinstance(op, Operation):
-        return False
-    return is_seen_through(op) or (op.name == "arith.fptosi" and ops.bits_of(value) == 64)
-
-
-def _is_indices(op: Operation, position: int) -> bool:
-    return op.name in ("vector.gather", "vector.scatter") and position == 2
-
-
-def _is_product(term: Expr, coefficient: int) -> bool:
-    """Rather than a shift, or a choice between two constants."""
-    return coefficient.bit_count() > 1 and term.op != "to_i64"
-
-
-def _is_sum_of_bytes(expr: Expr) -> bool:
-    return expr.op == "sum" and all(_bits(term.range) == 8 and abs(c) == 1 for term, c in terms_of(expr)[0].items())
-
-
-def _exact_ranges(expr: Expr) -> list[Range]:
-    """Of the integers that an operation must see whole."""
-    return [part.range for part in (expr, *expr.args) if part.type is I64]
-
-
-class _Narrowing:
-    def __init__(self, module: ModuleOp) -> None:
-        self.lift, self.at = Lifter(shared_sums=True), Cursor(module)
-        self.values: ChainMap[tuple[Expr, int, int | None], SSAValue] = ChainMap()
-        uses = [
-            (op, position)
-            for op in module.walk()
-            if not (op.results and _is_rewritten(op.results[0]))
-            for position, operand in enumerate(op.operands)
-            if _is_rewritten(operand)
-            or (op.name == "arith.sitofp" and ops.lanes_of(operand) and ops.bits_of(operand) <= 64)
-        ]
-        reduced: dict[Expr, Expr] = {}
-        for expr in postorder(self.lift(op.operands[position]) for op, position in uses):
-            reduced[expr] = without_division(
-                without_carry(with_args(expr, [reduced[arg] for arg in expr.args])), self.is_uniform
-            )
-        self.roots: dict[Operation, dict[int, Expr]] = {}
-        self.demands: dict[Expr, int] = {}
-        for op, position in uses:
-            root = reduced[self.lift(op.operands[position])]
-            self.roots.setdefault(op, {})[position] = root
-            self.demand([root], self.root_bits(op, position, root))
-        self.widths: dict[Expr, int] = {}
-        for expr in reversed(list(postorder(self.demands))):
-            self.choose_width(expr)
-
-    def is_uniform(self, leaf: Expr) -> bool:
-        owner = self.lift.sources[leaf].owner
-        return isinstance(owner, Operation) and owner.name == "vector.broadcast"
-
-    def root_bits(self, op: Operation, position: int, root: Expr) -> int:
-        if _is_indices(op, position):
-            return next(bits for bits in (16, 32, 64) if root.range.within(FULL[Element[f"i{bits}"]]))
-        if op.name == "arith.sitofp":
-            return 32 if root.range.within(FULL[Element.i32]) else 64
-        return ops.bits_of(op.operands[position])
-
-    def demand(self, exprs: Iterable[Expr], bits: int) -> None:
-        for expr in exprs:
-            self.demands[expr] = max(self.demands.get(expr, 0), bits)
-
-    def choose_width(self, expr: Expr) -> None:
-        bits = min(self.demands[expr], _bits(expr.range)) if expr.type is I64 else 1
-        if expr.op.startswith("wrap_"):
-            bits = min(bits, 8 * Element[expr.op[5:]].dtype.itemsize)
-        elif expr.op == "mul" or (expr.op == "sum" and any(map(_is_product, expr.args, expr.data[0]))):
-            bits = max(bits, 16)  # few machines multiply bytes
-        elif expr.op in ("to_f32", "to_f64", "truncate"):
-            bits = 32 if all(r.within(FULL[Element.i32]) for r in _exact_ranges(expr)) else 64
-        elif expr.op not in (*_MODULAR, "to_i64") and expr.args and expr.args[0].type is I64:
-            bits = _bits(*_exact_ranges(expr))
-            if expr.op in ("shl", "shr"):
-                bits = max(bits, 8 << max(expr.args[1].range.hi.bit_length() - 3, 0))
-            elif expr.op == "popcount" and expr.args[0].range.lo < 0:
-                bits = 64
-        elif expr.op == "assume" and expr.args[0].op == "truncate":
-            bits = 32 if expr.range.within(FULL[Element.i32]) else 64
-        elif expr.op == "assume" and not _is_sum_of_bytes(expr.args[0]):
-            bits = max(bits, min(self.demands[expr], 16))  # a trip through bytes would only add conversions
-        self.widths[expr] = bits
-        self.demand(expr.args, bits)
-
-    def rewrite_block(self, block: Block) -> None:
-        outer, self.values = self.values, self.values.new_child()
-        for op in list(block.ops):
-            self.at = Cursor(op)
-            for position, root in self.roots.get(op, {}).items():
-                lanes = ops.lanes_of(op.operands[position])
-                self.compute_all(root, lanes)
-                op.operands[position] = value = self.value(root, self.root_bits(op, position, root), lanes)
-                if _is_indices(op, position) and isinstance(value.owner, Operation):
-                    facts.put(value.owner, facts.RANGE, root.range[:2])
-            for inner in (inner for region in op.regions for inner in region.blocks):
-                self.rewrite_block(inner)
-        self.values = outer
-
-    def compute_all(self, root: Expr, lanes: int | None) -> None:
-        def is_done(expr: Expr) -> bool:
-            return expr.is_constant or (expr, self.widths[expr], lanes) in self.values
-
-        for expr in postorder([root], lambda e: () if is_done(e) else self.operands(e)):
-            if not is_done(expr):
-                self.values[expr, self.widths[expr], lanes] = self.compute(expr, lanes)
-
-    def operands(self, expr: Expr) -> tuple[Expr, ...]:
-        """A truncation's range is stated by the `assume` around it, so they are computed as one."""
-        return expr.args[0].args if expr.op == "assume" and expr.args[0].op == "truncate" else expr.args
-
-    def value(self, expr: Expr, bits: int, lanes: int | None) -> SSAValue:
-        """The expression's low bits. They are all there if it was computed narrower, for then its range fits."""
-        bits = bits if expr.type is I64 else self.widths.get(expr, 1)
-        if (expr, bits, lanes) not in self.values:
-            if expr.is_constant:
-                type = ops.integer(bits) if expr.type is I64 else ops.TYPES[expr.type]
-                made = self.at.constant(expr.data, type, lanes)
-            else:
-                made = self.resized(self.values[expr, self.widths[expr], lanes], expr.range, bits)
-            self.values[expr, bits, lanes] = made
-        return self.values[expr, bits, lanes]
-
-    def resized(self, value: SSAValue, known: Range, bits: int) -> SSAValue:
-        """States the value's range too, if it holds all its bits, for instruction selection."""
-        old = ops.bits_of(value)
-        if old not in (1, bits) and _bits(known) <= min(bits, old) and isinstance(value.owner, Operation):
-            facts.put(value.owner, facts.RANGE, known[:2])
-        return self.at.resize(value, bits, known.lo < 0)
-
-    def compute(self, expr: Expr, lanes: int | None) -> SSAValue:
-        at, name, bits = self.at, expr.op, self.widths[expr]
-        if name == "variable":
-            return self.leaf(expr, bits)
-        if name == "sum":
-            return ops.sum_of(
-                *terms_of(expr),
-                lambda term: self.value(term, bits, lanes),
-                lambda number: self.value(const(number), bits, lanes),
-                lambda op, a, b: at.make(INTEGER_OPS[op], [a, b]),
-            )
-        args = [self.value(arg, bits, lanes) for arg in self.operands(expr)]
-        if expr.type.is_float:
-            return (
-                at.make(_FLOAT_OPS[name], args)
-                if name in _FLOAT_OPS
-                else at.cast("arith.sitofp", args[0], ops.TYPES[expr.type])
-            )
-        if not ops.is_integer(args[0]):
-            return at.cast("arith.fptosi", args[0], ops.integer(bits))
-        if name == "assume" or name.startswith("wrap_") or (name == "abs" and expr.args[0].range.lo >= 0):
-            return args[0]
-        if name == "to_i64":
-            return at.resize(args[0], bits)
-        if name in (*_MODULAR, "shl", "abs", "popcount"):
-            return at.make("arith.select" if name == "select" else INTEGER_OPS[name], args)
-        signed = _is_signed(*_exact_ranges(expr))
-        if expr.type is BOOL:
-            return at.compare(INTEGER_TESTS[name] if signed else INTEGER_TESTS[name].replace("s", "u"), *args)
-        if name == "floordiv":
-            divisor = expr.args[1]
-            if not (divisor.is_constant and divisor.data > 0 and divisor.data.bit_count() == 1):
-                return at.make(
-                    "arith.floordivsi" if min(r.lo for r in _exact_ranges(expr)) < 0 else "arith.divui", args
-                )
-            name, args[1] = "shr", self.value(const(divisor.data.bit_length() - 1), bits, lanes)
-        return at.make(f"arith.{name}{'s' if signed else 'u'}i", args)
-
-    def leaf(self, expr: Expr, bits: int) -> SSAValue:
-        source = self.lift.sources[expr]
-        op = source.owner
-        if isinstance(op, Operation) and op.name == "vector.broadcast" and ops.element_of(source) != i1:
-            scalar = self.at.resize(op.operands[0], bits)
-            return self.at.make("vector.broadcast", [scalar], ops.shaped(scalar.type, ops.lanes_of(source)))
-        if isinstance(op, Operation) and op.name == "arith.fptosi" and expr.range.within(FULL[Element.i32]):
-            source = self.at.cast("arith.fptosi", op.operands[0], ops.integer(32))
-        return self.resized(source, expr.range, bits)
+        target = facts.target(op) if facts.TARGET in op.attributes else None
+        if target and target.gpu:
+            LaneWords(op).rewrite()
+        else:
+            Narrowing(op, avoids_f64=bool(target and target.avoids_f64)).rewrite()

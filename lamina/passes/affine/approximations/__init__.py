@@ -12,6 +12,7 @@ from lamina.passes.affine.approximations.exponential import erf, exp, tanh
 from lamina.passes.affine.approximations.logarithm import log, log2
 from lamina.passes.affine.approximations.power import power
 from lamina.passes.affine.approximations.trigonometric import atan2, cos, sin, tan
+from lamina.scalars import F64
 
 _FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "exp": exp,
@@ -27,6 +28,9 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {
 }
 
 
-def approximate(name: str, args: Sequence[Expr], fma: bool) -> Expr:
-    """One of `lamina.scalars.MATH_FUNCTIONS`. `fma` says whether the processor has a fused multiply-add."""
-    return _FUNCTIONS[name](Arithmetic(args[0].type, fma), *args)
+def approximate(name: str, args: Sequence[Expr], fma: bool, widens: bool = True) -> Expr:
+    """One of `lamina.scalars.MATH_FUNCTIONS`. `fma` says whether the processor has a fused multiply-add.
+
+    Unless it `widens`, which takes `fma`, no `f32` goes through `f64`, and huge angles are left to the driver.
+    """
+    return _FUNCTIONS[name](Arithmetic(args[0].type, fma, widens or args[0].type is F64), *args)

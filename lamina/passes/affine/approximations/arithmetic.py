@@ -34,6 +34,7 @@ class Arithmetic:
 
     type: Element
     fma: bool
+    widens: bool = True  # an `f32` may take a slow path through `f64`
 
     @property
     def _info(self) -> Any:

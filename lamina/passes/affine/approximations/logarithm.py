@@ -71,7 +71,7 @@ def log2(on: Arithmetic, x: Expr) -> Expr:
 
 
 def precise_log(on: Arithmetic, x: Split) -> Pair:
-    """An `f64`'s logarithm to about 64 bits: `2 s + 2 s^3 / 3` in pairs, and the rest of `2 atanh(s)` in floats."""
+    """A logarithm with about 11 more bits: `2 s + 2 s^3 / 3` in pairs, and the rest of `2 atanh(s)` in floats."""
     r, divisor = x.mantissa - 1.0, exact_sum(on.number(1.0), x.mantissa)
     s = apply("div", r, divisor.hi)
     back = on.exact_product(s, divisor.hi)
@@ -79,9 +79,10 @@ def precise_log(on: Arithmetic, x: Split) -> Pair:
 
     square = on.exact_product(s, s)
     cube = on.exact_product(square.hi, s)
-    third = on.exact_product(cube.hi, TWO_THIRDS[0])
+    two_thirds = TWO_THIRDS[on.type]
+    third = on.exact_product(cube.hi, two_thirds[0])
     third_lo = on.mul_add(
-        on.mul_add(square.lo, s, cube.lo), TWO_THIRDS[0], on.mul_add(cube.hi, TWO_THIRDS[1], third.lo)
+        on.mul_add(square.lo, s, cube.lo), two_thirds[0], on.mul_add(cube.hi, two_thirds[1], third.lo)
     )
 
     ln2_hi, ln2_lo = LN2[on.type]

@@ -61,7 +61,7 @@ def _modest_power(on: Arithmetic, x: Expr, y: Expr) -> tuple[Expr, Expr]:
 def _magnitude(on: Arithmetic, x: Expr, y: Expr) -> Expr:
     """The power of a positive, finite base."""
     y = limited(y, _HUGE_EXPONENT)
-    if on.type is F32:
+    if on.type is F32 and on.widens:
         wide = Arithmetic(F64, on.fma)
         logarithm = log_of_split(wide, split_normal(wide, apply("to_f64", x)))
         return apply("to_f32", normal_exp(wide, limited(apply("to_f64", y) * logarithm, 200.0)))

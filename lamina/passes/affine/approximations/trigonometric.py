@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from lamina.analysis.algebra import apply, select
-from lamina.analysis.expr import FALSE, Expr
+from lamina.analysis.expr import FALSE, Expr, operation
 from lamina.passes.affine.approximations.angles import Angle, reduce_huge, reduce_modest
 from lamina.passes.affine.approximations.arithmetic import Arithmetic, bits, equal, less, limited
 from lamina.passes.affine.approximations.coefficients import ATAN, SIN, TAN
@@ -20,12 +20,14 @@ def _odd_series(on: Arithmetic, r: Expr, coefficients: Mapping[Element, Sequence
     return on.mul_add(cube, on.polynomial(square, coefficients), r)
 
 
-def _periodic(on: Arithmetic, x: Expr, steps: int, centred: bool, finish: Callable[[Angle], Expr]) -> Expr:
+def _periodic(on: Arithmetic, name: str, x: Expr, finish: Callable[[Angle], Expr]) -> Expr:
+    steps, centred = 2 if name == "tan" else 1, name == "cos"
     is_huge = less(_MODEST[on.type], apply("abs", x))
     usual = finish(reduce_modest(on, x, steps, centred))
     if is_huge is FALSE:
         return usual
-    return apply("rarely", is_huge, finish(reduce_huge(on, x, steps, centred)), usual)
+    slow = finish(reduce_huge(on, x, steps, centred)) if on.widens else operation(name, x)
+    return apply("rarely", is_huge, slow, usual)
 
 
 def _sine(on: Arithmetic, angle: Angle) -> Expr:
@@ -34,11 +36,11 @@ def _sine(on: Arithmetic, angle: Angle) -> Expr:
 
 
 def sin(on: Arithmetic, x: Expr) -> Expr:
-    return _periodic(on, x, 1, False, lambda angle: _sine(on, angle))
+    return _periodic(on, "sin", x, lambda angle: _sine(on, angle))
 
 
 def cos(on: Arithmetic, x: Expr) -> Expr:
-    return _periodic(on, x, 1, True, lambda angle: _sine(on, angle))
+    return _periodic(on, "cos", x, lambda angle: _sine(on, angle))
 
 
 def tan(on: Arithmetic, x: Expr) -> Expr:
@@ -46,7 +48,7 @@ def tan(on: Arithmetic, x: Expr) -> Expr:
         tangent = _odd_series(on, angle.rest, TAN, sign=1)
         return select(apply("eq", apply("and", angle.multiple, 1), 0), tangent, apply("div", -1.0, tangent))
 
-    return _periodic(on, x, 2, False, finish)
+    return _periodic(on, "tan", x, finish)
 
 
 def atan2(on: Arithmetic, y: Expr, x: Expr) -> Expr:
