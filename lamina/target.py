@@ -58,6 +58,10 @@ class Target(NamedTuple):
     def gpu(self) -> Device | None:
         return self.device if self.device and self.device.is_gpu else None
 
+    @property
+    def has_f64(self) -> bool:
+        return not self.device or self.device.has_f64
+
     def has(self, feature: str) -> bool:
         return feature in self.features
 

@@ -16,6 +16,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from lamina.errors import Error, diagnostic
+from lamina.runtime.opencl.names import is_opencl
 from lamina.staging import staged_outputs
 from lamina.tools import options
 
@@ -27,7 +28,7 @@ _TRACED_SIZE = 4
 
 
 def configure(parser: ArgumentParser) -> None:
-    options.add_call_options(parser, "cpu:NAME or an LLVM triple")
+    options.add_call_options(parser, "cpu:NAME, opencl or an LLVM triple")
     parser.add_argument("inputs", nargs="*", metavar="input", help="a file for each array parameter")
     parser.add_argument("--profile", action="store_true", help="also time each stage or kernel")
     parser.add_argument("--html", metavar="FILE", help="also write a page that links the source to each level's code")
@@ -42,6 +43,9 @@ def main(given: Namespace) -> None:
         return
     if given.trace and (given.profile or given.html):
         raise Error("--trace prints nothing else, so it cannot go with --profile or --html")
+    if given.profile and is_opencl(given.target):
+        cause = "--profile times stages on the CPU, and cannot see into a device"
+        raise Error(diagnostic(cause, help="leave it out; `lamina bench` times the whole call"))
     workload = Workload.from_options(given, _TRACED_SIZE if given.trace else None)
     if given.trace and workload.has_networks:
         cause = "--trace follows a pipeline's stages, and cannot see into a network's kernels"

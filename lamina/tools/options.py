@@ -37,7 +37,7 @@ def add_plugin_option(parser: ArgumentParser) -> None:
     parser.add_argument("--load", action="append", default=[], metavar="PLUGIN", help="a plugin's Python file")
 
 
-def add_call_options(parser: ArgumentParser, targets: str = "cpu:NAME or reference") -> None:
+def add_call_options(parser: ArgumentParser, targets: str = "cpu:NAME, opencl, opencl:N or reference") -> None:
     add_compile_options(parser, targets)
     add_assignments(parser, "--set", "sets a scalar parameter, as in gamma=1.8")
     parser.add_argument("--threads", type=int, metavar="N", help="(default: one for each usable processor)")

@@ -25,7 +25,7 @@ _BAR = "{n:.0f}/{total:.0f} s |{bar:20}| {desc}"
 
 
 def configure(parser: ArgumentParser) -> None:
-    options.add_call_options(parser, "or cpu:NAME")
+    options.add_call_options(parser, "cpu:NAME, opencl or opencl:N")
     parser.add_argument("inputs", nargs="*", metavar="input", help="a file for each array parameter")
     parser.add_argument("-o", "--output", metavar="FILE", help="(default: NAME.tuned.lam, beside NAME.lam)")
     parser.add_argument("--seconds", type=float, default=60.0, help="how long to search at most (default: 60)")

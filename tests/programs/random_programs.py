@@ -7,6 +7,7 @@ python tests/programs/random_programs.py --shrink 17               # prints a sm
 
 import argparse
 import functools
+import importlib
 import multiprocessing
 import os
 import re
@@ -23,6 +24,9 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 import lamina
+from lamina import compiler
+from lamina.runtime.artifact import Request
+from lamina.runtime.opencl.names import is_opencl
 from tests.programs import random_stencils
 from tests.programs.guard_pages import as_tuple, call_guarded
 from tests.programs.random_pipelines import generate
@@ -150,6 +154,15 @@ def _explain(seed, options):
     return not last.is_agreement
 
 
+def _warm_up(target):
+    """Loads the compiler once, rather than in every process; but no driver, which would not survive a fork."""
+    text = "pipeline copy(a: u8[N]) -> (b: u8[N]) { b[x] = a[x] }"
+    lamina.compile(text, target="cpu" if is_opencl(target) else target)
+    if is_opencl(target):
+        importlib.import_module("lamina.runtime.opencl.executable")
+        compiler.emit(Request(text, "<string>", False, None, "cpu", False, {}, {}), "opencl")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
@@ -162,8 +175,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:
         os.environ["LAMINA_CACHE_DIR"] = cache
-        # Loads the compiler once, rather than in every process.
-        lamina.compile("pipeline copy(a: u8[N]) -> (b: u8[N]) { b[x] = a[x] }", target=options.target)
+        _warm_up(options.target)
         seed = options.show if options.shrink is None else options.shrink
         return int(bool(_survey(options) if seed is None else _explain(seed, options)))
 

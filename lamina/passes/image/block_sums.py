@@ -29,11 +29,12 @@ class BlockSumsPass(PipelinePass):
     def rewrite(self, pipeline: Pipeline) -> None:
         typical = Typical(pipeline)
         lanes = 1 if pipeline.target and pipeline.target.scalar else _LANES
+        has_f64 = not pipeline.target or pipeline.target.has_f64
         for site in every_site(pipeline):
-            site.rewrite(lambda expr, site=site: _in_blocks(expr, site, lanes, typical))
+            site.rewrite(lambda expr, site=site: _in_blocks(expr, site, lanes, typical, has_f64))
 
 
-def _in_blocks(expr: Expr, site: Site, lanes: int, typical: Typical) -> Expr:
+def _in_blocks(expr: Expr, site: Site, lanes: int, typical: Typical, has_f64: bool) -> Expr:
     if expr.op != "reduce" or expr.data != "sum" or not expr.type.is_float or most_points(expr.args[2:]) <= SHORT_SUM:
         return expr
     term, _, *outer, inner = expr.args
@@ -46,7 +47,7 @@ def _in_blocks(expr: Expr, site: Site, lanes: int, typical: Typical) -> Expr:
     if across_lanes and not outer and rounds(typical([inner])[0]) <= _WINDOW and _slides(term, inner, site):
         block, inner, term = cut(inner, _WINDOW, term)
         return reduction("sum", reduction("sum", term, [inner]), [block])
-    if across_lanes and len(site.loops) > 1 and operands(expr, site.loops[-2], site.loops[-1:]):
+    if not has_f64 or (across_lanes and len(site.loops) > 1 and operands(expr, site.loops[-2], site.loops[-1:])):
         return _in_levels(term, outer, inner)
     if most_points([inner]) > size:
         block, inner, term = cut(inner, size, term)

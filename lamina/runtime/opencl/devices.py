@@ -18,13 +18,17 @@ from lamina.target import Device
 cl: Any = pyopencl
 
 _PROBE_SECONDS = 120
-_GET_A_DRIVER = "install the GPU's driver, or PoCL for the CPU (`apt install pocl-opencl-icd`); or use the target `cpu`"
-_first_process = os.getpid()
+GET_A_DRIVER = "install the GPU's driver, or PoCL for the CPU (`apt install pocl-opencl-icd`); or use the target `cpu`"
+
+
+@functools.cache
+def _first_process() -> int:
+    return os.getpid()
 
 
 def check_process() -> None:
     """A forked child has none of the driver's threads, and would wait for them for ever."""
-    if os.getpid() != _first_process:
+    if os.getpid() != _first_process():
         cause = "OpenCL cannot be used in a process that was forked after its parent had used it"
         raise Error(diagnostic(cause, help='use threads, or `multiprocessing.get_context("spawn")`'))
 
@@ -97,14 +101,14 @@ def chosen(target: str) -> Found:
     number = Choice.of(target).number
     check_process()
     if not (devices := listed()):
-        raise Error(diagnostic("no OpenCL driver with a device was found", help=_GET_A_DRIVER))
+        raise Error(diagnostic("no OpenCL driver with a device was found", help=GET_A_DRIVER))
     if number is not None and number >= len(devices):
         cause = f"there is no device opencl:{number}"
         raise Error(diagnostic(cause, help=f"this machine has {', '.join(map(str, devices))}"))
     wanted = sorted(devices, key=lambda device: not device.limits.is_gpu) if number is None else [devices[number]]
     if working := next((device for device in wanted if not device.fault), None):
         return working
-    raise Error(diagnostic("; ".join(f"{each} does not work: {each.fault}" for each in wanted), help=_GET_A_DRIVER))
+    raise Error(diagnostic("; ".join(f"{each} does not work: {each.fault}" for each in wanted), help=GET_A_DRIVER))
 
 
 def limits_for(target: str) -> Device:

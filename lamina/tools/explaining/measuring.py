@@ -3,12 +3,14 @@
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from lamina import compiler
+from lamina.dialects import facts
 from lamina.passes.image.instruments.accesses import Access, TracePass, read_accesses
 from lamina.passes.image.instruments.counts import CountPass, Counts, read_counts
 from lamina.passes.image.instruments.probes import Part, ProbePass
@@ -27,6 +29,9 @@ class _Probed:
     def __init__(self, compilation: Compilation, probes: ProbePass) -> None:
         self._workload, self._module = compilation.workload, compilation.scheduled.clone()
         compiler.run_passes(self._module, [probes])
+        if (target := facts.target(self._module)).device:  # its loops do the same on the CPU, where probes can run
+            facts.set_target(self._module, target._replace(device=None))
+            self._workload = replace(self._workload, request=self._workload.request._replace(target="cpu"))
         self._kernel = self._workload.kernel(self._module)
         self._readings = np.zeros(np.array(self._kernel.signature.outputs[-1].extents), np.int64)
         self._outs = (*self._workload.new_outputs(), self._readings)

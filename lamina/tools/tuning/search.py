@@ -1,5 +1,6 @@
 """Climbs from the automatic schedule, one change at a time."""
 
+import contextlib
 import functools
 import math
 import random
@@ -13,12 +14,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from xdsl.dialects.builtin import AnyFloat
 
-from lamina import api
+from lamina import api, compiler
 from lamina.dialects import facts
 from lamina.dialects.directives import Directive, directives_of
 from lamina.errors import Error
 from lamina.runtime.kernel import Kernel
+from lamina.runtime.opencl.names import is_opencl
 from lamina.runtime.processors import default_threads
+from lamina.scalars import Values
 from lamina.tools import options
 from lamina.tools.explaining import measuring
 from lamina.tools.explaining.compilation import Compilation
@@ -54,21 +57,49 @@ class Best(NamedTuple):
     automatic_seconds: float  # in the same race
 
 
+class _Start(NamedTuple):
+    automatic: Candidate
+    wanted: list[Values]
+    compiling: float  # seconds, up to the end of the first call
+    seconds: float
+
+
 class Search:
     def __init__(self, file: ScheduleFile) -> None:
-        self._file, self._workload, start = file, file.workload, time.perf_counter()
+        self._file, self._workload = file, file.workload
         module = self._workload.module()
         self._written = tuple(each._replace(place=None) for each in directives_of(module))
         has_floats = any(isinstance(type, AnyFloat) for op in module.walk() for type in op.result_types)
         self._is_exact = facts.get(module, facts.STRICT_FP) or not has_floats
-        self._automatic = file.compiled(Proposal(()))
-        kernel = self._kernel(self._automatic)
-        compiling = time.perf_counter() - start
-        self._wanted = [np.array(result) for result in options.call(kernel, self._workload.arguments)]
-        seconds = statistics.median(*racing.race([self._workload.timer(kernel, self._workload.new_outputs())], 3))
+        start = self._start_apart() if is_opencl(self._workload.request.target) else self._start()
+        self._automatic, self._wanted, compiling, seconds = start
         self._patience = max(_PATIENCE * (compiling + _CALLS_IN_A_TRIAL * seconds), _LEAST_PATIENCE_SECONDS)
         self._tries = Counter[_Change]()
         self.best, self.verdicts = Best(self._automatic, seconds, seconds), Counter[Verdict]()
+
+    def _start(self) -> _Start:
+        start = time.perf_counter()
+        kernel = self._kernel(automatic := self._file.compiled(Proposal(())))
+        wanted = [np.array(result) for result in options.call(kernel, self._workload.arguments)]
+        compiling = time.perf_counter() - start
+        seconds = statistics.median(*racing.race([self._workload.timer(kernel, self._workload.new_outputs())], 3))
+        return _Start(automatic, wanted, compiling, seconds)
+
+    def _start_apart(self) -> _Start:
+        """A driver does not survive a fork, so this process must leave it to its children."""
+
+        def attempt() -> _Start | Error:
+            try:
+                return self._start()
+            except Error as problem:
+                return problem
+
+        with contextlib.suppress(Error):  # this loads the compiler, which each child would otherwise do
+            compiler.emit(self._workload.request._replace(target="cpu"), "opencl")
+        (outcome,) = run_apart([attempt], math.inf, lambda: None)
+        if not isinstance(outcome, _Start):
+            raise outcome if isinstance(outcome, Error) else Error("the automatic schedule crashed on the device")
+        return outcome
 
     def improvements(self, deadline: float, waiting: Callable[[], None]) -> Iterator[Best]:
         """Ends at the deadline, or when no one change helps. `waiting` is called a few times a second.
@@ -101,7 +132,7 @@ class Search:
                     yield winner
 
     def _kernel(self, candidate: Candidate) -> Kernel:
-        return api.native_kernel(candidate.binary, self._workload.threads)
+        return api.native_kernel(candidate.binary, self._workload.threads, self._workload.request.target)
 
     def _openings(self) -> list[Proposal]:
         """Any schedule that the user wrote, and the automatic one for these very sizes."""
@@ -133,18 +164,21 @@ class Search:
             candidate = self._file.compiled(proposal)
         except Error:
             return Verdict.refused
-        return Verdict.slower if candidate.binary.code == self.best.candidate.binary.code else candidate
+        new, old = candidate.binary, self.best.candidate.binary
+        return Verdict.slower if (new.code, new.device_code) == (old.code, old.device_code) else candidate
 
     def _judge(self, candidate: Candidate) -> Best | Verdict:
         outs, entrants = self._workload.new_outputs(), (candidate, self.best.candidate, self._automatic)
         for out, wanted in zip(outs, self._wanted, strict=True):  # so that any element which is not written shows
             np.invert(wanted.view(bits := f"u{wanted.itemsize}"), out.view(bits))
-        timers = [self._workload.timer(self._kernel(entrant), outs) for entrant in entrants]
         try:
+            timers = [self._workload.timer(self._kernel(entrant), outs) for entrant in entrants]
             timers[0]()
         except Error:  # as when it needs more memory than there is
             return Verdict.refused
         if not all(racing.agrees(*pair, self._is_exact) for pair in zip(outs, self._wanted, strict=True)):
             return Verdict.wrong
+        for timer in timers[1:]:  # a first call links the code, and a driver may compile then
+            timer()
         times = racing.challenge(*timers)
         return Best(candidate, *times) if times else Verdict.slower
