@@ -161,7 +161,7 @@ def reachable_blocks(region: Region) -> list[Block]:
     return found
 
 
-_HAS_EFFECTS = ("store", "yield", "return", "condition", "assert", "alloc", "call", ".global")
+_HAS_EFFECTS = ("store", "rmw", "yield", "return", "condition", "assert", "alloc", "call", ".global")
 
 
 def erase_unused(root: Operation | Block) -> None:

@@ -13,6 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 import lamina
 from lamina.backends.llvm.targets import resolve
 from lamina.dialects import facts
+from lamina.scalars import Element
 from lamina.signature import Parameter, Signature
 from lamina.target import Device
 
@@ -121,11 +122,12 @@ CASES = {
 
 
 def compiled(body, target):
-    a, out = (Parameter(name, lamina.scalars.Element.i32, ("N",)) for name in ("a", "out"))
+    a, out = (Parameter(name, Element.i32, ("N",)) for name in ("a", "out"))
     signature = facts.to_attribute(Signature("p", (a,), (out,), ("N",)).to_data())
     modest = facts.to_attribute(resolve("cpu")._replace(device=Device()).to_data())
     numbers = "\n".join(f"%c{number} = arith.constant {number} : index" for number in _NUMBERS)
-    text = f"""module attributes {{lamina.level = "vector", lamina.signature = {signature}, lamina.target = {modest}}} {{
+    text = f"""module attributes {{lamina.level = "vector", lamina.signature = {signature},
+                                  lamina.target = {modest}}} {{
       func.func @p(%a: memref<?xi32>, %out: memref<?xi32>, %N: i64, %threads: i64) {{
         %n = arith.index_cast %N : i64 to index
         {numbers}{body}

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path[:0] = str(Path(__file__).parents[2]), str(Path(__file__).parents[2] / "benchmarks")
+sys.path.insert(0, str(Path(__file__).parents[2]))
+sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 
 import lamina
 from tests.passes.tensor.test_kernels import NETWORKS, assert_agrees, source
@@ -67,7 +68,11 @@ def main():
     parser.add_argument("--only", nargs="+", default=[], help="examples, networks, library, or names in those")
     parser.add_argument("--small", action="store_true", help="only sizes that a simulator gets through")
     options, failures = parser.parse_args(), 0
-    checks = [(name, check) for group, name, check in _checks(options.only) if not options.only or {group, name} & {*options.only}]
+    checks = [
+        (name, check)
+        for group, name, check in _checks(options.only)
+        if not options.only or {group, name} & {*options.only}
+    ]
     for name, check in checks:
         try:
             check(options.target, SMALL if options.small else SIZES)

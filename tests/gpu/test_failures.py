@@ -56,7 +56,11 @@ def test_without_a_driver(tmp_path):
 
 @pytest.mark.parametrize(
     ("target", "message"),
-    [("opencl:99", "no device opencl:99.*opencl:0"), ("opencl:-1", "unknown target"), ("opencl:gpu:0", "unknown target")],
+    [
+        ("opencl:99", "no device opencl:99.*opencl:0"),
+        ("opencl:-1", "unknown target"),
+        ("opencl:gpu:0", "unknown target"),
+    ],
 )
 def test_a_bad_name(target, message):
     with pytest.raises(lamina.Error, match=f"(?s){message}"):
@@ -72,7 +76,7 @@ def test_a_driver_that_aborts_is_passed_over(monkeypatch, tmp_path, command):
     monkeypatch.setattr(devices, "listed", lambda: [broken, again])
     with monkeypatch.context() as patch:
         patch.setattr(sys, "executable", str(script))
-        with pytest.raises(lamina.Error, match="opencl:0 .* does not work: its driver aborted .* no linker"):
+        with pytest.raises(lamina.Error, match=r"opencl:0 .* does not work: its driver aborted .* no linker"):
             lamina.compile(SQUARES, target="opencl:0")
         assert command("devices").count("does not work") == 2
     del again.fault
@@ -82,7 +86,7 @@ def test_a_driver_that_aborts_is_passed_over(monkeypatch, tmp_path, command):
 def test_kernels_that_the_driver_cannot_build(monkeypatch):
     built = programs._built
     monkeypatch.setattr(programs, "_built", lambda source, queue: built(f"{source}\n#error too hard\n", queue))
-    with pytest.raises(lamina.Error, match="cannot build the kernels: .*too hard"):
+    with pytest.raises(lamina.Error, match=r"cannot build the kernels: .*too hard"):
         lamina.compile(SQUARES, target="opencl")
 
 
@@ -153,3 +157,9 @@ def test_after_a_fork(rounds):
     process.start()
     process.join(120)
     assert process.exitcode == 0
+
+
+def test_too_many_elements_for_a_gpu():
+    program = lamina.compile(SQUARES, target="opencl:gpu")
+    with pytest.raises(lamina.Error, match=r"2100000000 elements, but .* at most 2000000000"):
+        program(np.broadcast_to(np.int32(0), 2_100_000_000))

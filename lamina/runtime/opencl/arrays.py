@@ -70,7 +70,7 @@ def _strides(array: Array) -> list[int]:
     return [stride // array.itemsize if n > 1 else 0 for n, stride in zip(array.shape, array.strides, strict=True)]
 
 
-def _span(array: Array) -> int:
+def span(array: Array) -> int:
     """In elements, of one whose strides are not negative."""
     return 1 + sum((extent - 1) * stride for extent, stride in zip(array.shape, _strides(array), strict=True))
 
@@ -96,17 +96,17 @@ class Transfers:
         elif isinstance(array, Resident) and usable:
             buffer = array.array.base_data
             if offset := array.array.offset:
-                buffer = queue.allocate(size := _span(array) * array.itemsize)
+                buffer = queue.allocate(size := span(array) * array.itemsize)
                 cl.enqueue_copy(queue.handle, buffer, array.array.base_data, src_offset=offset, byte_count=size)
             return buffer, _strides(array)
         elif isinstance(array, Resident):
             array = self._downloaded(array)[1]
-        if not usable or (not queue.device.shares_memory and _span(array) > 2 * array.size):
+        if not usable or (not queue.device.shares_memory and span(array) > 2 * array.size):
             array = array.astype(declared.element.dtype, order="C")
         flat = (
             array
             if array.flags.c_contiguous
-            else np.lib.stride_tricks.as_strided(array, [_span(array)], [array.itemsize])
+            else np.lib.stride_tricks.as_strided(array, [span(array)], [array.itemsize])
         )
         if queue.device.shares_memory:
             return self._lent(flat, _READ), _strides(array)
@@ -119,7 +119,7 @@ class Transfers:
         queue, dense = self.queue, memory.dense_strides(array.shape)
         if not array.size:
             stand_in = memory.stand_in(declared, array.shape)
-            return queue.allocate(_span(stand_in) * array.itemsize), _strides(stand_in)
+            return queue.allocate(span(stand_in) * array.itemsize), _strides(stand_in)
         size = array.size * array.itemsize
         if isinstance(array, Resident):
             whole, offset = array.array.base_data, array.array.offset

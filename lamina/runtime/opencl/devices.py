@@ -43,7 +43,6 @@ class Found:
         self.memory_bytes: int = handle.global_mem_size
         self.buffer_bytes: int = handle.max_mem_alloc_size
         self.shares_memory = bool(handle.host_unified_memory)
-        self.divides_exactly = bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
         extensions = set(handle.extensions.split())
         self.limits = Device(
             is_gpu=handle.type & (cl.device_type.CPU | cl.device_type.GPU) != cl.device_type.CPU,
@@ -51,6 +50,7 @@ class Found:
             local_bytes=handle.local_mem_size,
             has_f64="cl_khr_fp64" in extensions,
             has_wide_atomics={"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= extensions,
+            rounds_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         )
 
     def __str__(self) -> str:

@@ -1,10 +1,12 @@
 """Calls a program's host code on arrays in the host's memory or the device's."""
 
 import contextlib
+import math
 import struct
+import sys
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 from lamina.errors import Error, diagnostic
 from lamina.runtime import memory
@@ -18,6 +20,7 @@ from lamina.runtime.opencl.devices import cl
 from lamina.runtime.opencl.programs import Built
 from lamina.runtime.opencl.queues import Queue, queue_on
 from lamina.runtime.plain import Code
+from lamina.target import MAX_GPU_ELEMENTS
 
 
 def device_kernel(binary: Binary, target: str, link: Callable[[dict[str, int]], Code]) -> Kernel:
@@ -29,6 +32,7 @@ class _Executable:
     def __init__(self, binary: Binary, device: devices.Found, link: Callable[[dict[str, int]], Code]) -> None:
         assert binary.device_code
         self._device, self._errors, self._code = device, binary.errors, binary.device_code
+        self._most = MAX_GPU_ELEMENTS if binary.target.gpu else sys.maxsize
         self._own = self._guest = Built(self._code, queue_on(device))
         self._host_code, self._lock = link(requests.IMPORTS), threading.Lock()
         self._entry = Entry(self._host_code.address)
@@ -39,6 +43,9 @@ class _Executable:
         self._pack = struct.Struct("=" + "".join(formats) + "q" * (len(signature.sizes) + 2)).pack
 
     def plan(self, operands: Sequence[Any], extents: Extents) -> Plan:
+        shapes = [*(operands[i].shape for i in self._arrays if i < self._inputs), *extents.outputs]
+        for shape in shapes:
+            requests.check_count(max(math.prod(shape), *shape, 0), self._most)
         usable = {i: operands[i] is None or self._is_usable(i, operands[i]) for i in self._arrays}
         residents = [i for i in self._arrays if isinstance(operands[i], Resident)]
 
@@ -56,8 +63,9 @@ class _Executable:
         return run
 
     def _is_usable(self, index: int, array: Any) -> bool:
-        is_written = index >= self._inputs
-        return arrays.is_usable(self._declared[index], array) and not (is_written and memory.may_overlap_itself(array))
+        if not arrays.is_usable(self._declared[index], array) or arrays.span(array) > self._most:
+            return False
+        return index < self._inputs or not memory.may_overlap_itself(array)
 
     def _built_for(self, on_device: Sequence[Any]) -> Built:
         """A call runs in the context of its arrays."""
@@ -80,7 +88,9 @@ class _Executable:
         try:
             slots = self._slots(operands, extents, usable, transfers, buffers, owner)
             slots += *extents.sizes, self._device.compute_units
-            if status := requests.serving(built, buffers, lambda call: self._entry(self._pack(*slots, call))):
+            if status := requests.serving(
+                built, buffers, self._most, lambda call: self._entry(self._pack(*slots, call))
+            ):
                 raise Error(self._errors[status - 1])
             transfers.finish()
         except BaseException:
@@ -140,6 +150,6 @@ def _wait_for(on_device: Sequence[Any], queue: Queue) -> list[Any]:
     events = [*(event for array in on_device for event in array.events), *map(cl.enqueue_marker, others)]
     for other in others:
         other.flush()
-    if events := [event for event in cast(list[Any], events) if event.command_queue != queue.handle]:
+    if events := [event for event in events if event.command_queue != queue.handle]:
         cl.enqueue_barrier(queue.handle, events)
     return others

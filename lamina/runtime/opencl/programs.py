@@ -83,6 +83,6 @@ class Built:
 
 
 def _built(source: str, queue: Queue) -> Any:
-    options = ["-cl-std=CL1.2", "-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * queue.device.divides_exactly]
+    options = ["-cl-std=CL1.2", "-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * queue.device.limits.rounds_division]
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
         return cl.Program(queue.context, source).build(options, [queue.device.handle])

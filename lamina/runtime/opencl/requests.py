@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator
 from types import GeneratorType
 from typing import Any, cast
 
+from lamina.errors import Error, diagnostic
 from lamina.runtime.opencl import protocol
 from lamina.runtime.opencl.devices import cl
 from lamina.runtime.opencl.programs import Built
@@ -19,10 +20,20 @@ _callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.POINTER(ct
 IMPORTS = {protocol.SYMBOL: ctypes.cast(_callback, ctypes.c_void_p).value or 0}
 
 
-def serving(built: Built, buffers: list[Any], run: Callable[[int], int]) -> int:
-    """Gives the status of `run(call)`, or raises what went wrong in a request. A buffer's number is its place."""
+def check_count(elements: int, most: int) -> int:
+    if elements > most:
+        cause = f"an array has {elements} elements, but with a GPU's schedule one may have at most {most}"
+        raise Error(diagnostic(cause, help="use smaller inputs, or the target `cpu`"))
+    return elements
+
+
+def serving(built: Built, buffers: list[Any], most: int, run: Callable[[int], int]) -> int:
+    """Gives the status of `run(call)`, or raises what went wrong in a request.
+
+    A buffer's number is its place in `buffers`, and it may have at `most` so many elements.
+    """
     failures: list[BaseException] = []
-    next(server := _serve(built, buffers, failures))
+    next(server := _serve(built, buffers, most, failures))
     try:
         status = run(id(server))
     finally:
@@ -32,7 +43,7 @@ def serving(built: Built, buffers: list[Any], run: Callable[[int], int]) -> int:
     return status
 
 
-def _serve(built: Built, buffers: list[Any], failures: list[BaseException]) -> Generator[int, Any]:
+def _serve(built: Built, buffers: list[Any], most: int, failures: list[BaseException]) -> Generator[int, Any]:
     queue, kernels = built.queue, built.kernels
     vacant, launched, milestone, answer = list[int](), 0, None, 1
     try:
@@ -40,7 +51,7 @@ def _serve(built: Built, buffers: list[Any], failures: list[BaseException]) -> G
             request = yield answer
             kind, answer = request[0], 1
             if kind == protocol.LAUNCH:
-                event = kernels[request[1]].launch(request, buffers)
+                event = kernels[int(request[1])].launch(request, buffers)
                 if event and (launched := launched + 1) % _LAUNCHES_AHEAD == 0:
                     cl.wait_for_events([milestone or event])
                     milestone = event
@@ -51,8 +62,10 @@ def _serve(built: Built, buffers: list[Any], failures: list[BaseException]) -> G
                 place = (ctypes.c_char * request[2]).from_address(request[1])
                 cl.enqueue_copy(queue.handle, place, buffers[request[3]])
             else:
-                is_new = kind == protocol.ALLOCATE
-                made = queue.allocate(request[1] * request[2]) if is_new else built.constant(request[1], request[2])
+                if kind == protocol.ALLOCATE:
+                    made = queue.allocate(check_count(request[1], most) * request[2])
+                else:
+                    made = built.constant(request[1], request[2])
                 answer = vacant.pop() if vacant else len(buffers)
                 buffers[answer : answer + 1], made = [made], None
     except GeneratorExit:
