@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 CACHE_LINE_BYTES = 64
 MAX_GPU_ELEMENTS = 2_000_000_000  # in a buffer or along an axis, so that 32 bits hold an index with room to spare
 OPENCL_LANES = (16, 8, 4, 3, 2, 1)  # that a value may have
+WARP = 32  # threads of a GPU that run in step
 STACK_BUFFER_BYTES = 16 << 10  # a buffer of constant size, and no more than this, goes on the stack
 
 _BIG_ENDIAN = r"s390x|systemz|lanai|m68k|sparc(v9|64)?|(powerpc|ppc)(32|64)?|mips\w*(?<!el)|\w*_be|(arm|thumb)\w*eb\w*"
@@ -30,6 +31,11 @@ class Device(NamedTuple):
     has_f64: bool = True
     has_wide_atomics: bool = False  # on 64 bits
     rounds_division: bool = True  # and square roots, of `f32`, correctly
+
+    @property
+    def usual_work_items(self) -> int:
+        """A power of two: enough to hide latency, and few enough for several groups to share a compute unit."""
+        return 1 << min(self.work_items, 256).bit_length() - 1
 
 
 class Target(NamedTuple):

@@ -10,13 +10,13 @@ import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Operation
 
-from lamina.analysis.algebra import apply, clamp, maximum, replace, rewrite
-from lamina.analysis.expr import TRUE, ZERO, Array, Expr, Name, const, index, load, loads_in, terms_of
+from lamina.analysis.algebra import apply, clamp, maximum, most_points, replace, rewrite
+from lamina.analysis.expr import ONE, TRUE, ZERO, Array, Expr, Name, const, index, load, loads_in, terms_of
 from lamina.analysis.ranges import FULL, Range, hull, narrowest
 from lamina.dialects.directives import Directive
 from lamina.dialects.labels import default_axes
-from lamina.scalars import I64, Element
-from lamina.target import Target
+from lamina.scalars import BOOL, I64, Element
+from lamina.target import Device, Target
 
 
 @dataclass(eq=False)
@@ -156,6 +156,10 @@ class Pipeline:
     strict: bool = False  # whether float arithmetic keeps its order
 
     @property
+    def device(self) -> Device | None:
+        return self.target.device if self.target else None
+
+    @property
     def needed(self) -> set[Array]:
         """The arrays that some output or check depends on."""
         needed: set[Array] = set()
@@ -266,17 +270,37 @@ def with_kept_range(stage: Stage) -> Stage:
     reads = {read for definition in stage.definitions for read in definition.loads if read.data is stage}
     if stage.element is not I64 or any(stage in index.arrays for read in reads for index in read.args):
         return stage
+    if totals := _range_of_totals(stage):
+        return _with_range(stage, reads, totals)
     # What the updates make of any positive values is the second guess.
     guesses = [stage.definitions[0].value.range, Range(0, 2**61)]
     for known in guesses:
         for _ in range(2):
-            twin = dataclasses.replace(stage, range=known)
-            twins = {read: load(twin, read.args) for read in reads}
-            twin.definitions = [each.with_exprs(replace(each.exprs, twins)) for each in stage.definitions]
+            twin = _with_range(stage, reads, known)
             known = hull(each.value.range for each in twin.definitions)
             if known.within(twin.range) and twin.range != guesses[1]:
                 return twin
     return stage
+
+
+def _with_range(stage: Stage, reads: set[Expr], known: Range) -> Stage:
+    twin = dataclasses.replace(stage, range=known)
+    twins = {read: load(twin, read.args) for read in reads}
+    twin.definitions = [each.with_exprs(replace(each.exprs, twins)) for each in stage.definitions]
+    return twin
+
+
+def _range_of_totals(stage: Stage) -> Range | None:
+    """If its updates only add terms, and so few to each element that 32 bits hold them."""
+    first, *updates = stage.definitions
+    lo, hi = first.value.range[:2]
+    for update in updates:
+        if not (found := accumulation(stage, update)) or found[0] != "sum":
+            return None
+        free = independent_loops(stage, update)
+        count = most_points(loop for axis, loop in enumerate(update.loops) if axis not in free)
+        lo, hi = lo + min(found[1].range.lo * count, 0), hi + max(found[1].range.hi * count, 0)
+    return Range(lo, hi) if Range(lo, hi).within(FULL[Element.i32]) else None
 
 
 def accumulation(stage: Stage, update: Definition) -> tuple[str, Expr] | None:
@@ -298,6 +322,15 @@ def accumulation(stage: Stage, update: Definition) -> tuple[str, Expr] | None:
 
 
 NEUTRAL = {"sum": 0, "min": FULL[I64].hi, "max": FULL[I64].lo}
+
+
+def conditional(kind: str, term: Expr) -> tuple[Expr, Expr]:
+    """Where an accumulation's term counts for anything, and what it is there."""
+    if kind == "sum" and term.op == "to_i64" and term.args[0].type is BOOL:
+        return term.args[0], ONE
+    return (
+        (term.args[0], term.args[1]) if term.op == "select" and term.args[2] is const(NEUTRAL[kind]) else (TRUE, term)
+    )
 
 
 def independent_loops(stage: Stage, definition: Definition) -> list[int]:

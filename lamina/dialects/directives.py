@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from lamina.dialects import facts, labels
 from lamina.errors import Error, Place, diagnostic
 from lamina.scalars import MAX_EXTENT
+from lamina.target import Device
 
 
 class Kind(Enum):
@@ -56,6 +57,8 @@ FORMS = {
     "gpu_blocks": ["loop..."],
     "gpu_threads": ["loop..."],
     "gpu_tile": [*_TILES, "x xo xi n", "x xi n"],
+    "gpu_stage": ["stage"],
+    "atomic": [""],
     "estimate": ["name value"],
 }
 """The lists of parameters that each directive may take. One that ends with `...` takes one or more arguments."""
@@ -146,9 +149,10 @@ def printable(module: Operation) -> list[Directive]:
     return [*written, *(each for each in directives_of(module) if each.place is None and each not in written)]
 
 
-def to_text(pipeline: str, directives: Sequence[Directive]) -> str:
+def to_text(pipeline: str, directives: Sequence[Directive], device: Device | None = None) -> str:
     """A `schedule` block."""
-    return "\n".join([f"schedule {pipeline} for cpu {{", *(f"  {line}" for line in _lines(directives)), "}\n"])
+    heading = f"schedule {pipeline} for {'gpu' if device else 'cpu'} {{"
+    return "\n".join([heading, *(f"  {line}" for line in _lines(directives)), "}\n"])
 
 
 def _lines(directives: Sequence[Directive], width: int = 118) -> Iterator[str]:

@@ -120,7 +120,7 @@ def lowering(
         if level == "image":
             steps += set_target, *_tensor_passes()
         elif level == "affine":
-            steps += set_target, *_image_passes()
+            steps += set_target, *_image_passes(target)
         elif level == "gpu":
             steps += _gpu_passes()
         elif above == "gpu":
@@ -139,10 +139,10 @@ def _tensor_passes() -> list[ModulePass]:
     return [make() for make in order.TO_IMAGE]
 
 
-def _image_passes() -> list[ModulePass]:
+def _image_passes(target: Target) -> list[ModulePass]:
     from lamina.passes.image import order
 
-    return [make() for make in order.TO_AFFINE]
+    return [make() for make in order.to_affine(target)]
 
 
 def _gpu_passes() -> list[ModulePass]:

@@ -3,8 +3,9 @@
 import itertools
 
 from lamina.analysis.schedule.loops import Fusion, Loop, Nest
-from lamina.analysis.stages import accumulation, independent_loops
+from lamina.analysis.stages import Definition, Stage, accumulation, independent_loops
 from lamina.dialects.directives import Directive
+from lamina.target import Device
 from lamina.wording import each_of
 
 
@@ -15,6 +16,14 @@ def free_axes(nest: Nest) -> frozenset[int]:
 
 def takes_any_order(nest: Nest) -> bool:
     return accumulation(nest.stage, nest.definition) is not None
+
+
+def why_not_atomic(stage: Stage, update: Definition, device: Device) -> str | None:
+    if not (found := accumulation(stage, update)):
+        return "it does not just add integers to its elements, or take their `min` or `max`"
+    if found[0] != "sum" and stage.stored_as.dtype.itemsize > 4 and not device.has_wide_atomics:
+        return f"its `{found[0]}` takes 64 bits, and the device's atomics have 32"
+    return None
 
 
 def carried_dependence(nest: Nest, axis: int) -> str:

@@ -57,8 +57,8 @@ class Schedule:
     @staticmethod
     def plain(pipeline: Pipeline) -> Schedule:
         """Every stage at the root, in serial loops."""
-        stages = pipeline.stages
-        nests = {stage: [Nest.plain(stage, number) for number in range(len(stage.definitions))] for stage in stages}
+        stages, device = pipeline.stages, pipeline.device
+        nests = {stage: [Nest.plain(stage, n, device) for n in range(len(stage.definitions))] for stage in stages}
         return Schedule(pipeline, nests, {stage: Placement() for stage in stages})
 
     def around(self, level: Level | None) -> Iterator[Level]:
@@ -67,6 +67,14 @@ class Schedule:
             order = level.nest.order
             yield from (Level(level.nest, loop) for loop in order[order.index(level.loop) :: -1])
             level = self.placements[level.nest.stage].compute
+
+    def scope(self, level: Level | None) -> Kind | None:
+        """Whether one task, one thread or one block runs a loop's body. A nest with threads alone is one block."""
+        for nest, loop in self.around(level):
+            if nest.kind(loop).is_shared_out:
+                return nest.kind(loop)
+        is_one_block = (nest.loops_of(Kind.thread) and not nest.loops_of(Kind.block) for nest, _ in self.around(level))
+        return Kind.block if any(is_one_block) else None
 
     @cached_property
     def inside(self) -> dict[Level, list[Stage]]:

@@ -7,7 +7,13 @@ from typing import Any
 from lamina.analysis.cost import constant_extent
 from lamina.analysis.expr import postorder
 from lamina.analysis.reductions import COMBINERS
-from lamina.analysis.schedule.dependences import carried_dependence, check_order, free_axes, takes_any_order
+from lamina.analysis.schedule.dependences import (
+    carried_dependence,
+    check_order,
+    free_axes,
+    takes_any_order,
+    why_not_atomic,
+)
 from lamina.analysis.schedule.loops import Fusion, Kind, Loop, Nest, Sizing
 from lamina.analysis.stages import Stage, is_innermost_independent
 from lamina.dialects.directives import Directive
@@ -40,7 +46,7 @@ def _check_new_names(nest: Nest, names: Sequence[str], replaced: Sequence[Loop],
         raise directive.error(f"a definition has at most {MAX_LOOPS} loops")
     for loop in replaced:
         if nest.kind(loop) in (Kind.vectorized, Kind.unrolled):
-            cause = f"`{loop.name}` is already {nest.kind(loop).name}, so it cannot be split or fused"
+            cause = f"`{loop.name}` is already {nest.kind(loop).value}, so it cannot be split or fused"
             raise directive.error(cause, f"put `{directive.name}` first")
         if any(nest.stage in nest.definition.loops[axis].arrays for axis in loop.axes):
             cause = f"the bounds of `{loop.name}` read `{nest.stage.label}`, which the loop changes"
@@ -110,10 +116,11 @@ def _check_independent(nest: Nest, loop: Loop, kind: Kind, directive: Directive)
     free = free_axes(nest)
     if is_innermost_independent(nest.stage, nest.definition) and not takes_any_order(nest):
         free |= {len(nest.roots) - 1}  # it stays inside the others, as the loops that are not free keep their order
-    if tied := sorted(loop.axes - free):
+    if (tied := sorted(loop.axes - free)) and not (nest.is_atomic and kind in (Kind.block, Kind.thread)):
         legal = [other.name for other in nest.order if other.axes <= free and "." not in other.name]
         ways = [f"choose {quoted(legal)}"] * bool(legal) + ["give an accumulation private copies with `rfactor`"]
-        cause = f"`{loop.name}` cannot be {kind.name}: {carried_dependence(nest, tied[0])}"
+        ways += ["write `atomic()` first"] * (kind in (Kind.block, Kind.thread) and takes_any_order(nest))
+        cause = f"`{loop.name}` cannot be {kind.value}: {carried_dependence(nest, tied[0])}"
         raise directive.error(cause, ", or ".join(ways))
 
 
@@ -137,7 +144,7 @@ def _mark(nest: Nest, directive: Directive, name: str, kind: Kind, factor: int |
         split(nest, directive, name, name, inner, factor)
         loop = loop_named(nest, name if kind is Kind.parallel else inner, directive)
     if nest.kind(loop) not in (Kind.serial, kind):
-        cause = f"`{name}` is already {nest.kind(loop).name}, and cannot be {kind.name} too"
+        cause = f"`{name}` is already {nest.kind(loop).value}, and cannot be {kind.value} too"
         raise directive.error(cause, "split it, and give each piece one of the two")
     nest.kinds[loop], nest.causes[loop] = kind, directive
 
@@ -188,17 +195,34 @@ def vectorizable_generators(nest: Nest) -> list[str]:
 def gpu_blocks(nest: Nest, directive: Directive, *names: str) -> None:
     """On a CPU, blocks are tasks."""
     for loop in _distinct_loops(nest, names, directive):
-        parallel(nest, directive, loop.name)
+        _mark(nest, directive, loop.name, Kind.block if nest.device else Kind.parallel)
 
 
 def gpu_threads(nest: Nest, directive: Directive, *names: str) -> None:
     """On a CPU, threads take turns."""
-    blocks = [place for place, loop in enumerate(nest.order) if nest.kind(loop) is Kind.parallel]
+    blocks = nest.loops_of(Kind.block if nest.device else Kind.parallel)
     for loop in _distinct_loops(nest, names, directive):
-        _check_independent(nest, loop, Kind.parallel, directive)
-        if blocks and nest.order.index(loop) <= blocks[-1]:
-            cause = f"threads run inside blocks, but `{loop.name}` is not inside `{nest.order[blocks[-1]].name}`"
-            raise directive.error(cause, "`reorder` the loops first")
+        if nest.device:
+            _mark(nest, directive, loop.name, Kind.thread)
+        else:
+            _check_independent(nest, loop, Kind.parallel, directive)
+        check_inside(nest, loop, blocks, directive)
+
+
+def check_inside(nest: Nest, thread: Loop, blocks: Sequence[Loop], directive: Directive) -> None:
+    if blocks and nest.order.index(thread) <= nest.order.index(blocks[-1]):
+        cause = f"threads run inside blocks, but `{thread.name}` is not inside `{blocks[-1].name}`"
+        raise directive.error(cause, "`reorder` the loops first")
+
+
+def atomic(nest: Nest, directive: Directive) -> None:
+    if not nest.device:
+        raise directive.error(
+            "`atomic` is for OpenCL devices", "on a CPU, give the update private copies with `rfactor`"
+        )
+    if why := why_not_atomic(nest.stage, nest.definition, nest.device):
+        raise directive.error(f"`{nest.title}` cannot be atomic: {why}", "give it private copies with `rfactor`")
+    nest.is_atomic = True
 
 
 def gpu_tile(nest: Nest, directive: Directive, *args: Any) -> None:
@@ -222,7 +246,7 @@ def _counts_tasks(nest: Nest, loop: Loop) -> bool:
 
 _ALL = (split, split_evenly, distribute, tile, fuse, reorder, parallel, unroll, vectorize)
 LOOP_DIRECTIVES: dict[str, Callable[..., object]] = {
-    function.__name__: function for function in (*_ALL, gpu_blocks, gpu_threads, gpu_tile)
+    function.__name__: function for function in (*_ALL, gpu_blocks, gpu_threads, gpu_tile, atomic)
 }
 
 

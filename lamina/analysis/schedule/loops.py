@@ -11,8 +11,23 @@ from functools import cached_property
 from lamina.analysis.expr import postorder
 from lamina.analysis.stages import Definition, Stage
 from lamina.dialects.directives import Directive
+from lamina.target import Device
 
-Kind = Enum("Kind", ["serial", "parallel", "unrolled", "vectorized"])
+
+class Kind(Enum):
+    serial = "serial"
+    parallel = "parallel"
+    unrolled = "unrolled"
+    vectorized = "vectorized"
+    block = "in blocks"
+    thread = "in threads"
+
+    @property
+    def is_shared_out(self) -> bool:
+        """Whether its rounds may run at the same time, each with storage of its own."""
+        return self in (Kind.parallel, Kind.block, Kind.thread)
+
+
 Sizing = Enum("Sizing", ["fixed", "even", "tasks"])
 """A split's pieces have the factor's size; or are nearly equal and no larger; or are one for each task."""
 
@@ -57,12 +72,14 @@ class Nest:
     causes: dict[Loop, Directive] = field(default_factory=dict[Loop, Directive])  # what gave each loop its kind
     generator_lanes: dict[str, int] = field(default_factory=dict[str, int])  # by the label of a generator's loop
     tasks_per_thread: dict[Loop, int] = field(default_factory=dict[Loop, int])  # at most, by the loop that is cut
+    device: Device | None = None
+    is_atomic: bool = False
 
     @staticmethod
-    def plain(stage: Stage, number: int) -> Nest:
+    def plain(stage: Stage, number: int, device: Device | None = None) -> Nest:
         names = distinct(loop.data.label for loop in stage.definitions[number].loops)
         roots = [Loop(name, frozenset([axis])) for axis, name in enumerate(names)]
-        return Nest(stage, number, roots, list(roots))
+        return Nest(stage, number, roots, list(roots), device=device)
 
     @property
     def definition(self) -> Definition:
@@ -78,6 +95,9 @@ class Nest:
 
     def kind(self, loop: Loop) -> Kind:
         return self.kinds.get(loop, Kind.serial)
+
+    def loops_of(self, kind: Kind) -> list[Loop]:
+        return [loop for loop in self.order if self.kind(loop) is kind]
 
     def find(self, name: str) -> Loop | None:
         return next((loop for loop in self.order if loop.name == name), None)

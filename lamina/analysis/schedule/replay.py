@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lamina.analysis.schedule.grids import check_grids
 from lamina.analysis.schedule.levels import Schedule
 from lamina.analysis.schedule.loop_directives import LOOP_DIRECTIVES, finish
 from lamina.analysis.schedule.storage_directives import STORAGE_DIRECTIVES, check_levels
@@ -13,6 +14,7 @@ def replay(pipeline: Pipeline, directives: Sequence[Directive]) -> Schedule:
     """The schedule that they describe, or an error at the first one that would change a result."""
     schedule = unchecked_levels(pipeline, directives)
     check_levels(schedule)
+    check_grids(schedule)
     return schedule
 
 

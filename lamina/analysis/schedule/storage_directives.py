@@ -194,13 +194,14 @@ def _check_storage(schedule: Schedule, stage: Stage) -> None:
         placement.store = placement.compute
         return
     around: list[Level | None] = [*schedule.around(placement.compute), None]
-    tasks = next((level for level in around if level and level.nest.kind(level.loop) is Kind.parallel), None)
+    tasks = next((level for level in around if level and level.nest.kind(level.loop).is_shared_out), None)
     legal = around[: around.index(tasks) + 1]
     if placement.store not in legal:
         cause = f"`{stage.label}` must be stored in or around the loop where it is computed"
         if tasks and placement.store in around:
-            name = tasks.loop.name.removesuffix(".task")
-            cause = f"a race: the tasks of the parallel loop `{name}` would all write one `{stage.label}`"
+            name, kind = tasks.loop.name.removesuffix(".task"), tasks.nest.kind(tasks.loop)
+            writers = "tasks of the parallel loop" if kind is Kind.parallel else f"{kind.name}s of"
+            cause = f"a race: the {writers} `{name}` would all write one `{stage.label}`"
         spelled = [
             f"store_at{level}" if level else "store_root()"
             for level in reversed(legal)

@@ -47,7 +47,9 @@ def check_facts(module: ModuleOp) -> None:
     if (device := facts.get(module, facts.TARGET, {}).get("device")) is not None:
         _check_device(device)
     for op in module.walk() if facts.get(module, facts.LEVEL) in facts.UNSCHEDULED else [module]:
-        for name in (facts.SCHEDULE, facts.WRITTEN_SCHEDULE) if isinstance(op, ModuleOp | FuncOp | NodeOp) else ():
+        for name in (
+            (*facts.SCHEDULES.values(), facts.WRITTEN_SCHEDULE) if isinstance(op, ModuleOp | FuncOp | NodeOp) else ()
+        ):
             _check_schedule(op, name)
     level = facts.get(module, facts.LEVEL)
     expect(level in (None, *facts.LEVELS), f"a level ({listed(facts.LEVELS)})", level)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import Operation, Region, SSAValue
 
 from lamina.dialects import facts, image, labels
 from lamina.dialects.directives import Directive, Kind, set_directives
@@ -32,7 +32,10 @@ class Program:
     """`files` gains the digest of each file of weights that is read, and of each model."""
 
     def __init__(
-        self, entry: Pipeline | Network, schedules: Mapping[Pipeline, list[Directive]], files: dict[str, str]
+        self,
+        entry: Pipeline | Network,
+        schedules: Mapping[tuple[Pipeline, str], list[Directive]],
+        files: dict[str, str],
     ) -> None:
         self.budget = Budget()
         self.messages: dict[str, int] = {}
@@ -52,13 +55,14 @@ class Program:
     def build(self, types: Mapping[str, Element], sizes: Mapping[str, int]) -> ModuleOp:
         if isinstance(self._entry, Network):
             entry, signature = self.networks.function(self._entry, sizes)
-            directives = []
+            function = None
         else:
             function = _Function(self, self._entry, types, sizes)
             signature = function.signature()
-            entry, directives = function.build(signature.name, None), function.schedule()
+            entry = function.build(signature.name, None)
         module = ModuleOp([*self._functions, entry])
-        set_directives(module, directives)
+        if function:
+            function.put_schedules(module)
         facts.put(module, facts.LEVEL, "tensor" if "networks" in vars(self) else "image")
         facts.put(module, facts.SIGNATURE, signature.to_data())
         facts.put(module, facts.ERRORS, list(self.messages))
@@ -97,7 +101,7 @@ class Program:
         with self.budget.nested(span):
             function = _Function(self, pipeline, types, {})
             self._functions.append(function.build(symbol, "private"))
-        set_directives(self._functions[-1], function.schedule())
+        function.put_schedules(self._functions[-1])
         self._instances[key] = symbol, self.budget.spent - before
         return symbol
 
@@ -173,10 +177,14 @@ class _Function:
         block = self._emit.root.block
         return func.FuncOp(symbol, (block.arg_types, [value.type for value in results]), Region(block), visibility)
 
-    def schedule(self) -> list[Directive]:
-        """Once the function is built: its directives, with the labels and the sizes that its ops have."""
-        if not (directives := self._program.schedules.get(self._pipeline)):
-            return []
+    def put_schedules(self, holder: Operation) -> None:
+        """Once the function is built."""
+        for device, attribute in facts.SCHEDULES.items():
+            if directives := self._program.schedules.get((self._pipeline, device)):
+                set_directives(holder, self._resolved(directives), attribute)
+
+    def _resolved(self, directives: list[Directive]) -> list[Directive]:
+        """With the labels and the sizes that its ops have."""
         found = self._scope.names.values()
         stages = [s for each in found for s in (each.members.values() if isinstance(each, Family) else [each])]
         arrays = {s.label: s.draft or s.final for s in stages if isinstance(s, Stage)}

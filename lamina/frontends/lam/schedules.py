@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lamina.dialects.directives import FORMS, MAKES, Directive, Kind, kinds_of, made_label
+from lamina.dialects.facts import SCHEDULES
 from lamina.frontends.lam import interface, syntax
 from lamina.frontends.lam.arguments import positional
 from lamina.frontends.lam.constants import ConstantEvaluator
@@ -13,14 +14,13 @@ from lamina.frontends.lam.values import Constant
 from lamina.scalars import MAX_EXTENT, Element
 from lamina.wording import counted, did_you_mean, each_of, either, one_of
 
-_DEVICES = ("cpu", "gpu")
 _STEPS = [*(name for name in FORMS if name != "estimate"), "update"]
 
 
 def read(schedule: syntax.Schedule, pipeline: Pipeline, scope: Scope, budget: Budget) -> list[Directive]:
     device = schedule.device
-    if device.text not in _DEVICES:
-        raise device.span.error(f"`{device.text}` is not a kind of device", one_of(device.text, _DEVICES))
+    if device.text not in SCHEDULES:
+        raise device.span.error(f"`{device.text}` is not a kind of device", one_of(device.text, SCHEDULES))
     block = _Block(pipeline, ConstantEvaluator(budget))
     block.run(schedule.body, scope)
     return block.directives

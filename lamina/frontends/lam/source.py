@@ -66,7 +66,7 @@ class Source:
         self._budget = Budget()
         self._builtins = Scope(BUILTINS, [(name, Builtin(name)) for name in added.functions()])
         self._characters = 0
-        self._schedules: dict[Pipeline, list[Directive]] = {}  # for the CPU
+        self._schedules: dict[tuple[Pipeline, str], list[Directive]] = {}  # by the kind of device too
         self._loaded: dict[str, dict[str, Binding]] = {}
         self._loading = {os.path.realpath(path): path}
         own, imported, scheduled = self._load(text, path)
@@ -138,9 +138,7 @@ class Source:
             if (first := seen.setdefault((pipeline, device), plan)) is not plan:
                 cause = f"`{name}` already has a schedule for `{device}`, on line {first.span.line}"
                 raise plan.span.error(cause, "join the two blocks, or remove one")
-            directives = schedules.read(plan, pipeline, scope, self._budget)
-            if device == "cpu":
-                self._schedules[pipeline] = directives
+            self._schedules[pipeline, device] = schedules.read(plan, pipeline, scope, self._budget)
         return [pipeline for pipeline, _ in seen]
 
     def _define(self, item: _Definition, scope: Scope) -> Binding:

@@ -179,5 +179,6 @@ def _expand_calls(entry: FuncOp, functions: dict[str, FuncOp]) -> None:
         Rewriter.replace_op(body.last_op, OutputOp(body.last_op.operands))
         pending += _calls(body)
         node = NodeOp(facts.get(call, facts.NODE), call.arguments, body, _callee(call))
-        set_directives(node, directives_of(functions[_callee(call)]))
+        for attribute in facts.SCHEDULES.values():
+            set_directives(node, directives_of(functions[_callee(call)], attribute), attribute)
         Rewriter.replace_op(call, node)

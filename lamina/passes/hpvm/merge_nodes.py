@@ -17,20 +17,25 @@ from lamina.passes.hpvm import schedules
 class MergeNodesPass(ModulePass):
     """Dissolves every node, leaving `image` ops, constants and `hpvm.repeat`s directly in the function.
 
-    A stage `bx` of a call named `smooth` becomes `smooth.bx`, and the callee's schedule joins the module's.
+    A stage `bx` of a call named `smooth` becomes `smooth.bx`, and the callee's schedule joins the module's. A target
+    with an OpenCL device keeps the schedules `for gpu`, and any other those `for cpu`.
     """
 
     name = "hpvm-merge-nodes"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        has_device = facts.TARGET in op.attributes and facts.target(op).device
+        attribute = facts.GPU_SCHEDULE if has_device and facts.WRITTEN_SCHEDULE not in op.attributes else facts.SCHEDULE
+        own = directives_of(op, attribute)
+        op.attributes.pop(facts.GPU_SCHEDULE, None)
         for function in (function for function in op.ops if isinstance(function, FuncOp)):
-            directives = schedules.joined(function, [("", directives_of(op)), *_dissolve_all(function)])
+            directives = schedules.joined(function, [("", own), *_dissolve_all(function, attribute)])
             if function.sym_name.data == facts.get(op, facts.SIGNATURE, {}).get("name"):
                 set_directives(op, directives)
                 set_directives(op, directives, facts.WRITTEN_SCHEDULE)
 
 
-def _dissolve_all(function: FuncOp) -> list[tuple[str, list[Directive]]]:
+def _dissolve_all(function: FuncOp, attribute: str) -> list[tuple[str, list[Directive]]]:
     """Gives each call's prefix and schedule. Outermost nodes go first, so that no op moves twice."""
     calls: list[tuple[str, list[Directive]]] = []
     pending: list[tuple[Operation, str]] = [(function, "")]
@@ -40,7 +45,7 @@ def _dissolve_all(function: FuncOp) -> list[tuple[str, list[Directive]]]:
             member.label = StringAttr(prefix + member.label.data)
         if isinstance(member, NodeOp) and member.pipeline:
             prefix += f"{member.label.data}."
-            calls.append((prefix, schedules.of_call(member, prefix)))
+            calls.append((prefix, schedules.of_call(member, prefix, attribute)))
         if isinstance(member, FuncOp | RepeatOp | NodeOp):
             pending += [(child, prefix) for block in member.body.blocks for child in block.ops]
         if isinstance(member, NodeOp):

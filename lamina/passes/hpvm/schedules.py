@@ -16,7 +16,7 @@ from lamina.wording import one_of
 Labeled = image.StageOp | image.ShapedOp | image.TableOp
 
 
-def of_call(node: NodeOp, prefix: str) -> list[Directive]:
+def of_call(node: NodeOp, prefix: str, attribute: str) -> list[Directive]:
     """The callee's schedule in the entry point's terms, less what it says of sizes that have no name there."""
     sizes: dict[str | int, str | int | None] = {}
     for port, value in zip(node.body.block.args, node.inputs, strict=True):
@@ -25,7 +25,7 @@ def of_call(node: NodeOp, prefix: str) -> list[Directive]:
         known = None if number is None else int(number)
         sizes[labels.counter_name(port)] = labels.counter_name(value) if is_argument else known
     found: list[Directive] = []
-    for directive in (each for each in directives_of(node) if each.stage):
+    for directive in (each for each in directives_of(node, attribute) if each.stage):
         pairs = zip(directive.args, directive.kinds or (), strict=True)
         args = [sizes.get(arg) if kind is Kind.size and isinstance(arg, str) else arg for arg, kind in pairs]
         directive = directive._replace(args=tuple(arg for arg in args if arg is not None))

@@ -1,6 +1,6 @@
 """Keeps long float sums accurate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lamina.analysis.algebra import apply, maximum, minimum, most_points, reduction, replace
 from lamina.analysis.bounds import is_modest
@@ -19,6 +19,8 @@ SHORT_SUM = 4 * _BLOCK  # a sum of no more terms needs no blocks
 _WINDOW = 128  # a window that is likely to be no longer is summed in blocks of as many, with no change of precision
 _LANES = 8  # about how many accumulators share a block of neighbouring terms
 
+_Summing = Callable[[Expr, Sequence[Expr]], Expr]
+
 
 class BlockSumsPass(PipelinePass):
     """Takes a long float sum in blocks, whose totals are added in `f64` or in blocks again."""
@@ -28,13 +30,13 @@ class BlockSumsPass(PipelinePass):
 
     def rewrite(self, pipeline: Pipeline) -> None:
         typical = Typical(pipeline)
-        lanes = 1 if pipeline.target and pipeline.target.scalar else _LANES
-        has_f64 = not pipeline.target or pipeline.target.has_f64
+        lanes = 1 if pipeline.target and (pipeline.target.scalar or pipeline.target.gpu) else _LANES
+        accurately = _in_many_levels if pipeline.target and not pipeline.target.has_f64 else _in_doubles
         for site in every_site(pipeline):
-            site.rewrite(lambda expr, site=site: _in_blocks(expr, site, lanes, typical, has_f64))
+            site.rewrite(lambda expr, site=site: _in_blocks(expr, site, lanes, typical, accurately))
 
 
-def _in_blocks(expr: Expr, site: Site, lanes: int, typical: Typical, has_f64: bool) -> Expr:
+def _in_blocks(expr: Expr, site: Site, lanes: int, typical: Typical, accurately: _Summing) -> Expr:
     if expr.op != "reduce" or expr.data != "sum" or not expr.type.is_float or most_points(expr.args[2:]) <= SHORT_SUM:
         return expr
     term, _, *outer, inner = expr.args
@@ -43,29 +45,43 @@ def _in_blocks(expr: Expr, site: Site, lanes: int, typical: Typical, has_f64: bo
     size = _BLOCK if across_lanes else _BLOCK * lanes
     if not is_modest(inner):
         is_plain = not outer and not any(e.op == "reduce" for e in postorder([term]))
-        return _head_and_tail(term, inner) if is_plain else _in_doubles(term, expr.args[2:])
+        return _head_and_tail(term, inner, accurately) if is_plain else accurately(term, expr.args[2:])
     if across_lanes and not outer and rounds(typical([inner])[0]) <= _WINDOW and _slides(term, inner, site):
-        block, inner, term = cut(inner, _WINDOW, term)
-        return reduction("sum", reduction("sum", term, [inner]), [block])
-    if not has_f64 or (across_lanes and len(site.loops) > 1 and operands(expr, site.loops[-2], site.loops[-1:])):
+        return _nested(term, inner, [_WINDOW])
+    if across_lanes and len(site.loops) > 1 and operands(expr, site.loops[-2], site.loops[-1:]):
         return _in_levels(term, outer, inner)
     if most_points([inner]) > size:
         block, inner, term = cut(inner, size, term)
         outer.append(block)
-    return _in_doubles(reduction("sum", term, [inner]), outer) if outer else expr
+    return accurately(reduction("sum", term, [inner]), outer) if outer else expr
 
 
 def _in_doubles(term: Expr, loops: Sequence[Expr]) -> Expr:
     return apply(f"to_{term.type.name}", reduction("sum", apply("to_f64", term), loops))
 
 
-def _head_and_tail(term: Expr, loop: Expr) -> Expr:
+def _in_many_levels(term: Expr, loops: Sequence[Expr]) -> Expr:
+    for loop in reversed(loops):
+        term = _nested(term, loop, [_BLOCK] * 3 * is_modest(loop))
+    return term
+
+
+def _nested(term: Expr, loop: Expr, sizes: Sequence[int]) -> Expr:
+    """The sum in blocks of the first size, those in blocks of the second, and so on."""
+    for size in sizes:
+        if most_points([loop]) > size:
+            block, loop, term = cut(loop, size, term)
+            term, loop = reduction("sum", term, [loop]), block
+    return reduction("sum", term, [loop])
+
+
+def _head_and_tail(term: Expr, loop: Expr, accurately: _Summing) -> Expr:
     """For bounds too wide to cut into blocks. Such a loop is seldom long, so its first terms go without `f64`."""
     lo, hi = loop.args
     split = minimum(lo, FULL[I64].hi - _BLOCK) + _BLOCK
     head, tail = index(loop.data.label, lo, minimum(split - 1, hi)), index("tail", maximum(lo, split), hi)
     first, rest = (replace([term], {loop: part})[0] for part in (head, tail))
-    return reduction("sum", first, [head]) + _in_doubles(rest, [tail])
+    return reduction("sum", first, [head]) + accurately(rest, [tail])
 
 
 def _in_levels(term: Expr, outer: Sequence[Expr], inner: Expr) -> Expr:
@@ -75,12 +91,7 @@ def _in_levels(term: Expr, outer: Sequence[Expr], inner: Expr) -> Expr:
     """
 
     def nested(part: Expr, sizes: Sequence[int]) -> Expr:
-        (total,) = replace([term], {inner: part})
-        for size in sizes:
-            if most_points([part]) > size:
-                block, part, total = cut(part, size, total)
-                total, part = reduction("sum", total, [part]), block
-        return reduction("sum", total, [part])
+        return _nested(replace([term], {inner: part})[0], part, sizes)
 
     (lo, hi), label, first = inner.args, inner.data.label, SHORT_SUM * _BLOCK
     if most_points([inner]) <= first:

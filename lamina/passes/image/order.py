@@ -14,6 +14,11 @@ from lamina.passes.image.autoschedule.automatic import AutoschedulePass
 from lamina.passes.image.block_sums import BlockSumsPass
 from lamina.passes.image.check_reads import CheckReadsPass
 from lamina.passes.image.count_keys import CountKeysPass
+from lamina.passes.image.gpu.autoschedule import GpuAutoschedulePass
+from lamina.passes.image.gpu.private_scatters import PrivateScattersPass
+from lamina.passes.image.gpu.scans import ReshapeScansPass
+from lamina.passes.image.gpu.stage_tiles import StageTilesPass
+from lamina.passes.image.gpu.tree_reductions import TreeReductionsPass
 from lamina.passes.image.inline import InlinePass
 from lamina.passes.image.inline_rows import InlineRowsPass
 from lamina.passes.image.join_siblings import JoinSiblingsPass
@@ -45,8 +50,9 @@ from lamina.passes.image.windows.blocks import BlockWindowsPass
 from lamina.passes.image.windows.separate import SeparateWindowsPass
 from lamina.passes.image.windows.sort_columns import SortColumnsPass
 from lamina.passes.image.windows.terms import ShareTermsPass
+from lamina.target import Target
 
-_REWRITES = [
+_WINDOWS = [
     SeparateWindowsPass,
     ClampBasesPass,
     ShareTermsPass,
@@ -55,9 +61,13 @@ _REWRITES = [
     UnrollReductionsPass,
     MergeDuplicatesPass,
     StoreTestsPass,
+]
+_INLINING = [
     InlinePass,
     TabulatePass,
     InlinePass,  # what is now only a lookup may no longer be worth storing
+]
+_FOR_CPUS = [
     SinkAxesPass,
     PadBordersPass,
     TabulateAxesPass,
@@ -76,8 +86,25 @@ _REWRITES = [
     SaturateSumsPass,
     StartScansPass,
 ]
+_FOR_GPUS = [
+    PadBordersPass,
+    TrimMarginsPass,
+    CountKeysPass,
+    ShareShiftsPass,
+    PackProductsPass,
+    SplitCellsPass,
+    PrivateScattersPass,
+    TreeReductionsPass,
+]
 _AS_WRITTEN = [RfactorPass, ShapeGeneratorsPass, ForceInlinePass]
-_SCHEDULING = [*_AS_WRITTEN, BlockSumsPass, AutoschedulePass]
+
+
+def _scheduling(target: Target) -> list[Callable[[], ModulePass]]:
+    """The rewrites, and all else that comes before the lowering."""
+    if not target.gpu:
+        return [*_WINDOWS, *_INLINING, *_FOR_CPUS, *_AS_WRITTEN, BlockSumsPass, AutoschedulePass, StageTilesPass]
+    rewrites = [*_WINDOWS, ReshapeScansPass, *_INLINING, *_FOR_GPUS]
+    return [*rewrites, *_AS_WRITTEN, BlockSumsPass, GpuAutoschedulePass, StageTilesPass]
 
 
 class LowerKernelsPass(ModulePass):
@@ -89,16 +116,9 @@ class LowerKernelsPass(ModulePass):
         shared = {name: op.attributes[name] for name in (facts.TARGET, facts.STRICT_FP) if name in op.attributes}
         for kernel in (each for each in kernels_in(op).values() if facts.get(each, facts.LEVEL) != "affine"):
             kernel.attributes = shared | kernel.attributes
-            kinds = _AS_WRITTEN if facts.get(kernel, facts.FINAL) else [*_REWRITES, *_SCHEDULING]
+            kinds = _AS_WRITTEN if facts.get(kernel, facts.FINAL) else _scheduling(facts.target(op))
             list(applied((make() for make in (*kinds, ImageToAffinePass)), ctx, kernel))
 
 
-TO_AFFINE: list[Callable[[], ModulePass]] = [
-    MergeNodesPass,
-    CheckReadsPass,
-    StageCopiesPass,
-    *_REWRITES,
-    *_SCHEDULING,
-    LowerKernelsPass,
-    ImageToAffinePass,
-]
+def to_affine(target: Target) -> list[Callable[[], ModulePass]]:
+    return [MergeNodesPass, CheckReadsPass, StageCopiesPass, *_scheduling(target), LowerKernelsPass, ImageToAffinePass]

@@ -2,7 +2,7 @@
 
 from lamina.analysis.algebra import reduction, replace
 from lamina.analysis.cost import LONG_LOOP, rounds, typical_definitions
-from lamina.analysis.expr import Expr, load
+from lamina.analysis.expr import Expr, load, loads_in
 from lamina.analysis.products import operands, product_in
 from lamina.analysis.stages import Definition, Pipeline, Stage, independent_loops, is_rectangular
 from lamina.passes.image.outlining import Site, sites
@@ -33,7 +33,12 @@ class PackProductsPass(PipelinePass):
             if product := product_in(likely):
                 stage.definitions[site.number] = definition
                 if rounds(likely.loops[product.row]) >= _PACKED_ROWS:
-                    _pack(site, definition, definition.loops[product.column])
+                    _pack(
+                        site,
+                        definition,
+                        definition.loops[product.column],
+                        bool(pipeline.target and pipeline.target.gpu),
+                    )
 
 
 def _as_reduction(stage: Stage, update: Definition) -> Definition | None:
@@ -52,8 +57,10 @@ def _as_reduction(stage: Stage, update: Definition) -> Definition | None:
     return Definition(tuple(update.loops[axis] for axis in free), update.indices, old + reduction("sum", term, summed))
 
 
-def _pack(site: Site, definition: Definition, column: Expr) -> None:
+def _pack(site: Site, definition: Definition, column: Expr, is_for_gpu: bool) -> None:
     others = [loop for loop in definition.loops if loop is not column]
     shared = (operand for operand in operands(definition.value, column, others) if site.can_outline(operand))
+    if is_for_gpu:  # whose threads read a row together as it lies
+        shared = (each for each in shared if any(column in i.free for read in loads_in([each]) for i in read.args[:-1]))
     copies = {operand: site.outline(operand, "packed", innermost=column) for operand in shared}
     site.transform(lambda exprs: replace(exprs, copies))

@@ -1,6 +1,7 @@
 """Splits scatters onto a coarser grid into that grid's cells, which are independent."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from lamina.analysis.algebra import ceildiv, floordiv, maximum, minimum, replace
@@ -19,7 +20,7 @@ class SplitCellsPass(PipelinePass):
     """f[y // n, ...] += t for y -> f[cell, ...] += t for cell, for y in that cell.
 
     Threads can then share out the cells, and each element still gets its updates in the same order. In the innermost
-    loop, successive updates go to different cells, so that none waits for the last.
+    loop, successive updates go to different cells, so that none waits for the last. On a GPU each cell has a thread.
     """
 
     name = "image-split-cells"
@@ -34,11 +35,22 @@ class SplitCellsPass(PipelinePass):
             long = [i for i, count in enumerate(counts) if count > LONG_LOOP]
             if not long or math.prod(counts) < _WORTH_SPLITTING or set(long) & set(independent_loops(stage, update)):
                 continue
-            if long[1:] and (columns := _cells(stage, update, long[-1])):
-                update = _interleaved(update, long[-1], columns)
-            if rows := _cells(stage, update, long[0]):
-                update = _outermost(update, long[0], rows)
-            stage.definitions[site.number] = update
+            is_for_gpu = pipeline.target and pipeline.target.gpu
+            stage.definitions[site.number] = (_all_outermost if is_for_gpu else _by_rows)(stage, update, long)
+
+
+def _by_rows(stage: Stage, update: Definition, long: Sequence[int]) -> Definition:
+    if long[1:] and (columns := _cells(stage, update, long[-1])):
+        update = _interleaved(update, long[-1], columns)
+    return _outermost(update, long[0], rows) if (rows := _cells(stage, update, long[0])) else update
+
+
+def _all_outermost(stage: Stage, update: Definition, long: Sequence[int]) -> Definition:
+    depth = len(update.loops)
+    for loop in reversed(long):
+        if cells := _cells(stage, update, moved := loop + len(update.loops) - depth):
+            update = _outermost(update, moved, cells)
+    return update
 
 
 class _Cells(NamedTuple):

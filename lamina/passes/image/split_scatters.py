@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from lamina.analysis.algebra import apply, ceildiv, clamp, floordiv, maximum, minimum, reduction, replace, select
 from lamina.analysis.bounds import interval, is_modest
 from lamina.analysis.cost import SHORT_LOOP, Typical, arithmetic, rounds, typical_definitions
-from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, const, index, load, postorder
+from lamina.analysis.expr import ONE, ZERO, Expr, const, index, load, postorder
 from lamina.analysis.ranges import FULL
 from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.stages import (
@@ -15,13 +15,14 @@ from lamina.analysis.stages import (
     Pipeline,
     Stage,
     accumulation,
+    conditional,
     independent_loops,
     new_axes,
     new_stage,
 )
 from lamina.passes.image.outlining import Site, sites
 from lamina.passes.image.writer import PipelinePass
-from lamina.scalars import BOOL, I64
+from lamina.scalars import I64
 
 _WORTH_VECTORS = 6  # in instructions: a costlier operand is computed a row at a time, ahead of the scatter
 _MAX_TASKS = 16
@@ -89,7 +90,7 @@ def _privatized(site: Site, stage: Stage, update: Definition, outer: int, kind: 
     slots, merged_from = extents, axes
     if elements.is_constant and _is_costly(site, _flattened(places, extents) + term):
         # One number says where a point counts, and one that a condition leaves out counts in a spare slot.
-        condition, term = _conditional(kind, term)
+        condition, term = conditional(kind, term)
         places = (select(condition, _flattened(places, extents), elements),)
         slots, merged_from = (elements + 1,), (_flattened(axes, extents),)
     *places, term = _stored(site, [*places, term])
@@ -112,12 +113,3 @@ def _privatized(site: Site, stage: Stage, update: Definition, outer: int, kind: 
     task, copy = new_axes(labels[:2], shape[:2])
     merged = reduction(kind, load(private, (task, copy, *merged_from)), [task, copy])
     return Definition(axes, axes, apply(COMBINERS[kind], load(stage, axes), merged))
-
-
-def _conditional(kind: str, term: Expr) -> tuple[Expr, Expr]:
-    """Where a term counts for anything, and what it is there."""
-    if kind == "sum" and term.op == "to_i64" and term.args[0].type is BOOL:
-        return term.args[0], ONE
-    return (
-        (term.args[0], term.args[1]) if term.op == "select" and term.args[2] is const(NEUTRAL[kind]) else (TRUE, term)
-    )

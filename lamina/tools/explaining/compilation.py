@@ -57,7 +57,7 @@ class Compilation:
         self.launches = [step for step, _ in walk(self.schedule.pipeline.steps) if isinstance(step, Launch)]
 
     def schedule_text(self) -> str:
-        return to_text(self.workload.signature.name, printable(self.scheduled))
+        return to_text(self.workload.signature.name, printable(self.scheduled), self.schedule.pipeline.device)
 
     def schedule_listing(self) -> Listing:
         """An indented line that starts with a dot goes on with the subject before."""

@@ -38,7 +38,7 @@ class AutoschedulePass(ModulePass):
         written, mentioned = unchecked_levels(pipeline, pipeline.directives), pipeline.mentioned
         boxes, _ = root_boxes(written)
         stages = [stage for stage in pipeline.stages if stage.label not in mentioned and stage in boxes]
-        placed = _follow_producers(written, stages)
+        placed = follow_producers(written, stages)
         plan = Plan(pipeline, facts.target(op), typical_definitions(pipeline), boxes, stages)
         choose_lanes(plan)
         choose_register_blocks(plan)
@@ -53,7 +53,7 @@ class AutoschedulePass(ModulePass):
         set_directives(op, [*pipeline.directives, *spelled(plan, placed)])
 
 
-def _follow_producers(written: Schedule, stages: Sequence[Stage]) -> dict[Stage, list[Directive]]:
+def follow_producers(written: Schedule, stages: Sequence[Stage]) -> dict[Stage, list[Directive]]:
     """A stage between one that the user has put in a loop and that loop's owner has to be in the loop too."""
     placed, places = dict[Stage, list[Directive]](), {stage: place for place, stage in enumerate(written.placements)}
     for stage in (stage for stage in stages if not stage.exported):

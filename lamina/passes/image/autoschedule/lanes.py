@@ -50,14 +50,14 @@ _INTERLEAVED_SCANS = 8  # a scan along rows waits on itself, so this many rows t
 def choose_lanes(plan: Plan) -> None:
     """Unrolls short loops such as channels, and vectorizes the loop that walks through neighbouring elements."""
     walked: dict[Array, set[int]] = defaultdict(set)  # the axes along which the vectors of an array's readers go
-    widths = _widths(plan.pipeline)
+    widths = widths_of(plan.pipeline)
     for stage in reversed(plan.stages):
         has_channels = widths.isdisjoint(postorder(end for bounds in plan.boxes[stage][-1:] for end in bounds))
         for definition in stage.definitions:
             typical = plan.typical[definition]
             planes = _planes(stage, typical, walked[stage])
             records = _along_records(plan, stage, definition, planes)
-            is_flat = has_channels and not planes and definition is stage.definitions[0] and _has_flat_rows(typical)
+            is_flat = has_channels and not planes and definition is stage.definitions[0] and has_flat_rows(typical)
             choice = plan.choices[definition] = records or _choice(
                 stage, definition, typical, planes, is_flat, plan.target
             )
@@ -67,7 +67,7 @@ def choose_lanes(plan: Plan) -> None:
                 walked[read.data].update(moving)
 
 
-def _widths(pipeline: Pipeline) -> set[Expr]:
+def widths_of(pipeline: Pipeline) -> set[Expr]:
     """The sizes of inputs' last axes along which something reads a neighbour: they are no counts of channels."""
     reads = (read for stage in pipeline.stages for definition in stage.definitions for read in definition.loads)
     ends = (
@@ -98,7 +98,7 @@ def _along_records(plan: Plan, stage: Stage, definition: Definition, planes: lis
         is_scatter = keys and is_free and is_whole
         return Choice(order, [last], 1, has_records=True, period=_SCATTERED_RECORDS) if is_scatter else None
     lanes = _lanes([definition.value], [field], plan.target)
-    fills = extent.data > SHORT_LOOP and 2 * extent.data >= lanes and not planes and _has_flat_rows(typical)
+    fills = extent.data > SHORT_LOOP and 2 * extent.data >= lanes and not planes and has_flat_rows(typical)
     if not fills and not gathers_records(definition.value, field):
         return None
     joined = max(_JOINED_BYTES // (extent.data * stage.stored_as.dtype.itemsize), 1) if stage.element.is_float else 1
@@ -162,7 +162,7 @@ def _short_loops(typical: Definition, candidates: Sequence[int]) -> list[int]:
     return chosen
 
 
-def _has_flat_rows(typical: Definition) -> bool:
+def has_flat_rows(typical: Definition) -> bool:
     """Whether the last axis, however few or many it holds, can run as one loop with the columns before it."""
     *outer, channels = map(rounds, typical.loops) if typical.loops else [0]
     is_image = len(outer) > 1 and min(outer[-2:]) > LONG_LOOP and (outer[-2] > _MAX_PLANES or channels <= _MAX_PLANES)

@@ -43,7 +43,7 @@ def static_rounds(nest: Nest, loop: Loop, piece: Definition) -> int:
 
 def innermost(nest: Nest, piece: Definition, typical: Definition, occupied: Container[Loop]) -> Innermost:
     """Lanes sink below every loop inside them, which is what running those loops on vectors means."""
-    _check_unrolled_size(nest, piece)
+    check_unrolled_size(nest, piece)
     scan = scan_of(nest.stage, piece) if nest.number and not nest.generators() else None
     if scan and (along := nest.roots[scan.loop]) in nest.order and nest.kind(along) is Kind.serial:
         place, found = nest.order.index(along), None
@@ -88,7 +88,7 @@ def _innermost(
             return None
         counts = {loop: static_rounds(nest, loop, piece) for loop in along if nest.kind(loop) is not Kind.serial}
         period = math.prod(counts.get(loop, 1) for loop in pieces[pieces.index(main) + 1 :])
-        lanes = _power_of_two(math.prod(counts.values()) // period) if main is vector else 1
+        lanes = power_of_two(math.prod(counts.values()) // period) if main is vector else 1
         return Innermost(outer, along, body, axis, lanes=lanes, period=period)
 
     def with_scalar_row() -> Innermost | None:
@@ -100,7 +100,7 @@ def _innermost(
     if vector:
         found = with_row(vector) if len(vector.axes) == 1 else None
         return found or Innermost(
-            [*others, *unrolled], [vector], lanes=_power_of_two(static_rounds(nest, vector, piece))
+            [*others, *unrolled], [vector], lanes=power_of_two(static_rounds(nest, vector, piece))
         )
     if found := with_scalar_row():
         return found
@@ -114,7 +114,7 @@ def _is_one_vector(nest: Nest, piece: Definition, vector: Loop) -> bool:
     counter = piece.loops[min(vector.axes)]
     extent = constant_extent(counter) or 0
     is_plain = vector in nest.roots and is_rectangular(piece, min(vector.axes))
-    return is_plain and 1 < extent == _power_of_two(max(extent, 1)) and not bounds_a_reduction(counter, piece.exprs)
+    return is_plain and 1 < extent == power_of_two(max(extent, 1)) and not bounds_a_reduction(counter, piece.exprs)
 
 
 def _flat(nest: Nest, piece: Definition, others: list[Loop], serial: list[Loop], vector: Loop) -> Innermost | None:
@@ -127,14 +127,14 @@ def _flat(nest: Nest, piece: Definition, others: list[Loop], serial: list[Loop],
     outer = [loop for loop in others if loop not in along]
     if along not in ([vector], [*serial, vector]) or last is not fusion.outer or not nest.are_among(earlier, outer):
         return None
-    return Innermost(outer, along, [], axis, channel, _power_of_two(static_rounds(nest, vector, piece)))
+    return Innermost(outer, along, [], axis, channel, power_of_two(static_rounds(nest, vector, piece)))
 
 
-def _power_of_two(most: int) -> int:
+def power_of_two(most: int) -> int:
     return 1 << min(most, MAX_LANES).bit_length() - 1
 
 
-def _check_unrolled_size(nest: Nest, piece: Definition) -> None:
+def check_unrolled_size(nest: Nest, piece: Definition) -> None:
     unrolled = [loop for loop in nest.order if nest.kind(loop) is Kind.unrolled]
     if (copies := math.prod(static_rounds(nest, loop, piece) for loop in unrolled)) > MAX_UNROLLED:
         cause = f"`{nest.title}` would be written out {copies:,} times, and the limit is {MAX_UNROLLED}"

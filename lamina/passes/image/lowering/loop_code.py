@@ -1,24 +1,25 @@
 """Writes loops, accesses and reductions: as `affine` ops where those are legal, or else as `scf` and `memref`."""
 
 from collections import defaultdict
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
 
 from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, i64
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
 
 from lamina.analysis.algebra import apply, floordiv, maximum
 from lamina.analysis.bounds import Interval
 from lamina.analysis.cost import lanes_within
-from lamina.analysis.expr import ONE, Array, Expr, node, postorder, terms_of, variable
+from lamina.analysis.expr import ONE, TRUE, Array, Expr, node, postorder, terms_of, variable
 from lamina.analysis.ranges import FULL, Range, narrowest
 from lamina.analysis.reductions import COMBINERS, Folds, fold, renamed
 from lamina.dialects import facts
-from lamina.dialects.upstream import memref
+from lamina.dialects.upstream import OPS, memref
+from lamina.dialects.upstream.defining import ATOMIC_KINDS
 from lamina.passes import ops
 from lamina.passes.affine.scalar_code import ScalarCode
 from lamina.passes.image.lowering.buffers import Buffer, Layout
@@ -46,6 +47,7 @@ class LoopCode(ScalarCode):
         self.counters: list[Expr] = []  # of the open loops
         self.reduction_lanes: Mapping[str, int] = {}  # by the label of a reduction's innermost loop
         self.stretches: list[Stretch] = []  # that the open loops read ahead in
+        self.grid_depth = 0  # of the innermost open loop over blocks or threads, which no reduction leaves
         self._dimensions: dict[Expr, SSAValue] = {}  # the counters of the open `affine.for` loops
 
     @contextmanager
@@ -62,7 +64,9 @@ class LoopCode(ScalarCode):
 
     def depth(self, expr: Expr) -> int:
         """A load stays in its loop: it may be safe only because the loop runs, and LLVM hoists it behind that test."""
-        return self.innermost if expr.arrays and expr.op != "reduce" else super().depth(expr)
+        if expr.op == "reduce":
+            return min(max(super().depth(expr), self.grid_depth), self.innermost)
+        return self.innermost if expr.arrays else super().depth(expr)
 
     def operands(self, expr: Expr) -> Sequence[Expr]:
         if expr.op == "as_index" and expr.args[0].is_constant:
@@ -82,6 +86,14 @@ class LoopCode(ScalarCode):
 
     def store(self, array: Array, indices: Sequence[Expr], value: Expr) -> None:
         self._access("store", [self.narrow(self.value(value), self.buffers[array].layout.element)], array, indices)
+
+    def accumulate(self, array: Array, indices: Sequence[Expr], kind: str, term: Expr) -> None:
+        """Combines a term with an element in one indivisible step."""
+        buffer = self.buffers[array]
+        element, place = buffer.layout.element, self.as_index(buffer.layout.address(indices))
+        name = "addi" if kind == "sum" else kind + ("u" if element.dtype.kind == "u" else "s")
+        operands = [self.narrow(self.value(term), element), buffer.memref, place]
+        self.make("memref.atomic_rmw", operands, operands[0].type, kind=IntegerAttr(ATOMIC_KINDS.index(name), i64))
 
     def prefetch(self, array: Array, indices: Sequence[Expr]) -> None:
         self._prefetch(array, self.buffers[array].layout.address(indices))
@@ -167,9 +179,23 @@ class LoopCode(ScalarCode):
             op = ops.with_blocks("scf.for", [*limits, *initial], types, block)
         for name, data in marks.items():
             facts.put(op, name, data)
-        if facts.VECTORIZE in marks:
+        if facts.VECTORIZE in marks or facts.GPU in marks:
             facts.put(op, facts.COUNTER, counter.range[:2])
         opened.results = self.add(op).results
+
+    def branch(self, condition: Expr, *branches: Callable[[], object]) -> None:
+        """Has a function write what runs if the condition holds, and any second one what runs otherwise."""
+        if condition.is_constant:
+            for write in branches[:1] if condition is TRUE else branches[1:]:
+                write()
+            return
+        test, regions = self.value(condition), [Region(), Region()]
+        for write, region in zip(branches, regions, strict=False):
+            region.add_block(block := Block())
+            with self.inside(block):
+                write()
+                self.add(ops.create("scf.yield", []))
+        self.add(OPS["scf.if"].create(operands=[test], regions=regions))
 
     @contextmanager
     def counting(self, counter: Expr, value: SSAValue) -> Generator[None]:

@@ -1,6 +1,6 @@
 """Opens a definition's loops one by one, and computes inside each the stages that the schedule places there."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -51,10 +51,13 @@ class Nests:
         pieces = without_overwritten(stage, boxed_definitions(stage, producers.boxes[stage]))
         for nest, piece in zip(self.schedule.nests[stage], pieces, strict=True):
             occupied = {loop for loop in nest.order if self.schedule.is_occupied(Level(nest, loop))}
-            inner = innermost(nest, piece, self.tasks.likely[nest.definition], occupied)
             with self.code.computing(stage, nest.number):
-                self._write_loops(Position(nest, piece), inner.outer, inner, producers)
+                self._write_nest(Position(nest, piece), occupied, producers)
             self.code.written(stage)
+
+    def _write_nest(self, position: Position, occupied: Container[Loop], producers: Producers) -> None:
+        inner = innermost(position.nest, position.piece, self.tasks.likely[position.nest.definition], occupied)
+        self._write_loops(position, inner.outer, inner, producers)
 
     def _write_loops(self, position: Position, loops: Sequence[Loop], inner: Innermost, producers: Producers) -> None:
         if not loops:
@@ -87,6 +90,8 @@ class Nests:
         counter = position.piece.loops[min(loop.axes)] if is_direct else index(loop.name, ZERO, position.last(loop))
         inside = position.inside_direct(loop) if is_direct else position.at(loop, counter)
         outside, sliding = producers.before(level, position)
+        marks = {facts.PARALLEL: True} if is_parallel else {}
+        named = {**marks, facts.KERNEL: nest.title} if is_parallel and nest.device else marks
         for bounds in self._each_copy(position, loop, sliding.bounds if sliding else Interval(*counter.args)):
             if nest.number:
                 code.written(nest.stage)
@@ -96,7 +101,7 @@ class Nests:
                     opened.enter_context(code.loop(sliding.counter, bounds))
                     producers = self._write_stages(level, outside.narrowed(level, sliding.piece, sliding.windows))
                     bounds = Interval(maximum(sliding.counter, counter.args[0]), sliding.counter)
-                opened.enter_context(code.loop(counter, bounds, {facts.PARALLEL: True} if is_parallel else {}))
+                opened.enter_context(code.loop(counter, bounds, named))
                 if is_parallel:
                     producers = replace(outside, home=opened.enter_context(opened_home(code, is_task=True)))
                 if (is_valid := inside.is_valid(position)) is not TRUE:

@@ -155,7 +155,7 @@ class Position:
         is_in_order = [loop for loop in nest.order if loop in pieces] == pieces
         earlier = pieces[: pieces.index(nest.pieces(split.inner)[0])]
         is_in_order &= all(nest.kind(loop) is not Kind.vectorized for loop in earlier)  # lanes are opened last
-        return is_in_order and all(nest.kind(loop) is not Kind.parallel for loop in nest.pieces(split.outer))
+        return is_in_order and not any(nest.kind(loop).is_shared_out for loop in nest.pieces(split.outer))
 
     def _width(self, fusion: Fusion) -> Expr:
         return maximum(self.lasts[fusion.inner] + 1, 1)

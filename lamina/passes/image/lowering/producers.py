@@ -14,7 +14,7 @@ from lamina.analysis.schedule.loops import Kind
 from lamina.analysis.stages import Definition, Stage
 from lamina.dialects import facts
 from lamina.passes import ops
-from lamina.passes.image.lowering.buffers import Buffer
+from lamina.passes.image.lowering.buffers import Buffer, Layout
 from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.positions import Position
 from lamina.passes.image.lowering.storage import check_bounded, layout_of
@@ -50,12 +50,15 @@ class Producers:
     kept: frozenset[Stage] = frozenset()  # those that have storage already, since a loop further out slides them
     runs_from: Mapping[Stage, Expr] = field(default_factory=dict[Stage, Expr])  # as in their windows
 
+    def layout(self, stage: Stage, window: Window | None = None) -> Layout:
+        check_bounded(self.schedule, stage, self.whole[stage], self.typical)
+        return layout_of(self.schedule, stage, self.boxes[stage], self.whole[stage], self.home.fixed, window)
+
     def allocate(self, stage: Stage, window: Window | None = None) -> None:
         """Gives a stage storage for its box, unless it has some that is to be kept."""
         if stage in self.kept:
             return
-        check_bounded(self.schedule, stage, self.whole[stage], self.typical)
-        layout = layout_of(self.schedule, stage, self.boxes[stage], self.whole[stage], self.home.fixed, window)
+        layout = self.layout(stage, window)
         with self.code.at_depth(self.home.depth):
             buffer = self.code.buffers[stage] = self.code.allocate(layout)
         ops.name_after(buffer.memref, stage.label)

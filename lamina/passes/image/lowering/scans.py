@@ -45,16 +45,20 @@ class ScannedRows:
     stores: Sequence[Sequence[Expr]]  # the indices and the value, for each channel
 
     def write(self, row: Expr, lanes: int) -> None:
-        (lo, hi), (first, last) = row.args, self.counter.args
+        lo, hi = row.args
         rest = lo + floordiv(maximum(hi - lo + 1, 0), lanes) * lanes
         sizes = (self.code.buffers[read.data].layout.element.dtype.itemsize for read in self._reads())
         block = min(MAX_PIECE_BYTES // min(sizes), _MAX_BLOCK)
-        left = first + floordiv(maximum(last - first + 1, 0), block) * block
         with self.code.loop(row, Interval(lo, rest - 1), {facts.VECTORIZE: lanes}):
-            self._write_blocks(first, left - 1, block)
-            self._write_blocks(left, last, 1)
+            self.write_row(block)
         with self.code.loop(row, Interval(rest, hi)):
-            self._write_blocks(first, last, 1)
+            self._write_blocks(self.counter.args[0], self.counter.args[1], 1)
+
+    def write_row(self, block: int = _MAX_BLOCK) -> None:
+        first, last = self.counter.args
+        left = first + floordiv(maximum(last - first + 1, 0), block) * block
+        self._write_blocks(first, left - 1, block)
+        self._write_blocks(left, last, 1)
 
     def _reads(self) -> list[Expr]:
         return [read for read in loads_in(store[-1] for store in self.stores) if self.counter in read.free]

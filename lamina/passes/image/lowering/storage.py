@@ -10,6 +10,7 @@ from lamina.analysis.cost import Typical
 from lamina.analysis.expr import ZERO, Expr, const
 from lamina.analysis.proofs import at_most
 from lamina.analysis.schedule.levels import Schedule
+from lamina.analysis.schedule.local_memory import tile_strides
 from lamina.analysis.schedule.loops import Fusion, Kind
 from lamina.analysis.stages import Stage
 from lamina.passes.image.lowering.buffers import Layout, packed
@@ -35,6 +36,11 @@ def layout_of(
         for axis, (bounds, limit) in enumerate(zip(box, whole, strict=True))
     ]
     origins, line = [bounds.lo for bounds in box], CACHE_LINE_BYTES // stage.stored_as.dtype.itemsize
+    if (device := schedule.pipeline.device) and schedule.scope(placement.compute) in (Kind.block, Kind.thread):
+        most = [extents[axis].range.hi for axis in order]
+        if math.prod(most) * stage.stored_as.dtype.itemsize <= device.local_bytes:
+            size, *strides = map(const, tile_strides(stage.stored_as, most, is_padded=not stage.is_whole))
+            return Layout(stage.stored_as, origins, [strides[order.index(a)] for a in range(len(box))], size, folds)
     for axis in (axis for axis in _vector_axes(schedule, stage) if axis not in folds):
         if (
             _ALIGNED_LINES * line < extents[axis].range.hi < _MAX_POINTS

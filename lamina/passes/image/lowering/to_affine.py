@@ -36,6 +36,7 @@ from lamina.dialects import blobs, facts
 from lamina.passes import ops
 from lamina.passes.image.lowering import arena
 from lamina.passes.image.lowering.buffers import Buffer, Layout, borrowed
+from lamina.passes.image.lowering.grids import GridNests
 from lamina.passes.image.lowering.kernels import link_kernels, write_launch
 from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.nests import Nests
@@ -84,7 +85,9 @@ class _Lowering:
         self.launched = {array for step, _ in walk(pipeline.steps) if isinstance(step, Launch) for array in step.arrays}
         self.threads = symbol("threads", I64)
         tasks = Tasks(self.schedule, self.threads, typical_definitions(pipeline))
-        self.nests = Nests(code, self.schedule, self.boxes, tasks, Typical(pipeline))
+        self.nests = (GridNests if pipeline.device else Nests)(
+            code, self.schedule, self.boxes, tasks, Typical(pipeline)
+        )
 
     def function(self) -> func.FuncOp:
         signature, arguments = facts.signature(self.module), self.pipeline.arguments

@@ -11,15 +11,16 @@ from lamina.dialects.directives import Directive
 from lamina.dialects.directives import Kind as Argument
 from lamina.dialects.labels import distinct
 from lamina.scalars import MAX_EXTENT
+from lamina.target import Device
 
-_MARKS = {Kind.parallel: "parallel", Kind.unrolled: "unroll", Kind.vectorized: "vectorize"}
+_MARKS = {Kind.parallel: "parallel", Kind.unrolled: "unroll", Kind.vectorized: "vectorize", Kind.block: "gpu_blocks", Kind.thread: "gpu_threads"}
 _SPLITS = {Sizing.fixed: "split", Sizing.even: "split_evenly", Sizing.tasks: "distribute"}
 
 
 class GeneratorNest:
     """The directives are replayed on a stand-in: an update that counts, with a loop for each generator's too."""
 
-    def __init__(self, stage: Stage, number: int) -> None:
+    def __init__(self, stage: Stage, number: int, device: Device | None) -> None:
         definition, generators = stage.definitions[number], dict[str, Expr]()
         for reduce in reversed([expr for expr in postorder(definition.exprs) if expr.op == "reduce"]):
             generators |= {loop.data.label: loop for loop in reduce.args[2:] if loop.data.label not in generators}
@@ -27,7 +28,7 @@ class GeneratorNest:
         stand_in.range = FULL[stand_in.element]
         loops, counted = (*definition.loops, *generators.values()), load(stand_in, definition.loops) + 1
         stand_in.definitions = [Definition(loops, definition.loops, counted)] * (number + 1)
-        self.nest, self.depth = Nest.plain(stand_in, number), len(definition.loops)
+        self.nest, self.depth = Nest.plain(stand_in, number, device), len(definition.loops)
         self.names = dict(zip(generators, (root.name for root in self.nest.roots[self.depth :]), strict=True))
         self.lanes: list[Directive] = []  # those that vectorize a generator, which the lowering does
         self.is_reordered = False
@@ -71,6 +72,8 @@ class GeneratorNest:
                 yield directive("distribute", fate.whole.name, fate.outer.name, fate.inner.name)
             else:
                 yield directive("split", fate.whole.name, fate.outer.name, fate.inner.name, MAX_EXTENT)
+        if nest.is_atomic:
+            yield directive("atomic")
         if loops:
             yield directive("reorder", *(loop.name for loop in reversed(loops)))
         for loop in (loop for loop in loops if loop in marked and nest.kind(loop) in _MARKS):

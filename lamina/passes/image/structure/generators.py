@@ -52,7 +52,10 @@ def _first_use(pipeline: Pipeline, stage: Stage, number: int) -> Directive | Non
 
 
 def _shape(pipeline: Pipeline, site: Site, stage: Stage, cause: Directive) -> None:
-    both, written = GeneratorNest(stage, site.number), loop_directives(pipeline.directives, stage, site.number)
+    both, written = (
+        GeneratorNest(stage, site.number, pipeline.device),
+        loop_directives(pipeline.directives, stage, site.number),
+    )
     for directive in written:
         both.apply(directive)
     nest, pipeline.directives = both.nest, [each for each in pipeline.directives if each not in written]
@@ -83,7 +86,9 @@ def _outside_loops(both: GeneratorNest, hosts: set[str]) -> list[Loop]:
     nest = both.nest
 
     def is_real(loop: Loop) -> bool:
-        return loop.name in hosts or (not both.is_generator(loop) and nest.kind(loop) in (Kind.serial, Kind.parallel))
+        return loop.name in hosts or (
+            not both.is_generator(loop) and nest.kind(loop) not in (Kind.unrolled, Kind.vectorized)
+        )
 
     depth = max((place + 1 for place, loop in enumerate(nest.order) if is_real(loop)), default=0)
     return [loop for loop in nest.order[:depth] if both.is_generator(loop)]

@@ -101,7 +101,7 @@ class _Factoring:
 
     def factor_update(self, position: int, names: Sequence[str]) -> Stage:
         stage, update = self.stage, self.stage.definitions[self.site.number]
-        if not (found := accumulation(stage, update) or _float_accumulation(stage, update)):
+        if not (found := accumulation(stage, update) or float_accumulation(stage, update)):
             help = "only an update that adds a term to an element, or takes their `min` or `max`, can be"
             raise self.refusal(f"its rounds do not just accumulate into `{stage.label}`", help)
         kind, term = found
@@ -166,7 +166,7 @@ def _identity(kind: str, term: Expr) -> Expr:
     return neutral(kind, term) if term.type.is_float else term.like(FULL[term.type][kind == "min"])
 
 
-def _float_accumulation(stage: Stage, update: Definition) -> tuple[str, Expr] | None:
+def float_accumulation(stage: Stage, update: Definition) -> tuple[str, Expr] | None:
     old, value = load(stage, update.indices), update.value
     is_filtered = value.op == "select" and value.args[2] is old
     new = value.args[1] if is_filtered else value

@@ -8,7 +8,8 @@ import numpy as np
 from lamina.analysis.algebra import apply, floordiv
 from lamina.analysis.expr import Expr
 from lamina.analysis.stages import Input, Stage
-from lamina.passes.tensor.kernels.kernel import Directives, Kernel
+from lamina.passes.image.directing import Directives
+from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.kernels.vectors import in_lanes
 from lamina.scalars import Values
 

@@ -11,6 +11,7 @@ from lamina.dialects.tensor.types import type_of
 from lamina.passes.tensor.groups import Group, convolution_in, packed_weights
 from lamina.passes.tensor.kernels.depthwise import can_chain, is_depthwise, write_chain
 from lamina.passes.tensor.kernels.elements import Elements
+from lamina.passes.tensor.kernels.gpu import write_gpu_kernel
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.kernels.products import Product
 from lamina.passes.tensor.kernels.vectors import (
@@ -34,13 +35,15 @@ def chained(kernel: Kernel, groups: Sequence[Group]) -> dict[LayerOp, list[Group
         source = group.anchor and group.anchor.operands[0].owner
         before = chains.get(source, []) if isinstance(source, LayerOp) else []
         has_room = sum(is_depthwise(kernel, each) for each in (*before, group)) == 1
-        joins = before and has_room and can_chain(kernel, before[-1], group)
+        joins = before and has_room and not kernel.target.gpu and can_chain(kernel, before[-1], group)
         chains[group.last] = [*(chains.pop(before[-1].last) if joins else ()), group]
     return chains
 
 
 def write_kernel(kernel: Kernel, chain: Sequence[Group]) -> str:
     """Gives a name for the algorithm."""
+    if device := kernel.target.gpu:
+        return write_gpu_kernel(Elements(kernel, *chain), device)
     if any(is_depthwise(kernel, group) for group in chain):
         write_chain(kernel, chain)
         return "separable" if chain[1:] else "depthwise"

@@ -1,7 +1,6 @@
 """A kernel as it is being written: its operands, its stages and their schedule."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Self
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr, i64
@@ -10,7 +9,7 @@ from xdsl.ir import SSAValue
 from lamina.analysis.algebra import apply, floordiv
 from lamina.analysis.expr import ZERO, Expr, Name, const, load, postorder, symbol
 from lamina.analysis.ranges import FULL, Range
-from lamina.analysis.stages import Grid, Input, Pipeline, Stage, new_axes, new_stage
+from lamina.analysis.stages import Input, Pipeline, Stage, new_axes, new_stage
 from lamina.dialects import facts
 from lamina.dialects.blobs import Blob
 from lamina.dialects.directives import Directive
@@ -18,6 +17,7 @@ from lamina.dialects.image import ArrayType
 from lamina.dialects.tensor import dims
 from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.types import Shape, shape_of, type_of
+from lamina.passes.image.directing import Directives
 from lamina.passes.image.writer import write_pipeline
 from lamina.scalars import F32, I64, MAX_EXTENT, Element, Values
 from lamina.signature import Extent, Parameter, Signature
@@ -29,21 +29,6 @@ Point = tuple[Expr, ...]
 def simplest(point: Sequence[Expr], shape: Sequence[Dim]) -> Point:
     """With 0 for each axis whose extent is 1, so that a point has one spelling, whether it was broadcast or not."""
     return tuple(ZERO if extent == 1 else i for i, extent in zip(point, shape, strict=True))
-
-
-class Directives:
-    """Takes a stage's directives as a schedule has them: `.split("y", "yo", "yi", 8).parallel("yo")`."""
-
-    def __init__(self, stage: Stage, written: list[Directive]) -> None:
-        self._stage, self._written = stage, written
-
-    def __getattr__(self, name: str) -> Callable[..., Self]:
-        def add(*arguments: Grid | str | int) -> Self:
-            names = tuple(each.label if isinstance(each, Grid) else each for each in arguments)
-            self._written.append(Directive(self._stage.label, 0, name, names))
-            return self
-
-        return add
 
 
 class Kernel:

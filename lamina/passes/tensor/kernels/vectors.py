@@ -6,7 +6,8 @@ from lamina.analysis.algebra import apply, floordiv
 from lamina.analysis.expr import ZERO, Expr, load
 from lamina.analysis.stages import Stage
 from lamina.dialects.tensor.dims import Dim
-from lamina.passes.tensor.kernels.kernel import Directives, Kernel
+from lamina.passes.image.directing import Directives
+from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.scalars import F32, Element
 
 FEWEST_LANES = 4

@@ -1,0 +1,1 @@
+"""The rewrites and the automatic schedule for GPUs."""

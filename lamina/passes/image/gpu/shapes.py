@@ -1,0 +1,204 @@
+"""Which of a definition's loops go to blocks, to threads and to the few points that each thread takes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from lamina.analysis.bounds import Box, Interval, is_modest
+from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP, arithmetic, rounds
+from lamina.analysis.expr import Expr, postorder
+from lamina.analysis.products import product_in
+from lamina.analysis.reductions import bounds_a_reduction
+from lamina.analysis.schedule.dependences import why_not_atomic
+from lamina.analysis.schedule.local_memory import stored_element
+from lamina.analysis.schedule.loops import Nest, distinct
+from lamina.analysis.stages import (
+    Definition,
+    Grid,
+    Stage,
+    independent_loops,
+    is_innermost_independent,
+    is_rectangular,
+)
+from lamina.passes.image.directing import Directives
+from lamina.passes.image.gpu.algorithms import power_of_two_above
+from lamina.target import WARP, Device
+
+WORD_BYTES = 4  # neighbouring threads that each take a word of local memory never wait for each other
+_VECTOR_BYTES = 16
+_MAX_LANES = 8
+_MAX_UNROLLED = 12
+MAX_PATCH = 16  # points
+_MANY_POINTS = 1 << 16  # with fewer, each gets a thread of its own
+_COSTLY = 150  # instructions: a point that takes more gains nothing from company
+_MANY_THREADS = 1 << 13
+_REGISTER_BLOCKS = ((8, 4), (4, 4), (2, 4), (2, 2), (1, 1))  # rows and columns
+_MIN_ATOMIC_ROUNDS = 64
+_THREAD_AXES = 3
+
+
+@dataclass
+class Shape:
+    """A definition's loops go by their position. Its nest is blocks, threads, the other loops, and then a patch."""
+
+    grid: list[int]  # outermost first. Those that have no threads are whole blocks
+    threads: dict[int, int] = field(default_factory=dict[int, int])
+    short: list[int] = field(default_factory=list[int])  # unrolled, as channels are
+    lanes: int = 1  # along the last in `grid`
+    rows: int = 1  # along the one before
+    is_flat: bool = False  # the last in `grid` is fused with the loop after it, over any number of channels
+    is_atomic: bool = False
+    is_one_block: bool = False  # its threads wait for each other at each round of the other loops
+
+    def tile(self, axis: int) -> int:
+        """How much of a loop in the grid one block takes."""
+        each = self.lanes if axis == self.grid[-1] else self.rows if [axis] == self.grid[-2:-1] else 1
+        return self.threads.get(axis, 1) * each
+
+
+def short_axes(box: Sequence[Interval], candidates: Sequence[int]) -> list[int]:
+    chosen: list[int] = []
+    for axis in reversed(candidates):
+        extents = [box[each].extent for each in (axis, *chosen)]
+        if extents[0].is_constant and 0 < extents[0].data <= SHORT_LOOP:
+            chosen[:0] = [axis] * (math.prod(extent.data for extent in extents) <= _MAX_UNROLLED)
+    return chosen if len(chosen) < len(candidates) else []
+
+
+def word_lanes(array: Grid) -> int:
+    return max(WORD_BYTES // stored_element(array).dtype.itemsize, 1)
+
+
+def shape_of(nest: Nest, box: Box, typical: Definition, is_flat: bool, device: Device) -> Shape:
+    stage, definition = nest.stage, nest.definition
+    loops, counts = definition.loops, [rounds(loop) for loop in typical.loops]
+    bounds = [Interval(*loop.args) for loop in loops] if nest.number else box
+    outermost = [axis for axis, loop in enumerate(loops) if not nest.number or _can_go_outside(stage, loop, loops)]
+    free = sorted(
+        set(outermost) & set(independent_loops(stage, definition)), key=lambda i: definition.indices.index(loops[i])
+    )
+    points, is_atomic = math.prod(counts[axis] for axis in free), False
+    if math.prod(counts) >= _MIN_ATOMIC_ROUNDS * points and points < 2 * _MANY_THREADS and len(outermost) > len(free):
+        is_atomic = not why_not_atomic(stage, definition, device)
+    if (
+        not is_atomic
+        and points < WARP
+        and counts[-1:] > [LONG_LOOP]
+        and len(loops) - 1 not in free
+        and is_innermost_independent(stage, definition)
+    ):
+        return Shape([len(loops) - 1], is_one_block=True)
+    free = outermost if is_atomic else free
+    short = short_axes(bounds, [axis for axis in free if is_rectangular(definition, axis)]) if len(free) > 1 else []
+    shape = Shape([axis for axis in free if axis not in short], short=short, is_atomic=is_atomic)
+    is_plain = len(free) == len(loops) and all(is_rectangular(definition, axis) for axis in free)
+    if is_flat and not short and not nest.number:
+        shape.is_flat, counts[-2] = True, counts[-2] * counts[shape.grid.pop()]
+    elif shape.grid and is_plain and not is_atomic and not bounds_a_reduction(loops[shape.grid[-1]], definition.exprs):
+        if (product := product_in(typical)) and shape.grid[-2:] == [product.row, product.column]:
+            choose_register_block(shape, counts, device)
+            return shape
+        _choose_lanes(shape, stage, definition, typical, counts)
+    # Threads that run long loops are few, so small blocks spread them over more of the device.
+    threads = device.usual_work_items if len(free) == len(loops) else min(2 * WARP, device.usual_work_items)
+    share_threads(shape, counts, 2 * WARP, threads)
+    return shape
+
+
+def _can_go_outside(stage: Stage, loop: Expr, loops: Sequence[Expr]) -> bool:
+    return (
+        is_modest(loop) and stage not in loop.arrays and all(other is loop or other not in loop.free for other in loops)
+    )
+
+
+def choose_register_block(shape: Shape, counts: Sequence[int], device: Device) -> None:
+    """For a matrix product: the most results for each thread that still leaves enough threads."""
+    rows, columns = (counts[axis] for axis in shape.grid[-2:])
+    fitting = [(high, wide) for high, wide in _REGISTER_BLOCKS if high <= max(rows, 1) and wide <= max(columns, 1)]
+    busy = (block for block in fitting if math.prod(counts) >= _MANY_THREADS * math.prod(block))
+    shape.rows, shape.lanes = next(busy, fitting[-1])
+    share_threads(shape, counts, WARP // 2, device.usual_work_items // 2 or 1)
+
+
+def _choose_lanes(
+    shape: Shape, stage: Stage, definition: Definition, typical: Definition, counts: Sequence[int]
+) -> None:
+    if math.prod(counts) >= _MANY_POINTS and counts[shape.grid[-1]] > LONG_LOOP and not is_costly(typical):
+        column = definition.loops[shape.grid[-1]]
+        arrays = (read.data for read in definition.loads if column in read.free and isinstance(read.data, Grid))
+        widest = max(stored_element(array).dtype.itemsize for array in (stage, *arrays))
+        shape.lanes = min(_VECTOR_BYTES // widest, _MAX_LANES)
+        while shape.lanes > 1 and patch_points(shape, counts) > MAX_PATCH:
+            shape.lanes //= 2
+
+
+def is_costly(typical: Definition) -> bool:
+    """By the code that a copy of it takes, in which an innermost reduction has one term."""
+    terms = [expr.args[0] for expr in postorder([typical.value]) if expr.op == "reduce"]
+    return arithmetic(terms[:1] or [typical.value]) > _COSTLY
+
+
+def patch_points(shape: Shape, counts: Sequence[int]) -> int:
+    return shape.lanes * shape.rows * math.prod(counts[axis] for axis in shape.short)
+
+
+def share_threads(shape: Shape, counts: Sequence[int], across: int, threads: int) -> None:
+    """At most `across` along the last loop of the grid, unless there is no other."""
+    shape.threads, axes = {}, shape.grid[-_THREAD_AXES:]
+    for axis in reversed(axes):
+        most = min(across, threads) if axis == axes[-1] and len(axes) > 1 else threads
+        wanted = min(power_of_two_above(-(-counts[axis] // shape.tile(axis))), most)
+        if wanted > 1 or axis == axes[-1] or shape.tile(axis) > 1:
+            shape.threads[axis], threads = wanted, threads // wanted
+
+
+def spell(nest: Nest, shape: Shape, written: Directives) -> str | None:
+    """Gives the innermost loop over blocks."""
+    names = [root.name for root in nest.roots]
+    taken = [*names, *nest.generators()]
+
+    def new(name: str) -> str:
+        taken[:] = distinct([*taken, name])
+        return taken[-1]
+
+    if shape.is_one_block or not shape.grid:
+        if shape.grid:
+            written.gpu_threads(names[shape.grid[0]])
+        return None
+    if shape.is_atomic:
+        written.atomic()
+    serial = [name for axis, name in enumerate(names) if axis not in (*shape.grid, *shape.short)]
+    if shape.is_flat:
+        written.fuse(serial.pop(), names[shape.grid[-1]], fused := new(f"{names[-2]}_{names[-1]}"))
+        names[shape.grid[-1]] = fused
+    blocks = [new(f"{names[axis]}_block") if axis in shape.threads else names[axis] for axis in shape.grid]
+    threads = [names[axis] for axis in shape.grid if axis in shape.threads]
+    for axis, block in zip(shape.grid, blocks, strict=True):
+        if axis in shape.threads:
+            written.split(names[axis], block, names[axis], shape.tile(axis))
+    unrolled = [names[axis] for axis in shape.short]
+    if shape.rows > 1:
+        unrolled.insert(0, new(f"{threads[-2]}_row"))
+        written.split(threads[-2], threads[-2], unrolled[0], shape.rows)
+    written.reorder(*reversed([*blocks, *threads, *serial, *unrolled])).gpu_blocks(*blocks).gpu_threads(*threads)
+    _spell_patch(written, threads[-1], shape.lanes, unrolled)
+    return blocks[-1]
+
+
+def spell_tile(stage: Stage, short: Sequence[int], written: Directives) -> None:
+    """For a stage that the threads of one block compute together."""
+    names = [root.name for root in Nest.plain(stage, 0).roots]
+    threads, unrolled = [name for axis, name in enumerate(names) if axis not in short], [names[axis] for axis in short]
+    if [*threads, *unrolled] != names:
+        written.reorder(*reversed([*threads, *unrolled]))
+    if threads:
+        first = stage.definitions[0]
+        is_plain = not bounds_a_reduction(first.loops[names.index(threads[-1])], first.exprs) and not is_costly(first)
+        _spell_patch(written.gpu_threads(*threads), threads[-1], word_lanes(stage) if is_plain else 1, unrolled)
+
+
+def _spell_patch(written: Directives, column: str, lanes: int, unrolled: Sequence[str]) -> None:
+    if lanes > 1:
+        written.vectorize(column, lanes)
+    for name in unrolled:
+        written.unroll(name)
