@@ -48,7 +48,6 @@ def traffic(text, row=W, out_row=None, **numbers):
 )
 def test_global_memory_is_passed_over_about_once_by_neighbouring_threads(program, least, strides):
     found = traffic(program, **strides)
-    print(found.global_bytes / least, found.coalescing, found)
     assert least <= found.global_bytes <= 1.5 * least
     assert found.coalescing > 0.9
 

@@ -18,8 +18,14 @@ NEARBY_BYTES = 16  # the most that one thread takes of a row
 BANKS = 32
 
 _OPERATIONS = {
-    **{"addi": np.add, "subi": np.subtract, "muli": np.multiply, "select": np.where, "shli": np.left_shift},
-    **{"andi": np.bitwise_and, "ori": np.bitwise_or, "xori": np.bitwise_xor},
+    "addi": np.add,
+    "subi": np.subtract,
+    "muli": np.multiply,
+    "select": np.where,
+    "shli": np.left_shift,
+    "andi": np.bitwise_and,
+    "ori": np.bitwise_or,
+    "xori": np.bitwise_xor,
     **dict.fromkeys(("floordivsi", "divui", "divsi"), np.floor_divide),
     **dict.fromkeys(("remui", "remsi"), np.remainder),
     **dict.fromkeys(("shrsi", "shrui"), np.right_shift),
@@ -94,8 +100,8 @@ class _Run:
                         self.block(region.block, lanes)
             elif op.name in _ACCESSES:
                 self.access(op, active)
-            else:
-                assert not op.name.endswith(("gather", "scatter", "maskedload", "maskedstore")), op.name
+            elif op.name.endswith(("gather", "scatter", "maskedload", "maskedstore")):
+                assert gpu_kernels.space_of(op.operands[0]) != gpu_kernels.Space.GLOBAL
 
     def loop(self, op, active):
         counter, stop, step = (self[bound] for bound in op.operands[:3])
@@ -121,11 +127,11 @@ class _Run:
     def access(self, op, active):
         memref, index = op.operands[-2:]
         value, space = (op.results or op.operands)[0], gpu_kernels.space_of(memref)
-        if not self.places or space == gpu_kernels.PRIVATE:
+        if not self.places or space == gpu_kernels.Space.PRIVATE:
             return
         size = ops.bits_of(memref) // 8
         address, width = np.broadcast_to(self[index] * size, active.shape), size * (ops.lanes_of(value) or 1)
-        if space == gpu_kernels.WORKGROUP:
+        if space == gpu_kernels.Space.WORKGROUP:
             words = np.unique(address[0, :WARP][active[0, :WARP]] // 4)
             self.found.bank_conflicts = max(self.found.bank_conflicts, np.bincount(words % BANKS, minlength=1).max())
             return

@@ -9,7 +9,8 @@ from xdsl.passes import ModulePass
 
 from lamina.dialects import facts
 from lamina.dialects.upstream import gpu_kernels
-from lamina.dialects.upstream.defining import shape_of
+from lamina.dialects.upstream.defining import ATOMIC_KINDS, shape_of
+from lamina.dialects.upstream.memref import AtomicRmwOp
 from lamina.dialects.verify.invalid import message_at
 from lamina.errors import Error
 from lamina.passes import ops
@@ -39,9 +40,16 @@ def check_limits(module: ModuleOp, device: Device) -> None:
             if not device.has_f64 and any(ops.element_of(value) == f64 for value in (*op.operands, *op.results)):
                 cause = f"{name} computes in `f64`, which the device lacks"
                 raise _refusal(op, cause, "use `f32`, another device, or the target `cpu`")
-            if not device.has_wide_atomics and op.name == "memref.atomic_rmw" and ops.bits_of(op.results[0]) == 64:
+            if not device.has_wide_atomics and _needs_wide_atomics(op):
                 cause = f"{name} needs atomics on 64 bits, which the device lacks"
                 raise _refusal(op, cause, "compile it from its source for this device")
+
+
+def _needs_wide_atomics(op: Operation) -> bool:
+    """A sum whose old value nobody asks for can go in two halves."""
+    if not isinstance(op, AtomicRmwOp) or ops.bits_of(op.result) != 64:
+        return False
+    return ATOMIC_KINDS[op.kind.value.data] != "addi" or op.result.first_use is not None
 
 
 def _refusal(op: Operation, cause: str, way_out: str) -> Error:

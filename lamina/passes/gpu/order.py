@@ -11,6 +11,7 @@ from lamina.passes.gpu.map_loops import GpuMapLoopsPass
 from lamina.passes.gpu.narrow_scalars import GpuNarrowScalarsPass
 from lamina.passes.gpu.outline_kernels import GpuOutlineKernelsPass
 from lamina.passes.gpu.place_memory import GpuPlaceMemoryPass
+from lamina.passes.gpu.sink_values import GpuSinkValuesPass
 from lamina.passes.gpu.split_vectors import GpuSplitVectorsPass
 
 TO_GPU: list[Callable[[], ModulePass]] = [
@@ -19,6 +20,7 @@ TO_GPU: list[Callable[[], ModulePass]] = [
     GpuPlaceMemoryPass,
     GpuLimitGridsPass,
     GpuOutlineKernelsPass,
+    GpuSinkValuesPass,
     GpuSplitVectorsPass,
     GpuNarrowScalarsPass,
     GpuCheckLimitsPass,

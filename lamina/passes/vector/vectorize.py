@@ -8,8 +8,10 @@ from xdsl.rewriter import Rewriter
 
 from lamina.dialects import facts
 from lamina.dialects.upstream import combining_kind
+from lamina.dialects.upstream.defining import constant_of
 from lamina.errors import Error
 from lamina.passes import ops
+from lamina.passes.cleanup import surgery
 from lamina.passes.lifting import Lifter
 from lamina.passes.vector.accesses import Run, find_runs
 from lamina.passes.vector.widening import Widening, varying_values
@@ -67,6 +69,7 @@ class _Vectorizer(Widening):
             begin = outside.make("arith.select", [outside.compare("slt", start, stop), begin, start])
         operands = [begin, stop, outside.constant(self.lanes, ops.INDEX), *map(self.vector, initial)]
         block, counter = self.open_block(self.body), self.body.args[0]
+        is_one_round = not initial and (constant_of(start), constant_of(stop)) == (0, self.lanes)
         if last:
             self.scalars[counter] = self.at.make("arith.minsi", [block.args[0], last])
         if is_aligned:
@@ -75,6 +78,10 @@ class _Vectorizer(Widening):
             self.vectors[counter] = self.counted(counter, self.steps)
             facts.put(ops.owner(self.vectors[counter]), facts.RANGE, self.lift(counter).range[:2])
         self.widen_block(self.body)
+        if is_one_round:
+            surgery.inline(block, [start], loop)
+            Rewriter.erase_op(loop)
+            return
         new = outside.add(ops.with_blocks("scf.for", operands, [value.type for value in operands[3:]], block))
         totals = [
             outside.make("vector.reduction", [lanes], old.type, kind=combining_kind(facts.get(loop, facts.REDUCTION)))

@@ -125,11 +125,18 @@ def _choose_lanes(
 ) -> None:
     if math.prod(counts) >= _MANY_POINTS and counts[shape.grid[-1]] > LONG_LOOP and not is_costly(typical):
         column = definition.loops[shape.grid[-1]]
-        arrays = (read.data for read in definition.loads if column in read.free and isinstance(read.data, Grid))
-        widest = max(stored_element(array).dtype.itemsize for array in (stage, *arrays))
-        shape.lanes = min(_VECTOR_BYTES // widest, _MAX_LANES)
+        reads = [read for read in definition.loads if column in read.free and isinstance(read.data, Grid)]
+        widest = max(map(_pixel_bytes, (stage, *(read.data for read in reads))))
+        shape.lanes = min(power_of_two_above(_VECTOR_BYTES // widest + 1) // 2 or 1, _MAX_LANES)
         while shape.lanes > 1 and patch_points(shape, counts) > MAX_PATCH:
             shape.lanes //= 2
+
+
+def _pixel_bytes(array: Grid) -> int:
+    channels = [
+        extent.data for extent in (array.extents or ())[1:][-1:] if extent.is_constant and 0 < extent.data <= SHORT_LOOP
+    ]
+    return stored_element(array).dtype.itemsize * math.prod(channels)
 
 
 def is_costly(typical: Definition) -> bool:

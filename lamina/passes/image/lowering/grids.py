@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
-from lamina.analysis.algebra import apply, floordiv, maximum
+from lamina.analysis.algebra import all_of, apply, floordiv, maximum, minimum
 from lamina.analysis.bounds import greatest
 from lamina.analysis.expr import ONE, ZERO, Expr, assume, const, index
 from lamina.analysis.ranges import FULL, Range, hull
@@ -19,13 +19,14 @@ from lamina.dialects import facts
 from lamina.passes.image.lowering.buffers import Buffer
 from lamina.passes.image.lowering.innermost import Innermost
 from lamina.passes.image.lowering.nests import Nests
-from lamina.passes.image.lowering.patches import Patch, patch_of
+from lamina.passes.image.lowering.patches import Patch, no_greater, patch_of
 from lamina.passes.image.lowering.positions import Position
 from lamina.passes.image.lowering.producers import Producers, opened_home
-from lamina.scalars import Element
+from lamina.scalars import I64, Element
 from lamina.target import WARP
 
 _AXES = "xyz"
+_MAX_TILE = 1 << 12
 
 
 @dataclass
@@ -67,6 +68,9 @@ class GridNests(Nests):
         """A loop whose bounds depend on one before it in the run, as a triangle's do, is left serial."""
         nest, kind = position.nest, position.nest.kind(loops[0])
         is_open = bool(self._kernel and (kind is Kind.block or self._kernel.is_in_thread))
+        if self._kernel and kind is Kind.serial and self._is_single(position, loops[0]):
+            self._write_settled(position, loops, {loops[0]: ZERO}, inner, producers)
+            return
         if kind not in (Kind.block, Kind.thread) or is_open:
             super()._write_loop(position, loops, inner, producers)
             return
@@ -79,6 +83,10 @@ class GridNests(Nests):
         with (self._blocks if kind is Kind.block else self._threads)(nest, lasts, producers) as (values, producers):
             self._write_settled(position, loops, values, inner, producers)
 
+    def _is_single(self, position: Position, loop: Loop) -> bool:
+        """As is a tile's loop along an axis that the blocks share out whole."""
+        return loop in position.nest.roots and greatest(position.last(loop)).range.hi <= 0
+
     def _write_settled(
         self,
         position: Position,
@@ -87,26 +95,27 @@ class GridNests(Nests):
         inner: Innermost,
         producers: Producers,
     ) -> None:
-        """Goes on from loops that have their values already."""
-        if not loops or loops[0] not in values:
-            self._write_loops(position, loops, inner, producers)
-            return
-        code, loop, last = self.code, loops[0], position.last(loops[0])
-        counter = index(loop.name, ZERO, last)
-        inside = position.at(loop, counter)
+        """Goes on from loops that have their values already, as far as one that holds more than the next."""
+        code, tests, level = self.code, list[Expr](), None
+        with ExitStack() as opened:
+            while loops and loops[0] in values and not (level and self.schedule.is_occupied(level)):
+                (loop, *loops), outside = loops, position
+                last, level = position.last(loop), Level(position.nest, loop)
+                counter = index(loop.name, ZERO, minimum(last, values[loop].range.hi))
+                opened.enter_context(code.counting(counter, code.value(values[loop])))
+                position = position.at(loop, counter)
+                tests += no_greater(values[loop], last), position.is_valid(outside)
+                for settled in position.settled_by(loop):
+                    opened.enter_context(code.settling(settled))
 
-        def write() -> None:
-            with code.counting(counter, code.value(values[loop])):
-                code.branch(inside.is_valid(position), write_valid)
+            def write() -> None:
+                within = self._write_top(level, position, producers) if level else producers
+                if loops and loops[0] in values:
+                    self._write_settled(position, loops, values, inner, within)
+                else:
+                    self._write_loops(position, loops, inner, within)
 
-        def write_valid() -> None:
-            with ExitStack() as opened:
-                for settled in inside.settled_by(loop):
-                    opened.enter_context(code.counting(settled, code.value(settled.args[0])))
-                within = self._write_top(Level(position.nest, loop), inside, producers)
-                self._write_settled(inside, loops[1:], values, inner, within)
-
-        code.branch(apply("le", values[loop], last), write)
+            code.branch(all_of(tests), write)
 
     @contextmanager
     def _blocks(
@@ -136,23 +145,19 @@ class GridNests(Nests):
         kernel, device, values = self._kernel, nest.device, dict[Loop, Expr]()
         assert kernel and device
         most = {loop: max(greatest(last + 1).range.hi, 1) for loop, last in lasts.items()}
+        # Constant counts are worth some idle threads at the edges.
+        counts = {loop: const(most[loop]) if most[loop] <= _MAX_TILE else lasts[loop] + 1 for loop in lasts}
         shape = [nest.most_rounds(loop) or math.inf for loop in lasts]
         with ExitStack() as opened:
             if nest is kernel.nest and len(shape) <= len(_AXES) and math.prod(shape) <= device.work_items:
                 kernel.work_group[:] = [*map(int, reversed(shape)), 1, 1][:3]
                 for loop, axis in zip(lasts, reversed(_AXES[: len(shape)]), strict=True):
                     marks = {facts.GPU: f"thread.{axis}", facts.ROUNDS: most[loop]}
-                    values |= opened.enter_context(self._marked({loop: lasts[loop] + 1}, "thread", marks))
+                    values |= opened.enter_context(self._marked({loop: counts[loop]}, "thread", marks))
             else:
-                # Dividing by a constant is worth some idle threads at the edges.
-                first, *others = lasts
-                counts = {first: lasts[first] + 1}
-                counts |= {loop: const(most[loop]) if most[loop] < 1 << 12 else lasts[loop] + 1 for loop in others}
-                rounds = min(math.prod(most.values()), FULL[Element.i32].hi)
-                values = opened.enter_context(
-                    self._marked(counts, "thread", {facts.GPU: "threads", facts.ROUNDS: rounds})
-                )
-                wanted = min(-(-rounds // WARP) * WARP, device.usual_work_items)
+                marks = {facts.GPU: "threads", facts.ROUNDS: min(math.prod(most.values()), FULL[I64].hi)}
+                values = opened.enter_context(self._marked(counts, "item", marks))
+                wanted = min(-(-math.prod(most.values()) // WARP) * WARP, device.usual_work_items)
                 kernel.work_group[0] = max(kernel.work_group[0], wanted // math.prod(kernel.work_group[1:]))
             kernel.is_in_thread = True
             home = opened.enter_context(opened_home(self.code, is_task=True))

@@ -14,7 +14,7 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, A
 from lamina.analysis.algebra import apply, floordiv, maximum
 from lamina.analysis.bounds import Interval
 from lamina.analysis.cost import lanes_within
-from lamina.analysis.expr import ONE, TRUE, Array, Expr, node, postorder, terms_of, variable
+from lamina.analysis.expr import ONE, TRUE, Array, Expr, linear, node, postorder, terms_of, variable
 from lamina.analysis.ranges import FULL, Range, narrowest
 from lamina.analysis.reductions import COMBINERS, Folds, fold, renamed
 from lamina.dialects import facts
@@ -48,6 +48,7 @@ class LoopCode(ScalarCode):
         self.reduction_lanes: Mapping[str, int] = {}  # by the label of a reduction's innermost loop
         self.stretches: list[Stretch] = []  # that the open loops read ahead in
         self.grid_depth = 0  # of the innermost open loop over blocks or threads, which no reduction leaves
+        self._places: dict[Expr, Expr] = {}
         self._dimensions: dict[Expr, SSAValue] = {}  # the counters of the open `affine.for` loops
 
     @contextmanager
@@ -90,7 +91,7 @@ class LoopCode(ScalarCode):
     def accumulate(self, array: Array, indices: Sequence[Expr], kind: str, term: Expr) -> None:
         """Combines a term with an element in one indivisible step."""
         buffer = self.buffers[array]
-        element, place = buffer.layout.element, self.as_index(buffer.layout.address(indices))
+        element, place = buffer.layout.element, self.as_index(self._address(buffer.layout, indices))
         name = "addi" if kind == "sum" else kind + ("u" if element.dtype.kind == "u" else "s")
         operands = [self.narrow(self.value(term), element), buffer.memref, place]
         self.make("memref.atomic_rmw", operands, operands[0].type, kind=IntegerAttr(ATOMIC_KINDS.index(name), i64))
@@ -109,9 +110,15 @@ class LoopCode(ScalarCode):
     def free(self, buffer: Buffer) -> None:
         self.add(ops.create("memref.dealloc", [buffer.memref]))
 
+    def _address(self, layout: Layout, indices: Sequence[Expr]) -> Expr:
+        address, is_tile = layout.address(indices), any(origin.free for origin in layout.origins)
+        while is_tile and not self._places.keys().isdisjoint((parts := terms_of(address))[0]):
+            address = linear(((self._places.get(term, term), c) for term, c in parts[0].items()), parts[1])
+        return address
+
     def _access(self, verb: str, stored: list[SSAValue], array: Array, indices: Sequence[Expr]) -> Operation:
         buffer = self.buffers[array]
-        address = buffer.layout.address(indices)
+        address = self._address(buffer.layout, indices)
         results = [] if stored else [ops.stored_type(buffer.layout.element)]
         if found := self._affine_map([address]):
             return self.add(ops.create(f"affine.{verb}", [*stored, buffer.memref, *found[1]], *results, map=found[0]))
@@ -204,6 +211,17 @@ class LoopCode(ScalarCode):
         self.counters.append(counter)
         yield
         self.counters.pop()
+
+    @contextmanager
+    def settling(self, counter: Expr) -> Generator[None]:
+        """For a counter whose one value is a thread's place. In an address in a tile, that cancels with the corner."""
+        value = self.value(counter.args[0])
+        if not value.name_hint:
+            ops.name_after(value, counter.data.label)
+        self._places[counter] = counter.args[0]
+        with self.counting(counter, value):
+            yield
+        self._places.pop(counter, None)
 
     def reduce_together(self, values: Sequence[Expr]) -> None:
         """Computes in one loop the reductions that run over the same ones, so that they share their loads."""

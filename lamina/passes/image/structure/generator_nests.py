@@ -13,7 +13,13 @@ from lamina.dialects.labels import distinct
 from lamina.scalars import MAX_EXTENT
 from lamina.target import Device
 
-_MARKS = {Kind.parallel: "parallel", Kind.unrolled: "unroll", Kind.vectorized: "vectorize", Kind.block: "gpu_blocks", Kind.thread: "gpu_threads"}
+_MARKS = {
+    Kind.parallel: "parallel",
+    Kind.unrolled: "unroll",
+    Kind.vectorized: "vectorize",
+    Kind.block: "gpu_blocks",
+    Kind.thread: "gpu_threads",
+}
 _SPLITS = {Sizing.fixed: "split", Sizing.even: "split_evenly", Sizing.tasks: "distribute"}
 
 
