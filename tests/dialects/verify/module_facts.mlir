@@ -1,6 +1,6 @@
 // RUN: lamina-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @below {{expected a level (tensor, image, hpvm, affine, vector or llvm), found middle}}
+// expected-error @below {{expected a level (tensor, image, hpvm, affine, vector, gpu or llvm), found middle}}
 builtin.module attributes {lamina.level = "middle"} {
 }
 
