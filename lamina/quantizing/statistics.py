@@ -10,66 +10,80 @@ from lamina.scalars import Values
 
 _SAMPLE_ELEMENTS = 1 << 18
 _LONG_ROW = 1024  # NumPy reduces narrow rows slowly
-_OWN_SHARE = 0.5  # of a channel's range, in the logarithm; the rest is the whole tensor's
-_LEAST_FRACTION = 1 / 256  # of the whole tensor's range, which a channel is taken to have seen
-_MARGIN = 1.0
+_STEPS = 255
 _FRACTIONS = np.geomspace(1, 1 / 8, 25)  # of the range, which least error chooses among
+
+# Other inputs go beyond what calibration saw, and by far in a channel that it hardly excited. So each channel gets
+# twice its own range, or the greatest of these shares of the whole tensor's at which rounding is still quiet.
+_OWN_MARGIN = 2
+_SHARES = np.geomspace(2, 1 / 8, 9)
+_QUIET = 10 ** (-37 / 10)
 
 
 class Statistics:
-    """Of each channel. `keeps_sample` adds a uniform sample of whole rows."""
+    """Of each channel. `keeps_sample` adds a uniform sample of the values."""
 
     def __init__(self, channels: int, keeps_sample: bool) -> None:
-        self.low, self.high = np.zeros(channels), np.zeros(channels)
-        self._total, self._count = np.zeros(channels), 0
-        self._room = max(_SAMPLE_ELEMENTS // channels, 1) * keeps_sample
-        self._sample, self._keys = np.empty((0, channels), np.float32), np.empty(0)
+        self._low, self._high, self._total, self._squares, self._nonzeros = np.zeros((5, channels))
+        self._rows, self._room = 0, _SAMPLE_ELEMENTS * keeps_sample
+        self._sample, self._keys = np.empty(0, np.float32), np.empty(0, np.float32)
         self._random = np.random.default_rng(0)
 
     def add(self, values: Values) -> None:
-        rows = values.reshape(-1, channels := len(self.low))
-        long = rows.reshape(-1, math.gcd(len(rows), 1 << (_LONG_ROW // channels).bit_length()) * channels)
-        self.low = np.minimum(self.low, long.min(0, initial=0).reshape(-1, channels).min(0))
-        self.high = np.maximum(self.high, long.max(0, initial=0).reshape(-1, channels).max(0))
-        self._total += long.sum(0).reshape(-1, channels).sum(0, np.float64)
-        self._count += len(rows)
-        if self._room:  # the rows with the least random keys stay
-            keys = self._random.random(len(rows))
+        rows = values.size // (channels := len(self._low))
+        long = values.reshape(-1, math.gcd(rows, 1 << (_LONG_ROW // channels).bit_length()) * channels)
+        self._low = np.minimum(self._low, long.min(0, initial=0).reshape(-1, channels).min(0))
+        self._high = np.maximum(self._high, long.max(0, initial=0).reshape(-1, channels).max(0))
+        sums = long.sum(0), np.einsum("ij,ij->j", long, long), (long != 0).sum(0, np.int32)
+        for kept, found in zip((self._total, self._squares, self._nonzeros), sums, strict=True):
+            kept += found.reshape(-1, channels).sum(0, np.float64)
+        self._rows += rows
+        if self._room:  # the values with the least random keys stay
+            keys = self._random.random(values.size, np.float32)
             is_new = keys < (self._keys.max() if len(self._keys) == self._room else 1)
-            keys, rows = np.concatenate([self._keys, keys[is_new]]), np.concatenate([self._sample, rows[is_new]])
-            kept = np.argsort(keys)[: self._room]
-            self._keys, self._sample = keys[kept], rows[kept]
+            keys, sample = np.append(self._keys, keys[is_new]), np.append(self._sample, values.ravel()[is_new])
+            kept = np.argpartition(keys, self._room)[: self._room] if len(keys) > self._room else slice(None)
+            self._keys, self._sample = keys[kept], sample[kept]
 
     @property
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.high - self.low).all() and np.isfinite(self._total).all())
+        return bool(np.isfinite(self._squares).all())
 
     def ranges(self, method: Method, percentile: float, per_channel: bool) -> Ranges:
-        below, above = (_shared(reach) if per_channel else reach.max(keepdims=True) for reach in (-self.low, self.high))
+        widest = np.array([-self._low.min(), self._high.max()])
         if method == "percentile" and len(self._sample):
-            below, above = (r * _share_within(self._sample * s, r, percentile) for s, r in ((-1, below), (1, above)))
+            found = np.percentile(self._sample, [100 - percentile, percentile]) * [-1, 1]
+            widest = np.maximum(found, 0) if (found > 0).any() else widest
         elif method == "least-error" and len(self._sample):
-            fraction = _least_error(self._sample, below, above)
-            below, above = below * fraction, above * fraction
-        return Ranges(-below, above, self._total / max(self._count, 1))
+            widest = _least_error(self._sample, widest)
+
+        def reaches(share: float) -> list[Values]:
+            sides = zip((-self._low, self._high), widest, strict=True)
+            return [_widened(own, whole, share, per_channel) for own, whole in sides]
+
+        share = next((share for share in _SHARES if self._noise(np.add(*reaches(share))) <= _QUIET), _SHARES[-1])
+        below, above = reaches(share)
+        return Ranges(-below, above, self._total / max(self._rows, 1))
+
+    def _noise(self, spans: Values) -> float:
+        """The power of rounding over that of the values. The next layer may amplify a weak channel, so it counts too."""
+        weights = 1 / (self._squares + np.median(self._squares) + self._squares.mean() / 1000 + 1e-30)
+        return (self._nonzeros * (spans / _STEPS) ** 2 / 12) @ weights / (self._squares @ weights or 1)
 
 
-def _shared(reaches: Values) -> Values:
-    """A few inputs say little about a channel that they hardly excite, so it leans toward the widest."""
-    widest = reaches.max()
-    return _MARGIN * np.maximum(reaches, widest * _LEAST_FRACTION) ** _OWN_SHARE * widest ** (1 - _OWN_SHARE)
+def _widened(own: Values, whole: float, share: float, per_channel: bool) -> Values:
+    """An end that several channels reach is a limit, such as ReLU6's or the white of a picture, and so stays."""
+    is_limit = len(own) < 4 or (own > 0.999 * whole).sum() > 1
+    most = whole * (1 if is_limit else max(share, 1))
+    return np.minimum(np.maximum(own * _OWN_MARGIN, whole * share), most) if per_channel else np.array([most])
 
 
-def _share_within(values: Values, reach: Values, percentile: float) -> float:
-    """Of the reach, which that many of the values stay below. All of it, if that would leave nothing."""
-    share = float(np.percentile(values / reach, percentile)) if reach.all() else 0
-    return share if share > 0 else 1
-
-
-def _least_error(sample: Values, below: Values, above: Values) -> float:
-    """The fraction of the range at which clipping and rounding to 8 bits cost least."""
-    rounding = (np.count_nonzero(sample, 0) * ((below + above) / 255) ** 2).sum() / 12
-    reach = np.where(sample < 0, below, above).astype(np.float32)
-    is_far = np.abs(sample) > reach * _FRACTIONS[-1]
-    far, reach = np.abs(sample[is_far]), reach[is_far]
-    return min(_FRACTIONS, key=lambda f: rounding * f**2 + np.square(np.maximum(far - reach * np.float32(f), 0)).sum())
+def _least_error(sample: Values, widest: Values) -> Values:
+    """The reaches below and above zero at which clipping and rounding to 8 bits cost least."""
+    clipping: list[Values] = []
+    for values, reach in zip((-sample, sample), widest, strict=True):
+        far = values[values > reach * _FRACTIONS[-1]]
+        clipping.append(np.array([np.square(np.maximum(far - reach * each, 0)).sum() for each in _FRACTIONS]))
+    spans = np.add.outer(widest[0] * _FRACTIONS, widest[1] * _FRACTIONS)
+    errors = np.add.outer(*clipping) + np.count_nonzero(sample) * (spans / _STEPS) ** 2 / 12
+    return widest * _FRACTIONS[[*np.unravel_index(errors.argmin(), errors.shape)]]

@@ -75,4 +75,23 @@ def rounded_weights(weights: Values, bias: Values, is_per_channel: bool) -> tupl
     greatest = np.abs(weights).reshape(-1, weights.shape[-1]).max(0)
     scale = np.maximum(greatest / _MOST_WEIGHT, np.abs(bias) / _MOST_BIAS)
     scale = _usable(scale if is_per_channel else scale.max(keepdims=True))
-    return np.rint(weights / scale.astype(np.float32)).astype(np.int8), scale
+    taps = (weights / scale.astype(np.float32)).reshape(-1, *weights.shape[-2:])
+    return _balanced(taps).astype(np.int8).reshape(weights.shape), scale
+
+
+def _balanced(taps: Values) -> Values:
+    """Neighbouring pixels are alike, so it is the sum of a window's errors that matters. This keeps it within a half,
+    by rounding the other way those weights that were closest to that.
+    """
+    rounded = np.rint(taps, order="C")
+    if len(taps) == 1:
+        return rounded
+    errors = (taps - rounded).reshape(len(taps), -1)
+    owed = np.rint(errors.sum(0))
+    while (windows := np.flatnonzero(owed)).size:
+        signs = np.sign(owed[windows])
+        places = (errors[:, windows] * signs).argmax(0), windows
+        rounded.reshape(errors.shape)[places] += signs
+        errors[places] -= signs
+        owed[windows] -= signs
+    return np.clip(rounded, -_MOST_WEIGHT, _MOST_WEIGHT)
