@@ -18,13 +18,14 @@ _FRACTIONS = np.geomspace(1, 1 / 8, 25)  # of the range, which least error choos
 _OWN_MARGIN = 2
 _SHARES = np.geomspace(2, 1 / 8, 9)
 _QUIET = 10 ** (-37 / 10)
+_FEW_ROWS = 200  # say nothing of a channel's own range; the least share falls slowly with more
 
 
 class Statistics:
     """Of each channel. `keeps_sample` adds a uniform sample of the values."""
 
     def __init__(self, channels: int, keeps_sample: bool) -> None:
-        self._low, self._high, self._total, self._squares, self._nonzeros = np.zeros((5, channels))
+        self._low, self._high, self._total, self._magnitudes, self._nonzeros = np.zeros((5, channels))
         self._rows, self._room = 0, _SAMPLE_ELEMENTS * keeps_sample
         self._sample, self._keys = np.empty(0, np.float32), np.empty(0, np.float32)
         self._random = np.random.default_rng(0)
@@ -34,8 +35,8 @@ class Statistics:
         long = values.reshape(-1, math.gcd(rows, 1 << (_LONG_ROW // channels).bit_length()) * channels)
         self._low = np.minimum(self._low, long.min(0, initial=0).reshape(-1, channels).min(0))
         self._high = np.maximum(self._high, long.max(0, initial=0).reshape(-1, channels).max(0))
-        sums = long.sum(0), np.einsum("ij,ij->j", long, long), (long != 0).sum(0, np.int32)
-        for kept, found in zip((self._total, self._squares, self._nonzeros), sums, strict=True):
+        sums = long.sum(0), np.abs(long).sum(0), (long != 0).sum(0, np.int32)
+        for kept, found in zip((self._total, self._magnitudes, self._nonzeros), sums, strict=True):
             kept += found.reshape(-1, channels).sum(0, np.float64)
         self._rows += rows
         if self._room:  # the values with the least random keys stay
@@ -47,7 +48,7 @@ class Statistics:
 
     @property
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self._squares).all())
+        return bool(np.isfinite(self._magnitudes).all())
 
     def ranges(self, method: Method, percentile: float, per_channel: bool) -> Ranges:
         widest = np.array([-self._low.min(), self._high.max()])
@@ -61,14 +62,16 @@ class Statistics:
             sides = zip((-self._low, self._high), widest, strict=True)
             return [_widened(own, whole, share, per_channel) for own, whole in sides]
 
-        share = next((share for share in _SHARES if self._noise(np.add(*reaches(share))) <= _QUIET), _SHARES[-1])
+        share = next((share for share in _SHARES if self._noise(np.add(*reaches(share))) <= _QUIET), 0)
+        share = max(share, min((_FEW_ROWS / max(self._rows, 1)) ** (1 / 3), 1))
         below, above = reaches(share)
         return Ranges(-below, above, self._total / max(self._rows, 1))
 
     def _noise(self, spans: Values) -> float:
         """The power of rounding over that of the values. The next layer may amplify a weak channel, so it counts too."""
-        weights = 1 / (self._squares + np.median(self._squares) + self._squares.mean() / 1000 + 1e-30)
-        return (self._nonzeros * (spans / _STEPS) ** 2 / 12) @ weights / (self._squares @ weights or 1)
+        powers = self._magnitudes**2 / np.maximum(self._nonzeros, 1)  # a mean square would follow the outliers
+        weights = 1 / (powers + np.median(powers) + powers.mean() / 1000 + 1e-30)
+        return (self._nonzeros * (spans / _STEPS) ** 2 / 12) @ weights / (powers @ weights or 1)
 
 
 def _widened(own: Values, whole: float, share: float, per_channel: bool) -> Values:
