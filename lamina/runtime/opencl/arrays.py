@@ -1,5 +1,6 @@
 """Gives a call's arrays buffers on the device, and takes its results from theirs."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -20,6 +21,7 @@ Placed = tuple[Any, Sequence[int]]
 """A buffer that starts with an array's first element, and the array's strides in elements."""
 
 _READ, _WRITE = (cl.mem_flags.USE_HOST_PTR | access for access in (cl.mem_flags.READ_ONLY, cl.mem_flags.READ_WRITE))
+_dense_strides = functools.lru_cache(memory.dense_strides)
 
 
 class Resident:
@@ -116,7 +118,7 @@ class Transfers:
 
     def written(self, declared: Parameter, array: Array, usable: bool) -> Placed:
         """If it is not `usable`, the result is copied to it afterwards."""
-        queue, dense = self.queue, memory.dense_strides(array.shape)
+        queue, dense = self.queue, _dense_strides(array.shape)
         if not array.size:
             stand_in = memory.stand_in(declared, array.shape)
             return queue.allocate(span(stand_in) * array.itemsize), _strides(stand_in)

@@ -39,6 +39,7 @@ class _Executable:
         signature = binary.signature
         self._declared, self._inputs = (*signature.parameters, *signature.outputs), len(signature.parameters)
         self._arrays = [i for i, declared in enumerate(self._declared) if declared.extents or i >= self._inputs]
+        self._strided = [declared.strided_axes for declared in self._declared]
         formats = [slot_format(declared, i in self._arrays) for i, declared in enumerate(self._declared)]
         self._pack = struct.Struct("=" + "".join(formats) + "q" * (len(signature.sizes) + 2)).pack
 
@@ -139,7 +140,7 @@ class _Executable:
             else:
                 is_alone = sum(arrays.may_overlap(operand, other) for other in given) <= 1
                 buffer, strides = transfers.written(declared, operand, usable[index] and is_alone)
-            slots += len(buffers), *strides[: declared.strided_axes]
+            slots += len(buffers), *strides[: self._strided[index]]
             buffers.append(buffer)
         return slots
 

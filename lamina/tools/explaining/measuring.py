@@ -15,6 +15,7 @@ from lamina.passes.image.instruments.accesses import Access, TracePass, read_acc
 from lamina.passes.image.instruments.counts import CountPass, Counts, read_counts
 from lamina.passes.image.instruments.probes import Part, ProbePass
 from lamina.passes.image.instruments.times import TimePass, read_shares
+from lamina.passes.plain.serialize import PlainSerializePass
 from lamina.scalars import Values
 from lamina.tools import options
 from lamina.tools.explaining.compilation import Compilation
@@ -31,6 +32,7 @@ class _Probed:
         compiler.run_passes(self._module, [probes])
         if (target := facts.target(self._module)).device:  # its loops do the same on the CPU, where probes can run
             facts.set_target(self._module, target._replace(device=None))
+            compiler.run_passes(self._module, [PlainSerializePass()])  # for a GPU's atomics
             self._workload = replace(self._workload, request=self._workload.request._replace(target="cpu"))
         self._kernel = self._workload.kernel(self._module)
         self._readings = np.zeros(np.array(self._kernel.signature.outputs[-1].extents), np.int64)
