@@ -87,6 +87,7 @@ def _kernel(w: Writer, kernel: FuncOp, name: str, may_alias: bool) -> str:
                 raise Refusal(f"a kernel's parameter cannot be {value.type}")
             parameter = Term(w.name_for(value, "n"), memory.BYTE if type == BOOL else type)
             w.terms[value] = convert(parameter, type)
+            w.named(value)  # here, where every later statement can see it
             parameters.append(f"const {parameter.type} {parameter.text}")
     for buffer in (*kernel.workgroup, *kernel.private):
         memory.declare_array(w, buffer)
