@@ -2,10 +2,12 @@
 
 Each program runs once under QEMU, on one thread, which checks its result and counts the runs of each basic block.
 llvm-mca gives each block's cycles in a steady state, with every load in the first cache. The figure is the sum over all
-blocks, for one element of the output. It needs Debian's gcc-aarch64-linux-gnu, qemu-user and llvm-22.
+blocks, for one element of the output, or for one pixel where the output is a summary. It needs Debian's
+gcc-aarch64-linux-gnu, qemu-user and llvm-22.
 """
 
 import argparse
+import itertools
 import re
 import subprocess
 import tempfile
@@ -17,6 +19,7 @@ from typing import Any
 import halide as hl
 import numpy as np
 
+import arm_convolution
 import harness
 from lamina import api, compiler
 from lamina.runtime import extents
@@ -26,7 +29,7 @@ harness.HALIDE_TARGET = hl.Target("arm-64-linux")  # from which the schedules ta
 from run import CASES  # noqa: E402
 
 TRIPLE = "aarch64-linux-gnu"
-CPUS = {"cortex-a55": "arm_dot_prod", "neoverse-n1": "arm_dot_prod", "neoverse-v2": "arm_dot_prod"}
+HAS_DOT_PRODUCTS = {"cortex-a55": True, "cortex-a72": False, "neoverse-n1": True, "neoverse-v2": True}
 ROUNDS = 20
 DRIVER = """
 #include <stdio.h>
@@ -59,7 +62,7 @@ def build_halide(case: harness.Case, cpu: str, arguments: Sequence[Any], folder:
     program = case.halide()
     inputs, out = harness.described(program, arguments[:-1], arguments[-1])
     program.schedule()
-    target = hl.Target(f"arm-64-linux-no_asserts-no_bounds_query-{CPUS[cpu]}")
+    target = hl.Target("arm-64-linux-no_asserts-no_bounds_query" + "-arm_dot_prod" * HAS_DOT_PRODUCTS[cpu])
     outputs = {hl.OutputFileType.object: str(folder / "program.o")}
     program.output.compile_to(outputs, program.params, "program", target)
     header = Path(hl.__file__).parent / "include" / "HalideRuntime.h"
@@ -110,16 +113,15 @@ def cycles(counts: Counter[Block], cpu: str) -> Counter[Block]:
     return Counter({block: int(total) / ROUNDS * counts[block] for block, total in zip(counts, totals, strict=True)})
 
 
-def rate(case: harness.Case, cpu: str, size: tuple[int, int], shown: int) -> tuple[float, float]:
+def rate(case: harness.Case, source: Path, cpu: str, size: tuple[int, int], shown: int) -> tuple[float, float]:
     arguments = [*case.arguments(*size), case.output(*size)]
-    source = Path(__file__).parent.parent / "examples" / f"{case.name}.lam"
     outputs, figures = [], []
     for build, program in (build_lamina, source), (build_halide, case):
         with tempfile.TemporaryDirectory() as folder:
             output, counts = traced(build(program, cpu, arguments, Path(folder)), arguments, Path(folder))
         spent = cycles(counts, cpu)
         outputs.append(output)
-        figures.append(spent.total() / max(output.size, size[0] * size[1]))
+        figures.append(spent.total() / (output.size if output.size > 1000 else size[0] * size[1]))
         for block, part in spent.most_common(shown):
             print(
                 f"{build.__name__}: {part / spent.total():.0%}, {part / counts[block]:.1f} cycles", *block, sep="\n  "
@@ -131,15 +133,22 @@ def rate(case: harness.Case, cpu: str, size: tuple[int, int], shown: int) -> tup
 def main() -> None:
     cases = {case.name: case for case in CASES if not case.drive}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["gray", "blur", "box"], help=f"of {', '.join(cases)}")
-    parser.add_argument("--cpu", action="append", choices=CPUS)
-    parser.add_argument("--size", type=int, nargs=2, default=(128, 1920), metavar=("H", "W"))
+    parser.add_argument(
+        "names", nargs="*", default=["gray", "blur", "box", "convolution"], help="examples, or convolution"
+    )
+    parser.add_argument("--cpu", action="append", choices=HAS_DOT_PRODUCTS)
+    parser.add_argument("--size", type=int, nargs=2, default=(240, 1920), metavar=("H", "W"))
     parser.add_argument("--show", type=int, default=0, metavar="N", help="prints the N costliest blocks of each")
     given = parser.parse_args()
     print(f"{'cycles for an element':32}{'Lamina':>9}{'Halide':>9}{'ratio':>7}")
-    for name in given.names:
-        for cpu in given.cpu or CPUS:
-            ours, theirs = rate(cases[name], cpu, given.size, given.show)
+    with tempfile.TemporaryDirectory() as folder:
+        arm_convolution.write_network(network := Path(folder, "convolution.mlir"))
+        for name, cpu in itertools.product(given.names, given.cpu or HAS_DOT_PRODUCTS):
+            if name == "convolution":
+                case, source = arm_convolution.case(HAS_DOT_PRODUCTS[cpu]), network
+            else:
+                case, source = cases[name], Path(__file__).parent.parent / "examples" / f"{name}.lam"
+            ours, theirs = rate(case, source, cpu, given.size, given.show)
             print(f"{name:19}{cpu:13}{ours:9.3f}{theirs:9.3f}{theirs / ours:7.2f}", flush=True)
 
 

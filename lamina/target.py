@@ -82,6 +82,11 @@ class Target(NamedTuple):
         return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
 
     @property
+    def least_round_bytes(self) -> int:
+        """Of a short loop's narrowest values. With one NEON vector, counting would take as long as computing."""
+        return 2 * self.vector_bytes if self.has("neon") and not self.device else self.vector_bytes
+
+    @property
     def vector_registers(self) -> int:
         return 16 if self.triple.startswith("x86") and not self.has("avx512bw") else 32
 
@@ -102,6 +107,16 @@ class Target(NamedTuple):
         return bool(self.device and (self.device.is_gpu or not self.device.has_f64))
 
     @property
+    def doubles_high_products(self) -> bool:
+        """Whether the one instruction for a product's high half is for signed lanes, and doubles it."""
+        return self.has("neon") and not self.device
+
+    @property
+    def multiplies_by_lanes(self) -> bool:
+        """Whether a product's operand can be any one lane of a register, which then serves several rounds."""
+        return self.has("neon") and not self.device
+
+    @property
     def has_fma(self) -> bool:
         return self.has("fma") or self.avoids_f64 or self.triple.startswith(("aarch64", "arm64"))
 
@@ -109,5 +124,10 @@ class Target(NamedTuple):
     def dot_products(self) -> tuple[str, ...]:
         """Those of `lamina.scalars.DOT_PRODUCTS` that its vectors have instructions for, the fastest first."""
         has_vnni = self.has("avx512vnni" if self.has("avx512bw") else "avxvnni")
-        found = {"dot_u8_i8": has_vnni, "dot_i16_i16": self.has("avx2"), "dot_bf16": self.has("avx512bf16")}
+        found = {
+            "dot_i8_i8": self.has("dotprod"),
+            "dot_u8_i8": has_vnni or self.has("i8mm"),
+            "dot_i16_i16": self.has("avx2"),
+            "dot_bf16": self.has("avx512bf16"),
+        }
         return () if self.scalar or self.device else tuple(name for name, is_there in found.items() if is_there)

@@ -41,13 +41,13 @@ def shell(line, folder):
 class Linked:
     """`program` is a path, or the text of a `.lam` file."""
 
-    def __init__(self, program, machine, folder, threads=0, **sizes):
+    def __init__(self, program, machine, folder, threads=0, strict_fp=False):
         self.machine, self.folder, self.threads = machine, Path(folder), threads
         self.folder.mkdir(parents=True, exist_ok=True)
         if isinstance(program, str):
             (self.folder / "program.lam").write_text(program)
             program = self.folder / "program.lam"
-        self.library = compiler.library(api.request_for_file(program, None, machine.target, False, sizes), None)
+        self.library = compiler.library(api.request_for_file(program, None, machine.target, strict_fp, None), None)
         interface = self.library.interface
         given = ", ".join(
             f"a[{k}]" if each.kind == "array" else f"*({c_type(each.element)} *)a[{k}]"

@@ -78,10 +78,14 @@ def is_short(value: SSAValue) -> bool:
     return range_of(value).within(_signed(16)) and range_of(value) != _signed(ops.bits_of(value))
 
 
-def as_short(at: Cursor, extended: SSAValue) -> SSAValue:
-    """The same extension, to 16 bits."""
+def unextended(at: Cursor, extended: SSAValue, bits: int) -> SSAValue:
+    """The same extension, to fewer bits."""
     op = ops.owner(extended)
-    return at.resize(op.operands[0], 16, signed=op.name == "arith.extsi")
+    return at.resize(op.operands[0], bits, signed=op.name == "arith.extsi")
+
+
+def as_short(at: Cursor, extended: SSAValue) -> SSAValue:
+    return unextended(at, extended, 16)
 
 
 def short_factors(value: SSAValue) -> Sequence[SSAValue] | None:

@@ -5,6 +5,7 @@ from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.scf import ForOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -12,6 +13,8 @@ from xdsl.rewriter import Rewriter
 from lamina.dialects import facts
 from lamina.dialects.packed import DotOp
 from lamina.passes import ops
+from lamina.passes.llvm.arm import conversions, high_products, lookups, multiply_adds, narrows, partial_sums
+from lamina.passes.llvm.arm.lane_operands import take_from_lanes
 from lamina.passes.llvm.words import interleaved, spelled_out
 from lamina.passes.llvm.x86.conversions import nearest_integer
 from lamina.passes.llvm.x86.dot_products import dot_product
@@ -50,10 +53,21 @@ _X86: Sequence[tuple[tuple[str, ...], Rule]] = [  # each for the ops whose names
     (("vector.reduction",), all_or_any),
     (("arith.select",), whole_store),
 ]
+_NEON: Sequence[tuple[tuple[str, ...], Rule]] = [
+    (("arith.addi",), interleaved),
+    (("arith.addi", "packed."), multiply_adds.word_products),
+    (("vector.gather",), lookups.table_lookup),
+    (("arith.extsi", "arith.muli"), multiply_adds.widening_product),
+    (("arith.extui", "arith.extsi"), partial_sums.partial_sum),
+    (("arith.shr",), high_products.high_product),
+    (("arith.fptosi",), conversions.clamped_conversion),
+    (("arith.trunci",), narrows.narrow),
+]
+_RULES = {"avx2": _X86, "neon": _NEON}  # by the feature that they need
 
 
 class SelectInstructionsPass(ModulePass):
-    """Takes narrowed vector code, and leaves `llvm.call_intrinsic` where a rule for AVX2 or AVX-512 applies.
+    """Takes narrowed vector code, and leaves `llvm.call_intrinsic` where a rule for AVX2, AVX-512 or NEON applies.
 
     Any other processor keeps the generic vectors.
     """
@@ -62,9 +76,12 @@ class SelectInstructionsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = facts.target(op)
+        for loop in [inner for inner in op.walk() if isinstance(inner, ForOp)] if target.multiplies_by_lanes else ():
+            take_from_lanes(loop, target)
         blocks = dict.fromkeys(inner.parent for inner in op.walk() if _has_lanes(inner))
-        for block in filter(None, blocks) if target.has("avx2") else ():
-            for names, rule in _X86:
+        rules = [rule for feature, some in _RULES.items() if target.has(feature) for rule in some]
+        for block in filter(None, blocks):
+            for names, rule in rules:
                 _apply(rule, names, block, target)
         for dot in [inner for inner in op.walk() if isinstance(inner, DotOp)]:
             Rewriter.replace_op(dot, [], [spelled_out(dot)])

@@ -11,15 +11,15 @@ _SHORT = FULL[Element.u16]
 _MAX_SHORT_TERMS = 5
 
 
-def without_division(expr: Expr, is_uniform: Callable[[Expr], bool] = lambda _: False) -> Expr:
-    """`is_uniform` says whether a leaf is the same in all lanes."""
+def without_division(expr: Expr, is_uniform: Callable[[Expr], bool] = lambda _: False, doubles: bool = False) -> Expr:
+    """`is_uniform` says whether a leaf is the same in all lanes, and `doubles` is `Target.doubles_high_products`."""
     if expr.op != "floordiv":
         return expr
     a, b = expr.args
     if not b.is_constant or b.data <= 0:
         by_product = all(map(is_uniform, b.free)) and _by_reciprocal(expr, a, b)
         return by_product or _through_floats(expr, a, b) or expr
-    return assume(_by_constant(a, b.data), expr.range) if a.range.magnitude + b.data < 2**62 else expr
+    return assume(_by_constant(a, b.data, doubles), expr.range) if a.range.magnitude + b.data < 2**62 else expr
 
 
 def _shifted(a: Expr, bits: int) -> Expr:
@@ -31,14 +31,16 @@ def _high_half(a: Expr, factor: int) -> Expr:
     return _shifted(operation("mul", a, const(factor)), 16)
 
 
-def _by_constant(a: Expr, d: int) -> Expr:
-    if short := _in_short_lanes(a, d):
+def _by_constant(a: Expr, d: int, doubles: bool = False) -> Expr:
+    if not doubles and (short := _in_short_lanes(a, d)):
         return short
     if d.bit_count() == 1:
         return _shifted(a, d.bit_length() - 1)
     if a.range.lo < 0:
         multiple = -(a.range.lo // d)
-        return _by_constant(a + multiple * d, d) - multiple
+        return _by_constant(a + multiple * d, d, doubles) - multiple
+    if doubles and (product := _by_doubled_product(a, d)):
+        return product
     top = a.range.hi
     for shift in range(16, 32):
         factor = -(-(1 << shift) // d)
@@ -49,6 +51,16 @@ def _by_constant(a: Expr, d: int) -> Expr:
     if _SHORT.hi < top < 2**21:  # the half keeps the rounded product inside the right unit interval
         return assume(operation("truncate", (apply("to_f32", a) + 0.5) * (1 / d)), Range(0, top // d))
     return floordiv(a, d)
+
+
+def _by_doubled_product(a: Expr, d: int) -> Expr | None:
+    """For factors that leave the sign bit of 16 or 32 bits clear, and a shift that takes that bit too."""
+    bits = 15 if a.range.hi <= _SHORT.hi else 31
+    for shift in range(bits, bits + d.bit_length()):
+        factor = -(-(1 << shift) // d)
+        if max(a.range.hi, factor) >> bits == 0 and (factor * d - (1 << shift)) * a.range.hi < 1 << shift:
+            return _shifted(_shifted(operation("mul", a, const(factor)), bits), shift - bits)
+    return None
 
 
 def _in_short_lanes(a: Expr, d: int) -> Expr | None:

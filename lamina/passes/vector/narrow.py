@@ -22,4 +22,5 @@ class NarrowLanesPass(ModulePass):
         if target and target.gpu:
             LaneWords(op).rewrite()
         else:
-            Narrowing(op, avoids_f64=bool(target and target.avoids_f64)).rewrite()
+            doubles = bool(target and target.doubles_high_products)
+            Narrowing(op, avoids_f64=bool(target and target.avoids_f64), doubles=doubles).rewrite()

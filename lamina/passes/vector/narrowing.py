@@ -61,7 +61,8 @@ def _converts_to_f64(root: Expr, operands: Sequence[Expr]) -> bool:
 class Narrowing:
     """Of the vectors inside an op. A *root* is an operand of an op that stays, whose arithmetic is written anew."""
 
-    def __init__(self, holder: Operation, least_bits: int = 8, avoids_f64: bool = False) -> None:
+    def __init__(self, holder: Operation, least_bits: int = 8, avoids_f64: bool = False, doubles: bool = False) -> None:
+        self.doubles = doubles
         self.holder, self.least_bits, self.avoids_f64 = holder, least_bits, avoids_f64
         self.lift, self.at = Lifter(shared_sums=True), Cursor(holder)
         self.values: ChainMap[tuple[Expr, int, int | None], SSAValue] = ChainMap()
@@ -101,7 +102,7 @@ class Narrowing:
 
     def cheapened(self, expr: Expr) -> Expr:
         expr = without_carry(expr)
-        cheaper = without_division(expr, self.is_uniform)
+        cheaper = without_division(expr, self.is_uniform, self.doubles)
         is_out_of_reach = self.avoids_f64 and cheaper is not expr and _converts_to_f64(cheaper, expr.args)
         return expr if is_out_of_reach else cheaper
 

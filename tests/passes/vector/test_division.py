@@ -23,7 +23,8 @@ def leaf_near_multiples(rng, ends, divisors):
 def assert_exact(a, b, leaves):
     quotient = operation("floordiv", a, b)
     wanted = evaluate(quotient, leaves)
-    for rewritten in (without_division(quotient), without_division(quotient, is_uniform=lambda _: True)):
+    for options in {}, {"is_uniform": lambda _: True}, {"doubles": True}:
+        rewritten = without_division(quotient, **options)
         assert np.array_equal(evaluate(rewritten, leaves), wanted), (a, a.range, b, b.range)
 
 

@@ -212,4 +212,5 @@ def _lanes(values: Sequence[Expr], loops: Sequence[Expr], target: Target) -> int
     reads = [expr for expr in varying if expr.op == "load"]
     has_period = any(e.op == "floordiv" and e.args[0] in loops for e in indices)  # which repeats the code already
     registers = 4 if len(reads) <= _FEW_READS and not has_period else 2
-    return min(target.vector_bytes // min(sizes), registers * target.vector_bytes // max(sizes))
+    least = target.least_round_bytes if len(reads) <= _FEW_READS else target.vector_bytes
+    return min(least // min(sizes), registers * target.vector_bytes // max(sizes))

@@ -19,7 +19,8 @@ _LOAD_PORTS = 2
 _CYCLES_PER_WEIGHT = 1.0  # to fetch it from memory
 _MANY_WEIGHTS = 1 << 14  # fewer are likely to be in the cache
 _EXPOSED = 0.25  # of the lesser of arithmetic and fetching, which the greater does not hide
-_CYCLES_PER_VECTOR = 2  # of weights, from the second cache
+_CYCLES_PER_VECTOR = 2  # of weights, from the second cache; a vector of 16 bytes takes half that
+_ROUNDS_IN_REGISTER = 4  # of a row's values, where products read lanes
 _SLACK = 1.12
 _CHUNKS_IN_ROOM = 4  # the next one is being fetched, and the rows pass through too
 _MOST_ROWS = 8  # each needs a register for its address
@@ -41,13 +42,14 @@ class Block(NamedTuple):
 
 def best_block(kernel: Kernel, rows: int, terms: int, columns: int, copy_cycles: float = _COPY_CYCLES) -> Block:
     """A block of rows that overhangs is moved back. One of columns is filled with zeros, and then needs a copy."""
-    per_weight = _CYCLES_PER_WEIGHT if terms * columns >= _MANY_WEIGHTS else _CYCLES_PER_VECTOR / kernel.lanes
+    by_lanes, per_vector = kernel.target.multiplies_by_lanes, min(kernel.target.vector_bytes / 16, _CYCLES_PER_VECTOR)
+    per_weight = _CYCLES_PER_WEIGHT if terms * columns >= _MANY_WEIGHTS else per_vector / kernel.lanes
 
     def block(height: int, vectors: int) -> Block:
         width, results = vectors * kernel.lanes, height * vectors
-        loads = (height + vectors) / _LOAD_PORTS
+        loads = (height / (_ROUNDS_IN_REGISTER if by_lanes else 1) + vectors) / _LOAD_PORTS
         # A block that barely hides the latency or the loads loses a little to each.
-        step = max(results / _FMA_PORTS, _SLACK * max(_FMA_LATENCY, loads, vectors * _CYCLES_PER_VECTOR)) + loads / 10
+        step = max(results / _FMA_PORTS, _SLACK * max(_FMA_LATENCY, loads, vectors * per_vector)) + loads / 10
         ending = results * (1 + (copy_cycles if columns % width else 0)) + 2 * _FMA_LATENCY
         count = math.ceil(columns / width)
         work, fetches = (
@@ -63,7 +65,8 @@ def best_block(kernel: Kernel, rows: int, terms: int, columns: int, copy_cycles:
         block(height, vectors)
         for height in range(1, min(rows, _MOST_ROWS) + 1)
         for vectors in range(1, _MOST_VECTORS + 1)
-        if height * vectors + (vectors if height > 1 else 0) + 1 <= kernel.target.vector_registers
+        if height * vectors + (vectors if height > 1 else 0) + (height if by_lanes else 1)
+        <= kernel.target.vector_registers
     )
     return min(options, key=lambda each: each.cycles)
 

@@ -1,0 +1,1 @@
+"""Rules for AArch64's NEON instructions."""
