@@ -25,10 +25,10 @@ _MAX_OPS = 1000
 
 
 class _Stream(NamedTuple):
-    """A scalar is `count` neighbouring elements, of which `first` loads the lowest. Those of the next round follow."""
+    """A scalar is `length` neighbouring elements, of which `first` loads the lowest. Those of the next round follow."""
 
     first: Operation
-    count: int
+    length: int
 
 
 def take_from_lanes(loop: scf.ForOp, target: Target) -> None:
@@ -55,7 +55,7 @@ def _is_new_factor(splat: Operation) -> bool:
     users = [use.operation for use in result.uses]
     if users and all(user.name.startswith("arith.ext") and ops.is_integer(result) for user in users):
         users = [use.operation for user in users for use in user.results[0].uses]
-    is_factor = all(user.name.startswith(("arith.mul", "packed.")) for user in users)
+    is_factor = all(user.name.startswith(("arith.mul", "math.fma", "packed.")) for user in users)
     return is_new and is_factor and ops.bits_of(result) in (8, 16, 32, 64)
 
 
@@ -127,7 +127,7 @@ def _unroll(loop: scf.ForOp, factor: int, streams: dict[Operation, _Stream]) -> 
                 continue
             if not round:
                 memref, index = (copies.get(value, value) for value in streams[op].first.operands)
-                loaded = at.load(memref, index, factor * streams[op].count)
+                loaded = at.load(memref, index, factor * streams[op].length)
                 registers[op] = at.bitcast(loaded, ops.element_of(op.results[0]))
             copies[op.results[0]] = _repeated(at, registers[op], round, op.results[0])
         carried = [copies.get(value, value) for value in end.operands]

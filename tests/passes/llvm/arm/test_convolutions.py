@@ -27,7 +27,11 @@ def in_floats(build, x):
 
 @pytest.mark.parametrize(
     ("write", "cpu", "product", "lane"),
-    [(in_int8, "cortex-a76", "sdot", "4b[3]"), (in_int8, "generic", "smlal2", "h[7]"), (in_floats, "generic", "fmla", "s[3]")],
+    [
+        (in_int8, "cortex-a76", "sdot", "4b[3]"),
+        (in_int8, "generic", "smlal2", "h[7]"),
+        (in_floats, "generic", "fmla", "s[3]"),
+    ],
 )
 def test_products_read_lanes(write, cpu, product, lane, tmp_path):
     (path := tmp_path / "net.mlir").write_text(source(write, (1, 10, 10, 32), element=I8 if write is in_int8 else F32))
