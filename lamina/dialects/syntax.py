@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from lamina.dialects.checks import expect_count, listed
@@ -98,5 +98,14 @@ def write_typed(printer: Printer, values: Sequence[SSAValue]) -> None:
 
 def parse_typed(parser: Parser) -> Sequence[SSAValue]:
     return parser.parse_comma_separated_list(
-        parser.Delimiter.PAREN, lambda: parser.resolve_operand(parser.parse_unresolved_operand(), parse_type(parser))
+        parser.Delimiter.PAREN, lambda: parse_known(parser, parser.parse_unresolved_operand())
     )
+
+
+def parse_known(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
+    """Reads the `: type` after an operand, which one that is already defined may go without."""
+    if parser.parse_optional_punctuation(":"):
+        return parser.resolve_operand(operand, parser.parse_type())
+    if operand.index >= len(values := parser.ssa_values.get(operand.operand_name, ())):
+        parser.raise_error(f"use of undeclared SSA value name {operand.span.text}", operand.span)
+    return values[operand.index]

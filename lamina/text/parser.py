@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, NoReturn, cast
 
 from xdsl.context import Context
@@ -31,6 +31,7 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRToken, PunctuationSpelling
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
+from lamina.dialects.hpvm import NodeOp
 from lamina.dialects.upstream import OPS, ExactParser
 from lamina.text.lexer import Lexer
 from lamina.text.repeats import Repeats
@@ -81,6 +82,8 @@ class TextParser(ExactParser):
         self._early_uses: dict[str, UnresolvedOperand] = {}
         self._types: dict[str, TypeAttribute] = {}
         self._ops: dict[str, type[Operation]] = {}
+        self._outside_node = 0  # how many of the visible names are defined around the innermost node
+        self._shadowed: dict[str, tuple[SSAValue, ...]] = {}  # those of them that it has defined again
         self._repeats = Repeats(text, self.ssa_values)
 
     # Tokens. These run for each one, so they take the shortest way.
@@ -189,10 +192,17 @@ class TextParser(ExactParser):
         if (token := self._current_token).kind is Kind.BARE_IDENT:
             kind = self._ops.get(token.text) or self._custom_op(token.text)
             self._consume_token()
-            return kind.parse(self), self.parse_optional_location()
+            return self._parse_node() if kind is NodeOp else kind.parse(self), self.parse_optional_location()
         op = self._parse_generic_operation(self._generic_op())
         _keep_unknown_properties(op)
         return op, self._last_location
+
+    def _parse_node(self) -> Operation:
+        """A node sees nothing around it, so it may use the same names."""
+        outer, self._outside_node, self._shadowed = (self._outside_node, self._shadowed), len(self.ssa_values), {}
+        node = NodeOp.parse(self)
+        self._outside_node, self._shadowed = outer
+        return node
 
     def _known_op(self, name: str) -> type[Operation] | None:
         dialect = self.ctx.get_optional_dialect(name.partition(".")[0])
@@ -245,7 +255,9 @@ class TextParser(ExactParser):
 
     def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span[str]) -> None:
         if name in self.ssa_values:
-            self.raise_error(f"redefinition of SSA value '%{name}'", span)
+            if name in self._shadowed or name not in islice(self.ssa_values, self._outside_node):
+                self.raise_error(f"redefinition of SSA value '%{name}'", span)
+            self._shadowed[name] = self.ssa_values[name]
         if name in self.forward_ssa_references:
             super()._register_ssa_definition(name, values, span)
         self.ssa_values[name] = tuple(values)
@@ -283,7 +295,7 @@ class TextParser(ExactParser):
         if not self.parse_optional_characters("{"):
             return None
         self._descend()
-        outer = len(self.ssa_values), self.blocks, self.forward_block_references
+        outer = len(self.ssa_values), len(self._shadowed), self.blocks, self.forward_block_references
         self.blocks, self.forward_block_references = {}, defaultdict(list)
         region, kind = Region(), self._current_token.kind
         if arguments and kind is Kind.CARET_IDENT:
@@ -295,7 +307,9 @@ class TextParser(ExactParser):
         if not self.parse_optional_characters("}"):
             self.raise_error("expected an operation, a block or '}'", self.pos)
         self._check_blocks_are_defined()
-        visible, self.blocks, self.forward_block_references = outer
+        visible, shadowed, self.blocks, self.forward_block_references = outer
+        while len(self._shadowed) > shadowed:
+            self.ssa_values.update([self._shadowed.popitem()])
         while len(self.ssa_values) > visible:
             self.ssa_values.popitem()
         self._depth -= 1

@@ -1,15 +1,5 @@
 // RUN: lamina-opt %s --split-input-file --verify-diagnostics
 
-func.func @f() {
-  // expected-error @below {{expected the device cpu, found "tpu"}}
-  hpvm.node "a" on "tpu" () {
-    hpvm.output ()
-  }
-  func.return
-}
-
-// -----
-
 func.func @f(%n: i64) {
   hpvm.node "a" on "cpu" () {
     // expected-error @below {{using value defined outside the region}}

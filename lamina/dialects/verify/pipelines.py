@@ -10,7 +10,7 @@ from xdsl.utils.hints import isa
 
 from lamina.dialects import facts
 from lamina.dialects.checks import expect, expect_count, expect_parent, fail
-from lamina.dialects.hpvm import NextOp, NodeOp, RepeatOp, across_port
+from lamina.dialects.hpvm import AllocOp, AtomicOp, BarrierOp, NextOp, NodeOp, RepeatOp, across_port
 from lamina.dialects.image import (
     ELEMENTS,
     ArrayType,
@@ -28,10 +28,12 @@ from lamina.dialects.image import (
     array_type,
     kernels_in,
 )
+from lamina.dialects.image.statements import SCOPES
 from lamina.dialects.image.types import expect_value_type
 from lamina.dialects.tensor.building import is_network
 from lamina.dialects.tensor.ops import LayerOp, RunOp
 from lamina.dialects.upstream import OPS
+from lamina.dialects.verify.graphs import check_graphs, is_explicit
 from lamina.dialects.verify.invalid import blaming
 from lamina.dialects.verify.module_facts import check_facts
 from lamina.dialects.verify.networks import check_network, check_run
@@ -46,6 +48,9 @@ _BORROWED = ("func.func", "func.call", "func.return", "arith.constant")
 def check_pipelines(module: ModuleOp, op_names: Set[str]) -> None:
     level = facts.get(module, facts.LEVEL)
     if level not in facts.UNSCHEDULED and op_names <= OPS.keys():
+        return
+    if NodeOp.name in op_names and is_explicit(module):
+        check_graphs(module)
         return
     functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
     networks = [
@@ -102,8 +107,12 @@ def _check_place(op: Operation, level: str | None) -> None:
     elif isinstance(op, CallOp):
         expect_parent(op, FuncOp.name, RepeatOp.name)
         expect(level != "hpvm", "a node at level `hpvm`", "a call")
+    elif isinstance(op, AllocOp | AtomicOp | BarrierOp):
+        fail("to be in an explicit graph", "a pipeline")
     elif isinstance(op, NodeOp):
         expect(level != "image", "a module at level `hpvm`", "level `image`")
+        expect_parent(op, *SCOPES)
+        expect(not op.grid and not any(port.is_each for port in op.ports), "one instance in a pipeline", "a grid")
         if any(isinstance(child, NodeOp) for child in op.body.ops):
             loose = [child.name for child in op.body.ops if isinstance(child, StageOp | UpdateOp | ReduceOp)]
             expect(not loose, "either a leaf or a graph", f"nodes beside {loose and loose[0]}")

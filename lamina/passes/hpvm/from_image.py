@@ -159,7 +159,7 @@ def _outline(run: list[Operation], label: str) -> None:
     for op in members:
         op.detach()
     body.add_ops([*members, OutputOp(list(escaping))])
-    node = NodeOp(label, inputs, body)
+    node = NodeOp(label, inputs, body, device="cpu")
     Rewriter.insert_op(node, InsertPoint.before(end))
     for output, (value, uses) in zip(node.outputs, escaping.items(), strict=True):
         output.name_hint = value.name_hint
@@ -178,7 +178,7 @@ def _expand_calls(entry: FuncOp, functions: dict[str, FuncOp]) -> None:
         assert body.last_op is not None
         Rewriter.replace_op(body.last_op, OutputOp(body.last_op.operands))
         pending += _calls(body)
-        node = NodeOp(facts.get(call, facts.NODE), call.arguments, body, _callee(call))
+        node = NodeOp(facts.get(call, facts.NODE), call.arguments, body, _callee(call), "cpu")
         for attribute in facts.SCHEDULES.values():
             set_directives(node, directives_of(functions[_callee(call)], attribute), attribute)
         Rewriter.replace_op(call, node)
