@@ -20,6 +20,7 @@ from lamina.passes.tensor.rewriting import networks
 from lamina.runtime import arguments, extents, memory
 from lamina.runtime.artifact import Request, Template
 from lamina.runtime.kernel import Kernel
+from lamina.runtime.opencl.names import is_opencl
 from lamina.scalars import Values
 from lamina.signature import Signature
 from lamina.tools import options, samples
@@ -72,6 +73,10 @@ class Workload:
     @functools.cached_property
     def signature(self) -> Signature:
         return facts.signature(self._as_read)
+
+    @property
+    def is_on_device(self) -> bool:
+        return is_opencl(self.request.target)
 
     @property
     def has_layers(self) -> bool:

@@ -163,3 +163,23 @@ def test_too_many_elements_for_a_gpu():
     program = lamina.compile(SQUARES, target="opencl:gpu")
     with pytest.raises(lamina.Error, match=r"2100000000 elements, but .* at most 2000000000"):
         program(np.broadcast_to(np.int32(0), 2_100_000_000))
+
+
+TILED = """pipeline p(a: i32[H, W]) -> (b: i32[H, W]) { b[y, x] = a[y, x] + 1 }
+schedule p for gpu { b.gpu_tile(x, y, xo, yo, xi, yi, SIDE, SIDE) }
+"""
+
+
+def test_a_tile_with_more_threads_than_the_device_allows():
+    with pytest.raises(lamina.Error, match=r"(?s)16384.*256"):
+        lamina.compile(TILED.replace("SIDE", "128"), target="opencl:gpu:work-items=256")
+
+
+def test_a_kernel_that_allows_smaller_groups_than_its_device(monkeypatch):
+    def at_most_32(kernel, what, device, ask=programs.cl.Kernel.get_work_group_info):
+        return 32 if what == programs.cl.kernel_work_group_info.WORK_GROUP_SIZE else ask(kernel, what, device)
+
+    monkeypatch.setattr(programs.cl.Kernel, "get_work_group_info", at_most_32)
+    assert lamina.compile(SQUARES, target="opencl:gpu")(A).tolist() == [0, 1, 4, 9]
+    with pytest.raises(lamina.Error, match=r"(?s)64.*32"):
+        lamina.compile(TILED.replace("SIDE", "8"), target="opencl:gpu")

@@ -8,8 +8,13 @@ import sys
 import pytest
 
 import lamina
+from lamina import api
 from lamina.passes.gpu.order import TO_GPU
 from lamina.runtime.opencl import programs
+from lamina.tools.explaining.compilation import Compilation
+from lamina.tools.tuning.candidates import Proposal, ScheduleFile
+from lamina.tools.tuning.mutations import Site, mutations
+from lamina.tools.workload import Workload
 from tests.gpu import sweep
 from tests.programs.random_pipelines import generate
 from tests.programs.random_programs import compare
@@ -73,16 +78,29 @@ def test_an_edited_device_is_checked(command, old, new, message):
 def test_bench_and_explain(command):
     assert "on opencl" in command(f"bench {EXAMPLES['blur']} --target opencl --seconds 0 --set H=9 --set W=9")
     assert re.search(r"(?m)^out .*\b81\b", command(f"explain {EXAMPLES['blur']} --target opencl --set H=9 --set W=9"))
+    atomics = command(f"explain {EXAMPLES['histogram']} --target opencl:gpu --set H=9 --set W=9")
+    assert re.search(r"(?m)^counts.private.update\(0\) .*\b243\b", atomics)
     command(f"explain {EXAMPLES['blur']} --target opencl --profile", fails="cannot see into a device")
 
 
 def test_tune(tmp_path):
-    words = ["tune", EXAMPLES["gray"], "--target", "opencl", "--seconds", "4", "-o", tuned := tmp_path / "fast.lam"]
+    words = ["tune", EXAMPLES["gray"], "--target", "opencl:gpu", "--seconds", "3", "-o", tuned := tmp_path / "fast.lam"]
     main = "import sys; from lamina.tools.cli import main; sys.exit(main())"
     run = subprocess.run([sys.executable, "-c", main, *words, "--set", "H=64"], capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")
-    found = lamina.load(tuned, target="opencl")(**example_arguments("gray", 19, 35))
+    assert "for gpu" in tuned.read_text() and "gpu_blocks" in tuned.read_text()
+    found = lamina.load(tuned, target="opencl:gpu")(**example_arguments("gray", 19, 35))
     assert_matches_reference("gray", (19, 35), found)
+
+
+def test_tune_tries_other_blocks(tmp_path):
+    request = api.request_for_file(EXAMPLES["gray"], None, "opencl:gpu", False, None)
+    file = ScheduleFile(Workload(request, example_arguments("gray", 8, 8), 1), str(tmp_path / "fast.lam"))
+    first = file.compiled(Proposal(()))
+    compilation = Compilation(file.with_schedule(first.directives))
+    site = Site(compilation, first.directives, [*compilation.schedule.nests.values()][-1][0])
+    others = [file.compiled(variants[-1]).binary.device_code for variants in mutations(site) if variants]
+    assert len({code.source for code in [first.binary.device_code, *others]}) >= 3
 
 
 def test_the_manual_holds(tmp_path, monkeypatch, capsys):

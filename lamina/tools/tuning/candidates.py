@@ -8,7 +8,9 @@ from typing import NamedTuple
 from lamina import compiler
 from lamina.dialects.directives import Directive, directives_of, set_directives, to_text
 from lamina.passes.image.autoschedule.automatic import AutoschedulePass
+from lamina.passes.image.gpu.autoschedule import GpuAutoschedulePass
 from lamina.runtime.artifact import Binary
+from lamina.target import Device
 from lamina.tools.workload import Workload
 
 
@@ -34,7 +36,8 @@ class ScheduleFile(NamedTuple):
         folder = os.path.realpath(os.path.dirname(self.path))
         program = os.path.relpath(os.path.realpath(self.workload.request.path), folder)
         quoted = "./" * program.startswith("std/") + program.replace("\\", "\\\\").replace('"', '\\"')
-        return f'import "{quoted}"\n\n{to_text(self.workload.signature.name, directives)}'
+        device = Device() if self.workload.is_on_device else None
+        return f'import "{quoted}"\n\n{to_text(self.workload.signature.name, directives, device)}'
 
     def with_schedule(self, directives: Sequence[Directive]) -> Workload:
         return replace(
@@ -46,7 +49,7 @@ class ScheduleFile(NamedTuple):
         target, stored = self.workload.request.target, [Directive(s, 0, "compute_root") for s in proposal.released]
         module = self.with_schedule([*proposal.directives, *stored]).module()
         steps = compiler.passes_for(module, "affine", target)
-        position = [type(step) for step in steps].index(AutoschedulePass)
+        position = next(k for k, step in enumerate(steps) if isinstance(step, AutoschedulePass | GpuAutoschedulePass))
         compiler.run_passes(module, steps[:position])
         set_directives(module, [each for each in directives_of(module) if each.stage not in proposal.released])
         compiler.run_passes(module, steps[position : position + 1])

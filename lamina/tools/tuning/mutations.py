@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from lamina.analysis.schedule.levels import Level
 from lamina.analysis.schedule.loops import Kind, Nest, distinct
 from lamina.analysis.stages import Input, Stage
+from lamina.dialects import facts
 from lamina.dialects.directives import Directive
 from lamina.tools.explaining.compilation import Compilation
 from lamina.tools.tuning.candidates import Proposal
@@ -69,7 +70,8 @@ def _scaled(directive: Directive, position: int, scale: float) -> Directive:
 
 def _resize(site: Site) -> Iterator[Directives]:
     """Other lanes, tiles, strips, unrolled rounds and distances."""
-    for directive in site.own("split", "split_evenly", "tile", "vectorize", "unroll", "parallel", "prefetch"):
+    sized = "split", "split_evenly", "tile", "gpu_tile", "vectorize", "unroll", "parallel", "prefetch"
+    for directive in site.own(*sized):
         for position in (position for position, arg in enumerate(directive.args) if isinstance(arg, int)):
             for scale in (0.25, 0.5, 2, 4) if directive.name == "vectorize" else (0.5, 2):
                 yield _replaced(site.directives, directive, _scaled(directive, position, scale))
@@ -183,9 +185,29 @@ def _move(site: Site) -> Iterator[Directives]:
             yield [*unplaced, store, site.make("compute_at", *place)]
 
 
-_EDITS: list[Callable[[Site], Iterator[Directives]]] = [
-    *(_resize, _resize_group, _unroll, _tile, _strips, _unsplit, _reorder, _prefetch, _move)
-]
+def _reshape_block(site: Site) -> Iterator[Directives]:
+    """Two of its sizes at once: a tile of another shape, or more work for each of as many threads."""
+    sized = site.own("split", "vectorize")
+    for pair in itertools.combinations([each for each in sized if isinstance(each.args[-1], int)], 2):
+        is_one_axis = pair[0].args[0] == pair[1].args[0]
+        for scale in (0.5, 2):
+            scales = {pair[0]: scale, pair[1]: scale if is_one_axis else 1 / scale}
+            yield [_scaled(each, -1, scales[each]) if each in scales else each for each in site.directives]
+
+
+def _stage(site: Site) -> Iterator[Directives]:
+    """One tile fewer in local memory, or one more."""
+    staged = site.own("gpu_stage")
+    yield from (_replaced(site.directives, each) for each in staged)
+    inputs = dict.fromkeys(read.data.label for read in site.nest.definition.loads if isinstance(read.data, Input))
+    for label in inputs if site.own("gpu_blocks") else ():
+        if all(each.args != (label,) for each in staged):
+            yield site.followed_by(site.make("gpu_stage", label))
+
+
+_Edit = Callable[[Site], Iterator[Directives]]
+_EDITS: list[_Edit] = [_resize, _resize_group, _unroll, _tile, _strips, _unsplit, _reorder, _prefetch, _move]
+_GPU_EDITS: list[_Edit] = [_resize, _resize_group, _reshape_block, _stage]
 
 
 def _rescheduled(site: Site, stages: Iterable[Stage], label: str, inlines: bool) -> Proposal:
@@ -209,4 +231,5 @@ def _inlining(site: Site) -> Iterator[Proposal]:
 def mutations(site: Site) -> Iterator[list[Proposal]]:
     """Each kind of change, with its variants."""
     yield list(_inlining(site))
-    yield from ([Proposal(tuple(directives)) for directives in edit(site)] for edit in _EDITS)
+    edits = _GPU_EDITS if facts.target(site.compilation.scheduled).gpu else _EDITS
+    yield from ([Proposal(tuple(directives)) for directives in edit(site)] for edit in edits)

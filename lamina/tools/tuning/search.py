@@ -19,7 +19,6 @@ from lamina.dialects import facts
 from lamina.dialects.directives import Directive, directives_of
 from lamina.errors import Error
 from lamina.runtime.kernel import Kernel
-from lamina.runtime.opencl.names import is_opencl
 from lamina.runtime.processors import default_threads
 from lamina.scalars import Values
 from lamina.tools import options
@@ -68,10 +67,11 @@ class Search:
     def __init__(self, file: ScheduleFile) -> None:
         self._file, self._workload = file, file.workload
         module = self._workload.module()
-        self._written = tuple(each._replace(place=None) for each in directives_of(module))
+        written = directives_of(module, facts.GPU_SCHEDULE if self._workload.is_on_device else facts.SCHEDULE)
+        self._written = tuple(each._replace(place=None) for each in written)
         has_floats = any(isinstance(type, AnyFloat) for op in module.walk() for type in op.result_types)
         self._is_exact = facts.get(module, facts.STRICT_FP) or not has_floats
-        start = self._start_apart() if is_opencl(self._workload.request.target) else self._start()
+        start = self._start_apart() if self._workload.is_on_device else self._start()
         self._automatic, self._wanted, compiling, seconds = start
         self._patience = max(_PATIENCE * (compiling + _CALLS_IN_A_TRIAL * seconds), _LEAST_PATIENCE_SECONDS)
         self._tries = Counter[_Change]()

@@ -54,6 +54,10 @@ class _TracedCode(ProbedCode):
         super().store(array, indices, value)
         self._note("store", array, indices, value)
 
+    def accumulate(self, array: Array, indices: Sequence[Expr], kind: str, term: Expr) -> None:
+        super().accumulate(array, indices, kind, term)
+        self._note(kind, array, indices, term)
+
     def keeps(self, mark: str) -> bool:
         return False
 

@@ -72,6 +72,10 @@ class _CountedCode(ProbedCode):
         self._buffers.get(self.buffers[array].memref, {})["stage"] = array.label
         super().store(array, indices, value)
 
+    def accumulate(self, array: Array, indices: Sequence[Expr], kind: str, term: Expr) -> None:
+        self._events().append((_STORE, self.part))
+        super().accumulate(array, indices, kind, term)
+
     def allocate(self, layout: Layout) -> Buffer:
         buffer, slot = super().allocate(layout), self.reserve()
         folds = [(axis, self.reserve()) for axis in layout.folds]
