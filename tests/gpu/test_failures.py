@@ -11,6 +11,7 @@ import pytest
 
 import lamina
 from lamina.runtime.opencl import devices, programs, queues
+from tests.programs.support import EXAMPLES
 
 pytestmark = pytest.mark.opencl
 
@@ -166,20 +167,27 @@ def test_too_many_elements_for_a_gpu():
 
 
 TILED = """pipeline p(a: i32[H, W]) -> (b: i32[H, W]) { b[y, x] = a[y, x] + 1 }
-schedule p for gpu { b.gpu_tile(x, y, xo, yo, xi, yi, SIDE, SIDE) }
+schedule p for gpu { b.gpu_tile(x, y, xo, yo, xi, yi, 128, 128) }
 """
 
 
 def test_a_tile_with_more_threads_than_the_device_allows():
-    with pytest.raises(lamina.Error, match=r"(?s)16384.*256"):
-        lamina.compile(TILED.replace("SIDE", "128"), target="opencl:gpu:work-items=256")
+    img = np.arange(150 * 130, dtype=np.int32).reshape(150, 130)
+    np.testing.assert_array_equal(lamina.compile(TILED, target="opencl:gpu:work-items=256")(img), img + 1)
 
 
-def test_a_kernel_that_allows_smaller_groups_than_its_device(monkeypatch):
+def test_text_for_a_larger_device(command):
+    command(f"compile {EXAMPLES['gray']} --emit gpu -o gray.mlir")
+    with pytest.raises(lamina.Error, match="256 work-items in a group, but the device allows 64"):
+        lamina.load("gray.mlir", target="opencl:work-items=64")
+
+
+def test_a_kernel_that_allows_smaller_groups_than_its_device(monkeypatch, command):
     def at_most_32(kernel, what, device, ask=programs.cl.Kernel.get_work_group_info):
         return 32 if what == programs.cl.kernel_work_group_info.WORK_GROUP_SIZE else ask(kernel, what, device)
 
     monkeypatch.setattr(programs.cl.Kernel, "get_work_group_info", at_most_32)
     assert lamina.compile(SQUARES, target="opencl:gpu")(A).tolist() == [0, 1, 4, 9]
-    with pytest.raises(lamina.Error, match=r"(?s)64.*32"):
-        lamina.compile(TILED.replace("SIDE", "8"), target="opencl:gpu")
+    command(f"compile {EXAMPLES['gray']} --emit gpu -o gray.mlir")
+    with pytest.raises(lamina.Error, match=r"256 work-items in a group, but .* 32"):
+        lamina.load("gray.mlir")
