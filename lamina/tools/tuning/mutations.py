@@ -37,6 +37,14 @@ class Site:
     def make(self, name: str, *args: str | int) -> Directive:
         return Directive(*self.part, name, args)
 
+    @property
+    def is_for_gpu(self) -> bool:
+        return bool(facts.target(self.compilation.scheduled).gpu)
+
+    def can_name(self, stage: Stage) -> bool:
+        """A GPU's schedule mentions every stage but the tiles that `gpu_stage` makes."""
+        return not self.is_for_gpu or any(each.stage == stage.label for each in self.directives)
+
     def new_name(self, name: str) -> str:
         return distinct([*(loop.name for loop in (*self.nest.order, *self.nest.fates)), name])[-1]
 
@@ -212,7 +220,8 @@ _GPU_EDITS: list[_Edit] = [_resize, _resize_group, _reshape_block, _stage]
 
 def _rescheduled(site: Site, stages: Iterable[Stage], label: str, inlines: bool) -> Proposal:
     """Inlines or stores one stage, and leaves the groups of these others to the autoscheduler."""
-    labels = dict.fromkeys(member.label for stage in stages for member in site.group(stage) if member.label != label)
+    members = (member for stage in stages for member in site.group(stage) if site.can_name(member))
+    labels = dict.fromkeys(member.label for member in members if member.label != label)
     kept = tuple(each for each in site.directives if each.stage not in (*labels, label))
     if inlines:
         return Proposal((*kept, Directive(label, 0, "compute_inline")), tuple(labels))
@@ -221,7 +230,7 @@ def _rescheduled(site: Site, stages: Iterable[Stage], label: str, inlines: bool)
 
 def _inlining(site: Site) -> Iterator[Proposal]:
     schedule, stage, lives = site.compilation.schedule, site.nest.stage, site.compilation.history.lives
-    if not stage.is_whole:
+    if not stage.is_whole and site.can_name(stage):
         yield _rescheduled(site, [stage, *(s for s in schedule.nests if stage in s.reads)], stage.label, inlines=True)
     for label in (label for label, life in lives.items() if site.part in life.hosts):
         hosts = [other for other in schedule.nests if other.label in site.compilation.history.hosts_of(label)]
@@ -231,5 +240,5 @@ def _inlining(site: Site) -> Iterator[Proposal]:
 def mutations(site: Site) -> Iterator[list[Proposal]]:
     """Each kind of change, with its variants."""
     yield list(_inlining(site))
-    edits = _GPU_EDITS if facts.target(site.compilation.scheduled).gpu else _EDITS
+    edits = _GPU_EDITS if site.is_for_gpu else _EDITS
     yield from ([Proposal(tuple(directives)) for directives in edit(site)] for edit in edits)
