@@ -17,6 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 
 import lamina
+from tests.gpu import algorithms
 from tests.passes.tensor.test_kernels import NETWORKS, assert_agrees, source
 from tests.programs.guard_pages import as_tuple, call_guarded
 from tests.programs.support import EXAMPLES, assert_matches_reference, example_arguments, reference_outputs
@@ -39,6 +40,10 @@ def check_network(name, target, sizes=SIZES):
         assert_agrees(program, name, shape)
 
 
+def check_algorithm(name, target, sizes=SIZES):
+    algorithms.check(name, target, 20_000 if sizes is SMALL else np.inf)
+
+
 def check_filter(case, target, sizes=SIZES):
     def arguments(*size):
         return case.arguments(np.random.default_rng(size).integers(0, 256, (*size, 3), np.uint8))
@@ -56,7 +61,8 @@ def _checks(only):
     """Each one's group, name and function."""
     yield from (("examples", name, functools.partial(check_example, name)) for name in EXAMPLES)
     yield from (("networks", name, functools.partial(check_network, name)) for name in NETWORKS)
-    if not only or set(only) - {"examples", "networks", *EXAMPLES, *NETWORKS}:
+    yield from (("algorithms", name, functools.partial(check_algorithm, name)) for name in algorithms.CASES)
+    if not only or set(only) - {"examples", "networks", "algorithms", *EXAMPLES, *NETWORKS, *algorithms.CASES}:
         from library_cases import FILTERS
 
         yield from (("library", case.name, functools.partial(check_filter, case)) for case in FILTERS)
@@ -65,7 +71,9 @@ def _checks(only):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--target", default="opencl")
-    parser.add_argument("--only", nargs="+", default=[], help="examples, networks, library, or names in those")
+    parser.add_argument(
+        "--only", nargs="+", default=[], help="examples, networks, algorithms, library, or names in those"
+    )
     parser.add_argument("--small", action="store_true", help="only sizes that a simulator gets through")
     options, failures = parser.parse_args(), 0
     checks = [

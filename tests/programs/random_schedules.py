@@ -17,6 +17,7 @@ from lamina.dialects.directives import Directive, made_label, to_text
 from lamina.frontends.lam import parse
 from lamina.passes.image.inline import expanded
 from lamina.passes.image.structure.generator_nests import GeneratorNest
+from lamina.runtime.opencl.names import is_opencl
 
 _FACTORS = (1, 2, 2, 3, 4, 4, 5, 8, 16, 32)
 
@@ -25,21 +26,21 @@ def scheduled(case, target):
     """The case with a schedule block, a directive to a line. It comes back unchanged if it does not compile."""
     rng = random.Random(f"schedule {case.seed}")
     try:
-        directives = _Scheduler(rng, lambda written: _checked(_text(case, written), target)).run()
+        directives = _Scheduler(rng, lambda written: _checked(_text(case, written, target), target)).run()
     except lamina.Error:
         return case
     case, first = replace(case, modes=(case.has_floats or rng.random() < 0.3,)), case.text.count("\n") + 2
-    while (refusal := _refusal(_text(case, directives), target, *case.modes))[0] >= first:
+    while (refusal := _refusal(_text(case, directives, target), target, *case.modes))[0] >= first:
         del directives[refusal[0] - first]
         case = replace(case, refusals=(*case.refusals, refusal[1]))
     if sum(directive.name == "compute_at" for directive in directives) > 1:  # each may multiply the work by an extent
         case = replace(case, sizes=tuple((min(height, 21), min(width, 41)) for height, width in case.sizes))
-    return replace(case, text=_text(case, directives))
+    return replace(case, text=_text(case, directives, target))
 
 
-def _text(case, directives):
+def _text(case, directives, target):
     lines = [to_text("main", [directive]).splitlines()[1] for directive in directives]
-    return "\n".join([f"{case.text}schedule main for cpu {{", *lines, "}\n"])
+    return "\n".join([f"{case.text}schedule main for {'gpu' if is_opencl(target) else 'cpu'} {{", *lines, "}\n"])
 
 
 def _checked(text, target):
@@ -122,6 +123,16 @@ class _Scheduler:
 
     def marking(self, names):
         inner, outer, anywhere = names[-1], names[0], self.pick(names)
+        if self.pipeline.device and self.chance(0.7):
+            pieces, first = (self.new("i"), self.new("i")), self.rng.randrange(len(names))
+            return self.pick(
+                [
+                    *[("gpu_tile", (inner, outer, *pieces, *self.rng.choices([*_FACTORS, 128], k=2)))] * 3,
+                    ("gpu_tile", (anywhere, pieces[0], self.pick(_FACTORS))),
+                    ("gpu_blocks", tuple(names[: first + 1])),
+                    *[("gpu_threads", tuple(names[first:]))] * 3,
+                ]
+            )
         return self.pick(
             [
                 *[("vectorize", (self.pick([inner, inner, anywhere]), self.pick([2, 3, 4, 8, 8, 16, 32])))] * 4,
@@ -138,6 +149,8 @@ class _Scheduler:
         nest = Nest.plain(stage, number)
         if (number or nest.generators()) and self.chance(0.5):
             return self.arrange_generators(stage, number) if self.chance(0.6) else self.factor(stage, number)
+        if self.pipeline.device and number:
+            self.attempt(Directive(stage.label, number, "atomic"))
         for choose in [self.reshaping] * self.pick([0, 0, 1, 1, 2, 3]) + [self.marking] * self.pick([0, 1, 1, 2]):
             if names := _names(replay(self.pipeline, self.plain).nests[stage][number]):
                 self.attempt(Directive(stage.label, number, *choose(names)))
@@ -148,14 +161,17 @@ class _Scheduler:
         ):
             array = self.pick(sorted(array.label for array in stage.reads))
             self.attempt(Directive(stage.label, number, "prefetch", (array, self.pick(names), self.pick([1, 40]))))
+        if self.pipeline.device and stage.reads and self.chance(0.4):
+            array = self.pick(sorted(array.label for array in stage.reads))
+            self.written.append(Directive(stage.label, number, "gpu_stage", (array,)))
         return None
 
     def arrange_generators(self, stage, number):
         """The replay does not know these directives, so producers are placed in such a stage blindly."""
-        both = GeneratorNest(stage, number)
+        both = GeneratorNest(stage, number, device := self.pipeline.device)
         for choose in [self.reshaping] * self.pick([0, 1, 2]) + [self.marking] * self.pick([0, 1, 2]):
             if names := _names(both.nest):
-                directive, trial = Directive(stage.label, number, *choose(names)), GeneratorNest(stage, number)
+                directive, trial = Directive(stage.label, number, *choose(names)), GeneratorNest(stage, number, device)
                 with contextlib.suppress(lamina.Error):
                     for each in (*(each for each in self.written if each[:2] == directive[:2]), directive):
                         trial.apply(each) if each.name not in ("in", "compute_inline") else None

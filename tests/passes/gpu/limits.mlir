@@ -21,7 +21,7 @@ gpu.module @kernels {
 gpu.module @kernels {
   gpu.func @count(%bins: memref<?xi64>, %one: i64, %i: index) kernel {
     // expected-error @+1 {{atomics on 64 bits}}
-    %old = memref.atomic_rmw addi %one, %bins[%i] : (i64, memref<?xi64>) -> i64
+    %old = memref.atomic_rmw maxs %one, %bins[%i] : (i64, memref<?xi64>) -> i64
     gpu.return
   }
 }

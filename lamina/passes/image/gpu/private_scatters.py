@@ -9,8 +9,7 @@ from lamina.analysis.ranges import FULL, Range
 from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.schedule.dependences import why_not_atomic
 from lamina.analysis.stages import Definition, Stage, accumulation, conditional, independent_loops, new_axes
-from lamina.dialects.directives import MAKES
-from lamina.passes.image.directing import Directives
+from lamina.dialects.directives import MAKES, Directive
 from lamina.passes.image.gpu.algorithms import (
     Author,
     GpuRewrite,
@@ -53,10 +52,10 @@ class PrivateScattersPass(GpuRewrite):
             if not why_not_atomic(stage, update, author.device):
                 _privatize(author, site, stage, update, counts)
             elif not pipeline.strict and float_accumulation(stage, update) and len(tied) > 1:
-                elements = math.prod(extent.range.hi for extent in typical.values(stage.extents or ()))
-                _factor(
-                    author, site, stage, update.loops.index(tied[0]), elements * counts[update.loops.index(tied[0])]
-                )
+                outer, extents = update.loops.index(tied[0]), typical.values(stage.extents or ())
+                elements = counts[outer] * math.prod(extent.range.hi for extent in extents)
+                if elements <= _MAX_FLOAT_PARTS and is_known_ahead(tied[0], site):
+                    _factor(author, site, stage, outer)
 
 
 def _privatize(author: Author, site: Site, stage: Stage, update: Definition, counts: list[int]) -> None:
@@ -101,10 +100,13 @@ def _threaded(loops: list[Expr]) -> range:
     return range(max((axis + 1 for axis in range(count) if not can_unroll(loops[axis])), default=0))
 
 
-def _factor(author: Author, site: Site, stage: Stage, loop: int, elements: int) -> None:
-    has_parts = not author.is_free(f"{stage.label}.{MAKES['rfactor']}")
-    is_wanted = author.is_free(stage) or (
-        has_parts and all(d.name != "rfactor" for d in author.pipeline.directives if d.place)
-    )
-    if is_wanted and elements <= _MAX_FLOAT_PARTS and is_known_ahead(stage.definitions[site.number].loops[loop], site):
-        Directives(stage, author.pipeline.directives, site.number).rfactor(loop_names(stage, site.number)[loop])
+def _factor(author: Author, site: Site, stage: Stage, loop: int) -> None:
+    """Leaves it to `rfactor`, which must come before the directives that a printed schedule has for its result."""
+    directives = author.pipeline.directives
+    earlier = [each for each in directives if each.name == "rfactor"]
+    is_printed = not author.is_free(f"{stage.label}.{MAKES['rfactor']}") and not any(each.place for each in earlier)
+    if author.is_free(stage) or is_printed:
+        name = loop_names(stage, site.number)[loop]
+        directives.insert(
+            sum(not each.place for each in earlier), Directive(stage.label, site.number, "rfactor", (name,))
+        )
