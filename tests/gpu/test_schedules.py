@@ -64,7 +64,8 @@ def test_a_convolution_is_tiled_in_registers():
     ids=["tile", "oversized", "private", "sliding", "atomic"],
 )
 def test_written_schedule(pipeline, lines, code):
-    assert re.search(code, emit(text := scheduled(pipeline, lines), "opencl"))
+    text = scheduled(pipeline, lines)
+    assert re.search(code, emit(text, "opencl"))
     program, reference = (lamina.compile(text, target=target) for target in (GPU, "reference"))
     for image in (IMAGE, IMAGE[:1, :1]):
         np.testing.assert_array_equal(program(image), reference(image))

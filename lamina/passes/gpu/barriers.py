@@ -30,6 +30,15 @@ def _must_be_ordered(a: Access, b: Access) -> bool:
     return a.kind == "write" if a.kind == b.kind else {a.kind, b.kind} not in _HARMLESS
 
 
+def _goes_on_after_barrier(block: Block) -> bool:
+    """After a barrier that might have been skipped, PoCL 3 has all threads branch as the first does, until another."""
+    return any(map(_is_barrier, block.walk())) and not _is_barrier(end_of(block).prev_op)
+
+
+def _is_barrier(op: Operation | None) -> bool:
+    return op is not None and op.name == "gpu.barrier"
+
+
 @dataclass
 class _Barriers:
     is_thread_loop: Callable[[Operation], bool]
@@ -57,7 +66,8 @@ class _Barriers:
         ends = {block: self.separate(block) for region in op.regions for block in region.blocks}
         leading, trailing = Accesses().union(*(first for first, _ in ends.values())), Accesses()
         for block, (_, last) in ends.items():
-            if op.name != "scf.if" and _conflict(last, leading):  # with the next round
+            meets_next_round = op.name != "scf.if" and _conflict(last, leading)
+            if meets_next_round or _goes_on_after_barrier(block):
                 Cursor(end_of(block)).add(ops.create("gpu.barrier", []))
             else:
                 trailing |= last

@@ -86,6 +86,8 @@ class Patch(Innermost):
 
 def no_greater(a: Expr, b: Expr) -> Expr:
     """`a <= b` as a person would test it: against each bound apart, and with no division."""
+    if apply("le", a, b) is TRUE:
+        return TRUE
     if b.op == "min" or a.op == "max":
         pairs = ((a, bound) for bound in b.args) if b.op == "min" else ((bound, b) for bound in a.args)
         return all_of(no_greater(*pair) for pair in pairs)
