@@ -34,12 +34,12 @@ class Group:
     aligned: set[LayerOp] = field(default_factory=set[LayerOp])  # pointwise, and read only at the point being computed
     places: dict[Operation, set[_Place]] = field(default_factory=dict[Operation, set[_Place]])
 
-    def can_take(self, op: LayerOp, is_epilogue: bool) -> bool:
-        """For a layer that only members read."""
+    def can_take(self, op: LayerOp, is_anchored: bool) -> bool:
+        """For a layer that only members read, which may be an anchor or in its epilogue."""
         is_anchor = isinstance(op.layer, _ANCHORS)
         if len(self.members) >= _MOST_MEMBERS or len(self._places_of(op)) > _MOST_PLACES:
             return False
-        if is_anchor or is_epilogue:
+        if is_anchored:
             return self._is_aligned(op) and not (is_anchor and self.anchor)
         return all(user and _reads_once(user, op) for user in users_of(op.result))
 
@@ -82,15 +82,19 @@ def convolution_in(group: Group) -> tuple[LayerOp, layers.Convolution, Values] |
 
 def grouped(ops: Sequence[LayerOp]) -> list[Group]:
     """In an order in which they can run."""
-    epilogues = set[LayerOp]()
-    for op in ops:
-        if isinstance(op.layer, _POINTWISE) and any(_leads_to(operand, op, epilogues) for operand in op.operands):
-            epilogues.add(op)
+    places = {op: place for place, op in enumerate(ops)}
+    anchors = {op: op for op in ops if isinstance(op.layer, _ANCHORS)}  # of themselves and of their epilogues
+    for op in (op for op in ops if isinstance(op.layer, _POINTWISE)):
+        sources = [source for operand in op.operands if (source := _private_source(operand, op)) and source in anchors]
+        if sources:  # the widest is the one not to store
+            anchors[op] = anchors[max(sources, key=lambda s: (s.type.element.dtype.itemsize, places[anchors[s]]))]
 
     homes: dict[LayerOp | None, Group] = {}
     for op in (op for op in reversed(ops) if not isinstance(op.layer, _FREE)):
         group, *others = {homes.get(user) for user in users_of(op.result)} or {None}
-        homes[op] = group if group and not others and group.can_take(op, op in epilogues) else Group(op)
+        is_own = group is not None and anchors.get(group.last, anchors.get(op)) is anchors.get(op)
+        joins = group and not others and (is_own or op not in anchors) and group.can_take(op, op in anchors)
+        homes[op] = group if group and joins else Group(op)
         homes[op].take(op)
     return [homes[op] for op in ops if op in homes and homes[op].last is op]
 
@@ -104,11 +108,11 @@ def _places_read(use: Use, places: set[_Place]) -> set[_Place]:
     return {(*place, use.operation, use.index, tap) for place in places for tap in range(taps)}
 
 
-def _leads_to(operand: SSAValue, op: LayerOp, epilogues: set[LayerOp]) -> bool:
-    if not isinstance(source := operand.owner, LayerOp) or shape_of(operand) != op.type.shape:
-        return False
+def _private_source(operand: SSAValue, op: LayerOp) -> LayerOp | None:
+    """The layer that makes the operand, if only pointwise ones read that, and this one does not broadcast it."""
     is_private = all(user and isinstance(user.layer, _POINTWISE) for user in users_of(operand))
-    return is_private and (source in epilogues or isinstance(source.layer, _ANCHORS))
+    source = operand.owner
+    return source if isinstance(source, LayerOp) and is_private and shape_of(operand) == op.type.shape else None
 
 
 def _reads_once(user: LayerOp, op: LayerOp) -> bool:

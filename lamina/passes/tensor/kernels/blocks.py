@@ -26,6 +26,7 @@ _CHUNKS_IN_ROOM = 4  # the next one is being fetched, and the rows pass through 
 _MOST_ROWS = 8  # each needs a register for its address
 _MOST_VECTORS = 8
 _MOST_JOINED = 4
+_PACK_CYCLES = 1.5  # to narrow a vector, however many registers it has
 _COPY_CYCLES = 2  # for each vector of results that goes through a padded buffer
 
 
@@ -40,7 +41,9 @@ class Block(NamedTuple):
         return self.parts * self.lanes
 
 
-def best_block(kernel: Kernel, rows: int, terms: int, columns: int, copy_cycles: float = _COPY_CYCLES) -> Block:
+def best_block(
+    kernel: Kernel, rows: int, terms: int, columns: int, copy_cycles: float = _COPY_CYCLES, is_narrowed: bool = False
+) -> Block:
     """A block of rows that overhangs is moved back. One of columns is filled with zeros, and then needs a copy."""
     by_lanes, per_vector = kernel.target.multiplies_by_lanes, min(kernel.target.vector_bytes / 16, _CYCLES_PER_VECTOR)
     per_weight = _CYCLES_PER_WEIGHT if terms * columns >= _MANY_WEIGHTS else per_vector / kernel.lanes
@@ -50,13 +53,14 @@ def best_block(kernel: Kernel, rows: int, terms: int, columns: int, copy_cycles:
         loads = (height / (_ROUNDS_IN_REGISTER if by_lanes else 1) + vectors) / _LOAD_PORTS
         # A block that barely hides the latency or the loads loses a little to each.
         step = max(results / _FMA_PORTS, _SLACK * max(_FMA_LATENCY, loads, vectors * per_vector)) + loads / 10
-        ending = results * (1 + (copy_cycles if columns % width else 0)) + 2 * _FMA_LATENCY
+        joined = 1 if kernel.target.scalar else math.gcd(vectors, _MOST_JOINED)
+        narrowing = _PACK_CYCLES / joined if is_narrowed else 0
+        ending = results * (1 + narrowing + (copy_cycles if columns % width else 0)) + 2 * _FMA_LATENCY
         count = math.ceil(columns / width)
         work, fetches = (
             math.ceil(rows / height) * count * (terms * step + ending),
             count * width * terms * per_weight,
         )
-        joined = 1 if kernel.target.scalar else math.gcd(vectors, _MOST_JOINED)
         return Block(
             height, vectors // joined, kernel.lanes * joined, max(work, fetches) + min(work, fetches) * _EXPOSED
         )

@@ -17,7 +17,7 @@ from lamina.passes.tensor.groups import Group, convolution_in
 from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels, stay_cached
 from lamina.passes.tensor.kernels.elements import Elements, over_window
 from lamina.passes.tensor.kernels.factors import factors_of
-from lamina.passes.tensor.kernels.kernel import Kernel
+from lamina.passes.tensor.kernels.kernel import Kept, Kernel
 from lamina.passes.tensor.kernels.padding import padded_copy, pixel_axes
 from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis, width_for
 from lamina.scalars import Values
@@ -91,7 +91,7 @@ def _depthwise(elements: Elements, label: str, op: LayerOp, layer: Convolution, 
 
     axes, width = pixel_axes(pixels), width_for(kernel, channels, 2 if factors.dot else 1) or 1
     stage = channel_stage(kernel, label, axes, channels, width, value, result.type.element)
-    kernel.kept[result.result] = functools.partial(at_channel, stage)
+    kernel.kept[result.result] = Kept(functools.partial(at_channel, stage), width)
     if len(axes) > 2:
         together = next((n for n in _NEIGHBOURS if pixels[-1] % n == 0), _NEIGHBOURS[0])
         kernel.schedule(stage).split("x", "x", "jam", together).reorder("jam", "lane", "vector").unroll("jam")
@@ -102,7 +102,7 @@ def _pointwise(elements: Elements, label: str, op: LayerOp, weights: Values) -> 
     kernel, (batch, height, width, _), result = elements.kernel, op.type.shape, elements.group.last
     factors, x, (inputs, filters) = factors_of(kernel, op, weights), op.operands[0], weights.shape[-2:]
     words = factors.in_words(factors.weights[0, 0])
-    block = best_block(kernel, kernel.likely(width), len(words), filters, copy_cycles=math.inf)
+    block = best_block(kernel, kernel.likely(width), len(words), filters, math.inf, elements.is_narrowed)
     matrix = kernel.weights(panels(kernel, words, block).reshape(-1, len(words), block.parts, block.lanes))
     copy = None
     if factors.is_converted or not elements.is_stored(x):
@@ -122,6 +122,6 @@ def _pointwise(elements: Elements, label: str, op: LayerOp, weights: Values) -> 
 
     axes = {"n": batch, "y": height, "row": width, "panel": filters // block.columns, "part": block.parts}
     stage = kernel.stage(label, axes | {"lane": block.lanes}, value, result.type.element)
-    kernel.kept[result.result] = kept
+    kernel.kept[result.result] = Kept(kept, block.lanes)
     in_blocks(kernel, stage, block, matrix)
     return [copy.stage, stage] if copy else [stage]

@@ -1,6 +1,7 @@
 """A kernel as it is being written: its operands, its stages and their schedule."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr, i64
@@ -31,6 +32,13 @@ def simplest(point: Sequence[Expr], shape: Sequence[Dim]) -> Point:
     return tuple(ZERO if extent == 1 else i for i, extent in zip(point, shape, strict=True))
 
 
+class Kept(NamedTuple):
+    """A tensor that one of a kernel's stages holds."""
+
+    at: Callable[..., Expr]
+    lanes: int  # the most channels that one vector can load
+
+
 class Kernel:
     """Each extent that depends on the network's sizes is a size of its own, so that equal layers give equal kernels."""
 
@@ -41,7 +49,7 @@ class Kernel:
         self.arrays: dict[tuple[SSAValue | Blob, Shape], Input] = {}
         self.numbers: dict[Dim, Expr] = {}
         self.sizes: dict[Dim, Expr] = {}
-        self.kept: dict[SSAValue, Callable[..., Expr]] = {}  # how to read each tensor that one of its stages holds
+        self.kept: dict[SSAValue, Kept] = {}
         self._pipeline = Pipeline([], target)
         self._rows: dict[tuple[Point, Shape], Expr] = {}
 
@@ -78,7 +86,7 @@ class Kernel:
     def stored(self, tensor: SSAValue, point: Point) -> Expr:
         """An element of a stored tensor. Leading indices that came from one row number go back to being it."""
         if tensor in self.kept:
-            return self.kept[tensor](*point)
+            return self.kept[tensor].at(*point)
         shape, element = shape_of(tensor), type_of(tensor).element
         if (row := self._rows.get((point[:-1], shape[:-1]))) is not None:
             shape, point = (dims.product(shape[:-1]), shape[-1]), (row, point[-1])

@@ -54,6 +54,7 @@ def padded_copy(
         return factors.converted(elements.padded(x, (n, *places, rest[-1]), padded, fill))
 
     if width := width_for(kernel, channels, vectors_to_fill(factors.element)):
+        width = min(width, kernel.kept[x].lanes) if x in kernel.kept else width
         return PaddedCopy(channel_stage(kernel, label, axes, channels, width, value, factors.element), axes)
     stage = kernel.stage(label, {**axes, "c": channels}, value, factors.element)
     if isinstance(channels, int) and channels < FEWEST_LANES:
