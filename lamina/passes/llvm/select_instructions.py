@@ -15,7 +15,7 @@ from lamina.dialects.packed import DotOp
 from lamina.passes import ops
 from lamina.passes.llvm.arm import conversions, high_products, lookups, multiply_adds, narrows, partial_sums
 from lamina.passes.llvm.arm.lane_operands import take_from_lanes
-from lamina.passes.llvm.words import interleaved, spelled_out
+from lamina.passes.llvm.words import interleaved, loaded_word, spelled_out
 from lamina.passes.llvm.x86.conversions import nearest_integer
 from lamina.passes.llvm.x86.dot_products import dot_product
 from lamina.passes.llvm.x86.high_products import high_product
@@ -35,6 +35,7 @@ Rule = Callable[[Operation, Target], SSAValue | None]
 _SUMS, _ELEMENTWISE = ("arith.addi", "arith.subi"), ("arith.", "math.")
 _X86: Sequence[tuple[tuple[str, ...], Rule]] = [  # each for the ops whose names start so
     (("arith.addi",), interleaved),
+    (("vector.broadcast",), loaded_word),
     (("arith.add", "packed."), word_products),
     (("vector.gather",), table_lookup),
     (("arith.ext", "arith.muli"), partial_sum),

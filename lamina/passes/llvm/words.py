@@ -6,9 +6,11 @@ from functools import reduce
 from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import Operation, SSAValue
 
+from lamina.analysis.expr import terms_of
 from lamina.dialects.packed import DotOp
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.lifting import Lifter
 from lamina.passes.vector.cursor import Cursor
 from lamina.scalars import DOT_PRODUCTS, WORD_BITS, Element
 from lamina.target import Target
@@ -59,7 +61,7 @@ def _summands(sum: SSAValue) -> list[SSAValue]:
 def interleaved(op: Operation, target: Target) -> SSAValue | None:
     """extui(a) + extui(b) * 256 + ... -> a shuffle of a, b, ..., where it is a word of a dot product."""
     word = op.results[0]
-    if target.is_big_endian or not any(isinstance(use.operation, DotOp) for use in word.uses):
+    if target.is_big_endian or not _is_word(word):
         return None
     fields: dict[int, SSAValue] = {}
     for term in _summands(word):
@@ -77,6 +79,38 @@ def interleaved(op: Operation, target: Target) -> SSAValue | None:
     parts = [fields.get(weight) or at.constant(0, ops.integer(bits), lanes) for weight in weights]
     order = (part * lanes + lane for lane in range(lanes) for part in range(len(parts)))
     return at.bitcast(at.pick(at.concatenate(parts), order), i32)
+
+
+def loaded_word(broadcast: Operation, target: Target) -> SSAValue | None:
+    """broadcast(m[i] + m[i + 1] * 256 + ...) -> a broadcast of one load, which LLVM finds only at times."""
+    result, lift = broadcast.results[0], Lifter()
+    if target.is_big_endian or not _is_word(result):
+        return None
+    terms, constant = terms_of(lift(broadcast.operands[0]))
+    if constant or len(terms) not in (2, 4):
+        return None
+    bits, loads = WORD_BITS // len(terms), list[Operation]()
+    for place, (term, weight) in enumerate(sorted(terms.items(), key=lambda each: each[1])):
+        field = term
+        while field.op in ("assume", f"wrap_u{bits}", f"wrap_i{bits}"):
+            (field,) = field.args
+        load = lift.sources[field].owner if field in lift.sources else None
+        if not isinstance(load, Operation) or load.name != "memref.load" or ops.bits_of(load.results[0]) != bits:
+            return None
+        loads.append(load)
+        distance = lift(load.operands[1]) - lift(loads[0].operands[1])
+        is_next = load.operands[0] is loads[0].operands[0] and load.parent is loads[0].parent
+        if not is_next or term.range.lo < 0 or (weight, terms_of(distance)) != (1 << bits * place, ({}, place)):
+            return None
+    at, (memref, index) = Cursor(loads[0]), loads[0].operands
+    if any(not use.operation.results and use.operation.parent is loads[0].parent for use in memref.uses):
+        return None
+    word = at.bitcast(at.load(memref, index, len(loads)), i32)
+    return Cursor(broadcast).pick(word, [0] * (ops.lanes_of(result) or 0))
+
+
+def _is_word(value: SSAValue) -> bool:
+    return any(isinstance(use.operation, DotOp) for use in value.uses)
 
 
 def spelled_out(dot: Operation) -> SSAValue:

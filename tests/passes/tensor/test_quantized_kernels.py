@@ -42,7 +42,11 @@ def awkward(q, x):
     return q.rounded(I8, q.conv(x, 7, 3, padding=0))
 
 
-NETWORKS = {residual: (F32, 3), separable: (U8, 24), gated: (I16, 16), awkward: (I8, 6)}
+def tiled(q, x):
+    return q.rounded(U8, q.conv(q.rounded(I8, q.conv(x, 64, 3), relu=True), 64, 3), x)
+
+
+NETWORKS = {tiled: (U8, 64), residual: (F32, 3), separable: (U8, 24), gated: (I16, 16), awkward: (I8, 6)}
 
 
 @pytest.mark.parametrize("write", NETWORKS)

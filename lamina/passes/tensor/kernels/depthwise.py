@@ -75,7 +75,7 @@ def write_chain(kernel: Kernel, chain: Sequence[Group]) -> None:
 def _depthwise(elements: Elements, label: str, op: LayerOp, layer: Convolution, weights: Values) -> list[Stage]:
     """A word holds a column of the window, which neighbouring pixels share."""
     kernel, (*pixels, channels), result = elements.kernel, op.type.shape, elements.group.last
-    factors, (height, *others) = factors_of(kernel, op, weights, is_depthwise=True), weights.shape[:-2]
+    factors, (height, *others) = factors_of(kernel, op, weights, "depthwise"), weights.shape[:-2]
     copy = padded_copy(elements, op.operands[0], factors, layer.padding)
     words = factors.in_words(np.moveaxis(factors.weights.squeeze(-2), 0, -2))
     taps = kernel.weights(np.moveaxis(words, -2, 0))

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +18,9 @@ from lamina.passes.tensor.kernels.elements import total
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.kernels.parameters import parameter
 from lamina.scalars import DOT_PRODUCTS, F32, WORD_BITS, Element, Values
+
+Use = Literal["product", "depthwise", "spectra"]
+"""Spectra are what Winograd's algorithm multiplies."""
 
 
 class Factors:
@@ -82,6 +87,10 @@ class Factors:
         """The layer's result."""
         return sum
 
+    def can_transform(self, lost_bits: int) -> bool:
+        """Whether Winograd's algorithm may be used, if it leaves an integer result that many fewer bits than 32."""
+        return not self.kernel.is_strict and bool(np.isfinite(self.weights).all())
+
 
 def _counters(loops: Sequence[int]) -> list[Expr]:
     return [index(f"k{axis}", ZERO, const(n - 1)) if n > 1 else ZERO for axis, n in enumerate(loops)]
@@ -95,8 +104,8 @@ def _reduced(term: Expr, counters: Sequence[Expr]) -> Expr:
 class _Bf16(Factors):
     is_converted = True
 
-    def __init__(self, kernel: Kernel, weights: Values, is_depthwise: bool) -> None:
-        if "dot_bf16" in kernel.target.dot_products and not kernel.is_strict and not is_depthwise:
+    def __init__(self, kernel: Kernel, weights: Values, use: Use) -> None:
+        if "dot_bf16" in kernel.target.dot_products and not kernel.is_strict and use != "depthwise":
             self.dot, self.element = "dot_bf16", Element.u16
         super().__init__(kernel, self._rounded(meaning.apply, weights))
 
@@ -106,25 +115,34 @@ class _Bf16(Factors):
     def converted(self, value: Expr) -> Expr:
         return self._rounded(apply, value)
 
+    def can_transform(self, lost_bits: int) -> bool:
+        return False
+
 
 class _Integers(Factors):
     """The operand is shifted into the type that the instruction takes, and the bias makes up for that and its zero."""
 
-    def __init__(self, kernel: Kernel, op: LayerOp, weights: Values, is_depthwise: bool) -> None:
+    def __init__(self, kernel: Kernel, op: LayerOp, weights: Values, use: Use) -> None:
         super().__init__(kernel, weights)
         source, (zero, bias) = type_of(op.operands[0]).element, map(known_values, op.operands[2:])
         assert zero is not None and bias is not None
-        self.dot = next((name for name in kernel.target.dot_products if self._suits(name, source)), None)
+        names = (name for name in kernel.target.dot_products if use != "spectra" or name == "dot_i16_i16")
+        self.dot = next((name for name in names if self._suits(name, source)), None)
         self.element, self._zero = self.fields[0] if self.dot else source, zero.astype(source.dtype).reshape(-1)
         self._shift = self.element.limits[0] - source.limits[0]
         if self.element.dtype.itemsize > source.dtype.itemsize:
-            # Bytes can be spread out as they are joined in a word. A copy is as wide as its values need.
-            is_spread = is_depthwise and source is Element.u8
-            self.element, self._shift = (source, 0) if is_spread else (self.element, -256)
-        self.is_converted = self._shift != 0
-        self._most = max(abs(end + self._shift) for end in source.limits)
-        self._bias = bias - self._weighted(self._zero.astype(np.int64) + self._shift)
-        self._is_word = self._most_sum(weights.reshape(1, -1, len(bias)), int(np.abs(self._bias).max())) < 2**31
+            # Only a product needs a wider copy, and a stage is as wide as its values make it.
+            self.element, self._shift = (self.element, -256) if use == "product" else (source, 0)
+        self.is_converted, self._source, self._use, self._given_bias = self._shift != 0, source, use, bias
+
+    @cached_property
+    def _bias(self) -> Values:
+        return self._given_bias - self._weighted(self._zero.astype(np.int64) + self._shift)
+
+    @cached_property
+    def _is_word(self) -> bool:
+        """Whether 32 bits hold every sum, with its bias."""
+        return self._fits(self.weights.reshape(1, -1, len(self._bias)), 2**31 - int(np.abs(self._bias).max()))
 
     def _suits(self, name: str, source: Element) -> bool:
         operand, weight = (each.dtype for each in DOT_PRODUCTS[name])
@@ -141,12 +159,13 @@ class _Integers(Factors):
         by_group = np.broadcast_to(values, max(len(values), inputs)).reshape(-1, inputs)
         return np.einsum("gi,igf->gf", by_group, sums.reshape(inputs, len(by_group), -1)).reshape(-1)
 
-    def _most_sum(self, pieces: Values, more: int = 0) -> int:
-        """A bound for the sum over any `[term, filter]` piece of the weights, which is rough if that is enough."""
-        rough = (self._most * pieces.shape[1] << 8 * pieces.itemsize - 1) + more
-        return (
-            rough if rough < 2**31 else self._most * int(np.abs(pieces, dtype=np.int32).sum(1, np.int64).max()) + more
-        )
+    def _fits(self, pieces: Values, limit: int) -> bool:
+        """Whether no sum over a piece of the weights, which are `[piece, term, filter]`, can reach the limit."""
+        lo, hi = (end + self._shift for end in self._source.limits)
+        if max(-lo, hi) * pieces.shape[1] << 8 * pieces.itemsize - 1 < limit:
+            return True
+        gains, losses = (part(pieces, 0).sum(1, np.int64) for part in (np.maximum, np.minimum))
+        return int(np.abs([gains * hi + losses * lo, gains * lo + losses * hi]).max()) < limit
 
     def converted(self, value: Expr) -> Expr:
         return value + self._shift
@@ -159,7 +178,7 @@ class _Integers(Factors):
     def summed(self, loops: Sequence[int], term: Callable[[Sequence[Expr]], Expr]) -> Expr:
         """As many of the inner loops as cannot overflow 32 bits run in those. The last is cut in pieces if need be."""
         *taps, words = loops
-        outer, pieces = (0, 1) if self._is_word else self._cut(taps, words)
+        outer, pieces = (0, 1) if self._use == "spectra" or self._is_word else self._cut(taps, words)
         counters = _counters([*taps, pieces, words // pieces])
         value = _reduced(term([*counters[:-2], counters[-2] * (words // pieces) + counters[-1]]), counters[outer:])
         return _reduced(apply("wrap_i32", value), counters[:outer])
@@ -176,15 +195,20 @@ class _Integers(Factors):
         return next(
             (outer, pieces)
             for outer, pieces in cuts
-            if self._most_sum(flat.reshape(math.prod(taps[:outer]) * pieces, -1, filters)) < 2**31
+            if self._fits(flat.reshape(math.prod(taps[:outer]) * pieces, -1, filters), 2**31)
         )
 
     def finished(self, sum: Expr, filter: Expr) -> Expr:
         value = sum + parameter(self.kernel, self._bias, (filter,))
         return apply("wrap_i32", value) if self._is_word else value
 
+    def can_transform(self, lost_bits: int) -> bool:
+        are_bytes = self._source.dtype.itemsize == self.weights.itemsize == 1
+        whole = self.weights.reshape(1, -1, self.weights.shape[-1])
+        return bool(self.dot) and are_bytes and self._fits(whole, 2**31 >> lost_bits)
 
-def factors_of(kernel: Kernel, op: LayerOp, weights: Values, is_depthwise: bool = False) -> Factors:
+
+def factors_of(kernel: Kernel, op: LayerOp, weights: Values, use: Use = "product") -> Factors:
     if not isinstance(op.layer, Conv | Matmul):
-        return _Integers(kernel, op, weights, is_depthwise)
-    return _Bf16(kernel, weights, is_depthwise) if op.layer.bf16 else Factors(kernel, weights)
+        return _Integers(kernel, op, weights, use)
+    return _Bf16(kernel, weights, use) if op.layer.bf16 else Factors(kernel, weights)

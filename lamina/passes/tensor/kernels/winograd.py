@@ -2,6 +2,8 @@
 
 Each tile of the image is transformed, down its columns and then along its rows. Each of its elements then takes part in
 a matrix product of its own, over the channels; and the results are transformed back.
+
+Bytes and their weights are transformed into 16 bits, without rounding, so integer results are exact.
 """
 
 import math
@@ -9,67 +11,23 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import polynomial
 
-from lamina.analysis.algebra import apply, floordiv, reduction
-from lamina.analysis.expr import ZERO, Expr, const, index, load
+from lamina.analysis.algebra import apply, floordiv
+from lamina.analysis.expr import Expr, load
 from lamina.dialects.tensor import dims
-from lamina.dialects.tensor.layers import Conv, Convolution
+from lamina.dialects.tensor.layers import Convolution
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels, panels_in_chunk
-from lamina.passes.tensor.kernels.elements import Elements, chosen, total
+from lamina.passes.tensor.kernels.elements import Elements, chosen
+from lamina.passes.tensor.kernels.factors import factors_of
 from lamina.passes.tensor.kernels.kernel import Kernel
-from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis
+from lamina.passes.tensor.kernels.transforms import SIDES, TAPS, Transforms
+from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis, width_for
 from lamina.scalars import Values
 
-_TAPS = 3
-_POINTS = {
-    2: (1,),
-    4: (0.625, 1.5),  # which leave 8 dB less rounding noise than 1 and 2
-}  # for each side of a tile: those, with their negatives, 0 and infinity, that it is fitted at
 _CYCLES_PER_VECTOR = 3  # to transform an element of a tile, and to store and load it
 _LEAST_TILES = 24  # in a band of the image: fewer would spend their time on fetching weights
 _MOST_TILES = 48
-
-
-class Transforms(NamedTuple):
-    """`back @ ((kernel @ g) * (image @ d))` correlates a line `d` with three taps `g`."""
-
-    image: Values
-    kernel: Values
-    back: Values
-
-    @staticmethod
-    def for_side(side: int) -> "Transforms":
-        points = np.array([0, *(sign * p for p in _POINTS[side] for sign in (1, -1))], float)
-        vanishing = [np.append(polynomial.polyfromroots(np.delete(points, k)), 0) for k in range(len(points))]
-        scales = [*(math.prod(p - np.delete(points, k)) for k, p in enumerate(points)), 1.0]
-
-        def powers(count: int) -> Values:
-            return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
-
-        image = np.array([*vanishing, polynomial.polyfromroots(points)])
-        return Transforms(image, powers(_TAPS) / np.array(scales)[:, None], powers(side).T)
-
-
-def _forward(matrix: Values, line: Sequence[Expr]) -> list[Expr]:
-    """The rows for two opposite points share the sums of their even and of their odd terms."""
-    results = [_weighted(matrix[0], line)]
-    for row in matrix[1:-1:2]:
-        even, odd = (_weighted(row[start::2], line[start::2]) for start in (0, 1))
-        results += even + odd, even - odd
-    return [*results, _weighted(matrix[-1], line)]
-
-
-def _backward(matrix: Values, line: Sequence[Expr]) -> list[Expr]:
-    pairs = [*zip(line[1:-1:2], line[2:-1:2], strict=True)]
-    folded = [line[0], *(a + b for a, b in pairs), line[-1]], [line[0], *(a - b for a, b in pairs), line[-1]]
-    return [_weighted([row[0], *row[1:-1:2], row[-1]], folded[power % 2]) for power, row in enumerate(matrix)]
-
-
-def _weighted(weights: Sequence[float] | Values, values: Sequence[Expr]) -> Expr:
-    terms = sorted(((float(w), v) for w, v in zip(weights, values, strict=True) if w), key=lambda term: term[0] != 1)
-    return total([value if weight == 1 else value * weight for weight, value in terms])
 
 
 def _tiles(kernel: Kernel, op: LayerOp, side: int) -> list[int]:
@@ -81,76 +39,87 @@ def _tiles(kernel: Kernel, op: LayerOp, side: int) -> list[int]:
 def best_side(kernel: Kernel, op: LayerOp, layer: Convolution, weights: Values) -> int | None:
     """That of the tiles, if any beats the direct product."""
     *window, inputs, filters = weights.shape
-    is_plain = window == [_TAPS] * 2 and {*layer.strides, *layer.dilations, layer.groups} == {1}
-    if not isinstance(layer, Conv) or layer.bf16:
+    is_plain = window == [TAPS] * 2 and {*layer.strides, *layer.dilations, layer.groups} == {1}
+    if not is_plain or inputs % kernel.lanes or filters % kernel.lanes:
         return None
-    if kernel.is_strict or not is_plain or inputs % kernel.lanes or filters % kernel.lanes:
-        return None
+    direct, spectral = (factors_of(kernel, op, weights, use) for use in ("product", "spectra"))
 
     def cycles(side: int | None) -> float:
-        products, rows = ((side + 2) ** 2 if side else _TAPS**2), math.prod(_tiles(kernel, op, side or 1))
-        transforms = rows * (inputs + filters) / kernel.lanes * _CYCLES_PER_VECTOR if side else 0
-        return products * (best_block(kernel, rows, inputs, filters, copy_cycles=0).cycles + transforms)
+        products, rows = ((side + 2) ** 2 if side else TAPS**2), math.prod(_tiles(kernel, op, side or 1))
+        words = (spectral if side else direct).words(inputs)
+        transforms = rows * (words + filters) / kernel.lanes * _CYCLES_PER_VECTOR if side else 0
+        return products * (best_block(kernel, rows, words, filters, copy_cycles=0).cycles + transforms)
 
-    return min([None, *_POINTS], key=cycles) if np.isfinite(weights).all() else None
+    sides = sorted([None, *SIDES], key=cycles)
+    return next(s for s in sides if not s or spectral.can_transform(Transforms.for_side(s, is_whole=True).lost_bits))
 
 
 def write_winograd(elements: Elements, op: LayerOp, layer: Convolution, weights: Values, side: int) -> None:
     kernel, x, (batch, height, width, filters) = elements.kernel, op.operands[0], op.type.shape
-    lanes, span, inputs, transforms = kernel.lanes, side + _TAPS - 1, weights.shape[-2], Transforms.for_side(side)
+    span, inputs, factors = side + TAPS - 1, weights.shape[-2], factors_of(kernel, op, weights, "spectra")
+    transforms, words = Transforms.for_side(side, is_whole=bool(factors.dot)), factors.words(inputs)
     down, across = dims.ceildiv(height, side), dims.ceildiv(width, side)
     tiles_down, tiles_across = kernel.extent(down), kernel.extent(across)
     top, left = (kernel.number(before) for before, _ in layer.padding)
-    band = _Band.of(kernel, _tiles(kernel, op, side), span, *weights.shape[-2:])
-    block = best_block(kernel, band.tiles, inputs, weights.shape[-1], copy_cycles=0)
-    spectra = np.kron(transforms.kernel, transforms.kernel).astype(np.float32) @ weights.reshape(_TAPS**2, -1)
-    packed = panels(kernel, spectra.reshape(span**2, inputs, -1), block)
+    band = _Band.of(kernel, _tiles(kernel, op, side), span, words, weights.shape[-1])
+    block = best_block(kernel, band.tiles, words, weights.shape[-1], copy_cycles=0)
+    spectra = np.kron(transforms.kernel, transforms.kernel).astype(np.float32) @ weights.reshape(TAPS**2, -1)
+    packed = panels(kernel, factors.in_words(spectra.reshape(span**2, inputs, -1)), block)
     matrices = kernel.weights(packed.reshape(*packed.shape[:3], block.parts, block.lanes))
+    lanes_in = width_for(kernel, inputs, factors.count) or 1
+    lanes_out = min(kernel.lanes * (1 + elements.is_narrowed), block.lanes)
 
     def down_columns(strip: Expr, i: Expr, column: Expr, c: Expr) -> Expr:
         n, first = floordiv(strip, tiles_down), apply("mod", strip, tiles_down) * side - top
-        line = [elements.padded(x, (n, first + k, column - left, c), (1, 2)) for k in range(span)]
-        return chosen(i, _forward(transforms.image, line))
+        line = [elements.padded(x, (n, first + k, column - left, c), (1, 2), factors.fill(c)) for k in range(span)]
+        return chosen(i, transforms.forward(line))
 
     def along_rows(i: Expr, j: Expr, tile: Expr, c: Expr) -> Expr:
         strip, first = floordiv(tile, tiles_across), apply("mod", tile, tiles_across) * side
-        return chosen(j, _forward(transforms.image, [at_channel(columns, strip, i, first + k, c) for k in range(span)]))
+        return chosen(j, transforms.forward([at_channel(columns, strip, i, first + k, c) for k in range(span)]))
 
     def multiplied(place: Expr, tile: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
-        k = index("k", ZERO, const(inputs - 1))
-        spectrum = at_channel(transformed, floordiv(place, span), apply("mod", place, span), tile, k)
-        return reduction("sum", spectrum * load(matrices, (place, panel, k, part, lane)), [k])
+        def term(counters: Sequence[Expr]) -> Expr:
+            point = floordiv(place, span), apply("mod", place, span), tile
+            spectrum = [at_channel(transformed, *point, k) for k in factors.terms_in(counters[0], inputs)]
+            return factors.product(spectrum, load(matrices, (place, panel, *counters, part, lane)))
+
+        return factors.summed([words], term)
 
     def back_down(strip: Expr, i: Expr, j: Expr, tile: Expr, c: Expr) -> Expr:
         row, column = strip * tiles_across + tile, in_panels(block, c)
         line = [load(products, (j + k * span, row, *column)) for k in range(span)]
-        return chosen(i, _backward(transforms.back, line))
+        return chosen(i, transforms.backward(line))
 
     def back_along(n: Expr, y: Expr, tile: Expr, j: Expr, c: Expr) -> Expr:
         strip, i = n * tiles_down + floordiv(y, side), apply("mod", y, side)
-        return chosen(j, _backward(transforms.back, [at_channel(halves, strip, i, k, tile, c) for k in range(span)]))
+        return chosen(j, transforms.backward([at_channel(halves, strip, i, k, tile, c) for k in range(span)]))
+
+    def finished(n: Expr, y: Expr, column: Expr, c: Expr, value: Expr) -> Expr:
+        return elements.finished((n, y, column, c), factors.finished(transforms.unscaled(value), c))
 
     def whole_tiles(n: Expr, y: Expr, tile: Expr, j: Expr, c: Expr) -> Expr:
-        return elements.finished((n, y, tile * side + j, c), back_along(n, y, tile, j, c))
+        return finished(n, y, tile * side + j, c, back_along(n, y, tile, j, c))
 
     def cut_tiles(n: Expr, y: Expr, column: Expr, c: Expr) -> Expr:
-        value = at_channel(rows, n, y, floordiv(column, side), apply("mod", column, side), c)
-        return elements.finished((n, y, column, c), value)
+        return finished(n, y, column, c, at_channel(rows, n, y, floordiv(column, side), apply("mod", column, side), c))
 
     strips, tiles, result = batch * down, batch * down * across, elements.group.last.type.element
-    axes = {"strip": strips, "i": span, "x": across * side + _TAPS - 1}
-    columns = channel_stage(kernel, "columns", axes, inputs, lanes, down_columns)
-    transformed = channel_stage(kernel, "transformed", {"i": span, "j": span, "tile": tiles}, inputs, lanes, along_rows)
+    axes = {"strip": strips, "i": span, "x": across * side + TAPS - 1}
+    columns = channel_stage(kernel, "columns", axes, inputs, lanes_in, down_columns)
+    transformed = channel_stage(
+        kernel, "transformed", {"i": span, "j": span, "tile": tiles}, inputs, lanes_in, along_rows
+    )
     axes = {"place": span**2, "row": tiles, "panel": packed.shape[1], "part": block.parts, "lane": block.lanes}
     products = kernel.stage("products", axes, multiplied)
     axes = {"strip": strips, "i": side, "j": span, "tile": across}
-    halves = channel_stage(kernel, "halves", axes, filters, lanes, back_down)
+    halves = channel_stage(kernel, "halves", axes, filters, lanes_out, back_down)
     axes = {"n": batch, "y": height, "tile": across, "j": side}
     if width == across * side:
-        out = rows = channel_stage(kernel, "out", axes, filters, lanes, whole_tiles, result)
+        out = rows = channel_stage(kernel, "out", axes, filters, lanes_out, whole_tiles, result)
     else:
-        rows = channel_stage(kernel, "rows", axes, filters, lanes, back_along)
-        out = channel_stage(kernel, "out", {"n": batch, "y": height, "x": width}, filters, lanes, cut_tiles, result)
+        rows = channel_stage(kernel, "rows", axes, filters, lanes_out, back_along)
+        out = channel_stage(kernel, "out", {"n": batch, "y": height, "x": width}, filters, lanes_out, cut_tiles, result)
         kernel.schedule(rows).compute_at(out, "y")
 
     schedule = kernel.schedule
