@@ -10,7 +10,7 @@ from lamina.analysis.expr import Expr
 from lamina.analysis.stages import Input, Stage
 from lamina.passes.image.directing import Directives
 from lamina.passes.tensor.kernels.kernel import Kernel
-from lamina.passes.tensor.kernels.vectors import in_lanes
+from lamina.passes.tensor.kernels.vectors import FEWEST_LANES, in_lanes
 from lamina.scalars import Values
 
 _FMA_PORTS = 2
@@ -47,9 +47,10 @@ def best_block(
     """A block of rows that overhangs is moved back. One of columns is filled with zeros, and then needs a copy."""
     by_lanes, per_vector = kernel.target.multiplies_by_lanes, min(kernel.target.vector_bytes / 16, _CYCLES_PER_VECTOR)
     per_weight = _CYCLES_PER_WEIGHT if terms * columns >= _MANY_WEIGHTS else per_vector / kernel.lanes
+    lanes = min(kernel.lanes, max(1 << (columns - 1).bit_length(), FEWEST_LANES))
 
     def block(height: int, vectors: int) -> Block:
-        width, results = vectors * kernel.lanes, height * vectors
+        width, results = vectors * lanes, height * vectors
         loads = (height / (_ROUNDS_IN_REGISTER if by_lanes else 1) + vectors) / _LOAD_PORTS
         # A block that barely hides the latency or the loads loses a little to each.
         step = max(results / _FMA_PORTS, _SLACK * max(_FMA_LATENCY, loads, vectors * per_vector)) + loads / 10
@@ -61,9 +62,7 @@ def best_block(
             math.ceil(rows / height) * count * (terms * step + ending),
             count * width * terms * per_weight,
         )
-        return Block(
-            height, vectors // joined, kernel.lanes * joined, max(work, fetches) + min(work, fetches) * _EXPOSED
-        )
+        return Block(height, vectors // joined, lanes * joined, max(work, fetches) + min(work, fetches) * _EXPOSED)
 
     options = (
         block(height, vectors)

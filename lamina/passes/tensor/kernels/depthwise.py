@@ -19,11 +19,18 @@ from lamina.passes.tensor.kernels.elements import Elements, over_window
 from lamina.passes.tensor.kernels.factors import factors_of
 from lamina.passes.tensor.kernels.kernel import Kept, Kernel
 from lamina.passes.tensor.kernels.padding import padded_copy, pixel_axes
-from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis, width_for
+from lamina.passes.tensor.kernels.vectors import (
+    at_channel,
+    channel_stage,
+    in_any_lanes,
+    shared_out,
+    threaded_axis,
+    width_for,
+)
 from lamina.scalars import Values
 
 _NEIGHBOURS = (4, 7, 5, 3, 2)  # that may run together, and share their loads
-_LEAST_SIDE = 24  # of an image whose rows fill blocks, and are too many for those that two threads share to matter
+_LEAST_SIDE = 14  # of an image whose rows fill blocks, and are too many for those that two threads share to matter
 
 
 def is_depthwise(kernel: Kernel, group: Group) -> bool:
@@ -49,7 +56,7 @@ def can_chain(kernel: Kernel, first: Group, second: Group) -> bool:
     )
     is_private = link.result.has_one_use() and second.anchor.operands[0] is link.result
     is_large = min(map(kernel.likely, link.type.shape[1:-1])) >= _LEAST_SIDE
-    fills_vectors = weights.shape[-1] % kernel.lanes == 0 and bool(width_for(kernel, weights.shape[-2]))
+    fills_vectors = all(width_for(kernel, channels) for channels in weights.shape[-2:])
     return is_pointwise and is_private and is_large and stay_cached(kernel, weights.nbytes) and fills_vectors
 
 
@@ -68,7 +75,7 @@ def write_chain(kernel: Kernel, chain: Sequence[Group]) -> None:
     shared_out(kernel, out, threaded, 1 if threaded == rows else rounds)
     for stage in others:
         written = kernel.schedule(stage).compute_at(out, rows)
-        if stage.label not in ("filtered", "out.rows"):
+        if stage.label not in ("filtered", "out.rows", "out.sums"):
             written.store_at(out, "task" if threaded == rows else "n")
 
 
@@ -102,26 +109,40 @@ def _pointwise(elements: Elements, label: str, op: LayerOp, weights: Values) -> 
     kernel, (batch, height, width, _), result = elements.kernel, op.type.shape, elements.group.last
     factors, x, (inputs, filters) = factors_of(kernel, op, weights), op.operands[0], weights.shape[-2:]
     words = factors.in_words(factors.weights[0, 0])
-    block = best_block(kernel, kernel.likely(width), len(words), filters, math.inf, elements.is_narrowed)
+    block = best_block(kernel, kernel.likely(width), len(words), filters, is_narrowed=elements.is_narrowed)
     matrix = kernel.weights(panels(kernel, words, block).reshape(-1, len(words), block.parts, block.lanes))
     copy = None
     if factors.is_converted or not elements.is_stored(x):
         copy = padded_copy(elements, x, factors, [(0, 0)] * 2, f"{label}.rows")
 
-    def value(n: Expr, y: Expr, row: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
+    def summed(n: Expr, y: Expr, row: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
         def term(counters: Sequence[Expr]) -> Expr:
             points = ((n, y, row, k) for k in factors.terms_in(counters[0], inputs))
             values = [copy.at(*point) if copy else elements.at(x, point) for point in points]
             return factors.product(values, load(matrix, (panel, *counters, part, lane)))
 
+        return factors.summed([len(words)], term)
+
+    def whole(n: Expr, y: Expr, row: Expr, panel: Expr, part: Expr, lane: Expr) -> Expr:
         filter = panel * block.columns + part * block.lanes + lane
-        return elements.finished((n, y, row, filter), factors.finished(factors.summed([len(words)], term), filter))
+        return elements.finished((n, y, row, filter), factors.finished(summed(n, y, row, panel, part, lane), filter))
 
-    def kept(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
-        return load(stage, (n, y, x, *in_panels(block, c)))
+    def in_block(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
+        return load(sums, (n, y, x, *in_panels(block, c)))
 
-    axes = {"n": batch, "y": height, "row": width, "panel": filters // block.columns, "part": block.parts}
-    stage = kernel.stage(label, axes | {"lane": block.lanes}, value, result.type.element)
-    kernel.kept[result.result] = Kept(kept, block.lanes)
-    in_blocks(kernel, stage, block, matrix)
-    return [copy.stage, stage] if copy else [stage]
+    def unpadded(*point: Expr) -> Expr:
+        return elements.finished(point, factors.finished(in_block(*point), point[-1]))
+
+    pixels = {"n": batch, "y": height, "row": width}
+    axes = pixels | {"panel": math.ceil(filters / block.columns), "part": block.parts, "lane": block.lanes}
+    if filters % block.columns:
+        sums = kernel.stage(f"{label}.sums", axes, summed)
+        kernel.schedule(sums).bound("part", 0, block.parts).bound("lane", 0, block.lanes)
+        stages = [sums, out := kernel.stage(label, pixels | {"c": filters}, unpadded, result.type.element)]
+        in_any_lanes(kernel, out, "c", filters)
+        kernel.kept[result.result] = Kept(lambda *point: load(out, point), filters)
+    else:
+        stages = [sums := kernel.stage(label, axes, whole, result.type.element)]
+        kernel.kept[result.result] = Kept(in_block, block.lanes)
+    in_blocks(kernel, sums, block, matrix)
+    return [copy.stage, *stages] if copy else stages

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
+from lamina.analysis.cost import SHORT_LOOP
 from lamina.analysis.expr import Expr, load
 from lamina.analysis.stages import Stage
 from lamina.dialects.tensor.dims import Dim
@@ -55,7 +56,10 @@ def padded_copy(
 
     if width := width_for(kernel, channels, vectors_to_fill(factors.element)):
         width = min(width, kernel.kept[x].lanes) if x in kernel.kept else width
-        return PaddedCopy(channel_stage(kernel, label, axes, channels, width, value, factors.element), axes)
+        stage = channel_stage(kernel, label, axes, channels, width, value, factors.element)
+        if isinstance(channels, int) and channels // width <= SHORT_LOOP:  # so that the row is cut at its borders
+            kernel.schedule(stage).unroll("vector")
+        return PaddedCopy(stage, axes)
     stage = kernel.stage(label, {**axes, "c": channels}, value, factors.element)
     if isinstance(channels, int) and channels < FEWEST_LANES:
         kernel.schedule(stage).unroll("c")

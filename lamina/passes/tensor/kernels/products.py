@@ -24,6 +24,7 @@ from lamina.passes.tensor.kernels.factors import factors_of
 from lamina.passes.tensor.kernels.kernel import Point
 from lamina.passes.tensor.kernels.padding import PaddedCopy, padded_copy
 from lamina.passes.tensor.kernels.vectors import (
+    FEWEST_LANES,
     at_channel,
     channel_stage,
     in_any_lanes,
@@ -81,10 +82,9 @@ class Product:
     def write(self) -> None:
         kernel, block, chunk = self.kernel, self.block, panels_in_chunk(self.kernel, self.packed)
         self._prepare_operand()
-        # Threads share out the larger operand, and each reads all of the other.
-        shares_weights = (
-            kernel.likely(dims.product(shape_of(self.image))) <= self.factors.weights.size and not self.has_lines
-        )
+        # Threads share out the weights or the pixels, whichever are more, and each reads all of the others.
+        pixels = kernel.likely(dims.product(shape_of(self.image)) + dims.product(self.pixels) * self.columns)
+        shares_weights = pixels <= self.factors.weights.size and not self.has_lines
         by_rows = (
             ("line", kernel.likely(self.axes["line"]))
             if self.has_lines
@@ -100,7 +100,11 @@ class Product:
             shared_out(kernel, out, *(("chunk", 1) if shares_weights and self.panels > chunk else by_rows))
             written.split("row", "tile", "row", _BUFFERED_BLOCKS * block.rows)
             written.reorder("column", "row", "tile", "line", "chunk", "group", "task")
-            in_any_lanes(kernel, out, "column", self.columns)
+            if self.columns < FEWEST_LANES:
+                kernel.schedule(out).unroll("column")
+                in_any_lanes(kernel, out, "row", min(kernel.likely(self.rows), _BUFFERED_BLOCKS * block.rows))
+            else:
+                in_any_lanes(kernel, out, "column", self.columns)
             in_blocks(kernel, sums, block, self.matrix).compute_at(out, "tile")
             kernel.schedule(sums).bound("part", 0, block.parts).bound("lane", 0, block.lanes)
         else:

@@ -25,7 +25,7 @@ from lamina.passes.tensor.kernels.transforms import SIDES, TAPS, Transforms
 from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis, width_for
 from lamina.scalars import Values
 
-_CYCLES_PER_VECTOR = 3  # to transform an element of a tile, and to store and load it
+_CYCLES_PER_WORD = 0.375  # to transform an element of a tile, which is mostly to store and load it
 _LEAST_TILES = 24  # in a band of the image: fewer would spend their time on fetching weights
 _MOST_TILES = 48
 
@@ -47,7 +47,7 @@ def best_side(kernel: Kernel, op: LayerOp, layer: Convolution, weights: Values) 
     def cycles(side: int | None) -> float:
         products, rows = ((side + 2) ** 2 if side else TAPS**2), math.prod(_tiles(kernel, op, side or 1))
         words = (spectral if side else direct).words(inputs)
-        transforms = rows * (words + filters) / kernel.lanes * _CYCLES_PER_VECTOR if side else 0
+        transforms = rows * (words + filters) * _CYCLES_PER_WORD if side else 0
         return products * (best_block(kernel, rows, words, filters, copy_cycles=0).cycles + transforms)
 
     sides = sorted([None, *SIDES], key=cycles)
@@ -125,24 +125,31 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Convolution, weights:
     schedule = kernel.schedule
     schedule(columns).reorder("i", "lane", "vector", "x").unroll("i")
     schedule(transformed).reorder("j", "lane", "vector", "tile").unroll("j")
+    schedule(transformed).split("tile", "strip", "tile", kernel.likely(across)).reorder("tile", "i", "strip")
+    schedule(columns).compute_at(transformed, "strip")
     schedule(products).split_evenly("panel", "chunk", "panel", panels_in_chunk(kernel, packed))
     in_blocks(kernel, products, block, matrices).reorder("panel", "row", "chunk")
     schedule(halves).reorder("i", "lane", "vector", "tile", "j").unroll("i")
     schedule(rows).reorder("j", "lane", "vector").unroll("j")
     schedule(out).split("y", "strip", "y", side)
-    schedule(halves).compute_at(out, "strip")
+    if out is rows:
+        schedule(out).split_evenly(
+            "tile", "tiles", "tile", max(kernel.target.cache_bytes[0] // 3 // (4 * side * span * filters), 1)
+        )
+        schedule(out).reorder("tile", "y", "tiles")
+        schedule(halves).compute_at(out, "tiles")
+    else:
+        schedule(halves).compute_at(out, "strip")
     if band.loop:
         schedule(out).split(band.loop, "band", band.loop, band.rounds)
         loops = {"band": band.bands} if band.loop == "n" else {"n": batch, "band": band.bands}
         shared_out(kernel, out, *threaded_axis(kernel, loops))
-        for stage in (products, transformed, columns):
+        for stage in (products, transformed):
             schedule(stage).compute_at(out, "band")
     else:
         shared_out(kernel, out, *threaded_axis(kernel, {"n": batch, "strip": down}))
         shared_out(kernel, products, "place", 1)
-        schedule(transformed).split("tile", "strip", "tile", kernel.likely(across)).reorder("tile", "i", "strip")
         shared_out(kernel, transformed, "strip", 1)
-        schedule(columns).compute_at(transformed, "strip")
 
 
 class _Band(NamedTuple):
