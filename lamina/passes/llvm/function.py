@@ -12,6 +12,7 @@ from typing import cast
 
 from xdsl.dialects import func, llvm
 from xdsl.dialects.builtin import (
+    BFloat16Type,
     Float16Type,
     Float32Type,
     Float64Type,
@@ -57,7 +58,7 @@ def converted(type: Attribute) -> Attribute:
     match type:
         case IndexType():
             return i64
-        case IntegerType() | Float16Type() | Float32Type() | Float64Type():
+        case IntegerType() | BFloat16Type() | Float16Type() | Float32Type() | Float64Type():
             return cast(Attribute, type)
         case VectorType() if type.get_num_dims() == 1 and not type.get_num_scalable_dims():
             return VectorType(converted(type.element_type), type.shape)

@@ -6,11 +6,12 @@ from functools import reduce
 from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import Operation, SSAValue
 
-from lamina.analysis.expr import terms_of
+from lamina.analysis.expr import Expr, terms_of
 from lamina.dialects.packed import DotOp
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
 from lamina.passes.lifting import Lifter
+from lamina.passes.llvm.matching import made_by
 from lamina.passes.vector.cursor import Cursor
 from lamina.scalars import DOT_PRODUCTS, WORD_BITS, Element
 from lamina.target import Target
@@ -83,30 +84,47 @@ def interleaved(op: Operation, target: Target) -> SSAValue | None:
 
 def loaded_word(broadcast: Operation, target: Target) -> SSAValue | None:
     """broadcast(m[i] + m[i + 1] * 256 + ...) -> a broadcast of one load, which LLVM finds only at times."""
-    result, lift = broadcast.results[0], Lifter()
-    if target.is_big_endian or not _is_word(result):
+    result = broadcast.results[0]
+    loads = neighbouring_loads(broadcast.operands[0], Lifter()) if _is_word(result) else None
+    if target.is_big_endian or not loads or len(loads) == 1:
         return None
-    terms, constant = terms_of(lift(broadcast.operands[0]))
-    if constant or len(terms) not in (2, 4):
-        return None
-    bits, loads = WORD_BITS // len(terms), list[Operation]()
-    for place, (term, weight) in enumerate(sorted(terms.items(), key=lambda each: each[1])):
-        field = term
-        while field.op in ("assume", f"wrap_u{bits}", f"wrap_i{bits}"):
-            (field,) = field.args
-        load = lift.sources[field].owner if field in lift.sources else None
-        if not isinstance(load, Operation) or load.name != "memref.load" or ops.bits_of(load.results[0]) != bits:
-            return None
-        loads.append(load)
-        distance = lift(load.operands[1]) - lift(loads[0].operands[1])
-        is_next = load.operands[0] is loads[0].operands[0] and load.parent is loads[0].parent
-        if not is_next or term.range.lo < 0 or (weight, terms_of(distance)) != (1 << bits * place, ({}, place)):
-            return None
     at, (memref, index) = Cursor(loads[0]), loads[0].operands
     if any(not use.operation.results and use.operation.parent is loads[0].parent for use in memref.uses):
         return None
     word = at.bitcast(at.load(memref, index, len(loads)), i32)
     return Cursor(broadcast).pick(word, [0] * (ops.lanes_of(result) or 0))
+
+
+def neighbouring_loads(scalar: SSAValue, lift: Lifter) -> list[Operation] | None:
+    """Those of whose bits it is made, if they are in one block and read one element after another."""
+    first, *rest = _fields(scalar, lift) or [None]
+    if not first or any(load.parent is not first.parent or load.operands[0] is not first.operands[0] for load in rest):
+        return None
+    distances = [terms_of(lift(load.operands[1]) - lift(first.operands[1])) for load in rest]
+    return [first, *rest] if distances == [({}, k) for k in range(1, len(rest) + 1)] else None
+
+
+def _fields(scalar: SSAValue, lift: Lifter) -> list[Operation] | None:
+    """The loads of whose bits it is made, from the lowest up."""
+    if load := made_by(scalar, "memref.load"):
+        return [load]
+    if not ops.is_integer(scalar):
+        return None
+    (terms, constant), found = terms_of(lift(scalar)), list[Operation]()
+    for term in sorted(terms, key=terms.__getitem__):
+        leaf: Expr = term
+        while leaf.op.startswith("wrap_") or leaf.op == "assume":
+            leaf = leaf.args[0]
+        load = made_by(lift.sources[leaf], "memref.load") if leaf in lift.sources else None
+        if not load or terms[term] != 1 << (bits := ops.bits_of(load.results[0])) * len(found):
+            return None
+        is_whole = term.range.hi - term.range.lo == (1 << bits) - 1
+        if term is not leaf and not (is_whole and (len(terms) == 1 or term.range.lo == 0)):
+            return None
+        found.append(load)
+    return (
+        found if not constant and sum(ops.bits_of(load.results[0]) for load in found) == ops.bits_of(scalar) else None
+    )
 
 
 def _is_word(value: SSAValue) -> bool:

@@ -114,3 +114,17 @@ def test_too_many_open_sizes_are_an_error():
     program = source(lambda build, x: build.add(layers.Extend(((1, 0),) * 7), x), [*map(dims.size, "ABCDEFG")])
     with pytest.raises(lamina.Error, match="too many open sizes"):
         lamina.compile(program)
+
+
+@pytest.mark.parametrize("options", [{}, {"strict_fp": True}, {"target": "cpu:scalar"}])
+def test_factors_are_rounded_to_bf16(options):
+    def write(build, x):
+        def conv(x, shape, groups=1):
+            layer = layers.Conv((1, 1), (1, 1), ((shape[0] // 2,) * 2,) * 2, groups, bf16=True)
+            return build.add(layer, x, build.constant(GENERATOR.normal(size=shape), F32))
+
+        # Each reads the input, since another's rounding error could tip a bf16 over.
+        dense = build.add(layers.Matmul(bf16=True), x, build.constant(GENERATOR.normal(size=(20, 7)), F32))
+        return build.add(layers.Concatenate(3), conv(x, (3, 3, 20, 32)), conv(x, (3, 3, 1, 20), 20), dense)
+
+    assert_agrees(source(write, (N, 5, 9, 20)), (2, 5, 9, 20), **options)

@@ -9,13 +9,12 @@ from typing import NamedTuple
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from lamina.analysis.expr import Expr, terms_of
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
 from lamina.passes.lifting import Lifter
 from lamina.passes.llvm.arm.registers import REGISTER_BYTES
-from lamina.passes.llvm.matching import made_by
 from lamina.passes.llvm.registers import bytes_of, fenced
+from lamina.passes.llvm.words import neighbouring_loads
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
@@ -64,39 +63,13 @@ def _repeated(at: Cursor, register: SSAValue, lane: int, like: SSAValue) -> SSAV
 
 
 def _stream(scalar: SSAValue, body: Block, lift: Lifter) -> _Stream | None:
-    loads = _fields(scalar, lift)
-    if not loads or any(load.parent is not body or load.operands[0] is not loads[0].operands[0] for load in loads):
+    loads = neighbouring_loads(scalar, lift)
+    if not loads or loads[0].parent is not body:
         return None
-    places = [lift(load.operands[1]) for load in loads]
-    if not all((step := place - places[0]).is_constant and step.data == k for k, place in enumerate(places)):
-        return None
-    rest = places[0] - lift(body.args[0]) * len(loads)
+    rest = lift(loads[0].operands[1]) - lift(body.args[0]) * len(loads)
     owners = (lift.sources[leaf].owner for leaf in rest.free)
     is_steady = not any(owner is body or (isinstance(owner, Operation) and owner.parent is body) for owner in owners)
     return _Stream(loads[0], len(loads)) if is_steady else None
-
-
-def _fields(scalar: SSAValue, lift: Lifter) -> list[Operation] | None:
-    """The loads of whose bits it is made, from the lowest up."""
-    if load := made_by(scalar, "memref.load"):
-        return [load]
-    if not ops.is_integer(scalar):
-        return None
-    (terms, constant), found = terms_of(lift(scalar)), list[Operation]()
-    for term in sorted(terms, key=terms.__getitem__):
-        leaf: Expr = term
-        while leaf.op.startswith("wrap_") or leaf.op == "assume":
-            leaf = leaf.args[0]
-        load = made_by(lift.sources[leaf], "memref.load") if leaf in lift.sources else None
-        if not load or terms[term] != 1 << (bits := ops.bits_of(load.results[0])) * len(found):
-            return None
-        is_whole = term.range.hi - term.range.lo == (1 << bits) - 1
-        if term is not leaf and not (is_whole and (len(terms) == 1 or term.range.lo == 0)):
-            return None
-        found.append(load)
-    return (
-        found if not constant and sum(ops.bits_of(load.results[0]) for load in found) == ops.bits_of(scalar) else None
-    )
 
 
 def _factor(loop: scf.ForOp, splats: list[Operation]) -> int:
