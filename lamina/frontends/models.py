@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Integral
+from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -18,6 +19,8 @@ from lamina.wording import one_of
 
 def read(path: str) -> tuple[ModuleOp, dict[str, str]]:
     """The network at the `tensor` level, and `cache.of_file` of each other file that it read, by absolute path."""
+    if not model_format(path):
+        return _saved(path)
     if model_format(path) == "onnx":
         from lamina.frontends import onnx
 
@@ -25,6 +28,18 @@ def read(path: str) -> tuple[ModuleOp, dict[str, str]]:
     from lamina.frontends import keras
 
     return keras.read(path)
+
+
+def _saved(path: str) -> tuple[ModuleOp, dict[str, str]]:
+    from lamina.text import Document
+
+    try:
+        document = Document(Path(path).read_text(encoding="utf-8-sig"), path)
+    except (OSError, UnicodeDecodeError) as problem:
+        raise Error(f"cannot read {path}: {getattr(problem, 'strerror', 'it is not UTF-8 text')}") from None
+    if facts.SIGNATURE not in document.module.attributes or [*document.module.ops] != [entry_network(document.module)]:
+        raise Error(f"{path} is not a saved network that calls no pipeline")
+    return document.module, document.imports
 
 
 def with_sizes(module: ModuleOp, sizes: Mapping[str, int]) -> ModuleOp:

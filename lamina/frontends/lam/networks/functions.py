@@ -159,8 +159,9 @@ class Networks:
     def _load(self, definition: syntax.Loaded) -> Built:
         if definition not in self._loaded:
             span = definition.path.span
-            if not model_format(definition.path.value):
-                raise span.error("`load` takes a `.keras`, `.h5` or `.onnx` model", "`import` reads a `.lam` file")
+            if not (model_format(definition.path.value) or definition.path.value.lower().endswith(".mlir")):
+                cause = "`load` takes a `.keras`, `.h5` or `.onnx` model, or a saved `.mlir` network"
+                raise span.error(cause, "`import` reads a `.lam` file")
             path = self._noted(definition.path)
             try:
                 module, others = models.read(path)
