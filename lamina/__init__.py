@@ -2,7 +2,17 @@
 
 from lamina.api import compile, load, load_plugin, opencl_queue
 from lamina.errors import Error
-from lamina.quantizing import quantize
+from lamina.quantizing import approximate, fake_quantize, quantize
 from lamina.runtime.program import Program
 
-__all__ = ["Error", "Program", "compile", "load", "load_plugin", "quantize", "opencl_queue"]
+__all__ = [
+    "Error",
+    "Program",
+    "approximate",
+    "compile",
+    "fake_quantize",
+    "load",
+    "load_plugin",
+    "opencl_queue",
+    "quantize",
+]

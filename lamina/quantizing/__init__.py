@@ -1,9 +1,10 @@
-"""`lamina.quantize`. The compiler is imported only when it is called."""
+"""`lamina.quantize`, `lamina.approximate` and `lamina.fake_quantize`, which import the compiler only when called."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from lamina.quantizing.settings import Activations, Method, Settings
+from lamina.errors import Error, diagnostic
+from lamina.quantizing.settings import TRIALS, Activations, Method, Settings
 from lamina.runtime.program import Program
 
 if TYPE_CHECKING:
@@ -31,3 +32,39 @@ def quantize(
 
     settings = Settings(activations, per_channel, calibration, percentile, equalize, correct_bias, fixed_point)
     return recipe.quantized(network, batches, settings)
+
+
+def approximate(
+    network: Program,
+    batches: Iterable[Any],
+    budget: float,
+    *,
+    metric: str | Callable[..., float] = "l2",
+    labels: Any = None,
+    trials: int = TRIALS,
+    **options: Any,
+) -> "Approximate":
+    """The fastest stand-in for a network that it finds within the budget, as verified on a third of the inputs.
+
+    `metric` is `l1` or `l2`, a relative error; `accuracy`, the points lost on `labels`, or else of agreement with the
+    network; or a function of both networks' outputs. `trials` bounds the mixed programs that are compiled. The other
+    options are those of `quantize`. The result's `search` lists what was tried.
+    """
+    from lamina.quantizing.recipe import Subject
+    from lamina.quantizing.search import Goal, Search
+
+    subject = Subject.of(network, Settings.for_search(options))
+    return Search(subject, batches, labels, Goal(budget, metric, trials), lambda _: None).run()
+
+
+def fake_quantize(model: Any, batches: Iterable[Any], *, activations: Activations = Settings.activations) -> Any:
+    """A copy of a Keras 3 model that rounds as integers would, to be fine-tuned in Keras, saved and loaded by Lamina.
+
+    Its ranges start as those of `batches`, and are trained with the weights.
+    """
+    Settings(activations)
+    try:
+        from lamina.quantizing import training
+    except ImportError as problem:
+        raise Error(diagnostic(f"fine-tuning needs Keras 3: {problem}", help="`pip install keras jax`")) from None
+    return training.fake_quantized(model, batches, 8 if activations == "int8" else 16)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -15,13 +16,18 @@ from lamina.quantizing.modules import Machine, network_of
 from lamina.runtime.program import Program
 from lamina.text.weights import VERSION
 
+if TYPE_CHECKING:
+    from lamina.quantizing.search import Outcome
+
 
 class Approximate(Program):
     """A network that stands in for a float one.
 
     `float_layers` names the layers that compute in floats between its first `quantize` and its last, and any products
-    that do so elsewhere. `weight_bytes` is the size of its weights.
+    that do so elsewhere. `weight_bytes` is the size of its weights. `search` says how the tuner found it, if it did.
     """
+
+    search: "Outcome | None" = None
 
     def __init__(self, module: ModuleOp, machine: Machine) -> None:
         kernel = machine.kernel(module)

@@ -11,6 +11,7 @@ from lamina.dialects import facts
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.dialects.tensor.quantized import Dequantize
 from lamina.errors import Error, diagnostic
+from lamina.passes.quantization.approximate import ApproximatePass
 from lamina.passes.quantization.equalize import EqualizePass
 from lamina.passes.quantization.quantize import QuantizePass
 from lamina.passes.quantization.roles import weights_of
@@ -24,6 +25,7 @@ from lamina.quantizing.programs import Approximate
 from lamina.quantizing.settings import Settings
 from lamina.runtime.artifact import Request
 from lamina.runtime.program import Program
+from lamina.signature import Signature
 
 
 class Subject(NamedTuple):
@@ -56,23 +58,29 @@ class Subject(NamedTuple):
         return subject
 
     @property
+    def signature(self) -> Signature:
+        return facts.signature(self.module)
+
+    @property
     def products(self) -> list[LayerOp]:
         return [op for op in layers_in(network_of(self.module)) if weights_of(op) is not None]
 
     def calibrate(self, samples: Iterable[batches.Batch], every_sum: bool = False) -> None:
         calibrate(self.module, samples, self.settings, self.machine, every_sum)
 
-    def rounding(self) -> QuantizePass:
-        return QuantizePass(self.settings.activations, self.settings.per_channel, self.settings.correct_bias)
+    def rounding(self) -> list[ModulePass]:
+        """The passes that lose accuracy."""
+        settings = self.settings
+        return [ApproximatePass(), QuantizePass(settings.activations, settings.per_channel, settings.correct_bias)]
 
     def finished(self, module: ModuleOp) -> Approximate:
         """From a calibrated copy of its own."""
         with api.compiling():
-            compiler.run_passes(module, [self.rounding(), ToIntegersPass(self.settings.fixed_point)])
+            compiler.run_passes(module, [*self.rounding(), ToIntegersPass(self.settings.fixed_point)])
             return Approximate(module, self.machine)
 
 
 def quantized(program: Program, samples: Iterable[Any], settings: Settings) -> Approximate:
     subject = Subject.of(program, settings)
-    subject.calibrate(batches.calls(facts.signature(subject.module), samples))
+    subject.calibrate(batches.calls(subject.signature, samples))
     return subject.finished(subject.module)

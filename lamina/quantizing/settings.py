@@ -1,14 +1,17 @@
 """The choices in quantizing a network, with the defaults that measure best on trained models."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from numbers import Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from lamina.errors import Error
-from lamina.wording import quoted
+from lamina.errors import Error, diagnostic
+from lamina.wording import one_of, quoted
 
 Activations = Literal["int8", "int16"]
 Method = Literal["min-max", "percentile", "least-error"]
+
+TRIALS = 5  # of a search
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,13 @@ class Settings:
                 raise Error(f"`{name}` must be True or False, found {value!r}")
         if not isinstance(self.percentile, Real) or not 50 < self.percentile <= 100:
             raise Error(f"`percentile` must be above 50 and at most 100, found {self.percentile!r}")
+
+    @staticmethod
+    def for_search(options: Mapping[str, Any]) -> "Settings":
+        known = [field.name for field in fields(Settings) if field.name != "activations"]
+        for name in options.keys() - known:
+            raise Error(diagnostic(f"a search has no option `{name}`", help=one_of(name, known)))
+        return Settings(**options)
 
     @property
     def equalizes(self) -> bool:

@@ -8,10 +8,18 @@ from typing import Any, NoReturn
 
 from lamina import api
 from lamina.errors import Error, diagnostic
-from lamina.tools import bench, devices, emit, explain, run, tune
+from lamina.tools import bench, devices, emit, explain, quantize, run, tune
 from lamina.tools.reporting import exit_status
 
-_COMMANDS = {"run": run, "compile": emit, "bench": bench, "explain": explain, "tune": tune, "devices": devices}
+_COMMANDS = {
+    "run": run,
+    "compile": emit,
+    "bench": bench,
+    "explain": explain,
+    "tune": tune,
+    "quantize": quantize,
+    "devices": devices,
+}
 
 
 class _Parser(argparse.ArgumentParser):

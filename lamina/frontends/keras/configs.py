@@ -17,6 +17,7 @@ from lamina.frontends.keras.trees import leaves, mapped
 
 _MODELS = ("Functional", "Model", "Sequential")
 _PACKAGES = ("keras", "tf_keras", "tensorflow")
+_OWN = ("FakeQuantize", "FakeQuantizeWeights")
 _FROM_BASE_CLASS = {  # Keras 2 saves these for layers that do not use them
     "DepthwiseConv": ("groups", "filters"),
     "SeparableConv": ("groups",),
@@ -104,6 +105,8 @@ class _Reader:
                 f"tf.{config['function']}",
                 dict[str, Any](),
             )
+        elif (own := kind.removeprefix("Lamina>")) in _OWN and (own != kind or module.startswith("lamina.")):
+            return table.created(own, (), self._options(own, config))
         elif module.partition(".")[0] not in _PACKAGES:
             raise Unfit(f"the class {_quoted(kind)}, which is not Keras's")
         elif self._version >= (3,) and "trainable" not in config and _may_be_operation(kind, entry.get("module")):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lamina.frontends.keras.building import Layer
-from lamina.frontends.keras.layers import core, merging, normalization, reshaping, windows
+from lamina.frontends.keras.layers import core, merging, normalization, quantization, reshaping, windows
 from lamina.frontends.keras.options import BadArgument, matched, shown
 
 _FOR_EACH_RANK: dict[str, type[Layer]] = {
@@ -27,7 +27,7 @@ _NAMED_AS_HERE: list[type[Layer]] = [
     *(normalization.BatchNormalization, normalization.LayerNormalization, normalization.GroupNormalization),
     *(normalization.RMSNormalization, normalization.UnitNormalization, normalization.Normalization),
     *(reshaping.Flatten, reshaping.Reshape, reshaping.Permute, reshaping.RepeatVector),
-    *(reshaping.Resizing, reshaping.CenterCrop),
+    *(reshaping.Resizing, reshaping.CenterCrop, quantization.FakeQuantize, quantization.FakeQuantizeWeights),
 ]
 _IN_TRAINING = ("Dropout", "AlphaDropout", "GaussianDropout", "GaussianNoise", "ActivityRegularization")
 _RANDOM = (

@@ -1,0 +1,1 @@
+"""What `lamina quantize` reads and prints."""
