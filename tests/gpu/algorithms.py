@@ -62,7 +62,11 @@ CASES = {
         lambda a: np.tril(a, -1).sum(),
         "tree",
     ),
-    "row sums": Case(_plane("out: i64[H]", "out[y] = sum(a[y, x] for x in range(W))"), lambda a: a.sum(1), "tree"),
+    "row sums": Case(
+        _plane("out: i64[H]", "row[y] = sum(a[y, x] for x in range(W))\nout[y] = row[y] - row[y // 2]"),
+        lambda a: a.sum(1, int) - a.sum(1, int)[np.arange(len(a)) // 2],
+        "tree",
+    ),
     "column sums": Case(_plane("out: i64[W]", f"out[x] = sum(a[y, x] {ROWS})"), lambda a: a.sum(0), "partial"),
     "filtered histogram": Case(
         _plane("out: i64[32]", f"out[k] = k\nout[a[y, x] >> 3] -= a[y, x] {ALL} if a[y, x] % 3"),

@@ -1,11 +1,13 @@
 """What the rewrites share that give a reduction, a scatter or a scan to blocks of cooperating threads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, reduce
 
-from lamina.analysis.algebra import floordiv, minimum, most_points, replace
+from lamina.analysis.algebra import apply, floordiv, minimum, most_points, replace
 from lamina.analysis.bounds import is_modest
 from lamina.analysis.cost import can_unroll, constant_extent
 from lamina.analysis.expr import ZERO, Expr, const, index
+from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.schedule.loops import Nest, distinct
 from lamina.analysis.stages import Pipeline, Stage, new_axes, new_stage
 from lamina.dialects import labels
@@ -29,9 +31,13 @@ class Author:
         self._labels.add(label := labels.distinct(f"{owner}.{suffix}", self._labels))
         return label
 
-    def stage(self, site: Site, suffix: str, extents: dict[str, Expr], value: Callable[..., Expr]) -> Stage:
-        axes = new_axes([*extents], [*extents.values()])
-        stage = new_stage(self.label(site.label, suffix), axes, value(*axes), [*extents.values()])
+    def stage(
+        self, site: Site, suffix: str, axes: Mapping[str, Expr] | Sequence[str], value: Callable[..., Expr]
+    ) -> Stage:
+        """Takes the axes' names, with their extents if it is to have any."""
+        extents = [*axes.values()] if isinstance(axes, Mapping) else None
+        counters = new_axes([*axes], extents)
+        stage = new_stage(self.label(site.label, suffix), counters, value(*counters), extents)
         site.insert(stage)
         return stage
 
@@ -65,6 +71,10 @@ def loop_names(stage: Stage, definition: int = 0) -> list[str]:
 
 def named(counters: Sequence[Expr], extents: Sequence[Expr]) -> dict[str, Expr]:
     return dict(zip(distinct(counter.data.label for counter in counters), extents, strict=True))
+
+
+def combined(kind: str, parts: Iterable[Expr]) -> Expr:
+    return reduce(partial(apply, COMBINERS[kind]), parts)
 
 
 def power_of_two_above(count: int) -> int:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from itertools import takewhile
 
 from lamina.analysis.algebra import (
@@ -24,7 +24,7 @@ from lamina.analysis.ranges import FULL
 from lamina.analysis.reductions import COMBINERS, neutral
 from lamina.analysis.scans import Scan, scan_of
 from lamina.analysis.stages import Definition, Stage, accumulation, last, new_axes, reclamped, safe_load
-from lamina.passes.image.gpu.algorithms import RADIX, Author, GpuRewrite, is_known_ahead, named
+from lamina.passes.image.gpu.algorithms import RADIX, Author, GpuRewrite, combined, is_known_ahead, named
 from lamina.passes.image.outlining import Site, sites
 from lamina.target import WARP
 
@@ -51,21 +51,17 @@ class ReshapeScansPass(GpuRewrite):
 
 
 def _reshape(author: Author, site: Site, stage: Stage, counts: Sequence[Sequence[int]]) -> None:
-    """`counts` has the typical rounds of each update's loops."""
-    for left, likely in zip(range(len(counts), 0, -1), counts, strict=True):
-        number = len(stage.definitions) - left
-        update = stage.definitions[number] if number > 0 else None  # or else it went with an earlier one
-        if not update or not (scan := scan_of(stage, update)) or most_points([update.loops[scan.loop]]) <= _SHORT_SCAN:
+    """`counts` has the typical rounds of each update's loops. Each change takes the earlier definitions away."""
+    for update, likely in list(zip(stage.definitions[1:], counts, strict=True)):
+        scan = scan_of(stage, update) if update in stage.definitions else None
+        if not scan or most_points([update.loops[scan.loop]]) <= _SHORT_SCAN:
             continue
-        long = [
-            update.indices.index(loop)
-            for loop, n in zip(update.loops, likely, strict=True)
-            if n > LONG_LOOP and loop in update.indices
-        ]
-        if math.prod(likely) // max(likely[scan.loop], 1) < _MANY_ROWS:
+        number, lengths = stage.definitions.index(update), dict(zip(update.loops, likely, strict=True))
+        long = [axis for axis, i in enumerate(update.indices) if axis != scan.axis and lengths.get(i, 0) > LONG_LOOP]
+        if math.prod(likely) < _MANY_ROWS * likely[scan.loop]:
             _in_parallel(author, site, stage, number, scan, _LEVELS)
-        elif (others := [axis for axis in long if axis != scan.axis]) and max(others) < scan.axis:
-            _turned(author, site, stage, number, scan.axis, max(others))
+        elif long and long[-1] < scan.axis:
+            _turned(author, site, stage, number, scan.axis, long[-1])
 
 
 def _moved(update: Definition, old: Stage, new: Stage, order: Sequence[int]) -> Definition:
@@ -118,9 +114,6 @@ def _in_parallel(author: Author, site: Site, stage: Stage, number: int, scan: Sc
     counters = [*(stage.axes[axis] for axis in rows), *new_axes(["block", "thread"], None)]
     shape = named(counters, [*(extents[axis] for axis in rows), ceildiv(final + 1, threads), const(threads)])
 
-    def combined(*parts: Expr) -> Expr:
-        return reduce(lambda a, b: apply(COMBINERS[kind], a, b), parts)
-
     def at(row: Sequence[Expr], round: Expr) -> dict[Expr, Expr]:
         return {update.indices[axis]: i for axis, i in zip(rows, row, strict=True)} | {counter: lo + round}
 
@@ -129,7 +122,7 @@ def _in_parallel(author: Author, site: Site, stage: Stage, number: int, scan: Sc
         gaps = range(0, min(RADIX * reach, threads), reach)
         parts = [load(level, (*block, maximum(thread - gap, 0))) for gap in gaps]
         return combined(
-            *(select(apply("le", gap, thread), p, neutral(kind, p)) for gap, p in zip(gaps, parts, strict=True))
+            kind, (select(apply("le", gap, thread), p, neutral(kind, p)) for gap, p in zip(gaps, parts, strict=True))
         )
 
     def terms(*axes: Expr) -> Expr:
@@ -153,7 +146,7 @@ def _in_parallel(author: Author, site: Site, stage: Stage, number: int, scan: Sc
         if totals:
             before = safe_load(totals, (*row, block - 1))
             parts.append(select(apply("lt", 0, block), before, neutral(kind, before)))
-        return select(is_inside, combined(*parts), load(earlier, axes))
+        return select(is_inside, combined(kind, parts), load(earlier, axes))
 
     _restart(stage, number, scanned)
 

@@ -11,7 +11,7 @@ from lamina.analysis.products import product_in
 from lamina.analysis.reductions import bounds_a_reduction
 from lamina.analysis.schedule.dependences import why_not_atomic
 from lamina.analysis.schedule.local_memory import stored_element
-from lamina.analysis.schedule.loops import Nest, distinct
+from lamina.analysis.schedule.loops import Nest
 from lamina.analysis.stages import (
     Definition,
     Grid,
@@ -20,7 +20,6 @@ from lamina.analysis.stages import (
     is_innermost_independent,
     is_rectangular,
 )
-from lamina.passes.image.directing import Directives
 from lamina.passes.image.gpu.algorithms import power_of_two_above
 from lamina.target import WARP, Device
 
@@ -69,46 +68,45 @@ def word_lanes(array: Grid) -> int:
     return max(WORD_BYTES // stored_element(array).dtype.itemsize, 1)
 
 
-def shape_of(nest: Nest, box: Box, typical: Definition, is_flat: bool, device: Device) -> Shape:
+def shape_of(nest: Nest, box: Box, typical: Definition, has_flat_rows: bool, device: Device) -> Shape:
     stage, definition = nest.stage, nest.definition
     loops, counts = definition.loops, [rounds(loop) for loop in typical.loops]
-    bounds = [Interval(*loop.args) for loop in loops] if nest.number else box
-    outermost = [axis for axis, loop in enumerate(loops) if not nest.number or _can_go_outside(stage, loop, loops)]
-    free = sorted(
-        set(outermost) & set(independent_loops(stage, definition)), key=lambda i: definition.indices.index(loops[i])
-    )
-    points, is_atomic = math.prod(counts[axis] for axis in free), False
-    if math.prod(counts) >= _MIN_ATOMIC_ROUNDS * points and points < 2 * _MANY_THREADS and len(outermost) > len(free):
-        is_atomic = not why_not_atomic(stage, definition, device)
-    if (
-        not is_atomic
-        and points < WARP
-        and counts[-1:] > [LONG_LOOP]
-        and len(loops) - 1 not in free
-        and is_innermost_independent(stage, definition)
-    ):
+    movable = [axis for axis, loop in enumerate(loops) if not nest.number or _can_go_outside(stage, loop, loops)]
+    free = [axis for axis in independent_loops(stage, definition) if axis in movable]
+    points = math.prod(counts[axis] for axis in free)
+    lacks_threads = points < 2 * _MANY_THREADS and math.prod(counts) >= _MIN_ATOMIC_ROUNDS * points
+    is_atomic = lacks_threads and free != movable and not why_not_atomic(stage, definition, device)
+    if not is_atomic and points < WARP and counts[-1:] > [LONG_LOOP] and _is_wavefront(stage, definition):
         return Shape([len(loops) - 1], is_one_block=True)
-    free = outermost if is_atomic else free
-    short = short_axes(bounds, [axis for axis in free if is_rectangular(definition, axis)]) if len(free) > 1 else []
-    shape = Shape([axis for axis in free if axis not in short], short=short, is_atomic=is_atomic)
-    is_plain = len(free) == len(loops) and all(is_rectangular(definition, axis) for axis in free)
-    if is_flat and not short and not nest.number:
+
+    shared = movable if is_atomic else sorted(free, key=lambda axis: definition.indices.index(loops[axis]))
+    rectangular = [axis for axis in shared if is_rectangular(definition, axis)]
+    short = short_axes([Interval(*loop.args) for loop in loops] if nest.number else box, rectangular)
+    shape = Shape([axis for axis in shared if axis not in short], short=short, is_atomic=is_atomic)
+    if has_flat_rows and not short and not nest.number:
         shape.is_flat, counts[-2] = True, counts[-2] * counts[shape.grid.pop()]
-    elif shape.grid and is_plain and not is_atomic and not bounds_a_reduction(loops[shape.grid[-1]], definition.exprs):
+    elif 0 < len(rectangular) == len(loops) and not is_atomic and _can_have_lanes(shape, definition):
         if (product := product_in(typical)) and shape.grid[-2:] == [product.row, product.column]:
             choose_register_block(shape, counts, device)
             return shape
         _choose_lanes(shape, stage, definition, typical, counts)
     # Threads that run long loops are few, so small blocks spread them over more of the device.
-    threads = device.usual_work_items if len(free) == len(loops) else min(2 * WARP, device.usual_work_items)
+    threads = device.usual_work_items if len(shared) == len(loops) else min(2 * WARP, device.usual_work_items)
     share_threads(shape, counts, 2 * WARP, threads)
     return shape
 
 
 def _can_go_outside(stage: Stage, loop: Expr, loops: Sequence[Expr]) -> bool:
-    return (
-        is_modest(loop) and stage not in loop.arrays and all(other is loop or other not in loop.free for other in loops)
-    )
+    return is_modest(loop) and stage not in loop.arrays and loop.free.intersection(loops) == {loop}
+
+
+def _is_wavefront(stage: Stage, update: Definition) -> bool:
+    """Whether its innermost loop is independent only within one round of the others."""
+    return len(update.loops) - 1 not in independent_loops(stage, update) and is_innermost_independent(stage, update)
+
+
+def _can_have_lanes(shape: Shape, definition: Definition) -> bool:
+    return not bounds_a_reduction(definition.loops[shape.grid[-1]], definition.exprs)
 
 
 def choose_register_block(shape: Shape, counts: Sequence[int], device: Device) -> None:
@@ -157,55 +155,3 @@ def share_threads(shape: Shape, counts: Sequence[int], across: int, threads: int
         wanted = min(power_of_two_above(-(-counts[axis] // shape.tile(axis))), most)
         if wanted > 1 or axis == axes[-1] or shape.tile(axis) > 1:
             shape.threads[axis], threads = wanted, threads // wanted
-
-
-def spell(nest: Nest, shape: Shape, written: Directives) -> str | None:
-    """Gives the innermost loop over blocks."""
-    names = [root.name for root in nest.roots]
-    taken = [*names, *nest.generators()]
-
-    def new(name: str) -> str:
-        taken[:] = distinct([*taken, name])
-        return taken[-1]
-
-    if shape.is_one_block or not shape.grid:
-        if shape.grid:
-            written.gpu_threads(names[shape.grid[0]])
-        return None
-    if shape.is_atomic:
-        written.atomic()
-    serial = [name for axis, name in enumerate(names) if axis not in (*shape.grid, *shape.short)]
-    if shape.is_flat:
-        written.fuse(serial.pop(), names[shape.grid[-1]], fused := new(f"{names[-2]}_{names[-1]}"))
-        names[shape.grid[-1]] = fused
-    blocks = [new(f"{names[axis]}_block") if axis in shape.threads else names[axis] for axis in shape.grid]
-    threads = [names[axis] for axis in shape.grid if axis in shape.threads]
-    for axis, block in zip(shape.grid, blocks, strict=True):
-        if axis in shape.threads:
-            written.split(names[axis], block, names[axis], shape.tile(axis))
-    unrolled = [names[axis] for axis in shape.short]
-    if shape.rows > 1:
-        unrolled.insert(0, new(f"{threads[-2]}_row"))
-        written.split(threads[-2], threads[-2], unrolled[0], shape.rows)
-    written.reorder(*reversed([*blocks, *threads, *serial, *unrolled])).gpu_blocks(*blocks).gpu_threads(*threads)
-    _spell_patch(written, threads[-1], shape.lanes, unrolled)
-    return blocks[-1]
-
-
-def spell_tile(stage: Stage, short: Sequence[int], written: Directives) -> None:
-    """For a stage that the threads of one block compute together."""
-    names = [root.name for root in Nest.plain(stage, 0).roots]
-    threads, unrolled = [name for axis, name in enumerate(names) if axis not in short], [names[axis] for axis in short]
-    if [*threads, *unrolled] != names:
-        written.reorder(*reversed([*threads, *unrolled]))
-    if threads:
-        first = stage.definitions[0]
-        is_plain = not bounds_a_reduction(first.loops[names.index(threads[-1])], first.exprs) and not is_costly(first)
-        _spell_patch(written.gpu_threads(*threads), threads[-1], word_lanes(stage) if is_plain else 1, unrolled)
-
-
-def _spell_patch(written: Directives, column: str, lanes: int, unrolled: Sequence[str]) -> None:
-    if lanes > 1:
-        written.vectorize(column, lanes)
-    for name in unrolled:
-        written.unroll(name)

@@ -3,21 +3,20 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
-from functools import reduce as folded
 
-from lamina.analysis.algebra import apply, floordiv, maximum, most_points, reduction, replace
+from lamina.analysis.algebra import apply, clamp, floordiv, most_points, reduction, replace
 from lamina.analysis.bounds import is_modest
 from lamina.analysis.cost import Typical, can_unroll, rounds, typical_definitions
-from lamina.analysis.expr import ZERO, Expr, const, index, load, loads_in, postorder
+from lamina.analysis.expr import ZERO, Expr, index, load, loads_in, postorder
 from lamina.analysis.reductions import COMBINERS
+from lamina.analysis.schedule.loops import distinct
 from lamina.analysis.stages import Stage, reclamped
 from lamina.passes.image.gpu.algorithms import (
     RADIX,
     Author,
     GpuRewrite,
+    combined,
     in_blocks,
-    is_known_ahead,
-    named,
     power_of_two_above,
     short_last,
 )
@@ -30,6 +29,7 @@ _TERMS_PER_THREAD = 4  # at least
 _TERMS_PER_BLOCK = 1 << 14
 _MANY_BLOCKS = 256  # fill a device
 _MANY_THREADS = 1 << 15
+_MANY_ROWS = 1 << 18  # a block for each of more would cost more than its reads gain
 _TERMS_PER_PIECE = 64
 
 
@@ -65,61 +65,60 @@ class _Reduction:
         owners, loops = site.indices_of(reduce), short_last(loops)
         counts = [rounds(loop) for loop in self.typical(loops)]
         results, terms = math.prod(self.counts.get(owner, 1) for owner in owners), math.prod(counts)
-        is_plain = all(map(is_modest, loops)) and all(is_known_ahead(owner, site) for owner in owners)
-        if terms < _FEW_TERMS or results >= _MANY_THREADS * (1 + 7 * _walks_rows(term, loops)) or not is_plain:
+        is_by_rows = _walks_rows(term, loops)
+        if terms < _FEW_TERMS or results >= (_MANY_ROWS if is_by_rows else _MANY_THREADS):
             return reduce
-        if results >= WARP and not _walks_rows(term, loops):
-            return self._in_pieces(reduce, results, counts[0])
+        if not all(map(is_modest, loops)):
+            return reduce
+        if results >= WARP and not is_by_rows:
+            return self._in_pieces(reduce, owners[-1]) if counts[0] > _TERMS_PER_PIECE else reduce
         blocks = [index("block", ZERO, ZERO)]
         if results < _MANY_BLOCKS and most_points(loops) > _TERMS_PER_BLOCK:
             blocks, loops, (term,) = in_blocks(site, loops, counts, [term], _TERMS_PER_BLOCK)
             counts = [rounds(loop) for loop in self.typical(loops)]
-        parts = self._in_trees(kind, term, loops, counts, [*owners, *blocks], "partial")
+        parts = self._in_trees(reduction(kind, term, loops), counts, owners, blocks, "partial")
         if most_points(blocks) <= RADIX:
             return reduction(kind, parts, blocks) if most_points(blocks) > 1 else parts
         counts = [max(rounds(block), WARP if block is blocks[0] else 1) for block in self.typical(blocks)]
-        return self._in_trees(kind, parts, blocks, counts, [*owners, index("block", ZERO, ZERO)], "total")
+        return self._in_trees(reduction(kind, parts, blocks), counts, owners, [index("block", ZERO, ZERO)], "total")
 
-    def _in_pieces(self, reduce: Expr, results: int, count: int) -> Expr:
+    def _in_pieces(self, reduce: Expr, column: Expr) -> Expr:
         term, _, outer, *inner = reduce.args
-        if count < 2 * _TERMS_PER_PIECE or results * _FEW_TERMS > _MANY_THREADS * _TERMS_PER_PIECE * 2:
-            return reduce
         piece, part, term = cut(outer, _TERMS_PER_PIECE, term)
         rest = reduction(reduce.data, term, [part, *inner])
-        if not self.site.can_outline(rest):
+        if not self.site.can_share(rest):
             return reduce
-        last = self.site.indices_of(reduce)[-1]
-        return reduction(reduce.data, self.site.outline(rest, "partial", innermost=last), [piece])
+        return reduction(reduce.data, self.site.outline(rest, "partial", innermost=column), [piece])
 
     def _in_trees(
-        self, kind: str, term: Expr, loops: Sequence[Expr], counts: Sequence[int], blocks: Sequence[Expr], suffix: str
+        self, reduce: Expr, counts: Sequence[int], owners: Sequence[Expr], blocks: Sequence[Expr], suffix: str
     ) -> Expr:
-        """A load of the result, which one block computes for each value of the counters in `blocks`."""
-        author, site = self.author, self.site
+        """A load of the result, which one block computes for each value of the counters `owners` and `blocks`."""
+        author, site, (term, _, *loops) = self.author, self.site, reduce.args
         wanted = power_of_two_above(math.prod(counts) // _TERMS_PER_THREAD)
         threads = min(max(wanted, WARP), author.device.usual_work_items)
-        outer = named(blocks, [maximum(block.args[1] - block.args[0] + 1, 0) for block in blocks])
-        *_, name = named([*blocks, index("thread", ZERO, ZERO)], [ZERO] * (len(blocks) + 1))
+        *outer, thread = distinct([*(counter.data.label for counter in (*owners, *blocks)), "thread"])
 
         def own_terms(*axes: Expr) -> Expr:
-            steps, own = _strided(loops, counts, term, axes[-1], threads)
-            places = {block: block.args[0] + axis for block, axis in zip(blocks, axes, strict=False)}
-            return reclamped(replace([reduction(kind, own, steps)], places)[0])
+            # The clamps go once the boxes are known. Until then they keep the ranges narrow.
+            steps, own = _strided(loops, counts, term, clamp(axes[-1], 0, threads - 1), threads)
+            places = {
+                c: clamp(axis, *c.args) if is_modest(c) else axis
+                for c, axis in zip((*owners, *blocks), axes, strict=False)
+            }
+            return reclamped(replace([reduction(reduce.data, own, steps)], places)[0])
 
-        def joined(level: Stage, width: int, *axes: Expr) -> Expr:
-            """Of every so many of the level's values."""
-            *block, thread = (*axes, ZERO)[: len(blocks) + 1]
-            count = (level.axes[-1].range.hi + 1) // width
-            parts = (load(level, (*block, thread + k * width)) for k in range(count))
-            return folded(lambda a, b: apply(COMBINERS[kind], a, b), parts)
+        def joined(level: Stage, count: int, width: int, *axes: Expr) -> Expr:
+            *block, own = (*axes, ZERO)[: len(outer) + 1]
+            return combined(reduce.data, (load(level, (*block, own + k * width)) for k in range(count)))
 
-        levels, width = [author.stage(site, "terms", outer | {name: const(threads)}, own_terms)], threads
-        while (width := width // RADIX) > 1:
-            extents = outer | {name: const(width)}
-            levels.append(author.stage(site, "tree", extents, partial(joined, levels[-1], width)))
-        result = author.stage(site, suffix, outer, partial(joined, levels[-1], 1))
+        levels, width = [author.stage(site, "terms", [*outer, thread], own_terms)], threads
+        while width > RADIX:
+            width //= RADIX
+            levels.append(author.stage(site, "tree", [*outer, thread], partial(joined, levels[-1], RADIX, width)))
+        result = author.stage(site, suffix, outer, partial(joined, levels[-1], width, 1))
         author.in_one_block(result, levels, has_threads=False)
-        return load(result, [ZERO if most_points([block]) == 1 else block - block.args[0] for block in blocks])
+        return load(result, [*owners, *(ZERO if most_points([block]) == 1 else block for block in blocks)])
 
 
 def _walks_rows(term: Expr, loops: Sequence[Expr]) -> bool:

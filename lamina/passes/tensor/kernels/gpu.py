@@ -3,7 +3,8 @@
 from lamina.analysis.expr import Expr
 from lamina.analysis.schedule.loops import Nest
 from lamina.dialects.tensor import dims
-from lamina.passes.image.gpu.shapes import Shape, choose_register_block, spell
+from lamina.passes.image.gpu.shapes import Shape, choose_register_block
+from lamina.passes.image.gpu.spelling import spell
 from lamina.passes.tensor.groups import packed_weights
 from lamina.passes.tensor.kernels.elements import Elements
 from lamina.target import Device
