@@ -3,6 +3,7 @@
 from lamina.api import compile, load, load_plugin, opencl_queue
 from lamina.errors import Error
 from lamina.quantizing import approximate, fake_quantize, quantize
+from lamina.runtime.graphs.frames import simulate
 from lamina.runtime.program import Program
 
 __all__ = [
@@ -15,4 +16,5 @@ __all__ = [
     "load_plugin",
     "opencl_queue",
     "quantize",
+    "simulate",
 ]

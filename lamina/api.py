@@ -14,6 +14,8 @@ from lamina.runtime import cache, memory
 from lamina.runtime.artifact import Artifact, Binary, Request, Template, looks_like_mlir, model_format
 from lamina.runtime.executable import Executable
 from lamina.runtime.extents import Extents
+from lamina.runtime.graphs import mappings
+from lamina.runtime.graphs.description import Graph
 from lamina.runtime.kernel import Kernel, Plan
 from lamina.runtime.opencl import names
 from lamina.runtime.opencl.protocol import GroupTooLarge
@@ -42,6 +44,8 @@ def load(
     threads: int | None = None,
     strict_fp: bool = False,
     sizes: Mapping[str, int] | None = None,
+    mapping: Mapping[str, str] | str | None = None,
+    devices: Sequence[str] | None = None,
 ) -> Program:
     """Compiles a `.lam` file, an ONNX or Keras model, or an `.mlir` file: hand-written, saved or printed by `--emit`.
 
@@ -49,8 +53,11 @@ def load(
     `cpu:scalar`, `cpu:NAME`, `opencl`, `opencl:N` or `reference`. `threads` defaults to the processors that this
     process may use. `strict_fp` forbids reordering and fusing float arithmetic. `sizes` fixes sizes at compile time,
     as in `{"H": 1080}`.
+
+    `mapping` puts nodes on other targets, as in `{"smooth": "opencl"}`. With `"auto"`, the first call measures the
+    `devices`, by default the CPU and each OpenCL device that works, and chooses.
     """
-    return program_for(request_for_file(path, entry, target, strict_fp, sizes), threads)
+    return program_for(request_for_file(path, entry, target, strict_fp, sizes), threads, mapping, devices)
 
 
 def compile(
@@ -61,11 +68,14 @@ def compile(
     threads: int | None = None,
     strict_fp: bool = False,
     sizes: Mapping[str, int] | None = None,
+    mapping: Mapping[str, str] | str | None = None,
+    devices: Sequence[str] | None = None,
 ) -> Program:
     """Like `load`, for a program's text. Its imports are relative to the working directory."""
     _expect(text, str, "the program's text must be a string")
     text = text.removeprefix("\ufeff")
-    return program_for(_request(text, "<string>", looks_like_mlir(text), entry, target, strict_fp, sizes), threads)
+    request = _request(text, "<string>", looks_like_mlir(text), entry, target, strict_fp, sizes)
+    return program_for(request, threads, mapping, devices)
 
 
 def compiling() -> contextlib.AbstractContextManager[object]:
@@ -150,15 +160,29 @@ def thread_count(threads: int | None) -> int:
     return min(default_threads(), MAX_THREADS) if threads is None else _integer(threads, "`threads`", 1, MAX_THREADS)
 
 
-def program_for(request: Request, threads: int | None) -> Program:
+def program_for(
+    request: Request,
+    threads: int | None,
+    mapping: Mapping[str, str] | str | None = None,
+    devices: Sequence[str] | None = None,
+) -> Program:
+    is_auto = isinstance(mapping, str) and mapping == mappings.AUTO
+    if mapping is not None:
+        request = request._replace(mapping={} if is_auto else mappings.checked(mapping))
+    if devices is not None:
+        devices = mappings.checked_devices(devices)
     count, absolute = thread_count(threads), os.path.abspath(request.path)
 
     def again() -> Request:
         # Imports stay relative to the program, even if the working directory has changed since it was loaded.
         return request if os.path.abspath(request.path) == absolute else request._replace(path=absolute)
 
-    def specialize(types: dict[str, Element]) -> Kernel:
-        return cast(Kernel, _kernel(again()._replace(types=types), count)[0])
+    def specialize(types: dict[str, Element]) -> AnyKernel:
+        return cast(AnyKernel, _kernel(again()._replace(types=types), count)[0])
+
+    def mapped(mapping: dict[str, str]) -> Program:
+        check("map the program")
+        return program_for(again(), count, mapping, devices)
 
     def check(action: str) -> None:
         if changed := [source for source, digest in sources.items() if not _is_current(source, digest)]:
@@ -167,8 +191,11 @@ def program_for(request: Request, threads: int | None) -> Program:
 
     first, imports = _kernel(request, count)
     sources = imports | ({absolute: request.text} if model_format(request.path) else {})
-    origin = Origin(again, check, count)
-    return Program(first, specialize, functools.partial(_save, origin), origin)
+    origin = Origin(again, check, count, mapped, devices)
+    program = Program(first, specialize, functools.partial(_save, origin), origin)
+    if is_auto:
+        program.remap(mappings.AUTO)
+    return program
 
 
 def _save(origin: Origin, path: str | os.PathLike[str]) -> None:
@@ -203,13 +230,19 @@ def write_saved(path: str | os.PathLike[str], printed: Callable[["WeightsOutput"
 def _kernel(request: Request, threads: int) -> tuple[AnyKernel | Template, dict[str, str]]:
     """With the digest of each file that the program imports."""
     with _compiling:
-        if _is_interpreted(request.target):
+        if request.mapping is None and _is_interpreted(request.target):
             from lamina import compiler
 
             return compiler.interpret(request)
         imports, content = _artifact(request)
         if isinstance(content, Template):
             return content, imports
+        if isinstance(content, Graph):
+            from lamina.runtime.graphs.loading import graph_kernel
+
+            return graph_kernel(
+                request, content, threads, lambda part: cast(AnyKernel, _kernel(part, threads)[0])
+            ), imports
         if not content.signature.is_plain:
             try:
                 return native_kernel(content, threads, request.target), imports
@@ -231,7 +264,10 @@ def _is_interpreted(target: str) -> bool:
 
 
 def _artifact(request: Request) -> Artifact:
-    key = cache.key_for(request, os.path.abspath(request.path), present.fingerprint(), _device_limits(request.target))
+    """A part goes by its own text, so every mapping that has it shares it."""
+    source = (request.part.digest, request.target, request.overlapping) if request.part else request
+    limits = [*map(_device_limits, (request.target, *map(mappings.device_of, (request.mapping or {}).values())))]
+    key = cache.key_for(source, os.path.abspath(request.path), present.fingerprint(), limits)
     if stored := cache.read(key):
         artifact = Artifact.from_parts(stored)
         if all(_is_current(path, digest) for path, digest in artifact.imports.items()):

@@ -22,8 +22,10 @@ from lamina.passes import guests
 from lamina.passes.applying import applied
 from lamina.passes.pipelines import lowering, plain_stage, target_for
 from lamina.runtime import cache, memory, native
-from lamina.runtime.artifact import Artifact, Binary, Request, Template, model_format
+from lamina.runtime.artifact import Artifact, Binary, PartOf, Request, Template, model_format
 from lamina.runtime.extents import Extents
+from lamina.runtime.graphs.description import Graph
+from lamina.runtime.graphs.mappings import device_of
 from lamina.runtime.kernel import Kernel, Plan
 from lamina.runtime.opencl import names
 from lamina.runtime.opencl.protocol import DeviceCode
@@ -51,10 +53,83 @@ def build(request: Request) -> Artifact:
     request = _translated(request)
     with located(request):
         module, imports = read(request)
-        content = module if isinstance(module, Template) else binary(module, request.target)
+        if isinstance(module, Template):
+            _check_devices(request.mapping or {})
+            content = module
+        else:
+            content = graph(module, request) if is_mapped(module, request) else binary(module, request.target)
     if isinstance(content, Binary):
         content.errors[:] = (with_source(message, request.path, request.text) for message in content.errors)
     return Artifact(_digests(imports | added.code()), content)
+
+
+def is_mapped(module: ModuleOp, request: Request) -> bool:
+    if request.mapping is not None or not request.is_mlir or request.part:
+        return request.mapping is not None
+    from lamina.passes.hpvm.mapping.assign import written_lanes
+
+    return bool(written_lanes(module) - {request.target})
+
+
+@without_collection()
+def graph(module: ModuleOp, request: Request) -> Graph:
+    """Cuts the module into parts by the request's mapping and by its own."""
+    from lamina.passes.hpvm.mapping import assign, describing
+    from lamina.passes.hpvm.mapping.merge_neighbours import MergeNeighboursPass
+    from lamina.passes.hpvm.mapping.place_copies import PlaceCopiesPass
+
+    root = assign.checked_tree(module, request.mapping or {})
+    outline = describing.outline(facts.signature(module), root, request.target)
+    _check_devices(outline.nodes)
+    if not assign.written_lanes(module) and (whole := describing.in_one_piece(outline)):
+        return whole
+    if not outline.signature.is_plain:
+        _assign(module, request)
+        _lower(module, "hpvm", request._replace(target=_compiled_as(request.target)))
+        if assign.has_schedule(module):  # whose faults a part might not show
+            _lower(module.clone(), "affine", request._replace(target=_compiled_as(request.target)))
+    else:
+        assign.assign(module, request.mapping or {})
+    run_passes(module, [MergeNeighboursPass(request.target), PlaceCopiesPass()])
+    return describing.described(module, outline)
+
+
+def _assign(module: ModuleOp, request: Request) -> None:
+    """Writes the mapping into the module, with what a network's kernels must know of their devices."""
+    from lamina.backends.llvm import targets
+    from lamina.passes.hpvm.mapping import assign
+
+    assign.assign(module, request.mapping or {}, request.target)
+    if _level(module) == "tensor":
+        found = {lane: targets.resolve(_compiled_as(device_of(lane))) for lane in sorted(assign.written_lanes(module))}
+        facts.put(module, facts.TARGETS, {lane: target.to_data() for lane, target in found.items()})
+
+
+def _compiled_as(device: str) -> str:
+    return "cpu:scalar" if device == "reference" else added.base_of(device)
+
+
+def _check_devices(mapping: Mapping[str, str], must_run: bool = True) -> None:
+    from lamina.backends.llvm import targets
+
+    for lane, node in {lane: node for node, lane in reversed([*mapping.items()])}.items():
+        try:
+            if names.is_opencl(device := device_of(lane)) and not must_run:
+                names.Choice.of(device)
+            elif not is_interpreted(device) and (target := targets.resolve(_compiled_as(device))) and must_run:
+                native.check_runnable(target)
+        except Error as problem:
+            raise Error(f"cannot put `{node}` on `{lane}`: {problem}") from None
+
+
+def _read_part(part: PartOf, request: Request) -> ModuleOp:
+    if not part.modules:
+        content = build(part.whole).content
+        assert isinstance(content, Graph)
+        part.modules.update(content.modules)
+    if part.digest not in part.modules:
+        raise Error(f"cannot compile {request.path}: what it imports has changed since it was loaded")
+    return _entered(part.modules[part.digest].clone(), request._replace(entry=None))
 
 
 def _digests(files: Mapping[str, str]) -> dict[str, str]:
@@ -94,6 +169,9 @@ def library(request: Request, name: str | None) -> "c.Library":
             cause = f"the target `{request.target}` runs only under Python, so it cannot be compiled to a library"
             raise Error(diagnostic(cause, help="use `cpu`, `cpu:NAME` or an LLVM triple"))
         module = _read_settled(request)[0]
+        if is_mapped(module, request):
+            cause = f"{request.path} has nodes on other devices, so it runs only under Python"
+            raise Error(diagnostic(cause, help="compile it without a mapping"))
         if _target(module, request.target).device:
             raise Error(f"{request.path} was lowered for an OpenCL device, so it cannot be compiled to a library")
         interface = c.Interface(facts.signature(module), name)
@@ -181,9 +259,27 @@ def _printed(module: ModuleOp, request: Request, imports: Mapping[str, str], wei
 
 
 def _emitted(request: Request, form: str, weights: "WeightsOutput | None") -> str:
+    module, imports = _read_settled(request)
+    if not is_mapped(module, request):
+        return _emitted_for_target(module, imports, request, form, weights)
+    _check_devices(request.mapping or {}, must_run=False)
+    if form in facts.UNSCHEDULED:
+        _assign(module, request)
+        return _emitted_for_target(module, imports, request, form, weights)
+    found, texts = graph(module, request), list[str]()
+    for part in found.parts:
+        own = request._replace(target=device_of(part.lane), entry=None)
+        if form not in ("gpu", "opencl") or names.is_opencl(own.target):
+            module = _entered(found.modules.get(part.digest, module), own)
+            texts.append(f"// {part.name} on {part.lane}\n{_emitted_for_target(module, imports, own, form, weights)}")
+    return "\n// -----\n".join(texts)
+
+
+def _emitted_for_target(
+    module: ModuleOp, imports: Mapping[str, str], request: Request, form: str, weights: "WeightsOutput | None"
+) -> str:
     from lamina.backends import llvm
 
-    module, imports = _read_settled(request)
     if form == "schedule":
         return _schedule_text(module, request)
     if form == "asm" and (guest := added.targets().get(request.target)) and guest.emit:
@@ -236,6 +332,8 @@ def support_object() -> bytes:
 
 def read(request: Request) -> tuple[ModuleOp | Template, dict[str, str]]:
     """The module, or a template if the request leaves type variables open; and the text of each imported file."""
+    if request.part:
+        return _read_part(request.part, request), {}
     if (request := _translated(request)).is_mlir or model_format(request.path):
         return _read_network_or_mlir(request)
     source = _parse(request)
@@ -298,13 +396,10 @@ def _read_mlir(request: Request) -> tuple[ModuleOp, dict[str, str]]:
     document = text.Document(request.text, request.path, weights_path=request.weights)
     module = document.module
     run_passes(module, guests.placed("at", "input", request.target))
-    if facts.LEVEL not in module.attributes and facts.SIGNATURE not in module.attributes:
-        from lamina.passes.plain.entry import PlainEntryPass
-
-        facts.put(module, facts.STRICT_FP, request.strict_fp or facts.get(module, facts.STRICT_FP, False))
-        if request.overlapping:
-            facts.put(module, facts.OVERLAPPING, True)
-        run_passes(module, [*guests.among([PlainEntryPass(request.entry)], request.target)])
+    if facts.PART in module.attributes:
+        raise Error(f"{request.path} is one part of a mapped program, and cannot run alone")
+    if _is_hand_written(module):
+        _entered(module, request)
     elif request.overlapping:
         cause = f"the arguments share memory, but {request.path} was optimized for ones that do not"
         raise Error(diagnostic(cause, help="pass copies, or run the hand-written module that it came from"))
@@ -321,6 +416,22 @@ def _read_mlir(request: Request) -> tuple[ModuleOp, dict[str, str]]:
             raise Error(diagnostic(cause, help="emit it again with `--strict-fp`"))
         facts.put(module, facts.STRICT_FP, True)
     return module, document.imports
+
+
+def _is_hand_written(module: ModuleOp) -> bool:
+    return facts.LEVEL not in module.attributes and facts.SIGNATURE not in module.attributes
+
+
+def _entered(module: ModuleOp, request: Request) -> ModuleOp:
+    """A hand-written module is given its entry point."""
+    if _is_hand_written(module):
+        from lamina.passes.plain.entry import PlainEntryPass
+
+        facts.put(module, facts.STRICT_FP, request.strict_fp or facts.get(module, facts.STRICT_FP, False))
+        if request.overlapping:
+            facts.put(module, facts.OVERLAPPING, True)
+        run_passes(module, [*guests.among([PlainEntryPass(request.entry)], request.target)])
+    return module
 
 
 def _level(module: ModuleOp) -> str:

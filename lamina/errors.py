@@ -11,6 +11,10 @@ class Error(Exception):
     """A fault in the user's program, arguments or files. Its text is a whole diagnostic, less the `error: ` prefix."""
 
 
+class DeviceError(Error):
+    """A device failed, or ran out of memory, so the same call may succeed on another."""
+
+
 class Place(NamedTuple):
     """A stretch of one source line. Lines and columns count from 1."""
 

@@ -1,34 +1,36 @@
 """Writes several files all together or not at all."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Generator
 from pathlib import Path
 
 from lamina.errors import Error
 
 Writer = Callable[[str, Callable[[Path], object]], None]
-"""Takes an output's path, and a function that writes its content at another path that it is given."""
+"""Takes an output's path, and a function that writes its content at another path. Any thread may call it."""
 
 
 @contextlib.contextmanager
 def staged_outputs() -> Generator[Writer]:
     """Drafts lie in a hidden folder on their destination's file system, and take their places if the block succeeds."""
     drafts: list[tuple[str, Path, Path]] = []
-    folders: dict[Path, Path] = {}
+    folders, numbers, lock = dict[Path, Path](), itertools.count(), threading.Lock()
     with contextlib.ExitStack() as cleanup:
 
         def write(path: str, write_to: Callable[[Path], object]) -> None:
             with _reporting(path):
                 destination = Path(os.path.realpath(path))
                 near = next(parent for parent in destination.parents if parent.exists())
-                if near not in folders:
-                    folders[near] = Path(
-                        cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".lamina-", dir=near))
-                    )
-                draft = folders[near] / str(len(drafts)) / destination.name
+                with lock:
+                    if near not in folders:
+                        folder = tempfile.TemporaryDirectory(prefix=".lamina-", dir=near)
+                        folders[near] = Path(cleanup.enter_context(folder))
+                    draft = folders[near] / str(next(numbers)) / destination.name
                 draft.parent.mkdir()
                 write_to(draft)
                 if destination.exists():

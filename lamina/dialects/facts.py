@@ -41,6 +41,14 @@ PROBES = "lamina.probes"  # what the readings of instrumented code mean
 PLAIN = "lamina.plain"  # true: its functions are hand-written, and their memrefs have yet to be flattened
 OVERLAPPING = "lamina.overlapping"  # true: the entry point's memrefs may share memory, and have any strides
 ALIASED = "lamina.aliased"  # true: two flat buffers in one function may be the same
+PART = "lamina.part"  # true: it is a part of a mapped program, whose runtime passes it the sizes
+TARGETS = "lamina.targets"  # the target of each device that has layers of a network
+
+# On a network.
+DEVICES = "lamina.devices"  # the device of each layer, by its label
+
+# On a call, a stage or a launch.
+DEVICE = "lamina.device"  # that of the node which it will be, or be in
 
 # On a call.
 NODE = "lamina.node"  # the name of its node

@@ -92,6 +92,7 @@ def folder_of(kind: Kind) -> str:
 def check_level(step: ModulePass, module: ModuleOp) -> None:
     """A module that states no level, as a hand-written one does not, is left to the pass."""
     level, levels = facts.get(module, facts.LEVEL), _LEVELS_BY_FOLDER.get(folder_of(type(step)), facts.LEVELS)
+    levels = getattr(step, "LEVELS", levels)
     if level is not None and level not in levels:
         cause = f"`{step.name}` expected a module at level `{'` or `'.join(levels)}`, found `{level}`"
         raise Error(diagnostic(cause, help=f"start from what `lamina compile --emit {levels[0]}` prints"))

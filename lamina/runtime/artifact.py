@@ -4,8 +4,9 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from lamina.runtime.graphs.description import Graph
 from lamina.runtime.memory import as_bytes
 from lamina.runtime.opencl.protocol import DeviceCode, KernelCode
 from lamina.scalars import Element, Values
@@ -45,6 +46,14 @@ class Request(NamedTuple):
     types: dict[str, Element]
     overlapping: bool = False  # for a plain function whose arguments share memory
     weights: str | None = None  # the file of an `.mlir` file's weights, if not the one that it names
+    mapping: dict[str, str] | None = None
+    part: "PartOf | None" = None  # if what is wanted is only this part of a mapped program
+
+
+class PartOf(NamedTuple):
+    whole: Request
+    digest: str
+    modules: dict[str, Any]  # `Graph.modules`, which the compiler fills if it is empty
 
 
 class Template(NamedTuple):
@@ -69,7 +78,7 @@ class Artifact(NamedTuple):
     """An answer, with the digest of each imported file that it came from."""
 
     imports: dict[str, str]
-    content: Template | Binary
+    content: Template | Binary | Graph
 
     def to_parts(self) -> list[Values]:
         """As bytes: JSON, then any object code and weights."""
@@ -77,6 +86,8 @@ class Artifact(NamedTuple):
         manifest: dict[str, object]
         if isinstance(content, Template):
             manifest, rest = {"variables": content.variables, "arrays": content.arrays}, []
+        elif isinstance(content, Graph):
+            manifest, rest = {"graph": content.to_data()}, []
         else:
             manifest = {"signature": content.signature.to_data(), "target": content.target.to_data()}
             manifest["errors"], manifest["device_code"] = content.errors, content.device_code
@@ -86,6 +97,8 @@ class Artifact(NamedTuple):
     @staticmethod
     def from_parts(parts: Sequence[Values]) -> "Artifact":
         manifest = json.loads(parts[0].tobytes())
+        if "graph" in manifest:
+            return Artifact(manifest["imports"], Graph.from_data(manifest["graph"]))
         if "variables" in manifest:
             variables = {variable: (position, name) for variable, (position, name) in manifest["variables"].items()}
             return Artifact(manifest["imports"], Template(variables, manifest["arrays"]))

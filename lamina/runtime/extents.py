@@ -53,16 +53,16 @@ def names_in(extents: Sequence[Extent]) -> Iterator[str]:
             yield from names_in(extent[1:])
 
 
-def _evaluate(extent: Extent, known: Mapping[str, np.generic]) -> Values | np.generic:
+def evaluate(extent: Extent, known: Mapping[str, np.generic]) -> Values | np.generic:
     if isinstance(extent, list):
-        return OPERATIONS[cast(str, extent[0])](*(_evaluate(operand, known) for operand in extent[1:]))
+        return OPERATIONS[cast(str, extent[0])](*(evaluate(operand, known) for operand in extent[1:]))
     if isinstance(extent, str):
         return known[extent]
     return np.int64(extent) if isinstance(extent, int) else np.float64(extent)
 
 
 def shape_of(parameter: Parameter, known: Mapping[str, np.generic]) -> Shape:
-    shape = tuple(int(_evaluate(extent, known).item()) for extent in parameter.extents)
+    shape = tuple(int(evaluate(extent, known).item()) for extent in parameter.extents)
     if not all(0 <= extent <= MAX_EXTENT for extent in shape):
         cause = f"`{parameter.name}` would have the extents {list(shape)}{_given(parameter, known)}"
         raise Error(diagnostic(cause, help=f"an extent cannot be negative or above {MAX_EXTENT}"))

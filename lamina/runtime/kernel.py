@@ -24,7 +24,7 @@ class Kernel:
     def __init__(
         self, signature: Signature, planner: Planner, as_array: Callable[[str, Any], Values] = arguments.as_array
     ) -> None:
-        self.signature, self._planner, self._as_array = signature, planner, as_array
+        self.signature, self.planner, self.as_array = signature, planner, as_array
         self._plans: dict[tuple[Any, ...], Plan] = {}
         parameters, outputs = signature.parameters, signature.outputs
         self._names = [operand.name for operand in (*parameters, *outputs)]
@@ -54,7 +54,7 @@ class Kernel:
         for index in arrays:
             array: Values = operands[index]
             if type(array) is not np.ndarray:
-                array = operands[index] = self._as_array(self._names[index], array)
+                array = operands[index] = self.as_array(self._names[index], array)
             layouts += array.shape, array.strides, array.dtype, array.flags.num
         for index in self._shaping_scalars:
             layouts.append(operands[index])
@@ -86,5 +86,5 @@ class Kernel:
                 raise Error(diagnostic(f"the array given for `{output.name}` is read-only", help="pass a writable one"))
         if len(self._plans) >= _MAX_PLANS:
             self._plans.clear()
-        plan = self._plans[key] = self._planner(operands, resolved)
+        plan = self._plans[key] = self.planner(operands, resolved)
         return plan

@@ -179,6 +179,24 @@ def in_order(signature: Signature, positional: Sequence[Any], named: Mapping[str
     return arguments.in_order(signature, positional, named if out is None else {**named, "out": out})
 
 
+def checked(signature: Signature, values: Sequence[Any]) -> list[Any]:
+    """The arguments as NumPy's arrays and Python's numbers."""
+    found = [*map(_as_operand, signature.parameters, values)]
+    for index, parameter in enumerate(signature.parameters):
+        if parameter.memref:
+            check_array(parameter, found[index])
+        else:
+            found[index] = arguments.scalar_reader(parameter, signless=True)(found[index])
+    return found
+
+
+def shares_memory(signature: Signature, values: Sequence[Any]) -> bool:
+    """Whether an array that is written overlaps another, or itself."""
+    arrays = [(value, p.written) for p, value in zip(signature.parameters, values, strict=True) if p.memref]
+    is_shared = any((a[1] or b[1]) and _overlap(a[0], b[0]) for a, b in combinations(arrays, 2))
+    return is_shared or any(is_written and memory.may_overlap_itself(array) for array, is_written in arrays)
+
+
 def _as_operand(parameter: Parameter, value: Any) -> Any:
     if parameter.written and isinstance(value, np.generic):
         cause = f"`{parameter.name}` is written in place, which a NumPy scalar cannot be"

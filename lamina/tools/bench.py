@@ -24,6 +24,7 @@ _LEAST_CALLS = 3
 
 def configure(parser: ArgumentParser) -> None:
     options.add_call_options(parser)
+    options.add_mapping_options(parser)
     parser.add_argument("inputs", nargs="*", metavar="input", help="a file for each array parameter")
     parser.add_argument("--seconds", type=float, default=1.0, help="how long to keep calling (default: 1)")
 
@@ -37,7 +38,7 @@ def main(given: Namespace) -> None:
         named = options.read_arguments(program, inputs, scalars, given)
     else:
         named = samples.random_arguments(program.signature, scalars)
-    kernel = program.kernel_for((), named)
+    kernel = program.settled_for((), named)
     # Each call of a plain function starts from the same data, which might otherwise overflow or die away.
     originals = {p.name: named[p.name].copy() for p in kernel.signature.parameters if p.written}
     outs = tuple(np.asarray(result) for result in options.call(kernel, named))
@@ -52,9 +53,10 @@ def main(given: Namespace) -> None:
         program(*values, out=out)
         times.append(time.perf_counter() - start)
 
+    devices = ", ".join(dict.fromkeys(part.lane for part in program.graph.parts)) if given.map else given.target
     median = statistics.median(times)
     traffic = sum(array.nbytes for array in (*(named[name] for name in program.arrays), *outs))
-    print(f"{samples.describe_call(kernel.signature, named)} on {given.target}")
+    print(f"{samples.describe_call(kernel.signature, named)} on {devices}")
     print(f"load    {1e3 * loading:10.3f} ms")
     print(f"best    {1e3 * min(times):10.3f} ms")
     print(f"median  {1e3 * median:10.3f} ms of {len(times)} calls, {traffic / median / 1e9:.2f} GB/s in and out")

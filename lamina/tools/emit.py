@@ -26,6 +26,7 @@ FORMS = ("tensor", "image", "hpvm", "affine", "vector", "gpu", "llvm", *_NOT_MLI
 
 def configure(parser: ArgumentParser) -> None:
     options.add_compile_options(parser, "cpu:NAME, opencl, an LLVM triple or TRIPLE:NAME")
+    options.add_mapping_options(parser, can_measure=False)
     parser.add_argument("--emit", choices=FORMS, help="an MLIR level, LLVM's IR, assembly, OpenCL C, or a schedule")
     parser.add_argument("--name", help="a library's C function (default: the entry point's name)")
     parser.add_argument("-o", "--output", metavar="FILE", help="where to write it (default: standard output)")

@@ -16,6 +16,7 @@ from lamina.errors import Error, diagnostic
 from lamina.runtime import extents
 from lamina.runtime.arguments import count, describe_signature
 from lamina.runtime.artifact import Request
+from lamina.runtime.graphs.mappings import AUTO
 from lamina.runtime.program import AnyKernel, Program
 from lamina.scalars import Element
 from lamina.signature import Signature
@@ -45,6 +46,24 @@ def add_call_options(parser: ArgumentParser, targets: str = "cpu:NAME, opencl, o
         "--pixels", choices=pictures.SCALINGS, help="how to scale a picture for a network (default: raw)"
     )
     parser.add_argument("--fit", choices=pictures.FITS, help="how to resize a picture for a network (default: crop)")
+
+
+def add_mapping_options(parser: ArgumentParser, can_measure: bool = True) -> None:
+    what = "puts a node on a device, as in smooth=opencl" + "; or auto, which measures and chooses" * can_measure
+    parser.add_argument("--map", action="append", metavar="NODE=DEVICE", help=what)
+    if can_measure:
+        parser.add_argument("--devices", metavar="A,B", help="those among which auto chooses (default: all that work)")
+
+
+def mapping(given: Namespace) -> dict[str, str] | str | None:
+    if (entries := getattr(given, "map", None)) is None:
+        return None
+    if entries == [AUTO] and "devices" in given:
+        return AUTO
+    if malformed := [entry for entry in entries if not all(entry.partition("="))]:
+        way_out = "`auto` stands alone, and only where the program runs" if AUTO in malformed else None
+        raise Error(diagnostic(f"--map expected NODE=DEVICE, found {malformed[0]!r}", help=way_out))
+    return {node.strip(): device.strip() for node, _, device in (entry.partition("=") for entry in entries)}
 
 
 def add_assignments(parser: ArgumentParser, flag: str, help: str) -> None:
@@ -88,11 +107,12 @@ def request(given: Namespace) -> Request:
     if given.weights and not made.is_mlir:
         way_out = "a model or a `.lam` file has its own; `lamina compile --weights-out` says where to write them"
         raise Error(diagnostic("--weights names the weights of an `.mlir` file", help=way_out))
-    return made._replace(weights=given.weights)
+    return made._replace(weights=given.weights, mapping={} if isinstance(asked := mapping(given), str) else asked)
 
 
 def load(given: Namespace) -> Program:
-    return api.program_for(request(given), given.threads)
+    devices = getattr(given, "devices", None)
+    return api.program_for(request(given), given.threads, mapping(given), devices and devices.split(","))
 
 
 def check_apart(output: str, inputs: Iterable[str]) -> None:

@@ -1,7 +1,8 @@
 """Runs a program on files.
 
 Give one file for each array parameter and one -o for each array output; scalar outputs are printed. A program with one
-array parameter also takes many inputs, and then each -o is a folder. If anything fails, nothing is written.
+array parameter also takes many inputs, or a folder of them, and then each -o is a folder: the files are streamed, so
+that reading, each device and writing all work at once. If anything fails, nothing is written.
 
 A plain func.func takes one file for each memref, and numbers for its scalars. Its outputs are the memrefs that it
 writes and then those that it returns; -o NAME=PATH picks one. An input file changes only if -o names it.
@@ -12,6 +13,7 @@ classifier's five best scores are printed.
 examples:
   lamina run gamma.lam photo.png -o out.png --set gamma=1.8
   lamina run unsharp.lam photos/*.jpg -o sharp/ --format png
+  lamina run edges.lam frames/ -o edges/ --map smooth=opencl --timeline edges.json
   lamina run gemm.mlir 1.5 1.2 c.npy a.npy b.npy -o product.npy
   lamina run resnet50.onnx photo.jpg --pixels imagenet --labels classes.txt
 """
@@ -19,18 +21,27 @@ examples:
 import os
 import re
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tqdm import tqdm
 
+from lamina import api
 from lamina.errors import Error, diagnostic
 from lamina.runtime.arguments import count
-from lamina.runtime.program import Program
-from lamina.staging import Writer, staged_outputs
+from lamina.runtime.program import IN_FLIGHT, Program
+from lamina.signature import Signature
+from lamina.staging import staged_outputs
 from lamina.tools import files, options, scores
 from lamina.wording import one_of
+
+if TYPE_CHECKING:
+    from lamina.runtime.graphs.launch import Launch
+
+_LaterWriter = Callable[[str, Callable[[Path], object]], Future[None]]
 
 
 class _Job(NamedTuple):
@@ -40,7 +51,12 @@ class _Job(NamedTuple):
 
 def configure(parser: ArgumentParser) -> None:
     options.add_call_options(parser)
-    parser.add_argument("inputs", nargs="*", metavar="input", help="a PNG, JPEG, TIFF, .npy or .zarr file; or a number")
+    options.add_mapping_options(parser)
+    parser.add_argument("--policy", choices=["auto"], help="moves nodes between files if a device is slow or fails")
+    parser.add_argument("--timeline", metavar="FILE", help="a .json file to write, for Perfetto, of what ran when")
+    parser.add_argument(
+        "inputs", nargs="*", metavar="input", help="a PNG, JPEG, TIFF, .npy or .zarr file; a folder; or a number"
+    )
     parser.add_argument(
         "-o", "--output", action="append", default=[], metavar="PATH", help="a file to write, or a folder to write in"
     )
@@ -59,13 +75,27 @@ def main(given: Namespace) -> None:
     chosen, outputs = _chosen(program, given.output)
     if given.labels and not (chosen == [] and program.signature and program.signature.is_network):
         raise Error("--labels names the classes whose scores are printed, so it needs a classifier, and no -o")
-    jobs = _jobs(program, inputs, outputs, given.format)
-    is_batch, lines = len(jobs) > 1, list[str]()
-    with staged_outputs() as write, tqdm(jobs, unit="file", leave=False, disable=None if is_batch else True) as bar:
-        for job in bar:
-            label = f"{job.inputs[0]}: " if is_batch else ""
-            lines += [label + line for line in _run(program, job, chosen, scalars, given, write, label)]
-    for line in lines:
+    has_folders = len(program.arrays) == 1 and any(map(_holds_inputs, inputs))
+    inputs = [file for path in inputs for file in _files_in(path)] if has_folders else inputs
+    is_batch = has_folders or (len(program.arrays) == 1 and len(inputs) > 1)
+    jobs = _jobs(program, inputs, outputs, given.format, is_batch)
+    with (
+        staged_outputs() as write,
+        ThreadPoolExecutor(api.thread_count(given.threads)) as writers,
+        program.launch(policy=given.policy, timeline=given.timeline) as launch,
+        tqdm(total=len(jobs), unit="file", leave=False, disable=None if is_batch else True) as bar,
+    ):
+        batch = _Batch(program, launch, chosen, given, lambda *file: writers.submit(write, *file))
+        for job in jobs:
+            batch.start(job, options.read_arguments(program, job.inputs, scalars, given))
+            if len(launch) == IN_FLIGHT:
+                batch.finish(is_batch)
+                bar.update()
+        while len(launch):
+            batch.finish(is_batch)
+            bar.update()
+        batch.wait_for_files(0)
+    for line in batch.lines:
         print(line)
 
 
@@ -92,41 +122,68 @@ def _chosen(program: Program, outputs: Sequence[str]) -> tuple[list[str] | None,
     return [match[1] for match in named], [match[2] for match in named]
 
 
-def _run(
-    program: Program,
-    job: _Job,
-    chosen: list[str] | None,
-    scalars: dict[str, Any],
-    given: Namespace,
-    write: Writer,
-    label: str,
-) -> list[str]:
-    """Writes the array outputs, and returns lines for the scalar ones, and for a classifier's scores."""
-    named = options.read_arguments(program, job.inputs, scalars, given)
-    classes = scores.read_labels(given.labels) if given.labels else None
-    kernel = program.kernel_for((), named)
-    outputs = kernel.signature.outputs
-    arrays = [result.name for result in kernel.signature.results if result.is_array] if chosen is None else chosen
-    if len(arrays) != len(job.outputs):
-        cause = (
-            f"the program has {count(len(arrays), 'array output')}, but -o is given {count(len(job.outputs), 'time')}"
-        )
-        way_out = f"give one -o for each of: {', '.join(arrays)}" if arrays else "its outputs are printed: leave -o out"
-        raise Error(diagnostic(cause, help=way_out))
-    try:
-        results = named | dict(zip((output.name for output in outputs), options.call(kernel, named), strict=True))
-    except Error as problem:
-        raise Error(f"{label}{problem}") from None
-    for name, path in zip(arrays, job.outputs, strict=True):
-        write(path, files.writer(results[name], path))
-    lines = [f"{output.name} = {results[output.name]!s}" for output in outputs if not output.is_array]
-    unwritten = [output.name for output in outputs if output.dense and output.name not in arrays]
-    return lines + [line for name in unwritten for line in scores.best(name, results[name], classes)]
+class _Batch:
+    """Writes the array outputs of each call, and gathers lines for the scalar ones, and for a classifier's scores."""
+
+    def __init__(
+        self, program: Program, launch: "Launch", chosen: list[str] | None, given: Namespace, write: _LaterWriter
+    ) -> None:
+        self._program, self._launch, self._chosen, self._write = program, launch, chosen, write
+        self._classes = scores.read_labels(given.labels) if given.labels else None
+        self._calls = deque[tuple[_Job, dict[str, Any], Signature, list[str]]]()
+        self._files, self.lines = deque[Future[None]](), list[str]()
+
+    def start(self, job: _Job, named: dict[str, Any]) -> None:
+        signature, arrays = self._program.kernel_for((), named).signature, self._chosen
+        arrays = [result.name for result in signature.results if result.is_array] if arrays is None else arrays
+        if len(arrays) != len(job.outputs):
+            wanted, times = count(len(arrays), "array output"), count(len(job.outputs), "time")
+            way_out = (
+                f"give one -o for each of: {', '.join(arrays)}" if arrays else "its outputs are printed: leave -o out"
+            )
+            raise Error(diagnostic(f"the program has {wanted}, but -o is given {times}", help=way_out))
+        self._launch.lend(**named)
+        self._calls.append((job, named, signature, arrays))
+
+    def finish(self, is_labelled: bool) -> None:
+        job, named, signature, arrays = self._calls.popleft()
+        label, outputs = f"{job.inputs[0]}: " if is_labelled else "", signature.outputs
+        try:
+            result = self._launch.pop()
+        except Error as problem:
+            raise Error(f"{label}{problem}") from None
+        results = named | dict(zip((each.name for each in outputs), result if outputs[1:] else [result], strict=False))
+        self.wait_for_files(IN_FLIGHT)
+        for name, path in zip(arrays, job.outputs, strict=True):
+            self._files.append(self._write(path, files.writer(results[name], path)))
+        lines = [f"{output.name} = {results[output.name]!s}" for output in outputs if not output.is_array]
+        for name in (output.name for output in outputs if output.dense and output.name not in arrays):
+            lines += scores.best(name, results[name], self._classes)
+        self.lines += (label + line for line in lines)
+
+    def wait_for_files(self, left: int) -> None:
+        while len(self._files) > left:
+            self._files.popleft().result()
 
 
-def _jobs(program: Program, inputs: Sequence[str], outputs: Sequence[str], suffix: str | None) -> list[_Job]:
+def _holds_inputs(path: str) -> bool:
+    return os.path.isdir(path) and files.format_of(path) != "zarr"
+
+
+def _files_in(path: str) -> list[str]:
+    """In the order of their names. Hidden files, and those of other formats, are passed over."""
+    if not _holds_inputs(path):
+        return [path]
+    found = [os.path.join(path, name) for name in sorted(os.listdir(path)) if files.format_of(name) and name[0] != "."]
+    if not (found := [each for each in found if not _holds_inputs(each)]):
+        raise Error(diagnostic(f"the folder {path} has no inputs", help=f"they end with .{', .'.join(files.FORMATS)}"))
+    return found
+
+
+def _jobs(
+    program: Program, inputs: Sequence[str], outputs: Sequence[str], suffix: str | None, is_batch: bool
+) -> list[_Job]:
     """Each call's files, checked so that no output is lost to another, or replaces an input unasked."""
-    is_batch = len(program.arrays) == 1 and len(inputs) > 1
     folders = {path for path in outputs if inputs and _is_folder(path, is_batch)}
     for path in outputs:
         if path not in folders and is_batch:

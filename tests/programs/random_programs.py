@@ -10,6 +10,7 @@ import functools
 import importlib
 import multiprocessing
 import os
+import random
 import re
 import signal
 import sys
@@ -65,13 +66,16 @@ def _attempt(function, *arguments, **keywords):
 
 
 def compare(case, target):
+    """A target such as `cpu+opencl` puts each node on one of those at random."""
     reference = _attempt(lamina.compile, case.text, target="reference", strict_fp=True)
     if isinstance(reference, lamina.Error):
         return Verdict(REFUSED, str(reference))
     runs = [(size, case.arguments(*size)) for size in case.sizes]
     expected = [_attempt(reference, **arguments) for _, arguments in runs]
     for strict_fp in [True] if case.has_floats else case.modes:
-        program = _attempt(lamina.compile, case.text, target=target, strict_fp=strict_fp, threads=3)
+        choose, (first, *others) = random.Random(case.text).choice, target.split("+")
+        mapping = {node: choose([first, *others]) for node in reference.mapping} if others else None
+        program = _attempt(lamina.compile, case.text, target=first, strict_fp=strict_fp, threads=3, mapping=mapping)
         for (size, arguments), wanted in zip(runs, expected, strict=True):
             if verdict := _difference(program, arguments, wanted, is_empty=0 in size):
                 return Verdict(verdict.kind, f"H, W = {size}, strict_fp={strict_fp}: {verdict.detail}")

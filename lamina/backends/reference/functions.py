@@ -15,7 +15,7 @@ from lamina.backends.reference.networks import run_network
 from lamina.backends.reference.updates import Update
 from lamina.backends.reference.values import SOUND, Failure, Scope, Value, fails, require
 from lamina.dialects import blobs, facts
-from lamina.dialects.hpvm import NodeOp, RepeatOp
+from lamina.dialects.hpvm import CopyOp, NodeOp, RepeatOp
 from lamina.dialects.image import (
     ELEMENTS,
     ArrayType,
@@ -136,6 +136,8 @@ class _Program:
                 self._arrays[op.result] = self._launch(op, scope)
             case NodeOp():
                 self._bind(op.results, self.run(op.body.block, self._items(op.operands, scope), Scope()), scope)
+            case CopyOp():
+                pass
             case RepeatOp():
                 self._bind(op.results, self._repeat(op, scope), scope)
             case _:

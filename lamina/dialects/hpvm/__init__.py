@@ -8,6 +8,7 @@ An explicit graph is a plain function with nodes in it. Those work on memrefs, a
 
 from xdsl.ir import Dialect
 
+from lamina.dialects.hpvm.copies import CopyOp
 from lamina.dialects.hpvm.instances import AllocOp, AtomicOp, BarrierOp, CountOp, IdOp, QueryOp
 from lamina.dialects.hpvm.nodes import AXES, NodeOp, OutputOp, Port, across_port, nodes_around, nodes_in
 from lamina.dialects.hpvm.repeats import NextOp, RepeatOp
@@ -17,6 +18,7 @@ __all__ = [
     "AllocOp",
     "AtomicOp",
     "BarrierOp",
+    "CopyOp",
     "CountOp",
     "Hpvm",
     "IdOp",
@@ -31,4 +33,4 @@ __all__ = [
     "nodes_in",
 ]
 
-Hpvm = Dialect("hpvm", [NodeOp, OutputOp, IdOp, CountOp, AllocOp, BarrierOp, AtomicOp, RepeatOp, NextOp])
+Hpvm = Dialect("hpvm", [NodeOp, OutputOp, IdOp, CountOp, AllocOp, BarrierOp, AtomicOp, RepeatOp, NextOp, CopyOp])

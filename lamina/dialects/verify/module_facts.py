@@ -46,7 +46,10 @@ def check_facts(module: ModuleOp) -> None:
             _check_form(facts.get(module, name), form, name)
     if (device := facts.get(module, facts.TARGET, {}).get("device")) is not None:
         _check_device(device)
+    _check_table(module, facts.TARGETS, _FORMS[facts.TARGET])
     for op in module.walk() if facts.get(module, facts.LEVEL) in facts.UNSCHEDULED else [module]:
+        _check_form(facts.get(op, facts.DEVICE, ""), str, facts.DEVICE)
+        _check_table(op, facts.DEVICES, str)
         for name in (
             (*facts.SCHEDULES.values(), facts.WRITTEN_SCHEDULE) if isinstance(op, ModuleOp | FuncOp | NodeOp) else ()
         ):
@@ -60,7 +63,7 @@ def check_facts(module: ModuleOp) -> None:
             expect(isinstance(default, int | float), "a number as a default", default)
             expect(element in Element.__members__, f"an element type ({listed(Element.__members__)})", element)
         signature = facts.signature(module)
-        _check_signature(signature, is_kernel=module.parent is not None)
+        _check_signature(signature, is_kernel=module.parent is not None or facts.PART in module.attributes)
         if network := entry_network(module):
             _check_network_entry(network, signature)
         elif level in facts.UNSCHEDULED:
@@ -79,6 +82,14 @@ def _check_form(data: Any, form: Any, path: str) -> None:
         for key, entry in cast(dict[str, Any], form).items():
             expect(key in data, f"`{key}` in `{path}`", "none")
             _check_form(data[key], entry, f"{path}.{key}")
+
+
+def _check_table(op: Operation, name: str, form: Any) -> None:
+    _check_form(table := facts.get(op, name, {}), dict, name)
+    for key, entry in table.items():
+        _check_form(entry, form, f"{name}.{key}")
+        if isinstance(entry, dict) and "device" in entry:
+            _check_device(entry["device"])
 
 
 def _check_device(device: Any) -> None:

@@ -1,5 +1,6 @@
 """Turns functions and calls into a dataflow graph."""
 
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 
@@ -16,6 +17,7 @@ from lamina.dialects.directives import directives_of, set_directives
 from lamina.dialects.hpvm import NodeOp, OutputOp, RepeatOp
 from lamina.dialects.image import StageOp
 from lamina.dialects.labels import distinct
+from lamina.dialects.tensor.ops import RunOp
 from lamina.errors import Error, diagnostic
 
 MAX_OPERATIONS = 200_000
@@ -25,7 +27,8 @@ MAX_DEPTH = 32
 class ImageToHpvmPass(ModulePass):
     """Makes each call a node that holds a copy of its callee, and each run of stages between calls a leaf.
 
-    Only the entry function is left, or every public function if the module has no signature.
+    Only the entry function is left, or every public function if the module has no signature. A node is `on` the
+    `lamina.device` of its call, stages or launches, if they have one.
     """
 
     name = "image-to-hpvm"
@@ -34,13 +37,14 @@ class ImageToHpvmPass(ModulePass):
         if (level := facts.get(op, facts.LEVEL, "image")) != "image":
             raise Error(f"`{self.name}` expected a module at level `image`, found level `{level}`")
         functions = {function.sym_name.data: function for function in op.ops if isinstance(function, FuncOp)}
-        entries = _entries(op, functions)
+        entries = entries_of(op, functions)
         _check_expansion(functions, entries)
         for name, function in functions.items():
-            _name_calls(function)
-            # A callee that is nothing but stages needs no child graph: the call's node is its leaf.
-            if name in entries or any(map(_ends_run, list(function.body.ops)[:-1])):
-                _gather_leaves(function)
+            leaves = leaf_runs(function, name in entries)
+            for call, label in call_names(function):
+                facts.put(call, facts.NODE, label)
+            for run, label in leaves:
+                _outline(run, label)
         for name in entries:
             _expand_calls(functions[name], functions)
         for name, function in functions.items():
@@ -49,7 +53,7 @@ class ImageToHpvmPass(ModulePass):
         facts.put(op, facts.LEVEL, "hpvm")
 
 
-def _entries(module: ModuleOp, functions: dict[str, FuncOp]) -> list[str]:
+def entries_of(module: ModuleOp, functions: dict[str, FuncOp]) -> list[str]:
     if facts.SIGNATURE in module.attributes:
         return [facts.signature(module).name]
     return [name for name, f in functions.items() if not f.sym_visibility or f.sym_visibility.data != "private"]
@@ -69,13 +73,14 @@ def _calls(block: Block) -> list[CallOp]:
     return [op for op, _ in _graph_ops(block) if isinstance(op, CallOp)]
 
 
-def _callee(call: CallOp) -> str:
+def callee_of(call: Operation) -> str:
+    assert isinstance(call, CallOp | RunOp)
     return call.callee.root_reference.data
 
 
 def _check_expansion(functions: dict[str, FuncOp], entries: list[str]) -> None:
     """Works out what each function would grow to, before anything is copied."""
-    callees = {name: [_callee(call) for call in _calls(function.body.block)] for name, function in functions.items()}
+    callees = {name: [callee_of(call) for call in _calls(function.body.block)] for name, function in functions.items()}
     try:
         order = list(TopologicalSorter(callees).static_order())
     except CycleError as cycle:
@@ -87,7 +92,7 @@ def _check_expansion(functions: dict[str, FuncOp], entries: list[str]) -> None:
         copied = sum(sizes[callee] for callee in callees[name])
         sizes[name] = min(copied + sum(1 for _ in functions[name].walk()), MAX_OPERATIONS + 1)
         depths[name] = max(
-            depth + (1 + depths[_callee(op)] if isinstance(op, CallOp) else 0)
+            depth + (1 + depths[callee_of(op)] if isinstance(op, CallOp) else 0)
             for op, depth in _graph_ops(functions[name].body.block)
         )
         if name in entries and copied > MAX_OPERATIONS:
@@ -98,11 +103,10 @@ def _check_expansion(functions: dict[str, FuncOp], entries: list[str]) -> None:
             raise Error(diagnostic(cause, help="call the pipelines one after another from a single pipeline"))
 
 
-def _name_calls(function: FuncOp) -> None:
-    """Gives the calls distinct names: `a`, `a_2`, and so on."""
-    seen = set[str]()
-    for call in _calls(function.body.block):
-        facts.put(call, facts.NODE, _distinct(str(facts.get(call, facts.NODE, _callee(call))), seen))
+def call_names(function: FuncOp) -> list[tuple[Operation, str]]:
+    """Each call with a distinct name: `a`, `a_2`, and so on."""
+    seen, calls = set[str](), (op for op, _ in _graph_ops(function.body.block) if isinstance(op, CallOp | RunOp))
+    return [(call, _distinct(str(facts.get(call, facts.NODE, callee_of(call))), seen)) for call in calls]
 
 
 def _distinct(name: str, seen: set[str]) -> str:
@@ -111,20 +115,41 @@ def _distinct(name: str, seen: set[str]) -> str:
 
 
 def _ends_run(op: Operation) -> bool:
-    return isinstance(op, CallOp | RepeatOp) or op.has_trait(IsTerminator)
+    return isinstance(op, CallOp | RunOp | RepeatOp) or op.has_trait(IsTerminator)
 
 
-def _gather_leaves(function: FuncOp) -> None:
-    """Moves each run of ops that computes something into a leaf, named after its last stage."""
-    top = function.body.block
-    calls = _calls(top)
-    seen = {facts.get(call, facts.NODE) for call in calls}
+def leaf_runs(function: FuncOp, is_entry: bool) -> list[tuple[list[Operation], str]]:
+    """Each run of ops that computes something, with a name: that of its last stage, or of its first and last layers."""
+    top, found = function.body.block, list[tuple[list[Operation], str]]()
+    # A callee that is nothing but stages needs no child graph: the call's node is its leaf.
+    if not (is_entry or any(map(_ends_run, list(top.ops)[:-1])) or device_of(top.ops)):
+        return []
+    seen = {label for _, label in call_names(function)}
+    is_alone = not seen
     for block in [top, *(op.body.block for op, _ in _graph_ops(top) if isinstance(op, RepeatOp))]:
-        runs = [list(run) for ends, run in groupby(block.ops, _ends_run) if not ends]
+        runs = [part for ends, run in groupby(block.ops, _ends_run) if not ends for part in _by_device(run)]
         for run in runs:
-            if any(op.regions for op in run) or (block is top and not calls and len(runs) == 1):
+            if device_of(run) and (layers := [name for op in run for name in facts.get(op, facts.LAYERS, [])]):
+                found.append((run, _distinct(" .. ".join(dict.fromkeys([layers[0], layers[-1]])), seen)))
+            elif any(op.regions for op in run) or device_of(run) or (block is top and is_alone and len(runs) == 1):
                 labels = [function.sym_name, *(op.label for op in run if isinstance(op, StageOp))]
-                _outline(run, _distinct(labels[-1].data, seen))
+                found.append((run, _distinct(labels[-1].data, seen)))
+    return found
+
+
+def device_of(run: Iterable[Operation]) -> str | None:
+    return next((facts.get(op, facts.DEVICE) for op in run if facts.DEVICE in op.attributes), None)
+
+
+def _by_device(ops: Iterable[Operation]) -> list[list[Operation]]:
+    runs: list[list[Operation]] = [[]]
+    current = None
+    for op in ops:
+        if (device := facts.get(op, facts.DEVICE)) and current not in (None, device):
+            runs.append([])
+        runs[-1].append(op)
+        current = device or current
+    return runs
 
 
 def _outline(run: list[Operation], label: str) -> None:
@@ -156,10 +181,12 @@ def _outline(run: list[Operation], label: str) -> None:
     escaping = {
         r: uses for op in members for r in op.results if (uses := [u for u in r.uses if u.operation not in inside])
     }
+    device = device_of(members)
     for op in members:
         op.detach()
+        op.attributes.pop(facts.DEVICE, None)
     body.add_ops([*members, OutputOp(list(escaping))])
-    node = NodeOp(label, inputs, body, device="cpu")
+    node = NodeOp(label, inputs, body, device=device)
     Rewriter.insert_op(node, InsertPoint.before(end))
     for output, (value, uses) in zip(node.outputs, escaping.items(), strict=True):
         output.name_hint = value.name_hint
@@ -174,11 +201,11 @@ def _expand_calls(entry: FuncOp, functions: dict[str, FuncOp]) -> None:
     pending = _calls(entry.body.block)
     while pending:
         call = pending.pop()
-        body = functions[_callee(call)].body.clone().detach_block(0)
+        body = functions[callee_of(call)].body.clone().detach_block(0)
         assert body.last_op is not None
         Rewriter.replace_op(body.last_op, OutputOp(body.last_op.operands))
         pending += _calls(body)
-        node = NodeOp(facts.get(call, facts.NODE), call.arguments, body, _callee(call), "cpu")
+        node = NodeOp(facts.get(call, facts.NODE), call.arguments, body, callee_of(call), device_of([call]))
         for attribute in facts.SCHEDULES.values():
-            set_directives(node, directives_of(functions[_callee(call)], attribute), attribute)
+            set_directives(node, directives_of(functions[callee_of(call)], attribute), attribute)
         Rewriter.replace_op(call, node)

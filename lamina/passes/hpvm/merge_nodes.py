@@ -1,4 +1,6 @@
-"""Merges the nodes that share a device, which is all of them."""
+"""Merges the nodes of a program that runs on one device, or of a part of one."""
+
+from collections.abc import Mapping
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -9,7 +11,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from lamina.dialects import facts
 from lamina.dialects.directives import Directive, directives_of, set_directives
-from lamina.dialects.hpvm import NodeOp, RepeatOp
+from lamina.dialects.hpvm import CopyOp, NodeOp, RepeatOp
 from lamina.dialects.image import ShapedOp, StageOp
 from lamina.passes.hpvm import schedules
 
@@ -29,15 +31,18 @@ class MergeNodesPass(ModulePass):
         own = directives_of(op, attribute)
         op.attributes.pop(facts.GPU_SCHEDULE, None)
         for function in (function for function in op.ops if isinstance(function, FuncOp)):
-            directives = schedules.joined(function, [("", own), *_dissolve_all(function, attribute)])
+            directives = dissolve(function, {attribute: own})[attribute]
             if function.sym_name.data == facts.get(op, facts.SIGNATURE, {}).get("name"):
                 set_directives(op, directives)
                 set_directives(op, directives, facts.WRITTEN_SCHEDULE)
 
 
-def _dissolve_all(function: FuncOp, attribute: str) -> list[tuple[str, list[Directive]]]:
-    """Gives each call's prefix and schedule. Outermost nodes go first, so that no op moves twice."""
-    calls: list[tuple[str, list[Directive]]] = []
+def dissolve(function: FuncOp, own: Mapping[str, list[Directive]]) -> dict[str, list[Directive]]:
+    """Gives the function's `own` schedules, each joined with its calls' of the same attribute.
+
+    Outermost nodes go first, so that no op moves twice.
+    """
+    calls = {attribute: [("", directives)] for attribute, directives in own.items()}
     pending: list[tuple[Operation, str]] = [(function, "")]
     while pending:
         member, prefix = pending.pop()
@@ -45,12 +50,15 @@ def _dissolve_all(function: FuncOp, attribute: str) -> list[tuple[str, list[Dire
             member.label = StringAttr(prefix + member.label.data)
         if isinstance(member, NodeOp) and member.pipeline:
             prefix += f"{member.label.data}."
-            calls.append((prefix, schedules.of_call(member, prefix, attribute)))
+            for attribute, found in calls.items():
+                found.append((prefix, schedules.of_call(member, prefix, attribute)))
         if isinstance(member, FuncOp | RepeatOp | NodeOp):
             pending += [(child, prefix) for block in member.body.blocks for child in block.ops]
         if isinstance(member, NodeOp):
             _dissolve(member)
-    return calls
+        elif isinstance(member, CopyOp):
+            Rewriter.erase_op(member)
+    return {attribute: schedules.joined(function, found) for attribute, found in calls.items()}
 
 
 def _dissolve(node: NodeOp) -> None:

@@ -1,6 +1,6 @@
 """Divides a network into groups of layers, each of which is one kernel and stores only its last result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.ir import Operation, SSAValue, Use
@@ -80,8 +80,8 @@ def convolution_in(group: Group) -> tuple[LayerOp, layers.Convolution, Values] |
     return (op, op.layer, weights) if op and isinstance(op.layer, layers.Convolution) and weights is not None else None
 
 
-def grouped(ops: Sequence[LayerOp]) -> list[Group]:
-    """In an order in which they can run."""
+def grouped(ops: Sequence[LayerOp], device_of: Callable[[LayerOp], object] = lambda _: None) -> list[Group]:
+    """In an order in which they can run. Each is on one device."""
     places = {op: place for place, op in enumerate(ops)}
     anchors = {op: op for op in ops if isinstance(op.layer, _ANCHORS)}  # of themselves and of their epilogues
     for op in (op for op in ops if isinstance(op.layer, _POINTWISE)):
@@ -94,7 +94,7 @@ def grouped(ops: Sequence[LayerOp]) -> list[Group]:
         group, *others = {homes.get(user) for user in users_of(op.result)} or {None}
         is_own = group is not None and anchors.get(group.last, anchors.get(op)) is anchors.get(op)
         joins = group and not others and (is_own or op not in anchors) and group.can_take(op, op in anchors)
-        homes[op] = group if group and joins else Group(op)
+        homes[op] = group if group and joins and device_of(group.last) == device_of(op) else Group(op)
         homes[op].take(op)
     return [homes[op] for op in ops if op in homes and homes[op].last is op]
 

@@ -25,6 +25,7 @@ from lamina.passes.tensor.kernels.elements import Elements
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.rewriting import layers_in, networks, operands_of
 from lamina.scalars import BOOL, MAX_EXTENT, Element
+from lamina.target import Target
 
 _LIKELY_EXTENT = 256  # of an image; a batch is likely to be 1
 
@@ -62,9 +63,17 @@ class _Program:
         self.module, self.errors = module, list[str](facts.get(module, facts.ERRORS, []))
         self._names: dict[object, str] = {}
 
+    def target_of(self, device: str | None) -> Target:
+        if device is None:
+            return facts.target(self.module)
+        if not (data := facts.get(self.module, facts.TARGETS, {}).get(device)):
+            cause = f"the module has layers on `{device}`, but its `{facts.TARGETS}` does not describe that device"
+            raise Error(diagnostic(cause, help="`lamina compile --map NODE=DEVICE --emit tensor` prints both"))
+        return Target.from_data(data)
+
     def name_of(self, kernel: Kernel, algorithm: str) -> str:
         """The kernel joins the module, unless an equal one has."""
-        if (key := kernel.identity) not in self._names:
+        if (key := (kernel.target, kernel.identity)) not in self._names:
             self._names[key] = name = labels.distinct(f"kernel.{algorithm}", self._names.values())
             self.module.body.block.add_op(kernel.module(name))
         return self._names[key]
@@ -81,6 +90,8 @@ class _Launcher:
         self.likely_sizes = {name: 1 if name in batches else _LIKELY_EXTENT for name in sizes}
         self.arrays: dict[SSAValue | str, SSAValue] = {}  # for each stored tensor, and for weights by name
         self.required: set[object] = set()
+        self.devices: dict[str, str] = facts.get(network, facts.DEVICES, {})
+        self.device: str | None = next(iter(self.devices.values()), None)  # that of the layer at hand
         for name, size in self.numbers.items():
             ops.name_after(size, str(name))
 
@@ -92,8 +103,9 @@ class _Launcher:
         for tensor, argument in zip(self.network.args, self.block.args, strict=False):
             argument.name_hint, label = tensor.name_hint, tensor.name_hint or "input"
             self.arrays[tensor] = (self.shaped if shape_of(tensor) else self.boxed)(label, argument, type_of(tensor))
-        chains = chained(self.new_kernel(), grouped(every_layer))
+        chains = self.chains(every_layer)
         for op in every_layer:
+            self.device = self.device_of(op) if op.operands else self.device
             if isinstance(op.layer, layers.Gather):
                 self.check_indices(op, op.layer)
             if isinstance(op.layer, layers.Pipeline):
@@ -108,7 +120,18 @@ class _Launcher:
         types = self.block.arg_types, [result.type for result in results]
         return func.FuncOp(self.network.sym_name.data, types, Region(self.block), self.network.sym_visibility)
 
+    def device_of(self, op: LayerOp) -> str | None:
+        return self.devices.get(op.label) or next(iter(self.devices.values()), None)
+
+    def chains(self, every_layer: Sequence[LayerOp]) -> dict[LayerOp, list[Group]]:
+        groups, found = grouped(every_layer, self.device_of), dict[LayerOp, list[Group]]()
+        for self.device in dict.fromkeys(self.device_of(group.last) for group in groups):
+            found |= chained(self.new_kernel(), [g for g in groups if self.device_of(g.last) == self.device])
+        return found
+
     def add(self, op: Operation) -> SSAValue:
+        if self.device and isinstance(op, image.LaunchOp | func.CallOp):
+            facts.put(op, facts.DEVICE, self.device)
         self.block.add_op(op)
         return op.results[0]
 
@@ -153,7 +176,7 @@ class _Launcher:
 
     def new_kernel(self) -> Kernel:
         module = self.program.module
-        return Kernel(facts.target(module), facts.get(module, facts.STRICT_FP, False), self.likely_sizes)
+        return Kernel(self.program.target_of(self.device), facts.get(module, facts.STRICT_FP, False), self.likely_sizes)
 
     def launch(self, kernel: Kernel, algorithm: str, result: Type, label: str) -> image.LaunchOp:
         count = dims.product(result.shape)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyopencl.tools
 
-from lamina.errors import Error, diagnostic
+from lamina.errors import DeviceError, Error, diagnostic
 from lamina.runtime.opencl.devices import Found, cl
 
 _MAX_IDLE_BYTES = 1 << 30  # or a quarter of the device's memory
@@ -46,7 +46,7 @@ class Queue:
 
     def out_of_memory(self, detail: str) -> Error:
         cause = f"{self.device} has too little memory: {detail}"
-        return Error(diagnostic(cause, help="use smaller inputs, or the target `cpu`"))
+        return DeviceError(diagnostic(cause, help="use smaller inputs, or the target `cpu`"))
 
     def failure(self, problem: Any) -> Error:
         """What to tell the user of one of pyopencl's errors."""
@@ -54,7 +54,9 @@ class Queue:
         detail = str(problem).strip().partition("\n")[0]
         if isinstance(problem, cl.MemoryError) or "OUT_OF_HOST_MEMORY" in detail:
             return self.out_of_memory(detail)
-        return Error(diagnostic(f"{self.device} failed: {detail}", help="`lamina devices` says which devices work"))
+        return DeviceError(
+            diagnostic(f"{self.device} failed: {detail}", help="`lamina devices` says which devices work")
+        )
 
 
 def queue_on(device: Found, context: Any = None) -> Queue:

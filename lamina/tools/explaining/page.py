@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -22,7 +22,7 @@ def page(report: Report) -> str:
     return f"<!DOCTYPE html>\n{tostring(_Page(report).html(), 'unicode', 'html')}\n"
 
 
-def _add(parent: Element, tag: str, text: str = "", **attributes: object) -> Element:
+def add(parent: Element, tag: str, text: str = "", **attributes: object) -> Element:
     child = SubElement(parent, tag, {name.strip("_").replace("_", "-"): str(v) for name, v in attributes.items()})
     child.text = text
     return child
@@ -32,6 +32,17 @@ def _asset(name: str) -> str:
     return resources.files("lamina.tools.explaining").joinpath(name).read_text(encoding="utf-8")
 
 
+def start(html: Element, name: str, heading: str) -> Element:
+    """Gives the body, whose first child is the header."""
+    head, body = add(html, "head"), add(html, "body")
+    add(head, "meta", charset="utf-8")
+    add(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
+    add(head, "title", f"{name} - Lamina")
+    add(head, "style", _asset("page.css"))
+    add(add(body, "header"), "h1", heading)
+    return body
+
+
 class _Page:
     def __init__(self, report: Report) -> None:
         self._report, self._compilation, self._history = report, report.compilation, report.compilation.history
@@ -39,18 +50,12 @@ class _Page:
 
     def html(self) -> Element:
         workload, html = self._compilation.workload, Element("html", lang="en")
-        head, body = _add(html, "head"), _add(html, "body")
-        _add(head, "meta", charset="utf-8")
-        _add(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
-        _add(head, "title", f"{workload.signature.name} - Lamina")
-        _add(head, "style", _asset("page.css"))
-        header = _add(body, "header")
-        _add(header, "h1", str(workload))
-        _add(header, "p", "Point at a line or a stage to see what goes with it. Click to hold it; Esc lets go.")
-        source = _add(body, "section", id="source")
-        self._forms(_add(body, "section", id="forms"))
+        body = start(html, workload.signature.name, str(workload))
+        add(body[0], "p", "Point at a line or a stage to see what goes with it. Click to hold it; Esc lets go.")
+        source = add(body, "section", id="source")
+        self._forms(add(body, "section", id="forms"))
         self._source(source)
-        _add(body, "script", _asset("page.js"))
+        add(body, "script", _asset("page.js"))
         return html
 
     def _linked(self, element: Element, lines: Sequence[Line]) -> Element:
@@ -63,46 +68,46 @@ class _Page:
     def _source(self, section: Element) -> None:
         """Comes last, when it is known which lines have code. An imported file without any is left out."""
         texts = self._compilation.workload.files()
-        _add(section, "h2", "Source")
-        pane, first = _add(section, "div", class_="pane"), self._compilation.workload.request.path
+        add(section, "h2", "Source")
+        pane, first = add(section, "div", class_="pane"), self._compilation.workload.request.path
         for file in dict.fromkeys([first, *(line.file for line in self._keys if os.path.abspath(line.file) in texts)]):
-            _add(pane, "h3", file)
-            listing, brackets, line = _add(pane, "pre"), 0, Line(file, 1)
+            add(pane, "h3", file)
+            listing, brackets, line = add(pane, "pre"), 0, Line(file, 1)
             for number, text in enumerate(texts[os.path.abspath(file)].removesuffix("\n").split("\n"), 1):
                 line = line if brackets else Line(file, number)  # a statement goes on while a bracket is open
-                self._linked(_add(listing, "div", text, data_number=number), [line] * (line in self._keys))
+                self._linked(add(listing, "div", text, data_number=number), [line] * (line in self._keys))
                 brackets += sum((mark in "([") - (mark in ")]") for mark in _STRING_OR_COMMENT.sub("", text))
 
     def _forms(self, section: Element) -> None:
-        tabs = _add(section, "nav", role="tablist")
-        panes = {"stages": _add(section, "div"), "graph": _add(section, "div", hidden="")}
+        tabs = add(section, "nav", role="tablist")
+        panes = {"stages": add(section, "div"), "graph": add(section, "div", hidden="")}
         self._table(panes["stages"])
         for lines in self._compilation.layers.sections(self._report.seconds):
-            _add(panes["stages"], "pre", "\n".join(lines))
-        _add(panes["stages"], "h3", "Loops")
+            add(panes["stages"], "pre", "\n".join(lines))
+        add(panes["stages"], "h3", "Loops")
         self._listing(panes["stages"], self._compilation.loops())
-        _add(panes["stages"], "h3", "Schedule")
+        add(panes["stages"], "h3", "Schedule")
         self._listing(panes["stages"], self._compilation.schedule_listing())
         self._graph(panes["graph"])
         for form, listing in self._compilation.listings().items():
-            panes[form] = _add(section, "div", hidden="")
+            panes[form] = add(section, "div", hidden="")
             self._listing(panes[form], listing)
         for form, pane in panes.items():
-            _add(tabs, "button", form, role="tab", aria_controls=form, aria_selected=str(form == "stages").lower())
+            add(tabs, "button", form, role="tab", aria_controls=form, aria_selected=str(form == "stages").lower())
             pane.attrib |= {"id": form, "class": "pane", "role": "tabpanel"}
 
     def _listing(self, pane: Element, listing: Listing) -> None:
-        pre = _add(pane, "pre")
+        pre = add(pane, "pre")
         for lines, run in itertools.groupby(listing, lambda line: line[1]):
-            self._linked(_add(pre, "div", "".join(f"{text}\n" for text, _ in run)), lines)
+            self._linked(add(pre, "div", "".join(f"{text}\n" for text, _ in run)), lines)
 
     def _table(self, pane: Element) -> None:
-        table, headings = _add(pane, "table"), self._report.headings()
+        table, headings = add(pane, "table"), self._report.headings()
 
         def add_row(tag: str, cells: Iterable[str]) -> Element:
-            row = _add(table, "tr")
+            row = add(table, "tr")
             for heading, cell in zip(headings, cells, strict=True):
-                _add(row, tag, cell, class_="number" if is_number(heading) else "word")
+                add(row, tag, cell, class_="number" if is_number(heading) else "word")
             return row
 
         add_row("th", headings)
@@ -110,7 +115,7 @@ class _Page:
             row = add_row("td", (cells.get(heading, "") for heading in headings))
             self._linked(row, self._history.lines_of(part)[:1])
         for note in self._report.notes():
-            _add(pane, "p", note)
+            add(pane, "p", note)
 
     def _graph(self, pane: Element) -> None:
         lives, rows = self._history.lives, dict(self._report.rows())
@@ -119,23 +124,32 @@ class _Page:
             if label and not number:
                 captions[label] = "inlined" if lives[label].hosts else cells["computed"]
         sources = {label: [source for source in lives[label].sources if source in captions] for label in captions}
-        widths = {label: _CHARACTER_WIDTH * max(len(label), 0.85 * len(text)) + 20 for label, text in captions.items()}
-        drawing = graph.lay_out(sources, widths)
-
-        svg = _add(pane, "svg", width=round(drawing.width), viewBox=f"0 0 {drawing.width:.0f} {drawing.height:.0f}")
-        arrow = _add(svg, "marker", id="arrow", viewBox="0 0 8 8", refX=7, refY=4, markerWidth=6, markerHeight=6)
-        _add(arrow, "path", d="M0 0L8 4L0 8z")
-        arrow.set("orient", "auto")
-        for path in drawing.edges.values():
-            _add(svg, "path", d=_curve(path), class_="edge", marker_end="url(#arrow)")
-        for label, node in drawing.nodes.items():
-            kind = captions[label] if captions[label] in ("input", "inlined") else "stored"
-            box = _add(svg, "g", class_=kind, transform=f"translate({node.x:.0f} {node.y:.0f})")
-            width = round(node.width)
-            _add(box, "rect", x=-width / 2, y=-_BOX_HEIGHT / 2, width=width, height=_BOX_HEIGHT, rx=6)
-            _add(box, "text", label, y=-2)
-            _add(box, "text", captions[label], y=12, class_="caption")
+        kinds = {label: text if text in ("input", "inlined") else "stored" for label, text in captions.items()}
+        for label, box in draw(
+            pane, sources, {label: (label, captions[label], kinds[label]) for label in kinds}
+        ).items():
             self._linked(box, [line for part in rows if part[0] == label for line in self._history.lines_of(part)[:1]])
+
+
+def draw(
+    pane: Element, sources: Mapping[str, Sequence[str]], boxes: Mapping[str, tuple[str, str, str]]
+) -> dict[str, Element]:
+    """Each box has a label, a caption and a class."""
+    widths = {key: _CHARACTER_WIDTH * max(len(label), 0.85 * len(text)) + 20 for key, (label, text, _) in boxes.items()}
+    drawing, drawn = graph.lay_out(sources, widths), dict[str, Element]()
+    svg = add(pane, "svg", width=round(drawing.width), viewBox=f"0 0 {drawing.width:.0f} {drawing.height:.0f}")
+    arrow = add(svg, "marker", id="arrow", viewBox="0 0 8 8", refX=7, refY=4, markerWidth=6, markerHeight=6)
+    add(arrow, "path", d="M0 0L8 4L0 8z")
+    arrow.set("orient", "auto")
+    for path in drawing.edges.values():
+        add(svg, "path", d=_curve(path), class_="edge", marker_end="url(#arrow)")
+    for key, node in drawing.nodes.items():
+        (label, caption, kind), width = boxes[key], round(node.width)
+        box = drawn[key] = add(svg, "g", class_=kind, transform=f"translate({node.x:.0f} {node.y:.0f})")
+        add(box, "rect", x=-width / 2, y=-_BOX_HEIGHT / 2, width=width, height=_BOX_HEIGHT, rx=6)
+        add(box, "text", label, y=-2)
+        add(box, "text", caption, y=12, class_="caption")
+    return drawn
 
 
 def _curve(path: Sequence[graph.Node]) -> str:

@@ -3,7 +3,7 @@
 
 // GRAPH:      lamina.level = "hpvm"
 // GRAPH-NEXT: func.func @only_stages
-// GRAPH-NEXT:   hpvm.node "out" on "cpu" (%[[N:.*]] = %n : i64) {
+// GRAPH-NEXT:   hpvm.node "out" (%[[N:.*]] = %n : i64) {
 // GRAPH-NEXT:     arith.constant 1
 // GRAPH-NEXT:     image.stage "out" (%x) in [%[[N]]]
 // GRAPH:          hpvm.output
@@ -37,16 +37,16 @@ func.func private @twice(%n: i64) -> !row {
 
 // GRAPH-NOT:   private
 // GRAPH-LABEL: func.func @calls
-// GRAPH-NEXT:    %[[COUNTS:.*]] = hpvm.node "counts" on "cpu"
-// GRAPH:         hpvm.node "both" calls "twice" on "cpu"
-// GRAPH-NEXT:      hpvm.node "a" calls "ramp" on "cpu"
+// GRAPH-NEXT:    %[[COUNTS:.*]] = hpvm.node "counts"
+// GRAPH:         hpvm.node "both" calls "twice"
+// GRAPH-NEXT:      hpvm.node "a" calls "ramp"
 // GRAPH-NEXT:        image.stage "r"
-// GRAPH:           hpvm.node "a_2" calls "ramp" on "cpu"
-// GRAPH:         hpvm.node "calls" on "cpu" (%{{.*}} = %[[COUNTS]] :
+// GRAPH:           hpvm.node "a_2" calls "ramp"
+// GRAPH:         hpvm.node "calls" (%{{.*}} = %[[COUNTS]] :
 // GRAPH-NEXT:      image.update
 // GRAPH:         hpvm.repeat
-// GRAPH-NEXT:      hpvm.node "step" calls "ramp" on "cpu"
-// GRAPH:           hpvm.node "loose" on "cpu"
+// GRAPH-NEXT:      hpvm.node "step" calls "ramp"
+// GRAPH:           hpvm.node "loose"
 // GRAPH:           hpvm.next
 // FLAT-LABEL:  func.func @calls
 // FLAT-NOT:      hpvm.node

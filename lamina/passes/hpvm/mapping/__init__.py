@@ -1,0 +1,1 @@
+"""Puts nodes on devices, and cuts a program into a part for each run of neighbours on one."""
