@@ -83,7 +83,7 @@ class Artifact(NamedTuple):
     def to_parts(self) -> list[Values]:
         """As bytes: JSON, then any object code and weights."""
         content = self.content
-        manifest: dict[str, object]
+        manifest: dict[str, Any]
         if isinstance(content, Template):
             manifest, rest = {"variables": content.variables, "arrays": content.arrays}, []
         elif isinstance(content, Graph):
@@ -96,7 +96,7 @@ class Artifact(NamedTuple):
 
     @staticmethod
     def from_parts(parts: Sequence[Values]) -> "Artifact":
-        manifest = json.loads(parts[0].tobytes())
+        manifest: Any = json.loads(parts[0].tobytes())
         if "graph" in manifest:
             return Artifact(manifest["imports"], Graph.from_data(manifest["graph"]))
         if "variables" in manifest:

@@ -24,6 +24,7 @@ from argparse import ArgumentParser, Namespace
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -85,7 +86,7 @@ def main(given: Namespace) -> None:
         program.launch(policy=given.policy, timeline=given.timeline) as launch,
         tqdm(total=len(jobs), unit="file", leave=False, disable=None if is_batch else True) as bar,
     ):
-        batch = _Batch(program, launch, chosen, given, lambda *file: writers.submit(write, *file))
+        batch = _Batch(program, launch, chosen, given, partial(writers.submit, write))
         for job in jobs:
             batch.start(job, options.read_arguments(program, job.inputs, scalars, given))
             if len(launch) == IN_FLIGHT:

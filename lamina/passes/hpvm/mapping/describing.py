@@ -2,18 +2,19 @@
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from lamina import text
 from lamina.dialects import facts, image, labels
 from lamina.dialects.hpvm import CopyOp, NodeOp, RepeatOp
-from lamina.passes.hpvm.mapping import names
+from lamina.passes.hpvm.mapping import explicit, names
 from lamina.passes.hpvm.mapping.flows import end_of, source_of
 from lamina.passes.hpvm.mapping.names import Node
 from lamina.passes.hpvm.mapping.parts import formula, part_module
 from lamina.passes.hpvm.mapping.place_copies import is_buffer, written_by
 from lamina.runtime import cache
 from lamina.runtime.graphs.description import WHOLE, Copy, Graph, Loop, Part, Step, Value
+from lamina.runtime.graphs.mappings import HOST
 from lamina.scalars import I64
 from lamina.signature import Signature
 
@@ -65,7 +66,7 @@ class _Reader:
     def steps(self, block: Block) -> list[Step]:
         found: list[Step] = []
         for op in block.ops:
-            if isinstance(op, NodeOp):
+            if isinstance(op, NodeOp) or op.name in explicit.ALLOCATIONS:
                 found.append(self.part(op))
             elif isinstance(op, CopyOp):
                 found.append(Copy(self.number(op.buffer), op.device.data))
@@ -73,18 +74,19 @@ class _Reader:
                 found.append(self.loop(op))
         return found
 
-    def part(self, node: NodeOp) -> Part:
-        assert node.device
-        outputs, written = [*map(self.add, node.results)], [*map(self.number, written_by(node))]
-        if self.graph.signature.is_plain:
-            from lamina.passes.hpvm.mapping.explicit import function_module
-
-            module, inputs, printed = function_module(self.module, node, self.names)
+    def part(self, op: Operation) -> Part:
+        """A buffer that several parts use is made by a small one, on the host."""
+        outputs = [*map(self.add, op.results)]
+        if isinstance(op, NodeOp) and not self.graph.signature.is_plain:
+            module, inputs = part_module(self.module, op, self.names)
+            identity = text.print_module(module)
         else:
-            module, inputs = part_module(self.module, node, self.names)
-            printed = text.print_module(module)
-        self.graph.modules[digest := cache.digest(printed)] = module
-        return Part(node.label.data, node.device.data, digest, [*map(self.number, inputs)], outputs, written)
+            module, inputs, identity = explicit.part_module(self.module, op)
+        self.graph.modules[digest := cache.digest(identity)] = module
+        part = Part("allocate", HOST, digest, [*map(self.number, inputs)], outputs, [])
+        if not isinstance(op, NodeOp) or not op.device:
+            return part
+        return part._replace(name=op.label.data, lane=op.device.data, written=[*map(self.number, written_by(op))])
 
     def loop(self, op: RepeatOp) -> Loop:
         end = end_of(op.body.block)

@@ -13,9 +13,11 @@ from lamina.dialects import facts, image
 from lamina.dialects.directives import directives_of, set_directives
 from lamina.dialects.hpvm import NodeOp, OutputOp, RepeatOp
 from lamina.dialects.image import ArrayType, AssertOp, ShapedOp, StageOp
+from lamina.dialects.verify.graphs import is_explicit
 from lamina.errors import Error
 from lamina.passes import ops
 from lamina.passes.hpvm.mapping import names
+from lamina.passes.hpvm.mapping.explicit import merge_explicit
 from lamina.passes.hpvm.mapping.flows import Flows, Home, Reach, end_of, extents_of, homes_in
 from lamina.passes.hpvm.mapping.ordering import Run, joined
 from lamina.passes.hpvm.merge_nodes import dissolve
@@ -27,6 +29,8 @@ class MergeNeighboursPass(ModulePass):
 
     Only arrays with extents pass between parts. Arithmetic on sizes, and a stage that exists at every point, are
     repeated in each part that needs them. A `repeat` with nodes on several devices stays, around their parts.
+
+    In an explicit graph a part's node calls a new function. A loop or a replicated node is never cut.
     """
 
     name = "hpvm-merge-neighbours"
@@ -37,10 +41,8 @@ class MergeNeighboursPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if not (entry := names.entry_of(op)):
             raise Error(f"`{self.name}` expected a module with an entry point")
-        if facts.get(op, facts.LEVEL) != "hpvm":
-            from lamina.passes.hpvm.mapping.explicit import merge_explicit
-
-            merge_explicit(ctx, op, entry, self.target)
+        if is_explicit(op):
+            merge_explicit(op, entry, self.target)
             return
         default = Home(entry.sym_name.data, self.target)
         homes = homes_in(entry.body.block, default)
@@ -90,7 +92,7 @@ class _Merger:
                 runs.append(Run(lane, nodes, []))
             (run := runs[-1]).ops.append(op)
             holders[op] = run
-            run.after |= {holders[each] for each in (*self.flows.needs[op], guard) if each in holders} - {run}
+            run.after |= {holders[each] for each in (*self.flows.needs[op], guard) if each and each in holders} - {run}
             guard = op if isinstance(op, AssertOp) else guard
         return runs
 

@@ -46,7 +46,7 @@ def part_module(whole: ModuleOp, node: NodeOp, names: Mapping[SSAValue, str]) ->
     signature, old = facts.signature(whole), node.body.block
     declared = {parameter.name: parameter for parameter in signature.parameters}
     ports = {port: names[source_of(value)] for port, value in zip(old.args, node.inputs, strict=True)}
-    scalars = {port: name for port, name in ports.items() if not isinstance(port.type, ArrayType)}
+    scalars: dict[SSAValue, str] = {port: name for port, name in ports.items() if not isinstance(port.type, ArrayType)}
     launched = {op.kernel.string_value() for op in node.walk() if isinstance(op, LaunchOp)}
 
     def parameter(name: str, value: SSAValue) -> Parameter:
