@@ -104,7 +104,7 @@ class Artifact(NamedTuple):
             return Artifact(manifest["imports"], Template(variables, manifest["arrays"]))
         signature, target = Signature.from_data(manifest["signature"]), Target.from_data(manifest["target"])
         weights = dict(zip(manifest["weights"], parts[2:], strict=True))
-        source, kernels = manifest["device_code"] or ("", [])
+        source, kernels = manifest["device_code"] or ("", list[Any]())
         device_code = DeviceCode(source, [KernelCode(*kernel) for kernel in kernels]) if target.device else None
         binary = Binary(signature, manifest["errors"], target, parts[1].tobytes(), weights, device_code)
         return Artifact(manifest["imports"], binary)

@@ -188,7 +188,8 @@ def _jobs(
     folders = {path for path in outputs if inputs and _is_folder(path, is_batch)}
     for path in outputs:
         if path not in folders and is_batch:
-            cause = f"the program takes 1 input file ({program.arrays[0]}), but got {len(inputs)}"
+            found = len(inputs) if inputs[1:] else "a folder"
+            cause = f"the program takes 1 input file ({program.arrays[0]}), but got {found}"
             raise Error(diagnostic(cause, help=f"to run it on each, give -o a folder in place of {path}"))
         if path not in folders and not Path(path).parent.is_dir():
             raise Error(f"cannot write {path}: there is no folder {Path(path).parent}")

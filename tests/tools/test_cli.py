@@ -86,7 +86,7 @@ def test_a_terminal_shows_progress():
         ("run bad.lam a.npy -o old.npy", r"bad.lam:2:12\n2 \|   out\[i\] = b\[i\]"),
         ("run p.lam -o old.npy", r"takes 1 input file \(a\), but got 0"),
         ("run p.lam none.npy -o old.npy", "cannot read none.npy: No such file"),
-        ("run p.lam other -o old.npy", "Is a directory.*give them all"),
+        ("run p.lam other -o old.npy", "but got a folder.*give -o a folder"),
         ("run p.lam real.npy -o old.npy", r"must be i32\[N\], found f64"),
         ("run p.lam a.npy", "give one -o for each of: out"),
         ("run p.lam a.npy -o old.npy --entry total", "leave -o out"),

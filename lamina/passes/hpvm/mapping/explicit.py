@@ -96,7 +96,10 @@ class _Cutter:
             if not isinstance(op, NodeOp) or any(_is_buffer(p) and p not in self.block.args for p in ports):
                 run.after.update(runs[:-1])  # it may be an assertion, or use a buffer by another name
                 writers = dict.fromkeys(self.buffers(), run)
-            for buffer in (*filter(_is_buffer, ports), *(r for each in needed if each in self.allocations for r in each.results)):
+            for buffer in (
+                *filter(_is_buffer, ports),
+                *(r for each in needed if each in self.allocations for r in each.results),
+            ):
                 run.after.update([writers[buffer]] if buffer in writers else [])
                 readers.setdefault(buffer, set()).add(run)
                 if self.writes([op], buffer):
