@@ -69,6 +69,39 @@ class Kernel:
         results = [array if array.ndim else array[()] for array in operands[self._inputs :]]
         return tuple(results) if len(results) > 1 else next(iter(results), None)
 
+    def call_for_frames_like(
+        self, first: Values, named: Mapping[str, Any], otherwise: Callable[[Any], Any]
+    ) -> Callable[[Any], Any]:
+        """A call whose other arguments are checked once. It leaves to `otherwise` a first one of any other layout."""
+        operands = [*arguments.in_order(self.signature, [first], named), None]
+        is_plain = self._arrays[:1] == [0] and all(type(operands[index]) is np.ndarray for index in self._arrays)
+        if not (is_plain and self._gives_one_array):
+            return otherwise
+        for index, read in self._readers:
+            operands[index] = read(operands[index])
+        try:
+            plan = self.planner(operands, extents.resolve(self.signature, operands[:-1], [None]))
+        except MemoryError:
+            return otherwise
+        rest, shape, strides, dtype, flags = operands[1:], first.shape, first.strides, first.dtype, first.flags.num
+
+        def call(a: Any) -> Any:
+            if (
+                type(a) is np.ndarray
+                and a.shape == shape
+                and a.strides == strides
+                and a.dtype is dtype
+                and a.flags.num == flags
+            ):
+                try:
+                    plan(given := [a, *rest])
+                except MemoryError:
+                    return otherwise(a)
+                return given[-1]
+            return otherwise(a)
+
+        return call
+
     def _one_for_each_output(self, out: Any) -> Sequence[Any]:
         outs = cast(Sequence[Any], out) if isinstance(out, tuple | list) else [out]
         if len(outs) != len(self._no_outs):

@@ -2,6 +2,7 @@
 
 python tests/programs/random_programs.py --first 0 --count 1000    # prints each seed that fails
 python tests/programs/random_programs.py --schedules --count 1000  # the same, each with a random schedule
+python tests/programs/random_programs.py --target cpu+cpu#1        # the same, with each node on one at random
 python tests/programs/random_programs.py --shrink 17               # prints a small program that fails as it does
 """
 
@@ -161,7 +162,7 @@ def _explain(seed, options):
 def _warm_up(target):
     """Loads the compiler once, rather than in every process; but no driver, which would not survive a fork."""
     text = "pipeline copy(a: u8[N]) -> (b: u8[N]) { b[x] = a[x] }"
-    lamina.compile(text, target="cpu" if is_opencl(target) else target)
+    lamina.compile(text, target="cpu" if is_opencl(target) or "+" in target else target)
     if is_opencl(target):
         importlib.import_module("lamina.runtime.opencl.executable")
         compiler.emit(Request(text, "<string>", False, None, "cpu", False, {}, {}), "opencl")

@@ -23,13 +23,13 @@ def best_mapping(program: Program, given: Arguments, is_streamed: bool) -> dict[
     periods = dict.fromkeys(choices, math.inf)
     for _ in range(_ROUNDS):
         for choice, finalist in finalists.items():
-            for overlap in (False, True) if is_streamed and len(set(choice)) > 1 else (False,):
+            for in_flight in {1, len(set(choice)) if is_streamed else 1}:
                 with contextlib.suppress(Error):
-                    periods[choice] = min(periods[choice], _period(finalist, given, overlap))
+                    periods[choice] = min(periods[choice], _period(finalist, given, in_flight))
     return costs.mapping(min(periods, key=periods.__getitem__))
 
 
-def _period(program: Program, given: Arguments, overlap: bool) -> float:
+def _period(program: Program, given: Arguments, in_flight: int) -> float:
     signature = program.kernel_for(*given).signature
     named = {p.name: value for p, value in zip(signature.parameters, given[0], strict=False)} | {**given[1]}
     writes, start, count = any(parameter.written for parameter in signature.parameters), time.perf_counter(), 0
@@ -40,6 +40,6 @@ def _period(program: Program, given: Arguments, overlap: bool) -> float:
             count += 1
             yield (copied(((), named), {}) or given)[1] if writes else named
 
-    for _ in program.stream(frames(), overlap=overlap):
+    for _ in program.stream(frames(), in_flight=in_flight, overlap=in_flight > 1):
         pass
     return (time.perf_counter() - start) / count

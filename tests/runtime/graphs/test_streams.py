@@ -72,14 +72,22 @@ def test_results_keep_their_order_though_the_source_reuses_its_buffer(program, o
 @MODES
 def test_a_frame_may_have_several_arguments(program, overlap):
     frames = [(frame(0), 2), {"a": frame(1), "gain": 5}, frame(2), memoryview(frame(3))]
+    frames = [frame(2), *frames, frame(2).repeat(2)[::2], frame(2).astype(">i4")]
     results = [each.tolist() for each in program.stream(frames, overlap=overlap)]
-    assert results == [expected(frame(number), gain) for number, gain in enumerate([2, 5, 1, 1])]
+    assert results == [
+        expected(frame(number), gain) for number, gain in zip([2, 0, 1, 2, 3, 2, 2], [1, 2, 5, 1, 1, 1, 1], strict=True)
+    ]
 
 
 def test_every_frame_comes_once_as_the_stream_changes_its_way(mapped, monkeypatch):
-    for name, value in {"_STRETCH_FRAMES": 3, "_STRETCH_SECONDS": 0, "_HANDOVER_SECONDS": -1}.items():
+    for name, value in {
+        "_STRETCH_FRAMES": 3,
+        "_STRETCH_SECONDS": 0,
+        "_SAMPLE_SECONDS": 0,
+        "_HANDOVER_SECONDS": -1,
+    }.items():
         monkeypatch.setattr(stream, name, value)
-    for count in (0, 1, 2, 3, 18, 19, 20, 60):
+    for count in (0, 1, 2, 3, 12, 13, 14, 60):
         results = [each.tolist() for each in mapped.stream(map(frame, range(count)))]
         assert results == [expected(frame(number)) for number in range(count)]
 
