@@ -243,7 +243,7 @@ def _kernel(request: Request, threads: int) -> tuple[AnyKernel | Template, dict[
             return graph_kernel(
                 request, content, threads, lambda part: cast(AnyKernel, _kernel(part, threads)[0])
             ), imports
-        if not content.signature.is_plain:
+        if content.device_code or not content.signature.is_plain:
             try:
                 return native_kernel(content, threads, request.target), imports
             except GroupTooLarge as refusal:

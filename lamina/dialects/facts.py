@@ -39,6 +39,7 @@ FORMAT = "lamina.format"  # the version of a saved program's text, and in its me
 FINAL = "lamina.final"  # true: its stages are a kernel's, which were written with their schedule and need no rewrites
 PROBES = "lamina.probes"  # what the readings of instrumented code mean
 PLAIN = "lamina.plain"  # true: its functions are hand-written, and their memrefs have yet to be flattened
+GRAPH = "lamina.graph"  # true: it is plain, and was written with nodes
 OVERLAPPING = "lamina.overlapping"  # true: the entry point's memrefs may share memory, and have any strides
 ALIASED = "lamina.aliased"  # true: two flat buffers in one function may be the same
 PART = "lamina.part"  # true: it is a part of a mapped program, whose runtime passes it the sizes
@@ -59,6 +60,7 @@ LAYERS = "lamina.layers"  # the labels of the layers that its kernel computes
 # On a loop.
 PARALLEL = "lamina.parallel"  # true: its iterations are independent tasks for the thread pool
 VECTORIZE = "lamina.vectorize"  # a number of lanes: its iterations are independent, and come in whole vectors
+MASKED = "lamina.masked"  # with VECTORIZE, true: there may be any number, and they may take different paths
 COUNTER = "lamina.counter"  # [least, greatest] of its counter, which its bounds alone may not show
 OVERLAP = "lamina.overlap"  # true: instead, there are none or at least one vector's, and any may be repeated
 ALIGN = "lamina.align"  # with OVERLAP, true: vectors other than the first and last start at multiples of their lanes
@@ -76,8 +78,11 @@ KERNEL = "lamina.kernel"  # what to call it, which is the title of the definitio
 
 # On an allocation.
 HEAP = "lamina.heap"  # true: never on the stack, however small
-SHARED = "lamina.shared"  # true: it is in a launch, and one for all the threads of a block
+SHARED = "lamina.shared"  # true: it is in a launch, and one for all the threads of a block; false: one for each
 RETURNED = "lamina.returned"  # true: it comes from the C library, and the entry point's caller frees it
+
+# On an atomic update.
+EXCLUSIVE = "lamina.exclusive"  # true: no other thread uses its buffer
 
 # On an `scf.if` without results.
 SHORTCUT = "lamina.shortcut"  # true: its second branch does what its first does, and is right whatever the condition

@@ -109,9 +109,6 @@ def lowering(
     """The passes that take a module at level `source` to level `goal`, with those that plugins have placed there."""
     set_target = SetTargetPass.of(target)
     steps, flattening = _plain_passes(plain, set_target) if plain else ([], [])
-    if plain and target.device:
-        cause = "a plain function runs only on the CPU"
-        raise Error(diagnostic(cause, help="use the target `cpu`, or write it as a pipeline"))
     levels = facts.LEVELS[facts.LEVELS.index(source) : facts.LEVELS.index(goal) + 1]
     for above, level in pairwise(level for level in levels if level != "gpu" or target.device or source == "gpu"):
         steps += guests.placed("at", above, target_name)

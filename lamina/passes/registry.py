@@ -29,6 +29,7 @@ _LEVELS_BY_FOLDER = {
     **dict.fromkeys(("image", "hpvm"), ("image", "hpvm")),
     **dict.fromkeys(("affine", "vector"), ("affine", "vector")),
     "gpu": ("vector", "gpu"),
+    "graphs": ("hpvm", "affine"),
     "llvm": ("affine", "vector", "gpu"),
     **dict.fromkeys(("loops", "plain"), ("affine",)),
 }

@@ -17,6 +17,8 @@ from lamina.runtime.memory import address
 from lamina.scalars import Values
 from lamina.signature import Parameter, Signature
 
+AsArray = Callable[[str, Any], Any]
+
 _MAX_PLANS = 64
 _MAX_OVERLAP_WORK = 1 << 16
 
@@ -179,9 +181,9 @@ def in_order(signature: Signature, positional: Sequence[Any], named: Mapping[str
     return arguments.in_order(signature, positional, named if out is None else {**named, "out": out})
 
 
-def checked(signature: Signature, values: Sequence[Any]) -> list[Any]:
+def checked(signature: Signature, values: Sequence[Any], as_array: AsArray = arguments.as_array) -> list[Any]:
     """The arguments as NumPy's arrays and Python's numbers."""
-    found = [*map(_as_operand, signature.parameters, values)]
+    found = [_as_operand(*pair, as_array) for pair in zip(signature.parameters, values, strict=True)]
     for index, parameter in enumerate(signature.parameters):
         if parameter.memref:
             check_array(parameter, found[index])
@@ -197,11 +199,11 @@ def shares_memory(signature: Signature, values: Sequence[Any]) -> bool:
     return is_shared or any(is_written and memory.may_overlap_itself(array) for array, is_written in arrays)
 
 
-def _as_operand(parameter: Parameter, value: Any) -> Any:
+def _as_operand(parameter: Parameter, value: Any, as_array: AsArray = arguments.as_array) -> Any:
     if parameter.written and isinstance(value, np.generic):
         cause = f"`{parameter.name}` is written in place, which a NumPy scalar cannot be"
         raise Error(diagnostic(cause, help="pass an array with no axes, as `np.array(value)` makes"))
-    return arguments.as_array(parameter.name, value) if parameter.memref else value
+    return as_array(parameter.name, value) if parameter.memref else value
 
 
 def check_array(parameter: Parameter, array: Values) -> None:

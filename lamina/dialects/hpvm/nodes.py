@@ -117,6 +117,10 @@ class NodeOp(IRDLOperation):
     def mark(self, ports: Sequence[Port]) -> None:
         self.marks = ArrayAttr([StringAttr(str(port)) for port in ports]) if any(map(str, ports)) else None
 
+    def replicate(self, grid: Sequence[int]) -> None:
+        """One that has no grid yet."""
+        self.sizes = DenseArrayBase.from_list(i64, grid)
+
     def remove_port(self, position: int) -> None:
         """One that the block does not use."""
         self.mark([port for k, port in enumerate(self.ports) if k != position])

@@ -58,6 +58,11 @@ def lower_one(op: Operation) -> None:
     _lower(op, ChainMap())
 
 
+def lower_inside(op: Operation) -> None:
+    """Lowers the `affine` ops in an op that has one block."""
+    _lower_block(op.regions[0].block, ChainMap())
+
+
 def _lower_block(block: Block, known: _Known) -> None:
     for op in list(block.ops):
         lowered = _lower(op, known) if op.name.startswith("affine.") else op

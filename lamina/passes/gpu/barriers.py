@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 
+from lamina.dialects import facts
 from lamina.passes import ops
 from lamina.passes.cleanup.surgery import end_of
 from lamina.passes.gpu.launches import Access, accesses, gives_values, written_by
@@ -24,6 +25,10 @@ def place_barriers(body: Block, is_thread_loop: Callable[[Operation], bool]) -> 
 
 def _conflict(earlier: Accesses, later: Accesses) -> bool:
     return any(a.buffer is b.buffer and _must_be_ordered(a, b) for a in earlier for b in later)
+
+
+def _is_private(buffer: SSAValue) -> bool:
+    return isinstance(buffer.owner, Operation) and facts.get(buffer.owner, facts.SHARED) is False
 
 
 def _must_be_ordered(a: Access, b: Access) -> bool:
@@ -57,7 +62,7 @@ class _Barriers:
     def _ends(self, op: Operation) -> tuple[Accesses, Accesses]:
         if self.is_thread_loop(op):
             own = {result for inner in op.walk() if inner.name == "memref.alloc" for result in inner.results}
-            shared = Accesses(access for access in accesses(op) if access.buffer not in own)
+            shared = Accesses(each for each in accesses(op) if each.buffer not in own and not _is_private(each.buffer))
             return shared, shared
         if not any(map(self.is_thread_loop, op.walk())) and not (gives_values(op) and op.regions and written_by(op)):
             kinds = _BY_FIRST if written_by(op) else {}

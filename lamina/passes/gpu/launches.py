@@ -140,7 +140,7 @@ def origin(buffer: SSAValue) -> SSAValue:
 
 class Access(NamedTuple):
     buffer: SSAValue
-    kind: Any  # "read", "write", or the kind of an atomic update
+    kind: Any  # "read", "write", or the kind of an atomic update whose result is unused
 
 
 def accesses(root: Operation) -> Iterator[Access]:
@@ -148,7 +148,8 @@ def accesses(root: Operation) -> Iterator[Access]:
         if op.name.endswith(("load", "gather")):
             yield Access(origin(op.operands[0]), "read")
         elif op.name.endswith(("store", "scatter", "atomic_rmw")):
-            yield Access(origin(next(filter(is_buffer, op.operands))), op.properties.get("kind", "write"))
+            kind = "write" if gives_values(op) else op.properties.get("kind", "write")
+            yield Access(origin(next(filter(is_buffer, op.operands))), kind)
 
 
 def written_by(root: Operation) -> list[SSAValue]:

@@ -37,17 +37,17 @@ class GpuMapLoopsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         lifter = Lifter()
-        for loop in list(_kernels(op)):
+        for loop in list(kernel_loops(op)):
             _Kernel(loop, lifter).map()
         facts.put(op, facts.LEVEL, "gpu")
 
 
-def _kernels(parent: Operation) -> Iterator[scf.ForOp]:
+def kernel_loops(parent: Operation) -> Iterator[scf.ForOp]:
     for op in ops_directly_in(parent):
         if isinstance(op, scf.ForOp) and (facts.GPU in op.attributes or facts.get(op, facts.PARALLEL)):
             yield op
         elif not isinstance(op, LaunchOp):
-            yield from _kernels(op)
+            yield from kernel_loops(op)
 
 
 def _role(op: Operation) -> str:
@@ -126,7 +126,7 @@ class _Kernel:
             self._run_once(loop, launches.block_ids(launch)[axis], loop)
         if not launches.is_alone(launch):
             for op in _outside_threads(launch):
-                if op.name == "memref.alloc":
+                if op.name == "memref.alloc" and facts.SHARED not in op.attributes:
                     facts.put(op, facts.SHARED, True)
             place_barriers(body, _is_thread_loop)
         self._share_out(body, {axis for axis, size in enumerate(self.sizes) if size > 1})

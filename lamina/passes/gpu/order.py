@@ -11,10 +11,12 @@ from lamina.passes.gpu.map_loops import GpuMapLoopsPass
 from lamina.passes.gpu.narrow_scalars import GpuNarrowScalarsPass
 from lamina.passes.gpu.outline_kernels import GpuOutlineKernelsPass
 from lamina.passes.gpu.place_memory import GpuPlaceMemoryPass
+from lamina.passes.gpu.record_faults import GpuRecordFaultsPass
 from lamina.passes.gpu.sink_values import GpuSinkValuesPass
 from lamina.passes.gpu.split_vectors import GpuSplitVectorsPass
 
 TO_GPU: list[Callable[[], ModulePass]] = [
+    GpuRecordFaultsPass,
     GpuMapLoopsPass,
     GpuLaunchHostCodePass,
     GpuPlaceMemoryPass,

@@ -217,10 +217,11 @@ class FunctionBuilder:
         """A word that other threads may be changing. This orders nothing else."""
         return self.emit("load", (address,), i64, alignment=_i64(WORD_BYTES), ordering=_i64(ORDERINGS["monotonic"]))
 
-    def atomic(self, operation: str, address: SSAValue, value: Operand) -> SSAValue:
-        """Updates a word, and gives what it was before."""
-        bin_op, ordering = _i64(ATOMIC_OPERATIONS.index(operation)), _i64(ORDERINGS["acq_rel"])
-        return self.emit("atomicrmw", (address, self.value(value)), i64, bin_op=bin_op, ordering=ordering)
+    def atomic(self, operation: str, address: SSAValue, value: Operand, order: str = "acq_rel") -> SSAValue:
+        """Updates an integer, and gives what it was before."""
+        bin_op, ordering = _i64(ATOMIC_OPERATIONS.index(operation)), _i64(ORDERINGS[order])
+        value = self.value(value)
+        return self.emit("atomicrmw", (address, value), value.type, bin_op=bin_op, ordering=ordering)
 
     # Calls
 

@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import MemRefType, i8, i32, i64
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from lamina.dialects import facts
-from lamina.dialects.upstream.defining import bits_of, constant_of, kind_of
-from lamina.dialects.upstream.memref import PrefetchOp
+from lamina.dialects.upstream.defining import ATOMIC_KINDS, bits_of, constant_of, kind_of
+from lamina.dialects.upstream.memref import AtomicRmwOp, PrefetchOp
 from lamina.dialects.verify.invalid import message_at
 from lamina.errors import diagnostic
 from lamina.passes.llvm.function import Function, Rule, converted, result_type, symbol, unsupported
@@ -17,6 +17,17 @@ from lamina.target import CACHE_LINE_BYTES, STACK_BUFFER_BYTES
 OUT_OF_MEMORY = diagnostic(
     "out of memory for the program's intermediate arrays", help="use smaller inputs, or smaller extents"
 )
+_ATOMICS = {
+    "addi": "add",
+    "andi": "_and",
+    "ori": "_or",
+    "xori": "_xor",
+    "assign": "xchg",
+    "mins": "min",
+    "maxs": "max",
+    "minu": "umin",
+    "maxu": "umax",
+}
 _STACK_BYTES = 64 << 10  # in one function
 # The ops through which a buffer gets a second name, so that it is no longer plain what a `memref.dealloc` frees.
 _RENAMING = ("scf.for", "scf.while", "scf.yield", "scf.condition", "arith.select", "cf.br", "cf.cond_br", "cf.switch")
@@ -93,6 +104,13 @@ def _store(function: Function, op: Operation, value: SSAValue, base: SSAValue, i
     function.store(value, function.address(op, *op.operands[1:]))
 
 
+def _update(function: Function, op: AtomicRmwOp, value: SSAValue, base: SSAValue, index: SSAValue) -> SSAValue:
+    """It orders nothing else: the end of a parallel loop does that."""
+    if (operation := _ATOMICS.get(kind := ATOMIC_KINDS[op.kind.value.data])) is None:
+        raise unsupported(f"an atomic `{kind}`")
+    return function.atomic(operation, function.address(op, *op.operands[1:]), value, "monotonic")
+
+
 def _prefetch(function: Function, op: PrefetchOp, base: SSAValue, index: SSAValue) -> None:
     hints = (abs(hint.value.data) for hint in (op.isWrite, op.localityHint, op.isDataCache))
     address = function.offset(base, index, _element(op.operands[0]))
@@ -121,6 +139,7 @@ RULES: dict[str, Rule] = {
     "memref.extract_aligned_pointer_as_index": _as_index,
     "memref.load": _load,
     "memref.store": _store,
+    "memref.atomic_rmw": _update,
     "memref.prefetch": _prefetch,
     "vector.load": _load,
     "vector.store": _store,

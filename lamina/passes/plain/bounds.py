@@ -18,9 +18,10 @@ from lamina.passes.plain.extents import Extents
 from lamina.passes.plain.lanes import below
 from lamina.signature import MAX_INDEX
 
-_SCALAR = ("affine.load", "affine.store", "memref.load", "memref.store")
+_SCALAR = ("affine.load", "affine.store", "memref.load", "memref.store", "memref.atomic_rmw")
 _WHOLE = ("affine.vector_load", "affine.vector_store", "vector.load", "vector.store")
 _MASKED = ("vector.maskedload", "vector.maskedstore")
+_MAX_KNOWN = 16  # parameters in what earlier checks have shown: isl slows down with each
 _CANNOT_FAULT = (
     *("arith.constant", "arith.addi", "arith.subi", "arith.muli", "arith.index_cast", "arith.index_castui"),
     *("arith.extsi", "arith.extui", "arith.trunci", "arith.minsi", "arith.maxsi", "arith.cmpi", "arith.select"),
@@ -117,7 +118,8 @@ class _Hoist:
                     )
                     if _magnitude(test) >= 2**63:
                         return False
-                    self._known = (self._known - failing).coalesce()
+                    if self._known.dim(isl.dim_type.param) < _MAX_KNOWN:
+                        self._known = (self._known - failing).coalesce()
                     self._check(test, atoms, subscript)
         except isl.Error:
             return False

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from lamina import wording
 from lamina.dialects import facts
+from lamina.dialects.hpvm import nodes_in
 from lamina.dialects.upstream.memref import GlobalOp
 from lamina.dialects.verify import InvalidOp
 from lamina.errors import Error, diagnostic
@@ -54,6 +55,8 @@ class PlainEntryPass(ModulePass):
         facts.put(op, facts.SIGNATURE, _signature(entry, functions, facts.get(op, facts.OVERLAPPING)).to_data())
         facts.put(op, facts.LEVEL, "affine")
         facts.put(op, facts.PLAIN, True)
+        if any(nodes_in(op)):
+            facts.put(op, facts.GRAPH, True)
         for function in called.values():
             function.sym_visibility = _PRIVATE
         if entry.sym_name.data in called:

@@ -34,7 +34,7 @@ from lamina.passes.plain.views import View, converted, flat_type, stored
 from lamina.signature import MAX_INDEX, Parameter, Signature
 
 _ACCESSES = (
-    *("memref.load", "memref.store", "memref.prefetch"),
+    *("memref.load", "memref.store", "memref.prefetch", "memref.atomic_rmw"),
     *("vector.load", "vector.store", "vector.maskedload", "vector.maskedstore", "vector.gather", "vector.scatter"),
 )
 _MAX_GLOBAL_BYTES = 64 << 20
@@ -51,6 +51,8 @@ class PlainFlattenPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         signature, functions = facts.signature(op), flow.functions_of(op)
+        if facts.get(op, facts.GRAPH) and facts.target(op).device and any(p.memref for p in signature.outputs):
+            raise InvalidOp(functions[signature.name], "cannot return a memref from a device; write to an argument")
         place_deallocations(op, functions)
         tables = {each.sym_name.data: _flatten_global(each) for each in op.ops if isinstance(each, GlobalOp)}
         for name, function in functions.items():
@@ -287,7 +289,7 @@ def _access(code: Code, op: Operation, view: View) -> None:
         place = 0 if start else -1
         operands[place] = converted(code, operands[place], element)
     types = [with_element(type, element) for type in op.result_types]
-    properties = op.properties if op.name == "memref.prefetch" else {}
+    properties = op.properties if op.name in ("memref.prefetch", "memref.atomic_rmw") else {}
     new = code.add(op.create(operands=operands, result_types=types, properties=properties))
     for old, loaded in zip(op.results, new.results, strict=True):
         loaded.name_hint = old.name_hint

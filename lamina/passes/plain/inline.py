@@ -9,9 +9,11 @@ from xdsl.passes import ModulePass
 from lamina.analysis.affine import nests
 from lamina.analysis.affine.forms import Reader
 from lamina.dialects import facts
+from lamina.dialects.hpvm import nodes_in
 from lamina.dialects.upstream import OPS
 from lamina.passes import ops
 from lamina.passes.affine.lower import LowerAffinePass
+from lamina.passes.graphs.naming import name_newcomers
 from lamina.passes.plain import flow
 from lamina.passes.plain.code import Code, replace
 
@@ -45,6 +47,8 @@ class PlainInlinePass(ModulePass):
                 if not _keeps_symbols_valid(copy, call):
                     LowerAffinePass().apply(ctx, ModuleOp([copy]))
                 pending += flow.calls_in(copy)
+                if nodes := list(nodes_in(copy)):
+                    name_newcomers(nodes, call)
                 _splice(copy, call)
         flow.drop_uncalled(op, entry)
 

@@ -18,6 +18,7 @@ from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
 from lamina.passes.loops.building import new_if, new_loop, terminator
 from lamina.passes.plain.code import Code, replace
+from lamina.passes.plain.extents import Extents
 from lamina.signature import MAX_INDEX
 
 # A comparison of `a` with `b` holds where `sign * (a - b) >= least`, for each of its pairs.
@@ -56,10 +57,11 @@ class _Raising:
             _take_over(old, new)
 
     def branch(self, old: scf.IfOp) -> None:
-        """Only for a test of the loops' own counters and bounds, whose differences cannot overflow."""
+        """Only for a test of the loops' own counters and bounds, and of extents, whose differences cannot overflow."""
         spans = [nests.span(loop) for loop in nests.loops_around(old)]
         sizes = {value for span in spans for value in (span.counter, *span.values)}
         forms = self._constraints(old.cond) if spans else None
+        sizes.update(value for form in forms or () for value in form.values if Extents.is_extent(value))
         if forms and all(sizes.issuperset(form.values) and abs(form.offset) <= MAX_INDEX for form in forms):
             _take_over(old, new_if(forms, old, old.result_types))
 

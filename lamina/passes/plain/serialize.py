@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 from lamina.dialects import facts
 from lamina.dialects.upstream import affine
 from lamina.dialects.upstream.scf import ForallOp
+from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops
 from lamina.passes.affine.reduction_kinds import COMBINERS, neutral
 from lamina.passes.plain.code import Code, inline_block, replace
@@ -37,7 +38,9 @@ class PlainSerializePass(ModulePass):
             elif isinstance(inner, ForallOp):
                 replace(inner, _scf_nest(Code(inner), inner, list(zip(*inner.bounds, strict=True)), (), ()))
             elif inner.name in ("memref.atomic_rmw", "memref.generic_atomic_rmw"):
-                _serialize_update(Code(inner), inner)
+                if facts.get(op, facts.GRAPH):
+                    raise InvalidOp(inner, "cannot be in a graph, whose atomic updates are written `hpvm.atomic`")
+                serialize_update(Code(inner), inner)
 
 
 def _serialize_affine(loop: affine.ParallelOp) -> None:
@@ -81,7 +84,8 @@ def _scf_nest(
     ]
 
 
-def _serialize_update(code: Code, op: Operation) -> None:
+def serialize_update(code: Code, op: Operation) -> SSAValue:
+    """Gives what stands for its result."""
     place = op.operands if op.regions else op.operands[1:]
     old = code.make("memref.load", place, op.results[0].type)
     if op.regions:
@@ -90,4 +94,5 @@ def _serialize_update(code: Code, op: Operation) -> None:
         kind = list(COMBINERS.values())[cast(IntegerAttr, op.properties["kind"]).value.data]
         new = op.operands[0] if kind == "assign" else code.make(f"arith.{kind}", [old, op.operands[0]])
     code.add(ops.create("memref.store", [new, *place]))
-    replace(op, [new if op.regions else old])
+    replace(op, [result := new if op.regions else old])
+    return result

@@ -1,7 +1,7 @@
 """Turns the rounds of marked loops into lanes."""
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, i1, i64
+from xdsl.dialects.builtin import ModuleOp, i1
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -14,10 +14,9 @@ from lamina.passes import ops
 from lamina.passes.cleanup import surgery
 from lamina.passes.lifting import Lifter
 from lamina.passes.vector.accesses import Run, find_runs
-from lamina.passes.vector.widening import Widening, varying_values
+from lamina.passes.vector.widening import LoopWidening, varying_values
 
 _ACCESSES = ("memref.load", "memref.store")
-_MAX_SPLIT_DEPTH = 8  # of sums and products in an address
 
 
 class VectorizePass(ModulePass):
@@ -26,6 +25,8 @@ class VectorizePass(ModulePass):
     It trusts the mark for independence. Strided accesses that share a stretch of memory become one wide access and
     shuffles, and any others gathers and scatters. Inner loops must have the same bounds in every lane, and an `scf.if`
     must be free of effects, unless it is a `lamina.shortcut`, which all lanes take or none does.
+
+    A loop that is also `lamina.masked` has none of those limits: its lanes may part ways, assert and update atomically.
     """
 
     name = "vectorize"
@@ -33,17 +34,20 @@ class VectorizePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         lift = Lifter()
         for loop in [inner for inner in op.walk() if inner.name == "scf.for" and facts.VECTORIZE in inner.attributes]:
-            _Vectorizer(loop, lift).replace_loop()
+            if facts.get(loop, facts.MASKED):
+                from lamina.passes.vector.masked.loops import vectorize_masked  # which few programs need
+
+                vectorize_masked(loop, lift)
+            else:
+                _Vectorizer(loop, lift).replace_loop()
         ops.erase_unused(op)
         facts.put(op, facts.LEVEL, "vector")
 
 
-class _Vectorizer(Widening):
+class _Vectorizer(LoopWidening):
     def __init__(self, loop: Operation, lift: Lifter) -> None:
-        self.loop, self.lift, self.lanes = loop, lift, facts.get(loop, facts.VECTORIZE)
-        self.body = loop.regions[0].block
+        super().__init__(loop, lift, varying_values(loop.regions[0].block.args, loop.regions[0].block))
         inner = list(self.body.walk())
-        super().__init__(loop, (self.lanes,), varying_values(self.body.args, self.body))
         accesses = [op for op in inner if op.name in _ACCESSES and op.operands[-1] in self.varying]
         self.runs = find_runs(accesses, self.body.args[0], self.varying, lift)
 
@@ -57,8 +61,6 @@ class _Vectorizer(Widening):
                 self.in_lane_zero.update(op.operands)
             if op.regions or not (op.results or op in hints) or not self.in_all_lanes.isdisjoint(op.results):
                 self.in_all_lanes.update(op.operands[: -2 if op in self.runs else None])
-        self.steps = self.at.constant(range(self.lanes), i64, self.lanes)
-        facts.put(ops.owner(self.steps), facts.RANGE, (0, self.lanes - 1))
 
     def replace_loop(self) -> None:
         loop, outside, (start, stop, _, *initial) = self.loop, self.at, self.loop.operands
@@ -158,30 +160,6 @@ class _Vectorizer(Widening):
         if run not in self.vectors:
             self.vectors[run] = self.at.load(memref, self.start_of(run, op), run.length(self.lanes))
         return self.at.pick(self.vectors[run], run.positions(op, self.lanes))
-
-    def scattered(self, index: SSAValue) -> list[SSAValue]:
-        """The offset, the indices and the mask of a gather or a scatter."""
-        shared, own = self.split(index, _MAX_SPLIT_DEPTH)
-        return [self.at.make("arith.index_cast", [shared], ops.INDEX), own, self.at.constant(1, i1, self.lanes)]
-
-    def split(self, value: SSAValue, depth: int) -> tuple[SSAValue, SSAValue]:
-        """An integer as a scalar that all lanes share plus a vector, which neighbours have in common."""
-        at, op = self.at, value.owner
-        if value is self.body.args[0]:
-            return self.wide_scalar(value), self.steps
-        if value not in self.varying:
-            return self.wide_scalar(value), at.constant(0, i64, self.lanes)
-        if depth and isinstance(op, Operation) and facts.RANGE not in op.attributes:
-            if op.name == "arith.index_cast" and ops.bits_of(op.operands[0]) == 64:
-                return self.split(op.operands[0], depth)
-            if op.name in ("arith.addi", "arith.subi"):
-                a, b = (self.split(operand, depth - 1) for operand in op.operands)
-                return at.make(op.name, [a[0], b[0]]), at.make(op.name, [a[1], b[1]])
-            if op.name == "arith.muli" and not self.varying.issuperset(op.operands):
-                factor, rest = sorted(op.operands, key=self.varying.__contains__)
-                a, b = self.split(rest, depth - 1), (self.wide_scalar(factor), self.vector(factor))
-                return at.make(op.name, [a[0], b[0]]), at.make(op.name, [a[1], b[1]])
-        return at.constant(0, i64), self.vector(value)
 
     def store(self, op: Operation) -> None:
         value, memref, index = op.operands

@@ -4,12 +4,16 @@ from collections import ChainMap
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 
-from xdsl.dialects.builtin import VectorType, i64
+from xdsl.dialects.builtin import VectorType, i1, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from lamina.dialects import facts
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.lifting import Lifter
 from lamina.passes.vector.cursor import Cursor
+
+_MAX_SPLIT_DEPTH = 8  # of sums and products in an address
 
 
 def varying_values(arguments: Iterable[SSAValue], body: Block) -> set[SSAValue]:
@@ -97,3 +101,38 @@ class Widening:
         self.widen_block(old)
         self.at, self.vectors = outside, vectors
         return block
+
+
+class LoopWidening(Widening):
+    """Of an `scf.for` over flat buffers, with the lanes that `lamina.vectorize` gives it."""
+
+    def __init__(self, loop: Operation, lift: Lifter, varying: set[SSAValue]) -> None:
+        self.loop, self.lift, self.body = loop, lift, loop.regions[0].block
+        self.lanes: int = facts.get(loop, facts.VECTORIZE)
+        super().__init__(loop, (self.lanes,), varying)
+        self.steps = self.at.constant(range(self.lanes), i64, self.lanes)
+        facts.put(ops.owner(self.steps), facts.RANGE, (0, self.lanes - 1))
+
+    def scattered(self, index: SSAValue) -> list[SSAValue]:
+        """The offset, the indices and the mask of a gather or a scatter."""
+        shared, own = self.split(index, _MAX_SPLIT_DEPTH)
+        return [self.at.make("arith.index_cast", [shared], ops.INDEX), own, self.at.constant(1, i1, self.lanes)]
+
+    def split(self, value: SSAValue, depth: int) -> tuple[SSAValue, SSAValue]:
+        """An integer as a scalar that all lanes share plus a vector, which neighbours have in common."""
+        at, op = self.at, value.owner
+        if value is self.body.args[0]:
+            return self.wide_scalar(value), self.steps
+        if value not in self.varying:
+            return self.wide_scalar(value), at.constant(0, i64, self.lanes)
+        if depth and isinstance(op, Operation) and facts.RANGE not in op.attributes:
+            if op.name == "arith.index_cast" and ops.bits_of(op.operands[0]) == 64:
+                return self.split(op.operands[0], depth)
+            if op.name in ("arith.addi", "arith.subi"):
+                a, b = (self.split(operand, depth - 1) for operand in op.operands)
+                return at.make(op.name, [a[0], b[0]]), at.make(op.name, [a[1], b[1]])
+            if op.name == "arith.muli" and not self.varying.issuperset(op.operands):
+                factor, rest = sorted(op.operands, key=self.varying.__contains__)
+                a, b = self.split(rest, depth - 1), (self.wide_scalar(factor), self.vector(factor))
+                return at.make(op.name, [a[0], b[0]]), at.make(op.name, [a[1], b[1]])
+        return at.constant(0, i64), self.vector(value)

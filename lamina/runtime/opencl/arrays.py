@@ -146,6 +146,19 @@ class Transfers:
         self._afterwards.append(lambda: self._assign(array, result))
         return placed
 
+    def updated(self, declared: Parameter, array: Array, usable: bool) -> Placed:
+        """For one that kernels work on in place."""
+        is_resident = isinstance(array, Resident)
+        if array.size and (not usable or (is_resident and array.array.offset)):
+            copy = (self._downloaded(array)[1] if is_resident else array).astype(declared.element.dtype, order="C")
+            placed = self.updated(declared, copy, True)
+            self._afterwards.append(lambda: self._assign(array, copy))
+            return placed
+        placed = self.written(declared, array, True)
+        if array.size and not is_resident and not self.queue.device.shares_memory:
+            self._kept.append(cl.enqueue_copy(self.queue.handle, placed[0], array, is_blocking=False))
+        return placed
+
     def new(self, shape: tuple[int, ...], dtype: np.dtype[Any], owner: Any) -> Resident:
         """An array on the device, for a user of the queue `owner`. The pool is safe only for Lamina's own."""
         queue, size = self.queue, math.prod(shape) * dtype.itemsize

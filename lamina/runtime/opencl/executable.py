@@ -17,6 +17,7 @@ from lamina.runtime.kernel import Kernel, Plan
 from lamina.runtime.opencl import arrays, devices, requests
 from lamina.runtime.opencl.arrays import Resident, Transfers
 from lamina.runtime.opencl.devices import cl
+from lamina.runtime.opencl.plain import PlainDeviceKernel
 from lamina.runtime.opencl.programs import Built
 from lamina.runtime.opencl.queues import Queue, queue_on
 from lamina.runtime.plain import Code
@@ -25,7 +26,8 @@ from lamina.target import MAX_GPU_ELEMENTS
 
 def device_kernel(binary: Binary, target: str, link: Callable[[dict[str, int]], Code]) -> Kernel:
     """Builds the kernels for the target's device. `link` is given the runtime's symbols."""
-    return Kernel(binary.signature, _Executable(binary, devices.chosen(target), link).plan, arrays.as_array)
+    kind = PlainDeviceKernel if binary.signature.is_plain else Kernel
+    return kind(binary.signature, _Executable(binary, devices.chosen(target), link).plan, arrays.as_array)
 
 
 class _Executable:
@@ -38,7 +40,7 @@ class _Executable:
         self._entry = Entry(self._host_code.address)
         signature = binary.signature
         self._declared, self._inputs = (*signature.parameters, *signature.outputs), len(signature.parameters)
-        self._arrays = [i for i, declared in enumerate(self._declared) if declared.extents or i >= self._inputs]
+        self._arrays = [i for i, declared in enumerate(self._declared) if declared.is_array or i >= self._inputs]
         self._strided = [declared.strided_axes for declared in self._declared]
         formats = [slot_format(declared, i in self._arrays) for i, declared in enumerate(self._declared)]
         self._pack = struct.Struct("=" + "".join(formats) + "q" * (len(signature.sizes) + 2)).pack
@@ -66,7 +68,7 @@ class _Executable:
     def _is_usable(self, index: int, array: Any) -> bool:
         if not arrays.is_usable(self._declared[index], array) or arrays.span(array) > self._most:
             return False
-        return index < self._inputs or not memory.may_overlap_itself(array)
+        return (index < self._inputs and not self._declared[index].written) or not memory.may_overlap_itself(array)
 
     def _built_for(self, on_device: Sequence[Any]) -> Built:
         """A call runs in the context of its arrays."""
@@ -105,8 +107,8 @@ class _Executable:
             queue.handle.flush()
             for other in others:
                 cl.enqueue_barrier(other, [done])
-            for index in range(self._inputs, len(operands)):
-                if isinstance(result := operands[index], Resident):
+            for index, result in enumerate(operands):
+                if isinstance(result, Resident) and (index >= self._inputs or self._declared[index].written):
                     result.array.add_event(done)
                     operands[index] = result.array
             if transfers.uses_host:
@@ -130,7 +132,9 @@ class _Executable:
             if index not in usable:
                 slots.append(operand)
                 continue
-            if index < self._inputs:
+            if declared.written:
+                buffer, strides = transfers.updated(declared, operand, usable[index])
+            elif index < self._inputs:
                 buffer, strides = transfers.read(declared, operand, usable[index])
             elif operand is None:
                 shape, dtype = extents.outputs[index - self._inputs], declared.element.dtype

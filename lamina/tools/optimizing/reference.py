@@ -24,6 +24,7 @@ _GROUPS = {
     "loops": "Affine loops",
     "lowerings": "Pipelines",
     "plain": "Plain functions",
+    "graphs": "Explicit graphs",
     "tensor": "Networks",
     "quantization": "Quantization",
     "hpvm": "The dataflow graph",

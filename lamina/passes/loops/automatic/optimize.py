@@ -20,7 +20,7 @@ class OptimizeLoopsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         from lamina.passes.loops.automatic.runs import optimize_loops  # only this needs isl
 
-        entry = facts.signature(op).name
-        for function in () if facts.get(op, facts.OVERLAPPING) else op.ops:
+        entry, has_gpu = facts.signature(op).name, facts.TARGET in op.attributes and facts.target(op).gpu
+        for function in () if facts.get(op, facts.OVERLAPPING) or has_gpu else op.ops:
             if isinstance(function, func.FuncOp) and function.sym_name.data == entry:
                 optimize_loops(op, function)

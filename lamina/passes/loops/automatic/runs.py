@@ -56,8 +56,8 @@ def _runs(parent: Operation) -> Iterator[list[Operation]]:
     for block in (block for region in parent.regions for block in region.blocks):
         run: list[Operation] = []
         for op in block.ops:
-            is_marked = facts.PARALLEL in op.attributes or facts.VECTORIZE in op.attributes
-            is_loop = op.name in LOOPS and not is_marked
+            is_marked = facts.PARALLEL in op.attributes or facts.VECTORIZE in op.attributes or _is_grid(op)
+            is_loop = op.name in LOOPS and not is_marked and not any(map(_is_grid, op.walk()))
             if run and (run[-1].results or len(run) == _MAX_RUN or not (is_loop or _may_pass(op))):
                 yield run
                 run = []
@@ -66,6 +66,10 @@ def _runs(parent: Operation) -> Iterator[list[Operation]]:
             elif not is_marked:
                 yield from _runs(op)
         yield from [run] if run else []
+
+
+def _is_grid(op: Operation) -> bool:
+    return facts.GPU in op.attributes
 
 
 def _may_pass(op: Operation) -> bool:

@@ -1,0 +1,1 @@
+"""From the nodes of an explicit graph to marked loops over their instances."""
