@@ -1,0 +1,150 @@
+"""Times the programs of examples/parboil on the CPU, beside a tuned library call and parallel Numba versions."""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from scipy.linalg import blas
+from scipy.sparse import csgraph
+
+import lamina
+import parboil_numba as peer
+from harness import THREADS, Run, geomean, keep_freed_memory, race
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "examples" / "parboil"))
+import problems
+
+SIZES = {
+    "medium": {
+        "spmv": (150_000, 24),
+        "sgemm": (1024, 1056, 992),
+        "stencil": (64, 256, 256, 5),
+        "lbm": (100, 80, 120, 1),
+        "bfs": (1_000_000, 6),
+        "tpacf": (5, 4096),
+        "cutcp": (96, 96, 96, 24),
+    },
+    "other": {
+        "spmv": (20_011, 40),
+        "sgemm": (523, 701, 389),
+        "stencil": (97, 131, 403, 2),
+        "lbm": (27, 41, 75, 2),
+        "bfs": (100_003, 12),
+        "tpacf": (21, 1001),
+        "cutcp": (53, 77, 115, 18),
+    },
+}
+Peers = dict[str, Run]
+"""Each gives a result like Lamina's, and works on the same arrays. Names start with `library` or `numba`."""
+
+
+def spmv(starts: Any, rows: Any, columns: Any, values: Any, x: Any, y: Any) -> Peers:
+    matrix = problems.from_slices(starts, rows, columns, values)
+    matrix.indptr, matrix.indices = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
+    return {
+        "library": lambda: matrix @ x,
+        "numba": lambda: peer.spmv_rows(matrix.indptr, matrix.indices, matrix.data, x, y) or y,
+        "numba, in slices": lambda: peer.spmv_slices(starts, rows, columns, values, x, y) or y,
+    }
+
+
+def sgemm(alpha: float, a: Any, b: Any, beta: float, c: Any) -> Peers:
+    return {
+        "library": lambda: blas.sgemm(alpha, b.T, a.T, beta, c.T, overwrite_c=True).T,
+        "numba": lambda: peer.sgemm(np.float32(alpha), a, b, np.float32(beta), c) or c,
+    }
+
+
+def stencil(heat: Any, *others: Any) -> Peers:
+    spare, out = np.empty_like(heat), np.empty_like(heat)
+    return {"numba": lambda: peer.stencil(heat, *others, spare, out) or out}
+
+
+def lbm(*arguments: Any) -> Peers:
+    tables = problems.DIRECTIONS, problems.WEIGHTS.astype(np.float32), problems.LID.astype(np.float32)
+    return {"numba": lambda: peer.lbm(*arguments, *tables) or arguments[3]}
+
+
+def bfs(starts: Any, targets: Any, source: int, depths: Any) -> Peers:
+    graph, finds = problems.as_graph(starts, targets), np.empty((THREADS, len(depths)), np.int32)
+    queue = np.empty(finds.size, np.int32)
+
+    def order() -> None:
+        """SciPy gives the order of the visits, which is less than the depths."""
+        csgraph.breadth_first_order(graph, source, return_predecessors=False)
+
+    return {"library": order, "numba": lambda: peer.bfs(starts, targets, source, depths, queue, finds) or depths}
+
+
+def tpacf(points: Any, edges: Any, counts: Any) -> Peers:
+    """SciPy's trees are left out: they take a hundred times as long."""
+    return {"numba": lambda: peer.tpacf(points, edges, counts, THREADS) or counts}
+
+
+def cutcp(atoms: Any, starts: Any, cutoff: float, potential: Any) -> Peers:
+    return {"numba": lambda: peer.cutcp(atoms, starts, np.float32(cutoff), potential) or potential}
+
+
+PEERS: dict[str, Callable[..., Peers]] = {f.__name__: f for f in (spmv, sgemm, stencil, lbm, bfs, tpacf, cutcp)}
+
+
+def compiled(name: str, arguments: tuple[Any, ...], target: str) -> Run:
+    problem = problems.PROBLEMS[name]
+    program = lamina.load(problems.FOLDER / problem.file, target=target, threads=THREADS)
+    if problem.result is None:
+        out = program(*arguments)
+        return lambda: program(*arguments, out=out)
+    return lambda: (program(*arguments), arguments[problem.result])[1]
+
+
+def check_agreement(name: str, runs: Peers, arguments: tuple[Any, ...]) -> None:
+    """Each entrant starts from the same arguments."""
+    arrays = [value for value in arguments if isinstance(value, np.ndarray)]
+    originals, results = [array.copy() for array in arrays], {}
+    for entrant, run in runs.items():
+        if (result := run()) is not None:
+            results[entrant] = np.array(result)
+        for array, original in zip(arrays, originals, strict=True):
+            np.copyto(array, original)
+    for entrant, result in results.items():
+        tolerance = 0 if name == "bfs" else 1e-5 * np.abs(result).max()
+        if not np.abs(result - results["lamina"]).max() <= tolerance:
+            raise SystemExit(f"{name}: {entrant} disagrees with Lamina")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="programs to run (default: all)")
+    parser.add_argument("--size", choices=SIZES, default="medium")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    numba.set_num_threads(THREADS)
+    keep_freed_memory()
+    speedups = []
+    print(f"{'ms':8} {'library':>9} {'numba':>9} {'lamina':>9} {'speed-up':>9}")
+    for name in options.names or PEERS:
+        arguments = problems.PROBLEMS[name].arguments(np.random.default_rng(0), *SIZES[options.size][name])
+        runs = {"lamina": compiled(name, arguments, "cpu"), **PEERS[name](*arguments)}
+        check_agreement(name, runs, arguments)
+        times = race(runs, options.rounds, seconds=0.15)
+        row = [
+            min((time for entrant, time in times.items() if entrant.startswith(kind)), default=math.inf)
+            for kind in ("library", "numba", "lamina")
+        ]
+        speedups.append(min(row[:2]) / row[2])
+        print(
+            f"{name:8}",
+            *(f"{1e3 * time:9.3f}".replace("inf", "  -") for time in row),
+            f"{speedups[-1]:9.2f}",
+            flush=True,
+        )
+    print(f"speed-up over the best peer: geometric mean {geomean(speedups):.2f}, least {min(speedups):.2f}")
+
+
+if __name__ == "__main__":
+    main()
