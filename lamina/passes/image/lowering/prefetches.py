@@ -80,7 +80,10 @@ def prefetch_gathers(code: LoopCode, streams: Sequence[Stream], store: Sequence[
     for stream in streams:
         row, reads = store[stream.axis], (read for read in loads_in(store[-1:]) if read.data is stream.array)
         if (read := next((read for read in reads if is_warped(read, code.counters[-1])), None)) and row.op == "index":
-            code.prefetch(read.data, [_roughly(reclamped(i)) for i in replace(read.args, {row: row + stream.distance})])
+            # A stage that holds the coordinates may have no storage for the rows ahead.
+            if not any(isinstance(load.data, Stage) and row in load.free for load in loads_in(read.args)):
+                ahead = replace(read.args, {row: row + stream.distance})
+                code.prefetch(read.data, [_roughly(reclamped(i)) for i in ahead])
         else:
             others.append(stream)
     return others
