@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from lamina.analysis.algebra import apply, ceildiv, clamp, floordiv, maximum, minimum, reduction, replace, select
 from lamina.analysis.bounds import interval, is_modest
@@ -48,16 +49,23 @@ class SplitScattersPass(PipelinePass):
                 continue
             counts = [rounds(loop) for loop in definitions[update].loops]
             has_lanes = any(counts[i] > SHORT_LOOP for i in independent_loops(stage, update))
-            if has_lanes or math.prod(counts) < _ROUNDS_PER_TASK:
+            if math.prod(counts) < _ROUNDS_PER_TASK or (has_lanes and not _is_batch(stage, update)):
                 continue
             elements = math.prod(extent.range.hi for extent in typical.values(stage.extents or ()))
             outer = next(i for i, count in enumerate(counts) if count == max(counts) or count > SHORT_LOOP)
-            is_splittable = all(end.free <= site.rounds for end in update.loops[outer].args)
+            is_splittable = not has_lanes and all(end.free <= site.rounds for end in update.loops[outer].args)
             is_small = 2 * _ROUNDS_PER_ELEMENT * elements <= math.prod(counts)
             if is_splittable and is_modest(update.loops[outer]) and is_small and (found := accumulation(stage, update)):
                 stage.definitions[site.number] = _privatized(site, stage, update, outer, *found)
             else:
                 stage.definitions[site.number] = _with_stored_operands(site, stage, update)
+
+
+def _is_batch(stage: Stage, update: Definition) -> bool:
+    """Whether its independent loops only choose among whole scatters, as in a histogram for each row."""
+    independent = {update.loops[i] for i in independent_loops(stage, update)}
+    rest = list(dropwhile(independent.__contains__, update.indices))
+    return independent.isdisjoint(rest) and any(i.arrays and update.loops[-1] in i.free - independent for i in rest)
 
 
 def _with_stored_operands(site: Site, stage: Stage, update: Definition) -> Definition:
