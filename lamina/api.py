@@ -140,7 +140,7 @@ def _request(
     _expect(entry, (str, type(None)), "`entry` must be the name of a pipeline or function")
     _expect(target, str, "`target` must be a name such as 'cpu'")
     _expect(sizes, (Mapping, type(None)), "`sizes` must be a mapping such as {'H': 1080}")
-    fixed = {name: _integer(size, f"the size `{name}`", 0, MAX_EXTENT) for name, size in (sizes or {}).items()}
+    fixed = {name: integer(size, f"the size `{name}`", 0, MAX_EXTENT) for name, size in (sizes or {}).items()}
     return Request(text, path, is_mlir, entry, target, bool(strict_fp), fixed, {})
 
 
@@ -149,7 +149,7 @@ def _expect(value: object, kind: type | tuple[type, ...], rule: str) -> None:
         raise Error(f"{rule}, found {type(value).__name__}")
 
 
-def _integer(value: Any, what: str, least: int, greatest: int) -> int:
+def integer(value: Any, what: str, least: int, greatest: int) -> int:
     with contextlib.suppress(TypeError):
         if least <= (number := operator.index(value)) <= greatest:
             return number
@@ -157,7 +157,7 @@ def _integer(value: Any, what: str, least: int, greatest: int) -> int:
 
 
 def thread_count(threads: int | None) -> int:
-    return min(default_threads(), MAX_THREADS) if threads is None else _integer(threads, "`threads`", 1, MAX_THREADS)
+    return min(default_threads(), MAX_THREADS) if threads is None else integer(threads, "`threads`", 1, MAX_THREADS)
 
 
 def program_for(

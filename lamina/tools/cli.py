@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from lamina import api
 from lamina.errors import Error, diagnostic
-from lamina.tools import bench, devices, emit, explain, quantize, run, tune
+from lamina.tools import bench, devices, emit, explain, quantize, register, run, tune
 from lamina.tools.reporting import exit_status
 
 _COMMANDS = {
@@ -18,6 +18,7 @@ _COMMANDS = {
     "explain": explain,
     "tune": tune,
     "quantize": quantize,
+    "register": register,
     "devices": devices,
 }
 

@@ -47,7 +47,7 @@ def _read_npy(path: str) -> Values:
 
 
 def _read_zarr(path: str) -> Values:
-    zarr = _zarr()
+    zarr = zarr_module()
     Path(path).stat()
     try:
         return np.asarray(zarr.open_array(Path(path), mode="r")[...])
@@ -61,7 +61,7 @@ def check_writable(path: str) -> None:
         way_out = f"end its name with one of {', '.join(f'.{suffix}' for suffix in FORMATS)}"
         raise Error(diagnostic(f"cannot tell which format to write {path} in", help=way_out))
     if format == "zarr" and Path(path).is_dir() and any(Path(path).iterdir()):
-        zarr = _zarr()
+        zarr = zarr_module()
         try:
             zarr.open_array(Path(path), mode="r")
         except (OSError, ValueError):
@@ -75,7 +75,7 @@ def writer(array: Values, path: str) -> Callable[[Path], object]:
 
     def write(draft: Path) -> None:
         if format == "zarr":
-            _zarr().create_array(draft, data=array)
+            zarr_module().create_array(draft, data=array)
             return
         with draft.open("wb") as file:
             if format == "npy":
@@ -86,7 +86,7 @@ def writer(array: Values, path: str) -> Callable[[Path], object]:
     return write
 
 
-def _zarr() -> Any:
+def zarr_module() -> Any:
     try:
         return importlib.import_module("zarr")
     except ImportError:

@@ -115,13 +115,13 @@ def load(given: Namespace) -> Program:
     return api.program_for(request(given), given.threads, mapping(given), devices and devices.split(","))
 
 
-def check_apart(output: str, inputs: Iterable[str]) -> None:
+def check_apart(output: str, inputs: Iterable[str], may_be_folder: bool = False) -> None:
     """Refuses, before any work is done, an output that has no folder or would replace a file that is read."""
     if any(os.path.realpath(output) == os.path.realpath(path) for path in inputs):
         raise Error(diagnostic(f"writing {output} would replace the program or an input", help="choose another name"))
     if not Path(output).parent.is_dir():
         raise Error(f"cannot write {output}: there is no folder {Path(output).parent}")
-    if os.path.exists(output) and not os.path.isfile(output):
+    if os.path.exists(output) and not os.path.isfile(output) and not (may_be_folder and os.path.isdir(output)):
         raise Error(f"cannot write {output}: it exists, and is not a regular file")
 
 

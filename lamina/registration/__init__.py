@@ -1,0 +1,1 @@
+"""Aligns two images by their mutual information, with the kernels in `library/registration/`."""

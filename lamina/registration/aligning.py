@@ -1,0 +1,90 @@
+"""The course of a registration: search, climb the pyramid and check, and search more widely while the check fails."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lamina.registration.ascent import ascend
+from lamina.registration.deforming import deform
+from lamina.registration.metric import SampledPart
+from lamina.registration.motions import Floats, Motions, applied
+from lamina.registration.problem import Problem
+from lamina.registration.rating import Rater
+from lamina.registration.sampling import Samples, draw, labelled, thinned
+from lamina.registration.search import NEARBY, Sweep, search
+from lamina.registration.splines import Spline
+from lamina.registration.verdict import Levels, Verdict, judge
+
+_SAMPLES = 1 << 14  # on the two finest levels, and half as many on each one above
+_LEAST_SAMPLES = 1 << 11
+_FLOOR = 0.3  # for `draw`
+_CLEAR, _CLEAR_AFTER_A_MISS = 1.2, 1.4
+_TOLERANCE = 0.01  # in pixels of the level
+
+
+class Alignment(NamedTuple):
+    """`history` has the scores on each level, and `rating` compares the attempts of one registration."""
+
+    pose: Floats
+    spline: Spline | None
+    history: list[list[float]]
+    rating: float
+    verdict: Verdict
+
+
+def align(problem: Problem, model: str, starts: Floats, sweeps: list[Sweep], spline: Spline | None) -> Alignment:
+    """The best alignment of as many sweeps as it takes to be sure.
+
+    A peak that is not clear may be a near miss in a repeating image, so it must also be the best of three sweeps,
+    unless it is by a given start.
+    """
+    attempts: list[Alignment] = []
+    for sweep in sweeps:
+        problem.report("searching more widely" if attempts else "searching")
+        poses = search(problem.fixed, problem.moving, problem.top, model, starts, sweep, problem.random)
+        attempts.append(_attempt(problem, model, poses[0], poses[1:], spline))
+        if attempts[-1].verdict.clarity > (_CLEAR if len(attempts) == 1 else _CLEAR_AFTER_A_MISS):
+            return attempts[-1]
+        best = max(attempts, key=lambda attempt: attempt.rating)
+        if not best.verdict.doubt and (sweep is NEARBY or len(attempts) >= 3):
+            return best
+    return max(attempts, key=lambda attempt: attempt.rating)
+
+
+def _attempt(problem: Problem, model: str, pose: Floats, rivals: Floats, spline: Spline | None) -> Alignment:
+    points = draw(problem.fixed, _SAMPLES, _SAMPLES, _FLOOR, problem.random, (problem.moving, pose))
+    if not points.size:
+        return Alignment(
+            pose, spline, [], -np.inf, Verdict("the images do not overlap in the best pose that was found")
+        )
+    motions, history, has_settled = Motions(model, thinned(points, _LEAST_SAMPLES)), list[list[float]](), False
+    labels = labelled(points, cuts := problem.cuts_for(_SAMPLES))
+    for number in range(max(problem.top - 1, 0), -1, -1):
+        problem.report(f"level {number}")
+        count = max(_SAMPLES >> max(number - 1, 0), _LEAST_SAMPLES)
+        some, fewer = thinned(points, count), problem.cuts_for(count)
+        samples = Samples(some, problem.fixed[number].values(some), thinned(labels, count) >> cuts - fewer, 1 << fewer)
+        part, pixel = SampledPart(samples, problem.moving[number], problem.metric.kernels), 2.0**number
+        pose, scores, has_settled = ascend(problem.metric, [part], part, motions, pose, pixel, _TOLERANCE * pixel)
+        history.append(scores)
+        if spline and number <= problem.top - 2:
+            break
+    if spline:
+        spline, more, has_settled = deform(problem, pose, spline)
+        history, rivals = history + more, rivals[:0]
+
+    problem.report("checking")
+    levels = _checked_levels(problem, thinned(points, _LEAST_SAMPLES), spline)
+    verdict = judge(levels, motions, pose, rivals)
+    if not (has_settled or verdict.doubt):
+        verdict = Verdict("the score was still rising when the optimizer ran out of steps")
+    return Alignment(pose, spline, history, float(levels[-1][0](pose)), verdict)
+
+
+def _checked_levels(problem: Problem, points: Floats, spline: Spline | None) -> Levels:
+    places = points
+    if spline:
+        indices = applied(np.linalg.inv(problem.fixed_to_space), points)
+        places = applied(problem.fixed_to_space, indices + spline.at(indices.T).T).astype(np.float32, order="C")
+    numbers = range(problem.top, -1, -1)[:4]
+    return [(Rater.of(problem.fixed[n], problem.moving[n], points)._replace(points=places), 2.0**n) for n in numbers]

@@ -1,0 +1,159 @@
+"""`lamina.register`."""
+
+import contextlib
+import math
+from collections.abc import Callable, Generator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lamina import api
+from lamina.errors import Error, diagnostic
+from lamina.registration import extra, inputs, search
+from lamina.registration.aligning import align
+from lamina.registration.kernels import Kernels
+from lamina.registration.metric import Metric
+from lamina.registration.motions import LINEAR, Floats, homogeneous, translation
+from lamina.registration.problem import Problem
+from lamina.registration.pyramids import Pyramid, spacing_of
+from lamina.registration.result import Registration
+from lamina.registration.sampling import draw
+from lamina.registration.splines import Spline
+
+TRANSFORMS = (*LINEAR, "bspline")
+METRICS = ("mi", "nmi")
+MAX_REGIONS = 64
+MAX_CONTROL_POINTS = 1 << 17
+_CELLS = {2: 16, 3: 8}  # of a spline, along the longest axis
+_LEAST_CELL = 12  # pixels, unless the user asks for less
+
+
+def register(
+    fixed: ArrayLike,
+    moving: ArrayLike,
+    transform: str = "rigid",
+    *,
+    metric: str = "mi",
+    regions: int = 16,
+    fixed_spacing: ArrayLike | None = None,
+    moving_spacing: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    moving_mask: ArrayLike | None = None,
+    initial: ArrayLike | Registration | None = None,
+    grid_spacing: ArrayLike | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Registration:
+    """Finds where each index of `fixed` lies in `moving`. Both have 2 or 3 axes, and may differ in modality.
+
+    `transform` is `translation`, `rigid`, `similarity`, `affine` or `bspline`, and `metric` is `mi` or `nmi`. A spacing
+    is a pixel's length along each axis, or a homogeneous matrix from indices to the world. Only the pixels where `mask`
+    (for `fixed`) and `moving_mask` are true count, and NaN never does. `initial` is a matrix like the result's, to
+    start from. `grid_spacing` is the greatest distance between a B-spline's control points, in the spacings' units.
+
+    Check the result's `converged` before you use it.
+    """
+    inputs.check_choice(transform, TRANSFORMS, "transform")
+    inputs.check_choice(metric, METRICS, "metric")
+    arrays = inputs.image_of(fixed, "fixed"), inputs.image_of(moving, "moving")
+    if (rank := arrays[0].ndim) != arrays[1].ndim:
+        raise Error(f"the fixed image has {rank} axes, and the moving image has {arrays[1].ndim}")
+    worlds = inputs.geometry_of(fixed_spacing, rank, "fixed"), inputs.geometry_of(moving_spacing, rank, "moving")
+    unit = max(map(inputs.finest_spacing, worlds))
+    for role, array, to_world in zip(("fixed", "moving"), arrays, worlds, strict=True):
+        if (spacing_of(to_world) * array.shape).max() < inputs.LEAST_EXTENT * unit:
+            cause = f"the whole {role} image spans fewer than {inputs.LEAST_EXTENT} pixels of the other"
+            raise Error(diagnostic(cause, help="check the spacings, which must be in one unit"))
+    if transform != "bspline" and grid_spacing is not None:
+        raise Error(f"`grid_spacing` is for the `bspline` transform, not `{transform}`")
+    spline = _flat_spline(arrays[0].shape, worlds[0], unit, grid_spacing) if transform == "bspline" else None
+    regions = api.integer(regions, "`regions`", 1, MAX_REGIONS)
+    random = np.random.default_rng(api.integer(seed, "`seed`", 0, 2**64 - 1))
+    kernels = Kernels(rank, api.thread_count(threads))
+
+    with _reporting(progress) as report:
+        report("shrinking")
+        spaces: list[Floats] = []
+        pyramids: list[Pyramid] = []
+        for role, array, kept, to_world in zip(("fixed", "moving"), arrays, (mask, moving_mask), worlds, strict=True):
+            linear = to_world[:-1, :-1] / unit
+            spaces.append(homogeneous(linear, -linear @ (np.array(array.shape) - 1) / 2))
+            pixels, corner = inputs.pixels_of(array, kept, role, kernels)
+            pyramids.append(Pyramid(pixels, spaces[-1] @ translation(corner)))
+        (first, second), top = pyramids, search.first_level(*pyramids)
+        problem = Problem(
+            first, second, spaces[0], spaces[1], top, Metric(kernels, metric == "nmi"), regions, random, report
+        )
+        if initial is None:
+            starts, sweeps = _starts(problem, np.linalg.inv(worlds[1]) @ worlds[0]), search.SWEEPS[rank]
+        else:
+            starts, sweeps = _given_start(problem, initial), [search.NEARBY, *search.SWEEPS[rank]]
+        found = align(problem, "affine" if spline else transform, starts, sweeps, spline)
+    matrix = np.linalg.inv(spaces[1]) @ found.pose @ spaces[0]
+    return Registration(
+        transform,
+        matrix=homogeneous(matrix[:-1, :-1], matrix[:-1, -1]),
+        score=found.history[-1][-1] if found.history else math.nan,
+        converged=found.verdict.doubt is None,
+        doubt=found.verdict.doubt,
+        spline=found.spline,
+        history=found.history,
+        fixed_shape=arrays[0].shape,
+        moving_shape=arrays[1].shape,
+        _kernels=kernels,
+    )
+
+
+def _pose_of(problem: Problem, matrix: Floats) -> Floats:
+    return problem.moving_to_space @ matrix @ np.linalg.inv(problem.fixed_to_space)
+
+
+def _starts(problem: Problem, as_placed: Floats) -> Floats:
+    """The images with their middles together; and as they lie in the world, if that differs and they overlap there."""
+    rank = len(as_placed) - 1
+    shift = _pose_of(problem, as_placed)[:-1, -1]
+    reach = (np.ptp(problem.fixed.corners, axis=1) + np.ptp(problem.moving.corners, axis=1)) / 2
+    is_another = np.abs(shift).max() > 2**problem.top and (np.abs(shift) < reach).all()
+    return translation(np.array([shift, np.zeros(rank)] if is_another else [np.zeros(rank)]))
+
+
+def _given_start(problem: Problem, initial: ArrayLike | Registration) -> Floats:
+    given = initial.matrix if isinstance(initial, Registration) else initial
+    pose = _pose_of(problem, inputs.matrix_of(given, len(problem.fixed.shape), "`initial`"))
+    if not draw(problem.fixed, 1, 1 << 12, 1, problem.random, (problem.moving, pose)).size:
+        way_out = "it must take an index of the fixed image to the moving index that matches it, in NumPy's axis order"
+        raise Error(diagnostic("the images do not overlap under `initial`, so there is nothing to match", help=way_out))
+    return pose[None]
+
+
+def _flat_spline(shape: tuple[int, ...], to_world: Floats, unit: float, grid_spacing: ArrayLike | None) -> Spline:
+    extra.module("scipy.optimize", "a B-spline transform")
+    rank, lengths = len(shape), spacing_of(to_world) * shape
+    if grid_spacing is None:
+        grid_spacing = max(lengths.max() / _CELLS[rank], _LEAST_CELL * unit)
+    cells = np.maximum(np.ceil(lengths / inputs.lengths_of(grid_spacing, rank, "`grid_spacing`") - 1e-9), 1)
+    if np.prod(cells + 3) > MAX_CONTROL_POINTS or (cells > np.array(shape)).any():
+        cause = (
+            f"`grid_spacing` is too small: it would cut the image into {' x '.join(f'{n:.0f}' for n in cells)} cells"
+        )
+        way_out = f"a cell must be a pixel wide or more, and a spline has at most {MAX_CONTROL_POINTS} control points"
+        raise Error(diagnostic(cause, help=way_out))
+    return Spline(np.zeros((*(int(count) + 3 for count in cells), rank)), np.array(shape) / cells)
+
+
+@contextlib.contextmanager
+def _reporting(is_shown: bool) -> Generator[Callable[[str], None]]:
+    """A line on the terminal, which appears once the work has taken a second."""
+    if not is_shown:
+        yield lambda step: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(bar_format="{desc}: step {n} [{elapsed}]", delay=1, leave=False, disable=None) as bar:
+
+        def report(step: str) -> None:
+            bar.set_description_str(step, refresh=False)
+            bar.update()
+
+        yield report

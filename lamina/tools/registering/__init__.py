@@ -1,0 +1,1 @@
+"""The parts of `lamina register`: its files and its picture."""
