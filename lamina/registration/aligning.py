@@ -63,7 +63,9 @@ def _attempt(problem: Problem, model: str, pose: Floats, rivals: Floats, spline:
         problem.report(f"level {number}")
         count = max(_SAMPLES >> max(number - 1, 0), _LEAST_SAMPLES)
         some, fewer = thinned(points, count), problem.cuts_for(count)
-        samples = Samples(some, problem.fixed[number].values(some), thinned(labels, count) >> cuts - fewer, 1 << fewer)
+        samples = Samples(
+            some, problem.fixed[number].values(some), thinned(labels, count) >> np.uint8(cuts - fewer), 1 << fewer
+        )
         part, pixel = SampledPart(samples, problem.moving[number], problem.metric.kernels), 2.0**number
         pose, scores, has_settled = ascend(problem.metric, [part], part, motions, pose, pixel, _TOLERANCE * pixel)
         history.append(scores)

@@ -28,7 +28,7 @@ def deform(problem: Problem, pose: Floats, spline: Spline) -> tuple[Spline, list
     widths = spline.spacing * spacing_of(problem.fixed_to_space)
     # The unknowns are the weights of each axis's modes of bending, in which the penalty is a sum of squares.
     eigen = [np.linalg.eigh((bends := np.diff(np.eye(count), 2, axis=0)).T @ bends) for count in shape]
-    modes = [vectors * math.sqrt(len(vectors)) for _, vectors in eigen]
+    modes: list[Floats] = [vectors * math.sqrt(len(vectors)) for _, vectors in eigen]
     waves = [
         np.sqrt(np.maximum(values, 0)) * (widths.max() / width) ** 2
         for (values, _), width in zip(eigen, widths, strict=True)
@@ -60,7 +60,7 @@ class _Level:
         low, high = np.sort(applied(np.linalg.inv(to_space), problem.fixed.corners)[:, [0, -1]]).T
         cells = math.prod(count - 3 for count in spline.coefficients.shape[:-1])
         count = min(fixed.size, _SAMPLES_PER_CELL[len(low)] * cells, _MOST_SAMPLES)
-        lines = [
+        lines: list[Floats] = [
             start + (np.arange(n) + problem.random.random(int(n))) * ((end - start) / n)
             for start, end, n in zip(low, high, cell_counts(high - low, count), strict=True)
         ]
@@ -84,7 +84,7 @@ class _Level:
         pixel = 2.0**self._number
         unit = self._problem.metric.nat * _CURVATURE
         scales = pixel / np.sqrt(1 + penalties)  # with which the cost curves about alike in all directions
-        scores, visited, latest = list[float](), [(start / scales).ravel()], [math.nan]
+        scores, visited, latest = list[float](), list[Floats]([(start / scales).ravel()]), [math.nan]
 
         def cost(unknowns: Floats) -> tuple[float, Floats]:
             weights = unknowns.reshape(start.shape) * scales

@@ -77,8 +77,9 @@ class Motions:
         self._moments = homogeneous(spread)
         self._about, self._back = translation(centre), translation(-centre)
         central = generators(model, rank)
-        gram = np.einsum("aij,jk,bik->ab", central, self._moments, central)
-        basis = np.tensordot(np.linalg.inv(np.linalg.cholesky(gram)), central, 1)
+        gram: Floats = np.einsum("aij,jk,bik->ab", central, self._moments, central)
+        whitening: Floats = np.linalg.inv(np.linalg.cholesky(gram))
+        basis = np.tensordot(whitening, central, 1)
         self.basis: Floats = self._about @ basis @ self._back
         self.radius = float(np.sqrt(np.trace(spread)))
         self.centre: Floats = centre

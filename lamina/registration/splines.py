@@ -26,10 +26,9 @@ class Spline(NamedTuple):
     def bases(self, lines: list[Floats]) -> list[Floats]:
         """For each axis, the weight of each control point at each of these indices."""
         bases: list[Floats] = []
-        for line, origin, spacing, count in zip(
-            lines, self.origin, self.spacing, self.coefficients.shape, strict=False
-        ):
-            distance = np.abs((line - origin) / spacing - np.arange(count)[:, None])
+        for axis, line in enumerate(lines):
+            places: Floats = (line - self.origin[axis]) / self.spacing[axis]
+            distance = np.abs(places - np.arange(self.coefficients.shape[axis])[:, None])
             bases.append((np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3) / 6)
         return bases
 

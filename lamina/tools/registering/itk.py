@@ -1,6 +1,7 @@
 """ITK's transform files, as text. A transform takes a fixed point to the moving one, with axes in the order x, y, z."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,7 +39,7 @@ def text_of(found: Registration, fixed_world: Floats, moving_world: Floats) -> s
     return "\n".join([_HEADER, *(f"#Transform {number}\n{entry}" for number, entry in enumerate(entries)), ""])
 
 
-def _entry(kind: str, rank: int, parameters: list[ArrayLike], fixed: list[ArrayLike]) -> str:
+def _entry(kind: str, rank: int, parameters: Sequence[ArrayLike], fixed: Sequence[ArrayLike]) -> str:
     own, placing = (
         " ".join(repr(n) for part in parts for n in np.ravel(part).tolist()) for parts in (parameters, fixed)
     )

@@ -10,10 +10,16 @@ from lamina.registration import inputs
 from lamina.registration.motions import Floats
 from lamina.scalars import Values
 
-_METRES = {"meter": 1, "centimeter": 1e-2, "millimeter": 1e-3, "micrometer": 1e-6, "nanometer": 1e-9}
-_METRES |= {"m": 1, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "µm": 1e-6, "μm": 1e-6, "\\u00b5m": 1e-6, "nm": 1e-9}
-_METRES |= {"micron": 1e-6, "microns": 1e-6, "picometer": 1e-12, "pm": 1e-12, "angstrom": 1e-10, "å": 1e-10}
-_METRES |= {"inch": 0.0254, "in": 0.0254}
+_UNITS = {
+    1e3: "m meter",
+    25.4: "in inch",
+    10: "cm centimeter",
+    1e-3: "um µm μm \\u00b5m micrometer micron microns",
+    1e-6: "nm nanometer",
+    1e-7: "å angstrom",
+    1e-9: "pm picometer",
+}
+"""In millimetres, with the names that the formats have for them."""
 
 
 class Scan(NamedTuple):
@@ -37,7 +43,7 @@ class Scan(NamedTuple):
 
 def millimetres(unit: object) -> float:
     """In one of the unit. A length with no known unit is left as it is."""
-    return 1e3 * _METRES.get(str(unit).lower(), 1e-3)
+    return next((length for length, names in _UNITS.items() if str(unit).lower() in names.split()), 1)
 
 
 def scan_of(array: Values, roles: Sequence[str], to_world: Floats | None, path: str, has_alpha: bool = False) -> Scan:

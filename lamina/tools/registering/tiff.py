@@ -1,7 +1,7 @@
 """TIFF, through tifffile, with the spacing from OME's or ImageJ's description or else from the resolution."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def read(path: str) -> Scan:
         has_alpha = page.photometric == _RGB and page.samplesperpixel == 4
     roles = [_ROLES.get(axis, "other") for axis in axes]
     spacing = [
-        sizes.get(axis if axis in "XY" else "Z", sizes.get("X"))
+        sizes.get(axis if axis in "XY" else "Z", sizes.get("X", 1))
         for axis, role in zip(axes, roles, strict=True)
         if role == "space"
     ]
@@ -48,8 +48,7 @@ def read(path: str) -> Scan:
 def _sizes(file: Any) -> dict[str, float]:
     """Of a pixel along X, Y and Z, as far as the file says. Slices are otherwise taken to be a pixel's width apart."""
     if file.is_ome:
-        images = library().xml2dict(file.ome_metadata)["OME"]["Image"]
-        pixels: Any = (images[0] if isinstance(images, list) else images)["Pixels"]  # pyright: ignore[reportUnknownVariableType]
+        pixels = _first(library().xml2dict(file.ome_metadata)["OME"]["Image"])["Pixels"]
         stated = [axis for axis in "XYZ" if f"PhysicalSize{axis}" in pixels]
         return {a: pixels[f"PhysicalSize{a}"] * millimetres(pixels.get(f"PhysicalSize{a}Unit", "um")) for a in stated}
     page = file.pages[0]
@@ -65,6 +64,10 @@ def _sizes(file: Any) -> dict[str, float]:
     return sizes | (
         {"Z": abs(imagej["spacing"]) * millimetres(imagej.get("zunit", unit))} if "spacing" in imagej else {}
     )
+
+
+def _first(elements: Any) -> Any:
+    return cast(Any, elements)[0] if isinstance(elements, list) else elements
 
 
 def write(scan: Scan, path: Path) -> None:
