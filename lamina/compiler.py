@@ -317,10 +317,10 @@ def _schedule_text(module: ModuleOp, request: Request) -> str:
     if (level := _level(module)) not in facts.UNSCHEDULED:
         raise Error(f"{request.path} is at the `{level}` level, where its schedule has already been applied")
     steps = passes_for(module, "affine", request.target)
-    chosen = next(place + 1 for place, step in enumerate(steps) if step.name.endswith("-autoschedule"))
-    run_passes(module, steps[:chosen])
+    last = [step.name for step in steps].index("image-to-affine")
+    run_passes(module, steps[:last])
     text = directives.to_text(signature.name, directives.printable(module), facts.target(module).device)
-    run_passes(module, steps[chosen:])  # which make the last of the legality checks
+    run_passes(module, [steps[last]])  # which makes the last of the legality checks
     return text
 
 

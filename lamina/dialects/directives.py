@@ -146,7 +146,8 @@ def set_directives(op: Operation, directives: Iterable[Directive], attribute: st
 def printable(module: Operation) -> list[Directive]:
     """What the user wrote and then what the compiler has added, which together give the same code again."""
     written = directives_of(module, facts.WRITTEN_SCHEDULE)
-    return [*written, *(each for each in directives_of(module) if each.place is None and each not in written)]
+    added = (each for each in directives_of(module) if each.place is None and not labels.is_local_copy(each.stage))
+    return [*written, *(each for each in added if each not in written)]
 
 
 def to_text(pipeline: str, directives: Sequence[Directive], device: Device | None = None) -> str:

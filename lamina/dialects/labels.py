@@ -11,6 +11,7 @@ from itertools import count
 from xdsl.ir import SSAValue
 
 NARROWED = "narrowed"  # `f.narrowed` is an updated stage `f`, converted to its declared type
+LOCAL_COPY = "local_copy"  # `f.local_copy` is what `gpu_stage(f)` makes
 STATUS = "checks.status"  # the worst fault that a check has found
 OWN_STAGES = (STATUS, "scalar")  # labels that start with these belong to the compiler
 
@@ -37,6 +38,10 @@ def original(label: str) -> str:
 def is_check(label: str) -> bool:
     """Whether the stage is one that `image-check-reads` made, or a part of one."""
     return bool(re.search(r"^checks\.status(_\d+)?(\.|$)|\.(fault|checked|twin)(_\d+)?(\.|$)", label))
+
+
+def is_local_copy(label: str) -> bool:
+    return bool(re.search(rf"\.{LOCAL_COPY}(_\d+)?$", label))
 
 
 def default_axes(rank: int) -> list[str]:

@@ -23,9 +23,10 @@ from lamina.wording import one_of
 
 
 class StageTilesPass(DirectivePass):
-    """`g.gpu_stage(f)` makes a stage `f.tile` in each block of `g`, which all that the block computes reads instead.
+    """`g.gpu_stage(f)` makes a stage `f.local_copy` in each block of `g`, which all that the block computes reads instead.
 
-    The copy has the border of `f` applied, so its readers need no clamps.
+    The copy has the border of `f` applied, so its readers need no clamps. The directive stays, since a printed
+    schedule has it in the place of the copy's own.
     """
 
     name = "image-stage-tiles"
@@ -33,7 +34,6 @@ class StageTilesPass(DirectivePass):
 
     def rewrite(self, pipeline: Pipeline) -> None:
         wanted = {each[:-1]: each for each in pipeline.directives if each.name == "gpu_stage"}
-        pipeline.directives = [each for each in pipeline.directives if each.name != "gpu_stage"]
         schedule = replay(pipeline, pipeline.directives)
         boxes, stages = root_boxes(schedule)[0], {stage.label: stage for stage in pipeline.stages}
         for directive in (each for each in wanted.values() if stages.get(each.stage) in boxes):
@@ -73,7 +73,9 @@ def _copied(pipeline: Pipeline, source: Grid, box: Box, readers: Sequence[tuple[
         each for found in bordered for each, reads in found.items() if each.array is source for _ in reads
     )
     extended = max(borders, key=borders.__getitem__, default=Extended(source, Border.clamp, None))
-    tile = extended.copy(labels.distinct(f"{source.label}.tile", {stage.label for stage in pipeline.stages}), len(box))
+    tile = extended.copy(
+        labels.distinct(f"{source.label}.{labels.LOCAL_COPY}", {stage.label for stage in pipeline.stages}), len(box)
+    )
     for (stage, number), found in zip(readers, bordered, strict=True):
         definition = stage.definitions[number]
         copies = {read: load(tile, read.args) for read in definition.loads if read.data is source}
