@@ -15,7 +15,7 @@ class PlainDeviceKernel(Kernel):
     def call(self, positional: Sequence[Any], named: Mapping[str, Any], out: Any) -> Any:
         """Gives nothing, the one result or a tuple of several."""
         signature = self.signature
-        operands = plain.checked(signature, plain.in_order(signature, positional, named, out), arrays.as_array)
+        operands = plain.checked(signature, plain.in_order(signature, positional, named, out), self.as_array)
         given = list(zip(signature.parameters, operands, strict=True))
         extents = (pair for p, array in given if p.memref for pair in zip(p.extents, array.shape, strict=True))
         sizes = [found for declared, found in extents if isinstance(declared, str)]
@@ -25,7 +25,7 @@ class PlainDeviceKernel(Kernel):
                 raise Error(diagnostic(cause, help="pass a copy"))
         operands += [None] * len(signature.outputs)
         try:
-            self._planner(operands, Extents(sizes, [()] * len(signature.outputs)))(operands)
+            self.planner(operands, Extents(sizes, [()] * len(signature.outputs)))(operands)
         except MemoryError as problem:
             raise Error(f"`{signature.name}` ran out of memory: {problem}") from None
         results = [array[()] for array in operands[len(signature.parameters) :]]
