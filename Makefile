@@ -25,6 +25,7 @@ bench: .venv/has-benchmarks
 	$(BIN)/python benchmarks/networks.py
 	$(BIN)/python benchmarks/registration.py
 	$(BIN)/python benchmarks/overheads.py
+	$(BIN)/python benchmarks/streams.py
 
 reference: .venv/has-lamina
 	for page in passes dialects; do \

@@ -53,8 +53,11 @@ def build(request: Request) -> Artifact:
     request = _translated(request)
     with located(request):
         module, imports = read(request)
+        if request.mapping:
+            from lamina import dividing
+
+            dividing.check_devices(request.mapping, must_run=True)
         if isinstance(module, Template):
-            _check_devices(request.mapping or {})
             content = module
         else:
             content = graph(module, request) if is_mapped(module, request) else binary(module, request.target)
@@ -73,53 +76,9 @@ def is_mapped(module: ModuleOp, request: Request) -> bool:
 
 @without_collection()
 def graph(module: ModuleOp, request: Request) -> Graph:
-    """Cuts the module into parts by the request's mapping and by its own."""
-    from lamina.passes.hpvm.mapping import assign, describing
-    from lamina.passes.hpvm.mapping.merge_neighbours import MergeNeighboursPass
-    from lamina.passes.hpvm.mapping.place_copies import PlaceCopiesPass
+    from lamina import dividing
 
-    root = assign.checked_tree(module, request.mapping or {})
-    outline = describing.outline(facts.signature(module), root, request.target)
-    _check_devices(outline.nodes)
-    if not assign.written_lanes(module) and (whole := describing.in_one_piece(outline)):
-        return whole
-    if not outline.signature.is_plain:
-        _assign(module, request)
-        _lower(module, "hpvm", request._replace(target=_compiled_as(request.target)))
-        if assign.has_schedule(module):  # whose faults a part might not show
-            _lower(module.clone(), "affine", request._replace(target=_compiled_as(request.target)))
-    else:
-        assign.assign(module, request.mapping or {})
-    run_passes(module, [MergeNeighboursPass(request.target), PlaceCopiesPass()])
-    return describing.described(module, outline)
-
-
-def _assign(module: ModuleOp, request: Request) -> None:
-    """Writes the mapping into the module, with what a network's kernels must know of their devices."""
-    from lamina.backends.llvm import targets
-    from lamina.passes.hpvm.mapping import assign
-
-    assign.assign(module, request.mapping or {}, request.target)
-    if _level(module) == "tensor":
-        found = {lane: targets.resolve(_compiled_as(device_of(lane))) for lane in sorted(assign.written_lanes(module))}
-        facts.put(module, facts.TARGETS, {lane: target.to_data() for lane, target in found.items()})
-
-
-def _compiled_as(device: str) -> str:
-    return "cpu:scalar" if device == "reference" else added.base_of(device)
-
-
-def _check_devices(mapping: Mapping[str, str], must_run: bool = True) -> None:
-    from lamina.backends.llvm import targets
-
-    for lane, node in {lane: node for node, lane in reversed([*mapping.items()])}.items():
-        try:
-            if names.is_opencl(device := device_of(lane)) and not must_run:
-                names.Choice.of(device)
-            elif not is_interpreted(device) and (target := targets.resolve(_compiled_as(device))) and must_run:
-                native.check_runnable(target)
-        except Error as problem:
-            raise Error(f"cannot put `{node}` on `{lane}`: {problem}") from None
+    return dividing.graph(module, request, _lower, run_passes)
 
 
 def _read_part(part: PartOf, request: Request) -> ModuleOp:
@@ -259,12 +218,14 @@ def _printed(module: ModuleOp, request: Request, imports: Mapping[str, str], wei
 
 
 def _emitted(request: Request, form: str, weights: "WeightsOutput | None") -> str:
+    """Below the level `hpvm`, a mapped program is its parts, one after another."""
     module, imports = _read_settled(request)
     if not is_mapped(module, request):
         return _emitted_for_target(module, imports, request, form, weights)
-    _check_devices(request.mapping or {}, must_run=False)
     if form in facts.UNSCHEDULED:
-        _assign(module, request)
+        from lamina import dividing
+
+        dividing.write_mapping(module, request)
         return _emitted_for_target(module, imports, request, form, weights)
     found, texts = graph(module, request), list[str]()
     for part in found.parts:

@@ -45,6 +45,13 @@ def test_the_page_on_networks_holds(capsys):
     check_commands("".join(blocks("docs/networks.md", "console")), capsys)
 
 
+@pytest.mark.opencl
+def test_the_page_on_streams_holds(capsys, monkeypatch):
+    monkeypatch.delenv("LAMINA_VERIFY")
+    exec("\n".join(blocks("docs/streams.md", "python")), {})
+    check_commands("".join(blocks("docs/streams.md", "console")), capsys)
+
+
 def test_the_network_on_the_page_on_the_ir_runs():
     smooth = lamina.compile(blocks("docs/ir.md", "mlir")[0], target="reference")
     assert smooth(np.float32([[[1], [0], [-2]]])).ravel().tolist() == [2, 0, 0]

@@ -12,6 +12,7 @@ from lamina.runtime.extents import Extents
 from lamina.runtime.graphs import memories
 from lamina.runtime.graphs.description import WHOLE, Copy, Graph, Loop, Part, Step, walk
 from lamina.runtime.graphs.frames import run_on, running
+from lamina.runtime.graphs.mappings import COPIES, device_of
 from lamina.runtime.graphs.memories import Held, Memory
 from lamina.runtime.kernel import Kernel, Plan
 from lamina.scalars import Element
@@ -32,6 +33,7 @@ class GraphKernel:
         self.parts = {id(part): _Part(part, kernel) for part, kernel in zip(graph.parts, kernels, strict=True)}
         copies = [step for step in walk(graph.steps) if isinstance(step, Copy)]
         self.memories = {copy.device: memories.memory_for(copy.device) for copy in copies}
+        self.copying_lanes = {self.parts[id(p)].memory: device_of(p.lane) + COPIES for p in graph.parts}
         self.last_uses = _last_uses(graph)
         self.call: Callable[[Sequence[Any], Mapping[str, Any], Any], Any]
         if graph.parts and graph.parts[0].digest == WHOLE:
@@ -66,8 +68,10 @@ class GraphKernel:
         return run
 
     def _again(self, problem: Exception, given: Sequence[Any], outs: Sequence[Any]) -> Sequence[Any]:
-        if not (whole := self._whole()):
-            raise problem
+        try:
+            whole = self._whole()
+        except Error:  # as for text whose kernels have been made for their devices
+            raise problem from None
         try:
             results = whole.call(given, {}, None)
         except Error as error:
@@ -177,9 +181,9 @@ class _Call:
         elif isinstance(step, Loop):
             self._run_loop(step)
         elif (place := self._kernel.memories[step.device]) not in (held := self._values[step.value]).copies:
-            device = (place or next(iter(held.copies))).device.target
+            lane = self._kernel.copying_lanes[place or next(iter(held.copies))]
             name = f"{self._graph.values[step.value].name} to {step.device}"
-            run_on(f"copies of {device}", name, functools.partial(held.bring, place), is_copy=True)
+            run_on(lane, name, functools.partial(held.bring, place), is_copy=True)
 
     def _run_part(self, step: Part) -> None:
         part, values = self._kernel.parts[id(step)], self._graph.values

@@ -1,5 +1,6 @@
 """A running stream, into which frames are pushed and from which results are popped."""
 
+import contextlib
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -34,7 +35,8 @@ class Flight:
             frame.positional, frame.named = own
         running = self._threads.submit(self._steering.run, frame)
         if not own:
-            futures.wait([running])
+            with contextlib.suppress(futures.CancelledError):
+                running.exception()
         return frame, running
 
     def first_result(self) -> Any:
@@ -42,6 +44,9 @@ class Flight:
         running.result()
         self.frames.popleft()
         return self._steering.end(frame)
+
+    def wait(self) -> None:
+        self._threads.shutdown()
 
     def stop(self, waits: bool = True) -> None:
         """Each frame ends when the part that it is in does."""
@@ -82,7 +87,7 @@ class Launch:
             try:
                 started = self._flight.started((positional, {**self._steering.fixed, **named}), is_lent)
             except RuntimeError:
-                if not self._is_closed:
+                if not self._has_ended:
                     raise
                 raise Error("cannot push a frame after `wait` or `close`") from None
             with self._changed:
@@ -122,11 +127,9 @@ class Launch:
     def wait(self) -> None:
         """Ends the input, and waits until every frame has run. Their results can still be popped."""
         with self._changed:
-            self._has_ended, running = True, [running for _, running in self._flight.frames]
+            self._has_ended = True
             self._changed.notify_all()
-        for each in running:
-            if not self._is_closed:
-                futures.wait([each])
+        self._flight.wait()
 
     def close(self) -> None:
         """Drops the frames that are left, ends the threads and writes any timeline."""

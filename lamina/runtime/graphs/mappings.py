@@ -12,6 +12,7 @@ from lamina.wording import one_of
 AUTO = "auto"
 HOST = "cpu"
 EVERY_NODE = "*"
+COPIES = "#copies"  # ends the lane on which arrays go to and from a device
 
 
 def checked(mapping: Any) -> dict[str, str]:
@@ -34,16 +35,17 @@ def checked_devices(devices: Any) -> list[str]:
 
 def updated(mapping: Mapping[str, str], changes: Mapping[str, str]) -> dict[str, str]:
     """A change replaces whatever was said of the nodes that it covers."""
-    kept = {node: lane for node, lane in mapping.items() if not any(_covers(change, node) for change in changes)}
-    return kept | dict(changes)
+    patterns = [_pattern(change) for change in changes if EVERY_NODE in change]
 
+    def is_covered(node: str) -> bool:
+        path = [node[: dot.start()] for dot in re.finditer(r"\.|$", node)]
+        return any(name in changes or any(pattern.fullmatch(name) for pattern in patterns) for name in path)
 
-def _covers(change: str, node: str) -> bool:
-    return any(_pattern(change + rest).fullmatch(node) for rest in ("", ".*"))
+    return {node: lane for node, lane in mapping.items() if not is_covered(node)} | dict(changes)
 
 
 def device_of(lane: str) -> str:
-    return re.sub(r"#\d+$", "", lane)
+    return re.sub(rf"(#\d+|{COPIES})$", "", lane)
 
 
 def memory_of(lane: str) -> str:

@@ -69,7 +69,7 @@ class Steering:
             if self.timeline:
                 self.timeline.add(frame)
             failed = isinstance(frame.failure, DeviceError)
-            if not callable(self._policy) or (frame.failure and not failed):
+            if not (callable(self._policy) and frame.kernel) or (frame.failure and not failed):
                 break
             self._consult(self._policy, frame, failed)
             kernel = self.program.settled_for(frame.positional, frame.named)

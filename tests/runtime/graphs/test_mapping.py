@@ -262,6 +262,15 @@ def test_bad_mappings(mapping, message):
         lamina.load(EDGES, mapping=mapping)
 
 
+def test_text_whose_kernels_are_made_keeps_its_errors_and_its_devices(command):
+    Path("p.lam").write_text(NETWORK.replace("2 * b[n, k]", "b[n, i32(image[n, 0, 0, 0])]"))
+    command("compile p.lam --emit hpvm -o p.mlir --map out=reference#1 --map *=reference")
+    with pytest.raises(lamina.Error, match="`b` is read outside"):
+        lamina.load("p.mlir")(IMAGE + 5)
+    with pytest.raises(lamina.Error, match="cannot be mapped any more"):
+        lamina.load("p.mlir", mapping={"out": "cpu"})
+
+
 def test_the_nearest_name_decides_and_then_the_last_pattern():
     mapping = {"*": "any", "a*": "pattern", "a": "parent", "a.b.c": "own"}
     paths = [["z"], ["ab", "ab.c"], ["a", "a.b"], ["a", "a.b", "a.b.c"]]
