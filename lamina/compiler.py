@@ -67,7 +67,7 @@ def build(request: Request) -> Artifact:
 
 
 def is_mapped(module: ModuleOp, request: Request) -> bool:
-    if request.mapping is not None or not request.is_mlir or request.part:
+    if request.mapping is not None or not request.is_mlir or request.part or request.ignores_devices:
         return request.mapping is not None
     from lamina.passes.hpvm.mapping.assign import written_lanes
 

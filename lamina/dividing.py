@@ -12,6 +12,8 @@ from lamina.extensions import added
 from lamina.passes.hpvm.mapping import assign, describing
 from lamina.passes.hpvm.mapping.merge_neighbours import MergeNeighboursPass
 from lamina.passes.hpvm.mapping.place_copies import PlaceCopiesPass
+from lamina.passes.plain.inline import PlainInlinePass
+from lamina.passes.plain.serialize import PlainSerializePass
 from lamina.runtime import native
 from lamina.runtime.artifact import Request
 from lamina.runtime.graphs.description import Graph
@@ -26,10 +28,13 @@ def graph(
     run_passes: Callable[[ModuleOp, Sequence[ModulePass]], None],
 ) -> Graph:
     """Cuts the module by the request's mapping and by its own."""
+    if facts.get(module, facts.GRAPH):  # the functions that it calls may have nodes too
+        run_passes(module, [PlainSerializePass(), PlainInlinePass()])
     root = assign.checked_tree(module, request.mapping or {})
     outline = describing.outline(facts.signature(module), root, request.target)
     check_devices(outline.nodes, must_run=False)
-    if not assign.written_lanes(module) and (whole := describing.in_one_piece(outline)):
+    has_mapped_layers = facts.get(module, facts.LEVEL) == "tensor" and assign.written_lanes(module)
+    if not has_mapped_layers and (whole := describing.in_one_piece(outline)):
         return whole
     write_mapping(module, request)
     if not outline.signature.is_plain:

@@ -47,6 +47,7 @@ class Request(NamedTuple):
     overlapping: bool = False  # for a plain function whose arguments share memory
     weights: str | None = None  # the file of an `.mlir` file's weights, if not the one that it names
     mapping: dict[str, str] | None = None
+    ignores_devices: bool = False  # those that an `.mlir` file names, since all its nodes are to be on the target
     part: "PartOf | None" = None  # if what is wanted is only this part of a mapped program
 
 

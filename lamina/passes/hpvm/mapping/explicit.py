@@ -12,6 +12,8 @@ from lamina.analysis.affine.accesses import is_pure
 from lamina.dialects import aliases, facts, labels
 from lamina.dialects.hpvm import CopyOp, NodeOp, OutputOp, Port, nodes_in
 from lamina.dialects.verify import InvalidOp
+from lamina.passes.graphs.flatten import flatten
+from lamina.passes.graphs.leaves.edges import store_instance_values
 from lamina.passes.hpvm.mapping import names
 from lamina.passes.hpvm.mapping.flows import end_of
 from lamina.passes.hpvm.mapping.ordering import Run, joined
@@ -24,10 +26,12 @@ _PRIVATE = StringAttr("private")
 
 def merge_explicit(module: ModuleOp, entry: FuncOp, target: str) -> None:
     """Leaves a node for each part, which calls its function, and between them the buffers that several parts use."""
-    if entry.body.blocks[1:]:
+    if len(entry.body.blocks) > 1:
         raise InvalidOp(entry, "cannot be mapped to several devices, since it has several blocks")
     for op in [op for op in entry.body.ops if isinstance(op, CopyOp) or op.name == "memref.dealloc"]:
         Rewriter.erase_op(op)
+    flatten(entry)
+    store_instance_values(entry)
     cutter = _Cutter(module, entry, target)
     cutter.rebuild(joined(cutter.runs()))
 
@@ -122,7 +126,7 @@ class _Cutter:
         needs = [{*closure(run.ops, self.block, self.pure | self.allocations)[0]} for run in runs]
         returned = {value.owner for value in self.end.operands}
         shared = {op for op in self.allocations if op in returned or sum(op in each for each in needs) > 1}
-        self.check_globals(needs)
+        self.check_globals()
         parts = [closure(run.ops, self.block, self.pure | self.allocations - shared) for run in runs]
         kept, ports = closure([*shared, self.end], self.block, self.pure)
         crossing = {*ports, *(port for _, own in parts for port in own)}
@@ -139,16 +143,16 @@ class _Cutter:
             taken.add(label := labels.distinct(run.label or "host", taken))
             new.add_op(node := self.part(run, label, _function(label, ops, own, results), own, outside))
             for result, output in zip(results, node.results, strict=True):
-                if _is_buffer(result) or (isinstance(result.owner, NodeOp) and result.owner.grid):
+                if _is_buffer(result):
                     raise InvalidOp(run.ops[0], "gives a buffer to another device, which must be allocated outside it")
                 outside[result], output.name_hint = output, result.name_hint
         new.add_ops(op.clone(outside) for op in kept if not op.results or op.results[0] not in outside)
         self.entry.body.detach_block(self.block).erase(safe_erase=False)
         self.entry.body.add_block(new)
 
-    def check_globals(self, needs: Sequence[Collection[Operation]]) -> None:
+    def check_globals(self) -> None:
         for op in self.module.ops:
-            if op.name == "memref.global" and "constant" not in op.properties and needs[1:]:
+            if op.name == "memref.global" and "constant" not in op.properties:
                 raise InvalidOp(op, "can change, so the graph cannot be mapped to several devices; pass it as a buffer")
 
     def part(

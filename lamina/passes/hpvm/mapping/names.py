@@ -74,7 +74,7 @@ def children_of(holder: Operation, functions: Mapping[str, FuncOp], is_entry: bo
     if isinstance(holder, FuncOp) and is_network(holder) and any(isinstance(op, LayerOp) for op in holder.body.ops):
         return _layers(holder, functions)
     if nodes := [*nodes_in(holder)]:
-        return [Node(op.label.data, [op], op.device and op.device.data, None if op.grid else op) for op in nodes]
+        return [Node(op.label.data, [op], op.device and op.device.data, op) for op in nodes]
     if not isinstance(holder, FuncOp) or not any(isinstance(t, ArrayType) for t in holder.function_type.outputs):
         return []
     calls = from_image.call_names(holder)
@@ -96,12 +96,12 @@ def _layers(network: FuncOp, functions: Mapping[str, FuncOp]) -> list[Node]:
 
 
 def units(root: Node) -> list[list[str]]:
-    """The leaves in order. Those inside one loop are together, since moving between devices costs it every round."""
+    """The leaves in order. Those in one loop or grid are together: a cut there is dear, or cannot be made."""
     found: dict[object, list[str]] = {}
 
     def visit(node: Node, loop: object) -> None:
         if node.ops and not loop:
-            loop = _outermost_loop(node.ops[0])
+            loop = _outermost_loop(node.ops[0]) or (node.ops[0] if _is_indivisible(node.ops[0]) else None)
         for child in node.children:
             visit(child, loop)
         if node.ops and not node.children:
@@ -109,6 +109,12 @@ def units(root: Node) -> list[list[str]]:
 
     visit(root, None)
     return [*found.values()]
+
+
+def _is_indivisible(op: Operation) -> bool:
+    if not isinstance(op, NodeOp) or op.pipeline:
+        return False
+    return bool(op.grid) or any(child.parent is not op.body.block for child in nodes_in(op))
 
 
 def _outermost_loop(op: Operation) -> Operation | None:
