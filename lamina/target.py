@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 CACHE_LINE_BYTES = 64
 MAX_GPU_ELEMENTS = 2_000_000_000  # in a buffer or along an axis, so that 32 bits hold an index with room to spare
-OPENCL_LANES = (16, 8, 4, 3, 2, 1)  # that a value may have
+OPENCL_LANES = (16, 8, 4, 3, 2, 1)  # that a value may have in plain OpenCL C
 WARP = 32  # threads of a GPU that run in step
 STACK_BUFFER_BYTES = 16 << 10  # a buffer of constant size, and no more than this, goes on the stack
 
@@ -31,6 +31,7 @@ class Device(NamedTuple):
     has_f64: bool = True
     has_wide_atomics: bool = False  # on 64 bits
     rounds_division: bool = True  # and square roots, of `f32`, correctly
+    has_long_vectors: bool = False  # its compiler takes Clang's vectors of more than 16 lanes
 
     @property
     def usual_work_items(self) -> int:
@@ -85,6 +86,11 @@ class Target(NamedTuple):
     def least_round_bytes(self) -> int:
         """Of a short loop's narrowest values. With one NEON vector, counting would take as long as computing."""
         return 2 * self.vector_bytes if self.has("neon") and not self.device else self.vector_bytes
+
+    def opencl_lanes(self, bits: int) -> tuple[int, ...]:
+        """How many lanes of that width a value on the device may have, from the most down."""
+        has_long = self.device and self.device.has_long_vectors and not self.gpu
+        return (*(lanes for lanes in (64, 32) if has_long and lanes * bits <= 8 * self.vector_bytes), *OPENCL_LANES)
 
     @property
     def vector_registers(self) -> int:

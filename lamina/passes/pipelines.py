@@ -54,6 +54,8 @@ class SetTargetPass(ModulePass):
     """Whether the device has atomics on 64 bits."""
     rounds_division: bool = _MODEST.rounds_division
     """Whether the device can round quotients and square roots of `f32` correctly."""
+    has_long_vectors: bool = _MODEST.has_long_vectors
+    """Whether the device's compiler takes Clang's vectors of more than 16 lanes."""
 
     @staticmethod
     def of(target: Target) -> "SetTargetPass":
@@ -62,7 +64,7 @@ class SetTargetPass(ModulePass):
         return SetTargetPass(target.triple, target.cpu, " ".join(target.features), target.scalar, kind, *limits)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        limits = self.work_items, self.local_bytes, self.has_f64, self.has_wide_atomics, self.rounds_division
+        limits = (getattr(self, field) for field in Device._fields[1:])
         device = None if self.device == "none" else Device(self.device == "gpu", *limits)
         facts.set_target(op, Target(self.triple, self.cpu, tuple(self.features.split()), self.scalar, device))
 

@@ -28,6 +28,7 @@ from lamina.backends.opencl.usage import signedness
 from lamina.backends.opencl.writer import Refusal, Rule, Writer
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.target import OPENCL_LANES
 
 _OPERATORS = {
     "addi": "+",
@@ -146,7 +147,7 @@ def _function(name: str) -> Rule:
         if name == "sqrt" and type.bits == 32 and not w.device.rounds_division:
             return _by_lane(w, name, *operands)
         first, *rest = (w.term(value, type) for value in operands)
-        if name in _TAKE_SCALARS and all(scalar_of(term) is not term for term in rest):
+        if name in _TAKE_SCALARS and type.lanes in OPENCL_LANES and all(scalar_of(term) is not term for term in rest):
             rest = [scalar_of(term) for term in rest]
         return call(name, [first, *rest], type)
 
@@ -161,8 +162,24 @@ def _helper(name: str) -> Rule:
     return rule
 
 
+def _extended_product(w: Writer, op: Operation, a: SSAValue, b: SSAValue) -> Term:
+    low, type = op.results[0], w.type_of(a.type).signed(False)
+    if low in w.usage.users:
+        w.terms[low] = w.declare(w.name_for(low), binary("*", w.named(a), w.named(b), type))
+    has_instruction = w.device.has_long_vectors and not w.device.is_gpu and type.bits == 16 and type.lanes >= 16
+    name = w.program.helpers.name("mul_hi", type) if has_instruction else "mul_hi"
+    return call(name, [w.term(a, type), w.term(b, type)], type)
+
+
+def _negate(w: Writer, op: Operation, value: SSAValue) -> Term:
+    return prefix("-", w.term(value))
+
+
 def _absolute(w: Writer, op: Operation, value: SSAValue) -> Term:
     type = w.type_of(value.type)
+    if type.lanes > 1 and not w.device.is_gpu:  # whose driver's `abs` may go lane by lane
+        negated = convert(prefix("-", convert(w.named(value), type.signed(False))), type)
+        return call("max", [w.term(value, type), negated], type)
     return call("abs", [w.term(value, type)], type.signed(False))
 
 
@@ -276,7 +293,8 @@ RULES: dict[str, Rule] = {
     "vector.bitcast": _bitcast,
     "arith.constant": _constant,
     "arith.floordivsi": _floor_divide,
-    "arith.negf": lambda w, _, value: prefix("-", w.term(value)),
+    "arith.mului_extended": _extended_product,
+    "arith.negf": _negate,
     "arith.select": _select,
     "math.absi": _absolute,
     "math.cttz": _trailing_zeros,

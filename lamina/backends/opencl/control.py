@@ -63,7 +63,7 @@ def _results(w: Writer, op: Operation) -> list[Term]:
 
 def _for(w: Writer, op: scf.ForOp, start: SSAValue, stop: SSAValue, step: SSAValue, *initial: SSAValue) -> None:
     counter, *arguments = op.body.block.args
-    type = w.type_of(counter.type).signed(not op.is_unsigned)
+    type = w.type_of(counter.type).signed("unsignedCmp" not in op.properties)
     w.settle()
     first, (end, stride) = w.term(start), (w.named(value) for value in (stop, step))
     variables = _carried(w, op, arguments, initial)

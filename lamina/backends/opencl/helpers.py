@@ -24,6 +24,15 @@ _HELPERS = {
         {
             return isnan(a) || a > b || (a == b && signbit(b)) ? a : b;
         }""",
+    "mul_hi": """
+        $T $name($T a, $T b)
+        {
+        #if $N == 32 && defined(__AVX512BW__) || $N == 16 && defined(__AVX2__)
+            return as_$T(__builtin_ia32_pmulhuw$BITS(as_short$N(a), as_short$N(b)));
+        #else
+            return ($T)(mul_hi(a.lo, b.lo), mul_hi(a.hi, b.hi));
+        #endif
+        }""",
     "round_to_half": """
         float$N $name($T x)
         {
@@ -64,6 +73,33 @@ _HELPERS = {
             return ldexp((float)(uint)(root | (root * root != n)), (e - (e & 1) - 52) / 2);
         }""",
     **{
+        f"look_up_{space}": f"""
+        // An index's low bits choose from each row of 16 entries, and its high bits among the rows.
+        $T $name(__{space} const uchar *table, $T index)
+        {{
+            $T found[16];
+        #if $N == 64 && defined(__AVX512BW__) || $N == 32 && defined(__AVX2__)
+            #pragma unroll
+            for (int k = 0; k < 16; k++) {{
+                const uchar16 row = vload16(k, table);
+                const char$N rows = as_char$N(($T)($ROWS));
+                found[k] = as_$T(__builtin_ia32_pshufb$BITS(rows, as_char$N(index & (uchar)15)));
+            }}
+            // Each choice takes the place of a row that is done with.
+            #pragma unroll
+            for (int k = 0; k < 15; k++) {{
+                const uchar bit = k < 8 ? 16 : k < 12 ? 32 : k < 14 ? 64 : 128;
+                found[k] = (index & bit) != (uchar)0 ? found[(2 * k + 1) % 16] : found[2 * k % 16];
+            }}
+        #else
+            for (int k = 0; k < $N; k++)
+                found[14][k] = table[index[k]];
+        #endif
+            return found[14];
+        }}"""
+        for space in ("global", "constant", "local", "private")
+    },
+    **{
         f"add_to_{space}": f"""
         // The low word and then the high one, with any carry. The total is right once all threads have added theirs.
         void $name(volatile __{space} uint *words, ulong amount)
@@ -84,6 +120,7 @@ class Helpers:
 
     def name(self, helper: str, type: Type) -> str:
         name = f"lamina_{helper}_{type}"
-        lanes = type.lanes if type.lanes > 1 else ""
-        self.definitions[name] = Template(dedent(_HELPERS[helper]).strip()).substitute(name=name, T=type, N=lanes)
+        parts = {"name": name, "T": type, "N": type.lanes if type.lanes > 1 else "", "BITS": type.bits * type.lanes}
+        rows = ", ".join(["row"] * (type.lanes // 16))
+        self.definitions[name] = Template(dedent(_HELPERS[helper]).strip()).substitute(parts, ROWS=rows)
         return name

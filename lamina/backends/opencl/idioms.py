@@ -10,6 +10,7 @@ from lamina.dialects.upstream.defining import constant_of
 from lamina.dialects.upstream.gpu_kernels import PlaceOp
 from lamina.passes import ops
 from lamina.passes.lifting import stated_range
+from lamina.target import Device
 
 
 class Idiom(NamedTuple):
@@ -116,7 +117,15 @@ _FINDERS: dict[str, list[Callable[[Operation], Idiom | None]]] = {
 }
 
 
-def idiom_of(op: Operation) -> Idiom:
+_SLOW_ON_CPUS = (
+    _high_product,
+    _saturated_integer,
+    _saturated_float,
+)  # where the driver finds one instruction for the ops themselves
+
+
+def idiom_of(op: Operation, device: Device) -> Idiom:
     """The op as it stands, if nothing better is found."""
-    found = (idiom for find in _FINDERS.get(op.name, ()) if (idiom := find(op)))
+    finders = (find for find in _FINDERS.get(op.name, ()) if device.is_gpu or find not in _SLOW_ON_CPUS)
+    found = (idiom for find in finders if (idiom := find(op)))
     return next(found, None) or Idiom(op.name, tuple(op.operands))

@@ -34,13 +34,15 @@ def _picked(w: Writer, op: Operation, picks: Sequence[tuple[SSAValue, int]]) -> 
     runs = [(value, len(list(group))) for value, group in groupby(value for value, _ in picks)]
     counts = Counter(value for value, _ in runs)
     for value, length in runs:
-        if counts[value] > 1 or length not in OPENCL_LANES or (length > 1 and w.terms[value].type.lanes == 1):
+        lanes = w.terms[value].type.lanes
+        if counts[value] > 1 or length not in OPENCL_LANES or (length > 1 and lanes == 1) or lanes > OPENCL_LANES[0]:
             w.named(value)
     type = common_type(w, op, *counts).times(1)
     if len(picks) == 1:
         lane = swizzle(w.term(picks[0][0]), [picks[0][1]])
         return _is_true(lane) if ops.bits_of(op.results[0]) == 1 else lane
-    element = _FLAG if type == BOOL else type
+    is_long_mask = ops.bits_of(op.results[0]) == 1 and len(picks) > OPENCL_LANES[0]
+    element = _FLAG if type == BOOL or is_long_mask else type
     terms = {value: convert(_as_flag(w.term(value)), element.times(w.terms[value].type.lanes)) for value in counts}
     w.type_of(op.results[0].type)
     return assembled([(terms[value], lane) for value, lane in picks])

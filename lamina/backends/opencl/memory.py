@@ -29,6 +29,7 @@ from lamina.dialects.upstream.defining import ATOMIC_KINDS, constant_of, shape_o
 from lamina.dialects.upstream.gpu_kernels import Space, space_of
 from lamina.errors import diagnostic
 from lamina.passes import ops
+from lamina.target import OPENCL_LANES
 
 HALF, BYTE = Type("float", 16), Type("unsigned", 8)
 _SPACES = {Space.GLOBAL: "__global", Space.WORKGROUP: "__local", Space.PRIVATE: "__private"}
@@ -58,6 +59,10 @@ def declare_array(w: Writer, value: SSAValue, space: str | None = None) -> None:
         w.line(f"{qualifier}half *const {name} = ({qualifier}half *){bits};")
     else:
         w.line(f"{qualifier}{element} {name}[{max(size, 1)}];")
+
+
+def _private_array(w: Writer, op: Operation, *_: SSAValue) -> None:
+    declare_array(w, op.results[0], "__private")
 
 
 def _subscript(index: Term) -> Term:
@@ -125,9 +130,22 @@ def _tests(w: Writer, mask: SSAValue) -> list[Term | None]:
     return [None if constant_of(mask) else swizzle(w.named(mask), [lane]) for lane in lanes]
 
 
+def _look_up(w: Writer, table: SSAValue, start: SSAValue, indices: SSAValue, mask: SSAValue) -> Term:
+    sizes = shape_of(table.type), ops.bits_of(table), ops.bits_of(indices)
+    if sizes != ((256,), 8, 8) or constant_of(start) != 128 or not constant_of(mask):
+        raise Refusal("only a lookup in 256 bytes can have so many lanes; run `gpu-split-vectors` first")
+    (name, _, space), type = w.buffers[table], w.type_of(indices.type).signed(False)
+    function = w.program.helpers.name(f"look_up_{space.strip('_')}", type)
+    return call(
+        function, [f"({space} const uchar *){name}", binary("+", w.term(indices), literal(128, type), type)], type
+    )
+
+
 def _gather(w: Writer, op: Operation, buffer: SSAValue, start: SSAValue, *rest: SSAValue) -> Term:
     """Or a masked load, which has no indices."""
     *indices, mask, others = rest
+    if indices and _lanes(w, others) not in OPENCL_LANES:
+        return _look_up(w, buffer, start, indices[0], mask)
     places = _places(w, start, indices[0] if indices else None, _lanes(w, others))
     lanes: list[tuple[Term, int]] = []
     for lane, (place, test) in enumerate(zip(places, _tests(w, mask), strict=True)):
@@ -167,6 +185,11 @@ def _atomic(w: Writer, op: memref.AtomicRMWOp, value: SSAValue, target: SSAValue
     if result in w.usage.users:
         w.terms[result] = Term(w.name_for(result), type)
     w.statement(f"const {type} {w.terms[result].text} = {update.text};" if result in w.terms else f"{update.text};")
+
+
+def _prefetch(w: Writer, op: Operation, buffer: SSAValue, index: SSAValue) -> None:
+    address = _address(w.buffers[buffer], w.term(index))
+    w.line(f"prefetch({f'(__global const ushort *)({address})' if w.buffers[buffer].element == HALF else address}, 1);")
 
 
 def _barrier(w: Writer, op: Operation) -> None:
@@ -209,7 +232,8 @@ RULES: dict[str, Rule] = {
     "memref.view": _view,
     "memref.subview": _view,
     "memref.get_global": _table,
-    "memref.alloca": lambda w, op, *_: declare_array(w, op.results[0], "__private"),
+    "memref.alloca": _private_array,
     "memref.atomic_rmw": _atomic,
+    "memref.prefetch": _prefetch,
     "gpu.barrier": _barrier,
 }

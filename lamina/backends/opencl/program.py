@@ -7,6 +7,8 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, f16
 from xdsl.ir import Operation
 
 from lamina.backends.opencl import arithmetic, control, lanes, memory
+from lamina.backends.opencl.cpu_builtins import stand_ins
+from lamina.backends.opencl.lines import wrapped
 from lamina.backends.opencl.names import Names, plain
 from lamina.backends.opencl.terms import BOOL, Term, Type, convert, implicit, literal
 from lamina.backends.opencl.writer import Buffer, Refusal, Shared, Writer
@@ -18,7 +20,7 @@ from lamina.dialects.upstream.gpu_kernels import FuncOp
 from lamina.dialects.upstream.memref import GlobalOp
 from lamina.dialects.verify.invalid import message_at
 from lamina.errors import Error
-from lamina.target import Device
+from lamina.passes.gpu.launches import device_target
 
 _RULES = arithmetic.RULES | lanes.RULES | memory.RULES | control.RULES
 _WIDE_ATOMICS = ("cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics")
@@ -36,7 +38,7 @@ def kernel_names(module: ModuleOp) -> dict[Operation, str]:
 
 def source(module: ModuleOp) -> str:
     """It must be built with `-cl-fp32-correctly-rounded-divide-sqrt`, if the target's device `rounds_division`."""
-    device = (facts.target(module).device if facts.TARGET in module.attributes else None) or Device()
+    target = device_target(module)
     may_alias = bool(facts.get(module, facts.ALIASED) or facts.get(module, facts.OVERLAPPING))
     shared, names, parts = Shared(), kernel_names(module), list[str]()
     for op in sorted(_contents(module), key=lambda op: op in names):
@@ -44,7 +46,7 @@ def source(module: ModuleOp) -> str:
             if isinstance(op, GlobalOp):
                 parts.append(_table(op, shared))
             elif isinstance(op, FuncOp) and op.is_kernel and len(op.body.blocks) == 1:
-                parts.append(_kernel(Writer(op, _RULES, device, shared), op, names[op], may_alias))
+                parts.append(_kernel(Writer(op, _RULES, target, shared), op, names[op], may_alias))
             else:
                 raise Refusal(f"expected a kernel of one block, or a table, found `{op.name}`")
         except Refusal as refusal:
@@ -52,12 +54,13 @@ def source(module: ModuleOp) -> str:
     extensions = ["cl_khr_fp64"] * shared.uses_f64 + list(_WIDE_ATOMICS) * shared.uses_wide_atomics
     pragmas = ["FP_CONTRACT OFF", *(f"EXTENSION {name} : enable" for name in extensions)]
     heading = "\n".join(f"#pragma OPENCL {pragma}" for pragma in pragmas)
-    return "\n\n".join([heading, *shared.helpers.definitions.values(), *parts]) + "\n"
+    code = "\n\n".join([*shared.helpers.definitions.values(), *parts])
+    return "\n\n".join([heading, *(() if target.gpu else stand_ins(code)), code]).rstrip() + "\n"
 
 
 def _table(op: GlobalOp, shared: Shared) -> str:
     held: Any = op.initial_value
-    if not isinstance(held, DenseIntOrFPElementsAttr) or op.constant is None:
+    if not isinstance(op.initial_value, DenseIntOrFPElementsAttr) or op.constant is None:
         raise Refusal("a `memref.global` on a device must be a constant with its value")
     element, name = op.type.element_type, shared.names.variable(op.sym_name.data)
     is_float = kind_of(element) == "float" and element != f16
@@ -95,7 +98,6 @@ def _kernel(w: Writer, kernel: FuncOp, name: str, may_alias: bool) -> str:
 
     size = ", ".join(map(str, kernel.known_block_size.get_values())) if kernel.known_block_size else ""
     heading = [f"__kernel __attribute__((reqd_work_group_size({size})))"] if size else ["__kernel"]
-    listed = ", ".join(parameter.replace(" ", "\0") for parameter in parameters) or "void"
-    opening = f"void\0{name}("
-    wrapped = textwrap.wrap(f"{opening}{listed})", 120, subsequent_indent=" " * len(opening), break_long_words=False)
-    return "\n".join([*heading, *(line.replace("\0", " ") for line in wrapped), "{", *w.lines, "}"])
+    opening = f"void {name}("
+    heading += wrapped(f"{opening}{', '.join(parameters) or 'void'})", "", " " * len(opening))
+    return "\n".join([*heading, "{", *w.lines, "}"])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -124,6 +124,8 @@ def convert(term: Term, type: Type) -> Term:
         return literal(term.number, type)
     if term.source and are_integers and (old.bits == type.bits or term.source.type.lanes < old.lanes):
         return convert(term.source, type)
+    if type.kind == "float" and _is_extension(term):
+        return convert(term.source or term, type)
     if old.lanes < type.lanes:
         scalar = convert(term, type.times(1))
         return Term(f"({type})({implicit(scalar, type).text})", type, Binding.PREFIX, scalar, term.number)
@@ -132,6 +134,12 @@ def convert(term: Term, type: Type) -> Term:
         return Term(f"({type}){term.within(Binding.PREFIX)}", type, Binding.PREFIX, source)
     function = "as" if are_integers and old.bits == type.bits else "convert"
     return Term(f"{function}_{type}({term.text})", type, source=source)
+
+
+def _is_extension(term: Term) -> bool:
+    """Whether it has the same value as its source."""
+    old, new = term.source and term.source.type, term.type
+    return bool(old and old.is_integer and old.bits < new.bits and (old.kind, new.kind) != ("signed", "unsigned"))
 
 
 def implicit(term: Term, type: Type) -> Term:
@@ -205,10 +213,23 @@ def swizzle(vector: Term, lanes: Sequence[int]) -> Term:
     if (scalar := scalar_of(vector)) is not vector:
         return convert(scalar, type.times(len(lanes)))
     half = type.lanes // 2
+    if type.lanes > OPENCL_LANES[0]:  # whose lanes have no names
+        first = 0 if lanes[0] < half else half
+        part = Term(f"{vector.within(Binding.POSTFIX)}.{'hi' if first else 'lo'}", type.times(half))
+        return swizzle(part, [lane - first for lane in lanes])
     halves = {"lo": everything[:half], "hi": everything[half:], "even": everything[::2], "odd": everything[1::2]}
     name = next((name for name, picks in halves.items() if type.lanes > 3 and picks == list(lanes)), None)
     name = name or "s" + "".join(f"{lane:x}" for lane in lanes)
     return Term(f"{vector.within(Binding.POSTFIX)}.{name}", type.times(len(lanes)))
+
+
+def _swizzled_together(picks: list[int]) -> int:
+    """How many of the first. In a long vector they must be a whole half, or in one group of 16."""
+    for count in (64, 32):
+        if picks[0] % count == 0 and picks[:count] == list(range(picks[0], picks[0] + count)):
+            return count
+    near = len(list(takewhile(lambda lane: lane // 16 == picks[0] // 16, picks)))
+    return next(count for count in OPENCL_LANES if count <= near)
 
 
 def assembled(lanes: Sequence[tuple[Term, int]]) -> Term:
@@ -217,7 +238,7 @@ def assembled(lanes: Sequence[tuple[Term, int]]) -> Term:
     for vector, group in groupby(lanes, lambda lane: lane[0]):
         picks = [lane for _, lane in group]
         while picks:
-            count = 1 if vector.type.lanes == 1 else next(count for count in OPENCL_LANES if count <= len(picks))
+            count = _swizzled_together(picks) if vector.type.lanes > 1 else 1
             parts.append(swizzle(vector, picks[:count]))
             picks = picks[count:]
     type = parts[0].type.times(len(lanes))

@@ -3,11 +3,12 @@
 from collections import defaultdict
 
 from xdsl.dialects.arith import IntegerOverflowAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.backends.opencl.idioms import Idiom, idiom_of
 from lamina.dialects.upstream.gpu_kernels import Space, space_of
 from lamina.passes import ops
+from lamina.target import Device
 
 WRAPPING = ("arith.addi", "arith.subi", "arith.muli", "arith.shli")
 VIEWS = ("memref.cast", "memref.view", "memref.subview")
@@ -39,10 +40,18 @@ def root_of(buffer: SSAValue) -> SSAValue:
     return buffer
 
 
+def _is_idle_hint(op: Operation, device: Device) -> bool:
+    return op.name == "memref.prefetch" and (
+        device.is_gpu
+        or not isinstance(root_of(op.operands[0]).owner, Block)
+        or space_of(op.operands[0]) is not Space.GLOBAL
+    )
+
+
 class Usage:
     """`idioms` has the ops that are needed, and `users` those of them that take each value."""
 
-    def __init__(self, kernel: Operation) -> None:
+    def __init__(self, kernel: Operation, device: Device) -> None:
         self.idioms: dict[Operation, Idiom] = {}
         self.users: dict[SSAValue, list[Operation]] = defaultdict(list)
         self.written: set[SSAValue] = set()
@@ -52,9 +61,9 @@ class Usage:
         self._places = {op: place for place, op in enumerate(kernel.walk())}
         for op, place in reversed(self._places.items()):
             is_pure = op.results and not op.regions and op.name not in _WRITES
-            if (is_pure and self.users.keys().isdisjoint(op.results)) or op.name == "memref.prefetch":
+            if (is_pure and self.users.keys().isdisjoint(op.results)) or _is_idle_hint(op, device):
                 continue
-            self.idioms[op] = idiom_of(op)
+            self.idioms[op] = idiom_of(op, device)
             for operand in self.idioms[op].operands:
                 self.users[operand].append(op)
             if op.name in READS:

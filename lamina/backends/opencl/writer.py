@@ -1,23 +1,24 @@
 """Writes a kernel's statements. A value that is used once becomes part of its user's expression."""
 
-import textwrap
 from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import VectorType, f16, f32, f64
+from xdsl.dialects.builtin import f16, f32, f64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lamina.backends.opencl.helpers import Helpers
+from lamina.backends.opencl.lines import wrapped
 from lamina.backends.opencl.names import Names
-from lamina.backends.opencl.terms import BOOL, Term, Type, convert, implicit
+from lamina.backends.opencl.terms import BOOL, INT, LONG, Term, Type, convert, implicit
 from lamina.backends.opencl.usage import READS, Usage, root_of
 from lamina.dialects.upstream.defining import bits_of, element_of, kind_of, lanes_of, shape_of
 from lamina.dialects.verify.invalid import message_at
 from lamina.errors import Error, diagnostic
-from lamina.target import OPENCL_LANES, Device
+from lamina.target import Device, Target
 
-_LONGEST_TERM, _LONGEST_LINE, _INDENT = 56, 120, "    "  # the first also bounds the depth of any expression
+_LONGEST_TERM = 56  # inside another, which also bounds the depth of any expression
+_INDENT = "    "
 
 
 class Buffer(NamedTuple):
@@ -35,8 +36,9 @@ Rule = Callable[..., Term | None]
 
 
 class Writer:
-    def __init__(self, kernel: Operation, rules: Mapping[str, Rule], device: Device, program: "Shared") -> None:
-        self.usage, self.device, self.program = Usage(kernel), device, program
+    def __init__(self, kernel: Operation, rules: Mapping[str, Rule], target: Target, program: "Shared") -> None:
+        self.target, self.device = target, target.device or Device()
+        self.usage, self.program = Usage(kernel, self.device), program
         self.names = program.names.copy()
         self.lines: list[str] = []
         self.buffers: dict[SSAValue, Buffer] = {}
@@ -49,7 +51,7 @@ class Writer:
     def type_of(self, type: Attribute) -> Type:
         """An `f16` is held in a `float`. An integer is signed, until a rule says otherwise."""
         lanes, bits = lanes_of(type) or 1, bits_of(type)
-        if isinstance(type, VectorType) and (len(shape_of(type)) != 1 or lanes not in OPENCL_LANES):
+        if lanes_of(type) and (len(shape_of(type)) != 1 or lanes not in self.target.opencl_lanes(max(bits, 8))):
             raise Refusal(f"OpenCL has no type for {type}; run `gpu-split-vectors` first")
         if element_of(type) == f64 and not self.device.has_f64:
             raise Refusal(diagnostic("the device has no `f64`", help="compute in `f32`, or choose another device"))
@@ -61,19 +63,13 @@ class Writer:
         return BOOL if bits == lanes == 1 else Type("signed", max(bits, 8), lanes)
 
     def variable_type(self, value: SSAValue, type: Type | None = None) -> Type:
-        """As its users would have it."""
-        type, wish = type or self.type_of(value.type), self.usage.wants_signed(value)
+        """As its users would have it. A narrow integer is most often unsigned."""
+        wish = self.usage.wants_signed(value)
+        type = type or self.type_of(value.type).signed(not 1 < bits_of(value.type) < 32)
         return type if wish is None or bits_of(value.type) == 1 else type.signed(wish)
 
     def line(self, text: str) -> None:
-        indent = _INDENT * self._depth
-        if len(indent) + len(text) <= _LONGEST_LINE:
-            self.lines.append(indent + text)
-            return
-        # Breaks come after commas.
-        words, width = text.replace(" ", "\0").replace(",\0", ", "), max(_LONGEST_LINE - len(indent), _LONGEST_TERM)
-        wrapped = textwrap.wrap(words, width, subsequent_indent=_INDENT, break_long_words=False, break_on_hyphens=False)
-        self.lines += [indent + part.replace("\0", " ") for part in wrapped]
+        self.lines += wrapped(text, _INDENT * self._depth, _INDENT * (self._depth + 1))
 
     def statement(self, text: str) -> None:
         """One that may change memory, so that what has been read must first be put in variables."""
@@ -100,7 +96,9 @@ class Writer:
         """A term that may be repeated."""
         self._unstable.pop(value, None)
         term = self.terms[value]
-        if not term.is_light:
+        if not term.is_light and term.type == LONG and term.source and term.source.type == INT:
+            self.terms[value] = convert(self.declare(self.name_for(value), term.source), LONG)
+        elif not term.is_light:
             name = self.name_for(value)
             self.terms[value] = self.declare(name, convert(term, self.variable_type(value, term.type)))
         return self.terms[value]
@@ -138,10 +136,11 @@ class Writer:
         self._reads_memory = name in READS and root_of(operands[0]) in self.usage.written
         if (term := self._rules[name](self, op, *operands)) is None:
             return
-        result = op.results[0]
+        result = op.results[-1]
         self.terms[result], users = term, self.usage.users[result]
         is_hinted = bool(result.name_hint) and op.name != "arith.constant"
-        if len(users) != 1 or users[0].parent is not op.parent or len(term.text) > _LONGEST_TERM or is_hinted:
+        is_long = len(term.text) > _LONGEST_TERM and any(user.results and not user.regions for user in users)
+        if len(users) != 1 or users[0].parent is not op.parent or is_long or is_hinted:
             self.named(result)
         elif self._reads_memory:
             self._unstable[result] = None

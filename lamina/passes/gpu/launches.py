@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.analysis.ranges import FULL, Range
@@ -15,6 +15,7 @@ from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops
 from lamina.passes.vector.cursor import Cursor
 from lamina.scalars import I64
+from lamina.target import Device, Target
 
 Index = SSAValue | int
 
@@ -82,6 +83,12 @@ class Indices(Cursor):
         for argument, name in zip(made.body.block.args, names, strict=True):
             argument.name_hint = name
         return made
+
+
+def device_target(module: ModuleOp) -> Target:
+    """The module's target, with a modest GPU if it names no device."""
+    target = facts.target(module) if facts.TARGET in module.attributes else Target("", "", ())
+    return target._replace(device=target.device or Device())
 
 
 def number_or_value(index: Index) -> Index:

@@ -9,7 +9,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from lamina.analysis.expr import Expr
+from lamina.analysis.expr import Expr, terms_of
 from lamina.analysis.ranges import FULL, Range, hull
 from lamina.dialects import facts
 from lamina.dialects.symbols import Symbols
@@ -17,6 +17,7 @@ from lamina.dialects.upstream.gpu import LaunchFuncOp
 from lamina.dialects.upstream.gpu_kernels import FuncOp, PlaceOp
 from lamina.passes import ops
 from lamina.passes.cleanup import surgery
+from lamina.passes.gpu.launches import device_target
 from lamina.passes.lifting import Lifter
 from lamina.passes.vector.cursor import Cursor
 from lamina.passes.vector.narrowing import fits, is_arithmetic
@@ -24,6 +25,7 @@ from lamina.passes.vector.words import Words, as_address
 from lamina.scalars import I64
 
 _ACCESSES = ("memref.load", "memref.store", "memref.atomic_rmw", "vector.load", "vector.store")
+_RECENT_SUMS = 32
 _COUNTS = {"gpu.block_id": 0, "gpu.thread_id": 3}  # where a launch has how many there are
 
 
@@ -37,8 +39,7 @@ class GpuNarrowScalarsPass(ModulePass):
     name = "gpu-narrow-scalars"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        bits = 64 if facts.TARGET in op.attributes and not facts.target(op).gpu else 32
-        lift = Lifter()
+        bits, lift = 32 if device_target(op).gpu else 64, Lifter()
         symbols, launches = Symbols(), defaultdict[Operation | None, list[LaunchFuncOp]](list)
         for launch in (each for each in op.walk() if isinstance(each, LaunchFuncOp)):
             launches[symbols.find(launch, launch.kernel)].append(launch)
@@ -47,6 +48,7 @@ class GpuNarrowScalarsPass(ModulePass):
                 _state_ranges(kernel, launches[kernel], lift)
             _ScalarWords(kernel, bits).rewrite()
             _narrow_parameters(kernel, launches[kernel])
+            _drop_unused_parameters(kernel, launches[kernel])
 
 
 def _state_ranges(kernel: FuncOp, launches: list[LaunchFuncOp], lift: Lifter) -> None:
@@ -78,7 +80,20 @@ def _narrow_parameters(kernel: FuncOp, launches: list[LaunchFuncOp]) -> None:
             for launch in launches:
                 place = len(launch.operands) - len(launch.arguments) + position
                 launch.operands[place] = Cursor(launch).cast(users[0].name, launch.operands[place], i32)
-    kernel.function_type = FunctionType.from_lists([value.type for value in kernel.parameters], [])
+
+
+def _drop_unused_parameters(kernel: FuncOp, launches: list[LaunchFuncOp]) -> None:
+    parameters = [*kernel.parameters]
+    kept = [position for position, value in enumerate(parameters) if value.first_use or not _is_scalar(value)]
+    for launch in launches:
+        new = LaunchFuncOp.of(launch.kernel, launch.grid, launch.block_size, [launch.arguments[k] for k in kept])
+        Cursor(launch).add(new).attributes.update(launch.attributes)
+        surgery.erase(launch)
+    for value in set(parameters).difference(parameters[k] for k in kept):
+        kernel.body.block.erase_arg(cast(BlockArgument, value))
+    if marks := cast(ArrayAttr[DictionaryAttr] | None, kernel.arg_attrs):
+        kernel.arg_attrs = ArrayAttr(marks.data[k] for k in kept)
+    kernel.function_type = FunctionType.from_lists([parameters[k].type for k in kept], [])
 
 
 def _is_scalar(value: SSAValue) -> bool:
@@ -90,6 +105,7 @@ class _ScalarWords(Words):
 
     def __init__(self, kernel: FuncOp, bits: int) -> None:
         super().__init__(kernel, bits)
+        self.sums: list[Expr] = []
         self.defined_before: dict[Operation, dict[SSAValue, Expr]] = {}
         for op in kernel.body.walk():
             defined = op.prev_op.results if op.prev_op else cast(Block, op.parent).args
@@ -132,6 +148,23 @@ class _ScalarWords(Words):
         for position in widths:
             if types[position] == ops.INDEX and not (op.name == "scf.for" and position < 3):
                 op.operands[position] = self._as_index(self.roots[op][position], op.operands[position])
+
+    def terms(self, expr: Expr) -> tuple[dict[Expr, int], int]:
+        """With the longest of the recent sums that is a part of this one in the place of its terms."""
+        (terms, constant), bits = terms_of(expr), self.widths[expr]
+        for part in sorted(self.sums[-_RECENT_SUMS:], key=lambda part: -len(part.args)):
+            inner, offset = terms_of(part)
+            sign = 1 if terms.get(part.args[0]) == inner[part.args[0]] else -1
+            is_there = self.widths[part] == bits and (part, bits, None) in self.values and fits(part.range, bits)
+            if is_there and all(terms.get(term) == sign * c for term, c in inner.items()):
+                return {part: sign} | {t: c for t, c in terms.items() if t not in inner}, constant - sign * offset
+        return terms, constant
+
+    def compute(self, expr: Expr, lanes: int | None) -> SSAValue:
+        value = super().compute(expr, lanes)
+        if expr.op == "sum" and len(expr.args) > 1:
+            self.sums.append(expr)
+        return value
 
     def _compute_here(self, old: SSAValue, expr: Expr) -> None:
         if expr in self.widths and not expr.is_constant:

@@ -12,7 +12,7 @@ from lamina.dialects.upstream.defining import bits_of, element_of, lanes_of
 from lamina.passes import ops
 from lamina.passes.llvm.function import Function, Rule
 from lamina.passes.llvm.index_sums import Term, index_sum, signed_term
-from lamina.passes.llvm.pieces import MAX_PIECE_BYTES
+from lamina.passes.llvm.pieces import dealt, transposed_in, transposed_out
 
 _WORD_BITS = 64
 
@@ -86,9 +86,8 @@ def _load_pieces(function: Function, addresses: Sequence[SSAValue], element: Att
     is_widened = lanes * bits < 8 * function.program.target.vector_bytes
     together = min(length, max(32 // bits, 1)) if is_widened else 1
     unit, count = ops.integer(bits * together) if together > 1 else element, length // together
-    registers = [_loaded(function, [addresses[k] for k in some], unit, count) for some in _dealt(lanes, count, unit)]
-    for _ in range(_group(lanes, unit).bit_length() - 1 if count > 1 else 0):
-        registers = _zipped(function, registers)
+    registers = [_loaded(function, [addresses[k] for k in some], unit, count) for some in dealt(lanes, count, unit)]
+    registers = transposed_in(function.shuffle, registers)
     if together == 1:
         return registers
     shifted = (function.binary("lshr", words, bits * k) for words in registers for k in range(together))
@@ -98,15 +97,7 @@ def _load_pieces(function: Function, addresses: Sequence[SSAValue], element: Att
 
 def _store_pieces(function: Function, addresses: Sequence[SSAValue], registers: list[SSAValue]) -> None:
     element, length = element_of(registers[0].type), len(registers)
-    for _ in range(length.bit_length() - 1):
-        registers = _zipped(function, registers)
-    places = {
-        lane: (register, place)
-        for register, some in zip(registers, _dealt(len(addresses), length, element), strict=True)
-        for place, lane in enumerate(some)
-    }
-    for lane, address in enumerate(addresses):
-        register, place = places[lane]
+    for address, (register, place) in zip(addresses, transposed_out(function.shuffle, registers), strict=True):
         if length * bits_of(element) > _WORD_BITS:
             function.store(function.shuffle(register, register, range(place * length, (place + 1) * length)), address)
         else:
@@ -136,26 +127,6 @@ def _word(unit: Attribute, count: int) -> Attribute:
 def _as(function: Function, vector: SSAValue, element: Attribute) -> SSAValue:
     type = ops.shaped(element, (lanes_of(vector.type) or 0) * bits_of(vector.type) // bits_of(element))
     return vector if type == vector.type else function.cast("bitcast", vector, type)
-
-
-def _group(lanes: int, unit: Attribute) -> int:
-    """How many lanes a transpose mixes: shuffles are cheap within 16 bytes."""
-    return min(lanes, 8 * MAX_PIECE_BYTES // bits_of(unit))
-
-
-def _dealt(lanes: int, registers: int, unit: Attribute) -> list[list[int]]:
-    """The lanes whose pieces each register holds, on the side of a transpose that faces memory."""
-    group = _group(lanes, unit)
-    return [[lane for lane in range(lanes) if lane % group * registers // group == k] for k in range(registers)]
-
-
-def _zipped(function: Function, registers: Sequence[SSAValue]) -> list[SSAValue]:
-    """A perfect shuffle of each group across the registers. Repeating it transposes them."""
-    lanes, half = lanes_of(registers[0].type) or 0, len(registers) // 2
-    group = _group(lanes, element_of(registers[0].type))
-    low = [lane // group * group + lane % group // 2 + lane % 2 * lanes for lane in range(lanes)]
-    masks = (low, [lane + group // 2 for lane in low])
-    return [function.shuffle(a, b, mask) for a, b in zip(registers, registers[half:], strict=False) for mask in masks]
 
 
 RULES: dict[str, Rule] = {"vector.gather": _gather, "vector.scatter": _scatter}

@@ -1,15 +1,16 @@
 """Finds the gathers, and the scatters, that each lane can serve with one access because they are neighbours."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lamina.analysis.expr import terms_of
-from lamina.dialects.upstream.defining import constant_of
+from lamina.dialects.upstream.defining import bits_of, constant_of, element_of, lanes_of
 from lamina.passes import ops
 from lamina.passes.lifting import Lifter
 
+Shuffle = Callable[[SSAValue, SSAValue, list[int]], SSAValue]
 MAX_PIECE_BYTES = 16
 _SCATTERED = ("vector.gather", "vector.scatter")
 
@@ -69,3 +70,41 @@ def _cut(offsets: dict[Operation, int]) -> Iterator[Piece]:
 
 def _power_below(number: int) -> int:
     return 1 << number.bit_length() - 1
+
+
+def _group(lanes: int, unit: Attribute) -> int:
+    """How many lanes a transpose mixes: shuffles are cheap within 16 bytes."""
+    return min(lanes, 8 * MAX_PIECE_BYTES // bits_of(unit))
+
+
+def dealt(lanes: int, registers: int, unit: Attribute) -> list[list[int]]:
+    """The lanes whose pieces each register holds, on the side of a transpose that faces memory."""
+    group = _group(lanes, unit)
+    return [[lane for lane in range(lanes) if lane % group * registers // group == k] for k in range(registers)]
+
+
+def _zipped(shuffle: Shuffle, registers: Sequence[SSAValue]) -> list[SSAValue]:
+    """A perfect shuffle of each group across the registers. Repeating it transposes them."""
+    lanes, half = lanes_of(registers[0].type) or 0, len(registers) // 2
+    group = _group(lanes, element_of(registers[0].type))
+    low = [lane // group * group + lane % group // 2 + lane % 2 * lanes for lane in range(lanes)]
+    masks = (low, [lane + group // 2 for lane in low])
+    return [shuffle(a, b, mask) for a, b in zip(registers, registers[half:], strict=False) for mask in masks]
+
+
+def transposed_in(shuffle: Shuffle, registers: list[SSAValue]) -> list[SSAValue]:
+    """From registers of pieces, as they are `dealt`, to a vector for each element of the pieces."""
+    lanes, unit = lanes_of(registers[0].type) or 0, element_of(registers[0].type)
+    for _ in range(_group(lanes, unit).bit_length() - 1 if len(registers) > 1 else 0):
+        registers = _zipped(shuffle, registers)
+    return registers
+
+
+def transposed_out(shuffle: Shuffle, registers: list[SSAValue]) -> list[tuple[SSAValue, int]]:
+    """The other way: for each lane, the register that holds its piece, and which of that one's pieces it is."""
+    lanes, unit = lanes_of(registers[0].type) or 0, element_of(registers[0].type)
+    for _ in range(len(registers).bit_length() - 1):
+        registers = _zipped(shuffle, registers)
+    held = zip(registers, dealt(lanes, len(registers), unit), strict=True)
+    places = {lane: (register, place) for register, some in held for place, lane in enumerate(some)}
+    return [places[lane] for lane in range(lanes)]

@@ -114,6 +114,10 @@ class Narrowing:
         """For the ops of a sum or a product."""
         return {}
 
+    def terms(self, expr: Expr) -> tuple[dict[Expr, int], int]:
+        """Those that a sum is computed from."""
+        return terms_of(expr)
+
     def is_uniform(self, leaf: Expr) -> bool:
         owner = self.lift.sources[leaf].owner
         return isinstance(owner, Operation) and owner.name == "vector.broadcast"
@@ -210,7 +214,7 @@ class Narrowing:
         flags = self.flags(expr) if name in ("sum", "mul") else {}
         if name == "sum":
             return ops.sum_of(
-                *terms_of(expr),
+                *self.terms(expr),
                 lambda term: self.value(term, bits, lanes),
                 lambda number: self.value(const(number), bits, lanes),
                 lambda op, a, b: at.make(INTEGER_OPS[op], [a, b], **flags),

@@ -4,7 +4,7 @@ from xdsl.dialects.arith import IntegerOverflowAttr, IntegerOverflowFlag
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from lamina.analysis.expr import Expr, assume, terms_of
+from lamina.analysis.expr import Expr, assume, kept_whole, terms_of
 from lamina.analysis.ranges import Range
 from lamina.dialects import facts
 from lamina.dialects.upstream.defining import constant_of
@@ -19,9 +19,9 @@ _MAX_DISTANCE = 1 << 24
 
 def as_address(index: Expr) -> Expr:
     """The index of an element on a GPU, whose low 32 bits are all there is to it. Neighbours share all but a number."""
-    if fits(index.range, 32):
-        return index
     distance = number if abs(number := terms_of(index)[1]) <= _MAX_DISTANCE else 0
+    if fits(index.range, 32):
+        return kept_whole(index - distance) + distance
     return assume(index - distance, Range(-_MAX_DISTANCE, MAX_GPU_ELEMENTS + _MAX_DISTANCE)) + distance
 
 
@@ -41,7 +41,7 @@ class Words(Narrowing):
             a, b = (arg.range.magnitude for arg in expr.args)
             reach = max(a * b, a, b)
         else:  # the terms may be added in any order, and negated
-            terms, constant = terms_of(expr)
+            terms, constant = self.terms(expr)
             ends = [(constant, 0), *((c * term.range.lo, c * term.range.hi) for term, c in terms.items())]
             reach = max(sum(max(*pair, 0) for pair in ends), -sum(min(*pair, 0) for pair in ends))
         return dict(_NO_SIGNED_WRAP) if reach < 1 << self.widths[expr] - 1 else {}

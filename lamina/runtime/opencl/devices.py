@@ -51,6 +51,7 @@ class Found:
             has_f64="cl_khr_fp64" in extensions,
             has_wide_atomics={"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= extensions,
             rounds_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
+            has_long_vectors=handle.platform.name == "Portable Computing Language",
         )
 
     def __str__(self) -> str:

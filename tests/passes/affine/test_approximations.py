@@ -21,6 +21,7 @@ CALLS |= {f"pow{k}": f"x[i] ** {power}" for k, power in enumerate(CONSTANT_POWER
 OPTIONS = {"host": {}, "no-fma": {"target": "cpu:x86-64"}, "strict": {"strict_fp": True}}
 if not platform.machine().startswith(("x86", "AMD64")):
     del OPTIONS["no-fma"]
+ON_DEVICES = {"no-f64": {"target": "opencl:gpu:no-f64"}}
 
 
 @cache
@@ -60,7 +61,7 @@ def results(type, options):
     outputs = ", ".join(f"of_{name}: {type}[N]" for name in CALLS)
     body = "\n".join(f"of_{name}[i] = {call}" for name, call in CALLS.items())
     program = lamina.compile(
-        f"pipeline f(x: {type}[N], y: {type}[N]) -> ({outputs}) {{\n{body}\n}}", **OPTIONS[options]
+        f"pipeline f(x: {type}[N], y: {type}[N]) -> ({outputs}) {{\n{body}\n}}", **(OPTIONS | ON_DEVICES)[options]
     )
     return dict(zip(CALLS, program(*arguments(type)), strict=True))
 
@@ -98,6 +99,13 @@ def test_within_four_ulp(type, options, name):
     right = np.where(np.isnan(exact), np.isnan(found), right & (np.signbit(found) == np.signbit(exact)))
     x, y = arguments(type)
     assert right.all(), [(x[i], y[i], found[i], rounded[i]) for i in np.flatnonzero(~right)[:5]]
+
+
+@pytest.mark.opencl
+@pytest.mark.xdist_group("f32")
+@pytest.mark.parametrize("name", CALLS)
+def test_within_four_ulp_on_a_device_without_f64(name):
+    test_within_four_ulp("f32", "no-f64", name)
 
 
 @pytest.mark.parametrize("options", OPTIONS)
