@@ -19,6 +19,7 @@ U8, U16, I16, F32 = hl.UInt(8), hl.UInt(16), hl.Int(16), hl.Float(32)
 BYTES, SHORTS, FLOATS = (HALIDE_TARGET.natural_vector_size(element) for element in (U8, U16, F32))
 GUARD, ROUND_UP = hl.TailStrategy.GuardWithIf, hl.TailStrategy.RoundUp
 NEAR = (-1, 0, 1)
+CHAIN_TILE = (320, 160)
 
 x, y, z, c, k, xo, xi, yo, yi = map(hl.Var, ("x", "y", "z", "c", "k", "xo", "xi", "yo", "yi"))
 clamped = hl.BoundaryConditions.repeat_edge
@@ -107,7 +108,7 @@ def gamma() -> HalideProgram:
         curve.compute_root().vectorize(k, FLOATS)
         out.split(y, yo, yi, 32).parallel(yo).unroll(x, 8)
 
-    return HalideProgram([img, power], out, schedule)
+    return HalideProgram([img, power], out, schedule, {"curve": curve})
 
 
 def blur() -> HalideProgram:
@@ -124,7 +125,7 @@ def blur() -> HalideProgram:
     def schedule() -> None:
         _slide(_strips(out, 64, SHORTS), SHORTS, across)
 
-    return HalideProgram([img], out, schedule)
+    return HalideProgram([img], out, schedule, {"across": across})
 
 
 def box() -> HalideProgram:
@@ -136,7 +137,7 @@ def box() -> HalideProgram:
     def schedule() -> None:
         _slide(_strips(out, 64, BYTES), SHORTS, across)
 
-    return HalideProgram([img], out, schedule)
+    return HalideProgram([img], out, schedule, {"across": across})
 
 
 def histogram() -> HalideProgram:
@@ -151,7 +152,7 @@ def histogram() -> HalideProgram:
         partial.update().reorder(c, r.x, r.y, yo).unroll(c)
         out.vectorize(k, FLOATS)
 
-    return HalideProgram([img], out, schedule)
+    return HalideProgram([img], out, schedule, {"counts": counts, "r": r})
 
 
 def equalize() -> HalideProgram:
@@ -174,7 +175,7 @@ def equalize() -> HalideProgram:
         curve.compute_root()
         out.split(y, yo, yi, 32).parallel(yo).unroll(x, 8)
 
-    return HalideProgram([img], out, schedule)
+    return HalideProgram([img], out, schedule, {"counts": counts, "r": r, "below": below, "curve": curve})
 
 
 def _sin(angle: hl.Expr) -> hl.Expr:
@@ -198,7 +199,7 @@ def waves() -> HalideProgram:
     def schedule() -> None:
         _slide(_strips(out, 64, FLOATS), FLOATS, wave)
 
-    return HalideProgram([phase], out, schedule)
+    return HalideProgram([phase], out, schedule, {"wave": wave})
 
 
 def unsharp() -> HalideProgram:
@@ -223,7 +224,7 @@ def unsharp() -> HalideProgram:
         down.hoist_storage(out, yo).compute_at(out, yi).vectorize(x, FLOATS)
         gain.hoist_storage(out, yo).compute_at(out, yi).vectorize(x, FLOATS)
 
-    return HalideProgram([img, amount], out, schedule)
+    return HalideProgram([img, amount], out, schedule, {"luma": luma, "down": down, "gain": gain})
 
 
 def harris() -> HalideProgram:
@@ -240,7 +241,7 @@ def harris() -> HalideProgram:
         _slide(_strips(out, 64, FLOATS), FLOATS, padded, gx, gy)
         gy.compute_with(gx, x)
 
-    return HalideProgram([img, bias], out, schedule)
+    return HalideProgram([img, bias], out, schedule, {"gx": gx, "gy": gy})
 
 
 def edges() -> HalideProgram:
@@ -275,7 +276,9 @@ def edges() -> HalideProgram:
         _strips(out, 64, BYTES)
         rising.compute_at(out, yo).vectorize(x, BYTES)
 
-    return HalideProgram([frame], out, schedule)
+    return HalideProgram(
+        [frame], out, schedule, {"down": down, "blurred": blurred, "peak": peak, "r": r, "rising": rising}
+    )
 
 
 def camera() -> HalideProgram:
@@ -312,7 +315,7 @@ def camera() -> HalideProgram:
         _slide(out, SHORTS, padded, clean)
         _per_row(out, SHORTS, level.reorder(c, x, y).unroll(c))
 
-    return HalideProgram([raw, matrix, power], out, schedule)
+    return HalideProgram([raw, matrix, power], out, schedule, {"clean": clean, "level": level, "curve": curve})
 
 
 def stencil_chain() -> HalideProgram:
@@ -325,13 +328,13 @@ def stencil_chain() -> HalideProgram:
     out = heat.pop()
 
     def schedule() -> None:
-        out.tile(x, y, xo, yo, x, yi, 320, 160).fuse(xo, yo, yo).never_partition([yo, yi]).parallel(yo)
+        out.tile(x, y, xo, yo, x, yi, *CHAIN_TILE).fuse(xo, yo, yo).never_partition([yo, yi]).parallel(yo)
         out.split(yi, yi, z, 4).vectorize(x, FLOATS)
         _slide(out, FLOATS, *heat)
         for stage in heat:  # four rows at once share their loads
             stage.align_storage(x, FLOATS).split(y, y, z, 4, ROUND_UP).reorder(z, x, y).unroll(z)
 
-    return HalideProgram([img, rate], out, schedule)
+    return HalideProgram([img, rate], out, schedule, {"heat": heat})
 
 
 def iir_blur() -> HalideProgram:
@@ -366,7 +369,7 @@ def iir_blur() -> HalideProgram:
         turned.compute_at(out, yo).split(y, yo, y, FLOATS).vectorize(x).unroll(y)
         columns.in_().compute_at(turned, yo).vectorize(x).unroll(y)
 
-    return HalideProgram([img, alpha], out, schedule)
+    return HalideProgram([img, alpha], out, schedule, {"columns": columns, "turned": turned, "rows": rows})
 
 
 def bilateral_grid() -> HalideProgram:
@@ -408,11 +411,11 @@ def bilateral_grid() -> HalideProgram:
         _per_row(out, FLOATS, layer)
         four.hoist_storage(out, yo).compute_at(out, yi).align_bounds(x, cell).vectorize(c).unroll(x, cell)
 
-    return HalideProgram([img], out, schedule)
+    return HalideProgram([img], out, schedule, {"grid": grid, "r": r, "bz": bz, "bx": bx, "by": by})
 
 
 def local_laplacian() -> HalideProgram:
-    levels, steps = 6, 8
+    levels, steps, pyramid = 6, 8, []
     img, boost = hl.ImageParam(U8, 2), hl.Param(F32)
     padded = _stage(clamped(img)[x, y])
     gap = f32(z * (steps - 1) - 255 * k) / 255
@@ -436,6 +439,7 @@ def local_laplacian() -> HalideProgram:
         guide_rows = _stage(shrink(lambda i: guide[x, i], y))
         small_guide = _stage(shrink(lambda i: guide_rows[i, y], x))
         coarse, schedule_coarse = level(small_copy, small_guide, j + 1)
+        pyramid.append((small_copy, small_guide, coarse))
         tall_copy = _stage(grow(lambda i: small_copy[k, x, i], y), k, x, y)
         tall = _stage(grow(lambda i: coarse[x, i], y))
         wide = _stage(grow(lambda i: tall[i, y], x))
@@ -466,7 +470,7 @@ def local_laplacian() -> HalideProgram:
         _strips(padded.compute_root(), 32, BYTES)
         schedule_levels(_strips(out, 32, FLOATS))
 
-    return HalideProgram([img, boost], out, schedule)
+    return HalideProgram([img, boost], out, schedule, {"remap": remap, "pyramid": pyramid})
 
 
 def kmeans() -> HalideProgram:
@@ -509,7 +513,7 @@ def kmeans() -> HalideProgram:
             columns.compute_at(partial, block).vectorize(x, SHORTS, GUARD).unroll(k)
             columns.update().reorder(x, k, rows).vectorize(x, SHORTS, GUARD).unroll(k)
 
-    return HalideProgram([img], out, schedule)
+    return HalideProgram([img], out, schedule, {"rounds": rounds, "r": r, "rows": rows})
 
 
 def mutual_information() -> HalideProgram:
@@ -545,4 +549,9 @@ def mutual_information() -> HalideProgram:
         for stage in (of_fixed, of_moving, total, terms):
             stage.compute_root()
 
-    return HalideProgram([fixed, moving, warp], score, schedule)
+    return HalideProgram(
+        [fixed, moving, warp],
+        score,
+        schedule,
+        {"counts": counts, "r": r, "margins": (of_fixed, of_moving), "sums": (total, terms)},
+    )

@@ -7,7 +7,7 @@ import os
 import platform
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,6 +34,7 @@ class HalideProgram(NamedTuple):
     params: list[Any]
     output: hl.Func
     schedule: Callable[[], None]
+    stages: Mapping[str, Any] = {}  # what other schedules need of it
 
 
 @dataclass(frozen=True)
