@@ -35,7 +35,7 @@ def with_zig(target, zig_target, emulator):
 MACHINES = {
     "arm": ARM,
     "arm-dot": ARM_WITH_DOT_PRODUCTS,
-    "hexagon": with_zig("hexagon-unknown-linux-musl", "hexagon-linux-musl", "qemu-hexagon"),
+    "hexagon": with_zig("hexagon-unknown-linux-musl", "hexagon-linux-musl", "qemu-hexagon -cpu v67"),
     "armv7": with_zig("armv7-linux-gnueabihf", "arm-linux-musleabihf", "qemu-arm"),
     "riscv64": with_zig("riscv64-linux-gnu", "riscv64-linux-musl", "qemu-riscv64"),
     "s390x": with_zig("s390x-linux-gnu", "s390x-linux-musl", "qemu-s390x"),

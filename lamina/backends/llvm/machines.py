@@ -26,4 +26,5 @@ def generate(code: Any, form: str, triple: str, cpu: str, features: str) -> byte
 
 
 if __name__ == "__main__":
+    _llvm.set_option("lamina", "-hvc-va=false")  # or Hexagon's aligned loads would read the vector after an array
     sys.stdout.buffer.write(generate(_llvm.parse_bitcode(sys.stdin.buffer.read()), *sys.argv[1:]))
