@@ -78,7 +78,7 @@ class Target(NamedTuple):
 
     @property
     def vector_bytes(self) -> int:
-        if self.has("hvx-length128b"):
+        if self.has_hvx:
             return 128
         return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
 
@@ -123,6 +123,10 @@ class Target(NamedTuple):
         return self.has("neon") and not self.device
 
     @property
+    def has_hvx(self) -> bool:
+        return self.has("hvxv65")
+
+    @property
     def has_fma(self) -> bool:
         return self.has("fma") or self.avoids_f64 or self.triple.startswith(("aarch64", "arm64"))
 
@@ -132,8 +136,8 @@ class Target(NamedTuple):
         has_vnni = self.has("avx512vnni" if self.has("avx512bw") else "avxvnni")
         found = {
             "dot_i8_i8": self.has("dotprod"),
-            "dot_u8_i8": has_vnni or self.has("i8mm"),
-            "dot_i16_i16": self.has("avx2"),
+            "dot_u8_i8": has_vnni or self.has("i8mm") or self.has_hvx,
+            "dot_i16_i16": self.has("avx2") or self.has_hvx,
             "dot_bf16": self.has("avx512bf16"),
         }
         return () if self.scalar or self.device else tuple(name for name, is_there in found.items() if is_there)

@@ -56,7 +56,10 @@ class Linked:
         macros = f"#define CALL(a) {interface.name}({given})\n#define MESSAGE {interface.name}_error\n"
         (self.folder / "call.h").write_text(self.library.header + macros)
         (self.folder / "program.o").write_bytes(self.library.code)
-        shell(f"{machine.cc} -Wall -Werror -I. {HERE / 'driver.c'} program.o -lm -pthread -o program", self.folder)
+        shell(
+            f"{machine.cc} -Wall -Werror -I{self.folder} {HERE / 'driver.c'} program.o -lm -pthread -o program",
+            self.folder,
+        )
 
     def __call__(self, *positional, **named):
         interface = self.library.interface

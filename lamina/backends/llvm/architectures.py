@@ -31,7 +31,7 @@ _X86_FEATURES = (
 _ARCHITECTURES = {
     "x86_64": Architecture(("sse2",), _X86_FEATURES, is_host=True),
     "aarch64": Architecture(("fp-armv8", "neon"), ("dotprod", "fullfp16", "i8mm", "rdm"), is_host=True),
-    "hexagon": Architecture(("hvxv66", "hvx-length128b"), cpu="hexagonv66"),
+    "hexagon": Architecture(("hvxv65", "hvx-length128b"), cpu="hexagonv65"),
     "x86": Architecture(("sse2",)),  # the x87 unit rounds differently
     "riscv64": Architecture(("m", "a", "f", "d", "c"), cpu="generic-rv64"),
     "riscv32": Architecture(("m", "a", "c"), cpu="generic-rv32"),

@@ -11,6 +11,10 @@ _llvm.initialize_all_asmprinters()
 
 Form = Literal["assembly", "object"]
 _CODE_GENERATION_LEVEL = 2
+_HEXAGON_OPTIONS = (
+    "-hvc-va=false",  # its aligned loads read the vector after an array
+    "-disable-hexagon-hwloops",  # that pass gives a 64-bit counter a bound that does not fit its instruction
+)
 
 
 def create(triple: str, cpu: str, features: str) -> Any:
@@ -26,5 +30,6 @@ def generate(code: Any, form: str, triple: str, cpu: str, features: str) -> byte
 
 
 if __name__ == "__main__":
-    _llvm.set_option("lamina", "-hvc-va=false")  # or Hexagon's aligned loads would read the vector after an array
+    for option in _HEXAGON_OPTIONS:
+        _llvm.set_option("lamina", option)
     sys.stdout.buffer.write(generate(_llvm.parse_bitcode(sys.stdin.buffer.read()), *sys.argv[1:]))

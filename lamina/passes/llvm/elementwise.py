@@ -51,10 +51,7 @@ _INTRINSICS = {
     "arith.maxui": "umax",
     "math.absf": "fabs",
     **{f"arith.{name}f": name for name in ("minimum", "maximum", "minnum", "maxnum")},
-    **{
-        f"math.{name}": name
-        for name in ("sqrt", "floor", "ceil", "round", "roundeven", "trunc", "fma", "copysign", "ctpop")
-    },
+    **{f"math.{name}": name for name in ("sqrt", "floor", "ceil", "round", "trunc", "fma", "copysign", "ctpop")},
 }
 
 # What `expand-math` has no polynomial for, or leaves because it is a vector, by its name in the C library.
@@ -128,6 +125,12 @@ def _intrinsic(name: str) -> Rule:
     return rule
 
 
+def _roundeven(function: Function, op: Operation, value: SSAValue) -> SSAValue:
+    """Where it is no instruction it is a call, and only recent glibc has `roundeven`."""
+    is_instruction = any(map(function.program.target.has, ("sse4.1", "neon")))
+    return function.call("llvm.roundeven" if is_instruction else "llvm.rint", [value], value.type)
+
+
 def _call_intrinsic(function: Function, op: Operation, *operands: SSAValue) -> SSAValue | None:
     name = cast(StringAttr, op.properties["intrin"]).data
     return function.call(name, operands, result_type(op)) if op.results else function.call_void(name, *operands)
@@ -186,6 +189,7 @@ RULES: dict[str, Rule] = {
     "arith.constant": _constant,
     "arith.index_cast": _index_cast,
     "arith.floordivsi": _floordivsi,
+    "math.roundeven": _roundeven,
     "math.absi": _without_poison("abs"),
     **{f"math.{name}": _without_poison(name) for name in ("ctlz", "cttz")},
     **{f"math.{name}": _library(callee) for name, callee in _LIBRARY.items()},

@@ -12,6 +12,7 @@ from lamina.dialects.upstream.memref import AtomicRmwOp, PrefetchOp
 from lamina.dialects.verify.invalid import message_at
 from lamina.errors import diagnostic
 from lamina.passes.llvm.function import Function, Rule, converted, result_type, symbol, unsupported
+from lamina.passes.llvm.hexagon import loads
 from lamina.target import CACHE_LINE_BYTES, STACK_BUFFER_BYTES
 
 OUT_OF_MEMORY = diagnostic(
@@ -95,7 +96,8 @@ def _as_index(function: Function, op: Operation, address: SSAValue) -> SSAValue:
 
 
 def _load(function: Function, op: Operation, base: SSAValue, index: SSAValue) -> SSAValue:
-    value = function.load(function.address(op, *op.operands), result_type(op))
+    load = loads.load if function.program.target.has_hvx else Function.load
+    value = load(function, function.address(op, *op.operands), result_type(op))
     is_on_stack = isinstance(base.owner, llvm.AllocaOp)  # where LLVM can tell that nothing was stored
     return function.settled(value) if is_on_stack and kind_of(value.type) == "integer" else value
 
