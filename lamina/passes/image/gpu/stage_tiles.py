@@ -23,7 +23,7 @@ from lamina.wording import one_of
 
 
 class StageTilesPass(DirectivePass):
-    """`g.gpu_stage(f)` makes a stage `f.local_copy` in each block of `g`, which all that the block computes reads instead.
+    """`g.gpu_stage(f)` makes a stage `f.local_copy` in each block of `g`, which the block then reads instead.
 
     The copy has the border of `f` applied, so its readers need no clamps. The directive stays, since a printed
     schedule has it in the place of the copy's own.
