@@ -28,7 +28,6 @@ from lamina.backends.opencl.usage import signedness
 from lamina.backends.opencl.writer import Refusal, Rule, Writer
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.target import OPENCL_LANES
 
 _OPERATORS = {
     "addi": "+",
@@ -69,7 +68,6 @@ _FUNCTIONS = {
     **{f"math.{name}": name for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc")},
     **{f"math.{a}{name}{h}": f"{a}{name}{h}" for name in ("sin", "cos", "tan") for a in ("", "a") for h in ("", "h")},
 }
-_TAKE_SCALARS = ("min", "max", "clamp")  # in all places but the first
 
 
 def common_type(w: Writer, op: Operation, *operands: SSAValue) -> Type:
@@ -146,10 +144,8 @@ def _function(name: str) -> Rule:
         type = w.type_of(op.results[0].type).signed(False) if name == "mul_hi" else common_type(w, op, *operands)
         if name == "sqrt" and type.bits == 32 and not w.device.rounds_division:
             return _by_lane(w, name, *operands)
-        first, *rest = (w.term(value, type) for value in operands)
-        if name in _TAKE_SCALARS and type.lanes in OPENCL_LANES and all(scalar_of(term) is not term for term in rest):
-            rest = [scalar_of(term) for term in rest]
-        return call(name, [first, *rest], type)
+        # `min(vector, scalar)` is legal, but Oclgrind gets it wrong.
+        return call(name, [w.term(value, type) for value in operands], type)
 
     return rule
 

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from lamina.backends.opencl import arithmetic, control, lanes, memory
 from lamina.backends.opencl.cpu_builtins import stand_ins
 from lamina.backends.opencl.lines import wrapped
-from lamina.backends.opencl.names import Names, plain
+from lamina.backends.opencl.names import plain
 from lamina.backends.opencl.terms import BOOL, Term, Type, convert, implicit, literal
 from lamina.backends.opencl.writer import Buffer, Refusal, Shared, Writer
 from lamina.dialects import facts
@@ -31,9 +31,9 @@ def _contents(module: ModuleOp) -> list[Operation]:
 
 
 def kernel_names(module: ModuleOp) -> dict[Operation, str]:
-    """A prefix keeps them from the built-in functions, which drivers add to."""
-    names, kernels = Names(), (op for op in _contents(module) if isinstance(op, FuncOp))
-    return {kernel: names.unique(f"compute_{plain(kernel.sym_name.data)}".rstrip("_")) for kernel in kernels}
+    """The number keeps one from starting with another, whose local memory Oclgrind would then count twice."""
+    kernels = enumerate((op for op in _contents(module) if isinstance(op, FuncOp)), 1)
+    return {kernel: f"kernel{number}_{plain(kernel.sym_name.data)}" for number, kernel in kernels}
 
 
 def source(module: ModuleOp) -> str:

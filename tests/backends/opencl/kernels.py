@@ -32,7 +32,7 @@ def run(kernel, threads, *arrays, **limits):
     options = ["-cl-std=CL1.2", "-Werror", *["-cl-fp32-correctly-rounded-divide-sqrt"] * rounds]
     program = cl.Program(queue.context, _without_abi_warnings(source(kernel, **limits))).build(options)
     there = [cl.array.to_device(queue, array) for array in arrays]
-    cl.Kernel(program, "compute_k")(queue, (threads,), (1,), *(array.data for array in there))
+    cl.Kernel(program, "kernel1_k")(queue, (threads,), (1,), *(array.data for array in there))
     return [array.get() for array in there]
 
 
