@@ -214,8 +214,11 @@ def _cast(from_signed: bool | None, to_signed: bool | None = None) -> Rule:
             term = convert(term, type._replace(kind="signed", bits=32)) if term.type.kind == "float" else term
             return binary("!=", binary("&", term, literal(1, term.type), term.type), literal(0, term.type), term.type)
         if ops.bits_of(value) == 1:
-            if (type.lanes == 1) == bool(from_signed):
-                term = prefix("-", convert(term, INT) if type.lanes == 1 else term)
+            if type.lanes == 1 and from_signed:
+                term = prefix("-", convert(term, INT))
+            elif type.lanes > 1 and not from_signed:  # Oclgrind gets `-mask` wrong
+                term = convert(term, type if type.is_integer else term.type)
+                term = binary("&", term, literal(1, term.type), term.type)
         elif from_signed is not None and (type.kind == "float" or type.bits > term.type.bits):
             term = convert(term, term.type.signed(from_signed))
         elif type.bits == term.type.bits and term.type.is_integer:
