@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import lamina
@@ -110,3 +111,10 @@ def test_the_manual_holds(tmp_path, monkeypatch, capsys):
     check_commands("".join(blocks("docs/opencl.md", "console")), capsys)
     listed = re.findall(r"(?m)^\| `(gpu-[\w-]+)` \|", (ROOT / "docs/opencl.md").read_text())
     assert listed == [make().name for make in TO_GPU]
+
+
+@pytest.mark.parametrize("target", ["opencl", "opencl:gpu"])
+def test_vectors_of_f16_need_no_alignment(target):
+    text = "pipeline p(a: f16[H, W], k: f32) -> (b: f16[H, W], c: f16[H, W]) {\nb[y, x] = k\nc[y, x] = a[y, x] + k\n}"
+    b, c = lamina.compile(text, target=target)(a := np.arange(5 * 143, dtype=np.float16).reshape(5, 143), 0.5)
+    assert (b == 0.5).all() and (c == a + 0.5).all()

@@ -40,6 +40,27 @@ _HELPERS = {
             vstore_half${N}_rte(x, 0, (half *)&bits);
             return vload_half$N(0, (half *)&bits);
         }""",
+    **{
+        f"load_halves_{space}": f"""
+        // By way of their bits, since PoCL's own function may assume that they are aligned.
+        $T $name(__{space} const half *place)
+        {{
+            const ushort$N bits = vload$N(0, (__{space} const ushort *)place);
+            return vload_half$N(0, (const half *)&bits);
+        }}"""
+        for space in ("global", "constant", "local", "private")
+    },
+    **{
+        f"store_halves_{space}": f"""
+        // By way of their bits, since PoCL's own function may assume that they are aligned.
+        void $name($T x, __{space} half *place)
+        {{
+            ushort$N bits;
+            vstore_half${{N}}_rte(x, 0, (half *)&bits);
+            vstore$N(bits, 0, (__{space} ushort *)place);
+        }}"""
+        for space in ("global", "local", "private")
+    },
     "divide": """
         // Correctly rounded, which this device's own is not: a quotient of integers, with a bit for any remainder.
         float $name(float a, float b)

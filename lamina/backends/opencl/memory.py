@@ -78,21 +78,27 @@ def _address(buffer: Buffer, index: Term) -> str:
     return buffer.name if index.number == 0 else f"{buffer.name} + {_subscript(index).within(Binding.PRODUCT)}"
 
 
-def _read(buffer: Buffer, index: Term, lanes: int = 1) -> Term:
+def _read(w: Writer, buffer: Buffer, index: Term, lanes: int = 1) -> Term:
     if buffer.element == HALF:
-        return call(f"vload_half{lanes if lanes > 1 else ''}", ["0", _address(buffer, index)], Type("float", 32, lanes))
+        type, address = Type("float", 32, lanes), _address(buffer, index)
+        if lanes == 1:
+            return call("vload_half", ["0", address], type)
+        return call(w.program.helpers.name(f"load_halves_{buffer.space.strip('_')}", type), [address], type)
     if lanes > 1:
         return call(f"vload{lanes}", ["0", _address(buffer, index)], buffer.element.times(lanes))
     return Term(f"{buffer.name}[{_subscript(index).text}]", buffer.element)
 
 
-def _writing(buffer: Buffer, index: Term, value: Term) -> str:
+def _writing(w: Writer, buffer: Buffer, index: Term, value: Term) -> str:
     lanes = value.type.lanes
+    if buffer.element == HALF and lanes == 1:
+        return f"vstore_half_rte({value.text}, 0, {_address(buffer, index)});"
     if buffer.element == HALF:
-        return f"vstore_half{lanes if lanes > 1 else ''}_rte({value.text}, 0, {_address(buffer, index)});"
+        function = w.program.helpers.name(f"store_halves_{buffer.space.strip('_')}", value.type)
+        return f"{function}({value.text}, {_address(buffer, index)});"
     if lanes > 1:
         return f"vstore{lanes}({implicit(value, buffer.element).text}, 0, {_address(buffer, index)});"
-    return f"{_read(buffer, index).text} = {implicit(value, buffer.element).text};"
+    return f"{_read(w, buffer, index).text} = {implicit(value, buffer.element).text};"
 
 
 def _lanes(w: Writer, value: SSAValue) -> int:
@@ -102,13 +108,13 @@ def _lanes(w: Writer, value: SSAValue) -> int:
 
 
 def _load(w: Writer, op: Operation, buffer: SSAValue, index: SSAValue) -> Term:
-    term = _read(w.buffers[buffer], w.term(index), _lanes(w, op.results[0]))
+    term = _read(w, w.buffers[buffer], w.term(index), _lanes(w, op.results[0]))
     return convert(term, BOOL) if ops.bits_of(buffer) == 1 else term
 
 
 def _store(w: Writer, op: Operation, value: SSAValue, buffer: SSAValue, index: SSAValue) -> None:
     _lanes(w, value)
-    w.statement(_writing(w.buffers[buffer], w.term(index), w.term(value)))
+    w.statement(_writing(w, w.buffers[buffer], w.term(index), w.term(value)))
 
 
 def _places(w: Writer, start: SSAValue, indices: SSAValue | None, lanes: int) -> list[Term]:
@@ -149,7 +155,7 @@ def _gather(w: Writer, op: Operation, buffer: SSAValue, start: SSAValue, *rest: 
     places = _places(w, start, indices[0] if indices else None, _lanes(w, others))
     lanes: list[tuple[Term, int]] = []
     for lane, (place, test) in enumerate(zip(places, _tests(w, mask), strict=True)):
-        read = _read(w.buffers[buffer], place)
+        read = _read(w, w.buffers[buffer], place)
         lanes.append((choice(test, read, swizzle(w.named(others), [lane]), read.type) if test else read, 0))
     return assembled(lanes)
 
@@ -158,7 +164,7 @@ def _scatter(w: Writer, op: Operation, buffer: SSAValue, start: SSAValue, *rest:
     *indices, mask, value = rest
     places = _places(w, start, indices[0] if indices else None, _lanes(w, value))
     for lane, (place, test) in enumerate(zip(places, _tests(w, mask), strict=True)):
-        store = _writing(w.buffers[buffer], place, swizzle(w.named(value), [lane]))
+        store = _writing(w, w.buffers[buffer], place, swizzle(w.named(value), [lane]))
         w.statement(f"if ({test.text}) {store}" if test else store)
 
 
@@ -167,7 +173,7 @@ def _atomic(w: Writer, op: memref.AtomicRMWOp, value: SSAValue, target: SSAValue
     if kind not in _ATOMICS or not buffer.element.is_integer or buffer.element.bits < 32 or buffer.space == "__private":
         raise Refusal(f"OpenCL has no atomic `{kind}` for {target.type}")
     type = buffer.element.signed(kind.endswith("s")) if kind.startswith(("min", "max")) else buffer.element
-    place, amount, function = f"&{_read(buffer, w.term(index)).text}", w.term(value, type), _ATOMICS[kind]
+    place, amount, function = f"&{_read(w, buffer, w.term(index)).text}", w.term(value, type), _ATOMICS[kind]
     if type != buffer.element:
         place = f"({buffer.space} {type} *){place}"
     if type.bits == 32:
