@@ -1,6 +1,6 @@
 """Divides a network into groups of layers, each of which is one kernel and stores only its last result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.ir import Operation, SSAValue, Use
@@ -82,13 +82,26 @@ def convolution_in(group: Group) -> tuple[LayerOp, layers.Convolution, Values] |
 
 def grouped(ops: Sequence[LayerOp], device_of: Callable[[LayerOp], object] = lambda _: None) -> list[Group]:
     """In an order in which they can run. Each is on one device."""
-    places = {op: place for place, op in enumerate(ops)}
-    anchors = {op: op for op in ops if isinstance(op.layer, _ANCHORS)}  # of themselves and of their epilogues
-    for op in (op for op in ops if isinstance(op.layer, _POINTWISE)):
-        sources = [source for operand in op.operands if (source := _private_source(operand, op)) and source in anchors]
-        if sources:  # the widest is the one not to store
-            anchors[op] = anchors[max(sources, key=lambda s: (s.type.element.dtype.itemsize, places[anchors[s]]))]
+    # A layer that would be in an epilogue is free to go with its readers, if its operand has to be stored anyway.
+    shared = {group.last for group in _groups(ops, _anchors(ops), device_of) if not group.last.result.has_one_use()}
+    return _groups(ops, _anchors(ops, shared), device_of)
 
+
+def _anchors(ops: Sequence[LayerOp], stored: Container[LayerOp] = ()) -> dict[LayerOp, LayerOp]:
+    """For each anchor itself, and for each layer of its epilogue."""
+    places = {op: place for place, op in enumerate(ops)}
+    anchors = {op: op for op in ops if isinstance(op.layer, _ANCHORS)}
+    for op in (op for op in ops if isinstance(op.layer, _POINTWISE)):
+        private = (_private_source(operand, op) for operand in op.operands)
+        if sources := [source for source in private if source and source in anchors and source not in stored]:
+            # The widest is the one not to store.
+            anchors[op] = anchors[max(sources, key=lambda s: (s.type.element.dtype.itemsize, places[anchors[s]]))]
+    return anchors
+
+
+def _groups(
+    ops: Sequence[LayerOp], anchors: Mapping[LayerOp, LayerOp], device_of: Callable[[LayerOp], object]
+) -> list[Group]:
     homes: dict[LayerOp | None, Group] = {}
     for op in (op for op in reversed(ops) if not isinstance(op.layer, _FREE)):
         group, *others = {homes.get(user) for user in users_of(op.result)} or {None}
