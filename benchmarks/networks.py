@@ -1,6 +1,7 @@
 """Times Lamina beside ONNX Runtime and OpenVINO on the same networks, in one process, after checking its results."""
 
 import argparse
+import logging
 import math
 import os
 import subprocess
@@ -11,6 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 os.environ.update(ORT_DISABLE_TELEMETRY="1", CI="true")  # or both peers send usage reports as they are imported
@@ -20,12 +22,15 @@ import onnx
 import onnxruntime as ort
 import openvino as ov
 from onnx import helper, numpy_helper
+from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
 
 import lamina
 from matmul import least_times, peak_loop
 
 THREADS = len(os.sched_getaffinity(0))
 FP32_DECIBELS = 80  # admits Winograd's rounding, refuses bf16's
+INT8_SLACK_DECIBELS = 3  # how much noisier than ONNX Runtime's int8 Lamina's may be
+CALIBRATION_BATCHES = 16
 
 Model = Callable[[np.ndarray], np.ndarray]
 
@@ -192,8 +197,19 @@ def load_openvino(path: Path) -> Model:
     return lambda x: request.infer(x, share_inputs=True, share_outputs=True)[0]
 
 
-def load_lamina(path: Path) -> Model:
-    return lamina.load(path, threads=THREADS)
+def load_lamina(path: Path, target: str) -> Model:
+    return lamina.load(path, target=target, threads=THREADS)
+
+
+def quantized(path: Path, shape: Sequence[int]) -> tuple[Path, Path]:
+    """The model as ONNX Runtime quantizes it, for both peers, and as Lamina does."""
+    batches = [picture(shape, 100 + k) for k in range(CALIBRATION_BATCHES)]
+    theirs, ours = path.with_suffix(".qdq.onnx"), path.with_suffix(".mlir")
+    reader: Any = SimpleNamespace(get_next=partial(next, ({"x": x} for x in batches), None))
+    logging.getLogger().setLevel(logging.ERROR)  # it suggests folding batch norms, and there are none
+    quantize_static(path, theirs, reader, QuantFormat.QDQ, per_channel=True, activation_type=QuantType.QUInt8)
+    lamina.quantize(lamina.load(path), batches).save(ours)
+    return theirs, ours
 
 
 def race(runs: dict[str, Callable[[], Any]], rounds: int = 5, seconds: float = 0.1) -> dict[str, float]:
@@ -220,21 +236,36 @@ def saved(name: str, folder: Path) -> tuple[Path, int]:
     return path, graph.macs
 
 
-def measure(name: str, folder: Path, peak: float) -> dict[str, float]:
-    """Prints a row for each entrant and returns its seconds per call. 'first s' starts cold."""
+def signal_to_noise(model: Model, tests: Sequence[np.ndarray], want: np.ndarray) -> float:
+    got = np.array([np.array(model(x)) for x in tests])
+    noise = float(np.sum((got - want) ** 2) / np.sum(want**2)) if got.shape == want.shape else math.nan
+    return -10 * math.log10(noise) if noise else math.inf
+
+
+def measure(name: str, folder: Path, peak: float, options: argparse.Namespace) -> dict[str, float]:
+    """Prints a row for each entrant and returns its seconds per call. 'first s' starts cold, after quantizing."""
     (path, macs), tests = saved(name, folder), [picture(NETWORKS[name][1], k) for k in range(4)]
     want = np.array([*map(load_onnxruntime(path), tests)], np.float64)
+    theirs, ours = quantized(path, NETWORKS[name][1]) if options.int8 else (path, path)
+    loaders = {
+        "onnxruntime": partial(load_onnxruntime, theirs),
+        "openvino": partial(load_openvino, theirs),
+        "lamina": partial(load_lamina, ours, options.target),
+    }
+    if options.target != "cpu":  # it cannot be held to fewer instructions
+        del loaders["onnxruntime"]
     models, first, decibels = {}, {}, {}
-    for entrant, load in {"onnxruntime": load_onnxruntime, "openvino": load_openvino, "lamina": load_lamina}.items():
+    for entrant, load in loaders.items():
         start = time.perf_counter()
-        models[entrant] = load(path)
+        models[entrant] = load()
         models[entrant](tests[0])
         first[entrant] = time.perf_counter() - start
-        got = np.array([np.array(models[entrant](x)) for x in tests])
-        noise = float(np.sum((got - want) ** 2) / np.sum(want**2)) if got.shape == want.shape else math.nan
-        decibels[entrant] = -10 * math.log10(noise) if noise else math.inf
-    if not decibels["lamina"] >= FP32_DECIBELS:
-        raise SystemExit(f"{name}: Lamina is {decibels['lamina']:.1f} dB from ONNX Runtime, under {FP32_DECIBELS}")
+        decibels[entrant] = signal_to_noise(models[entrant], tests, want)
+    least = (
+        signal_to_noise(load_onnxruntime(theirs), tests, want) - INT8_SLACK_DECIBELS if options.int8 else FP32_DECIBELS
+    )
+    if not decibels["lamina"] >= least:
+        raise SystemExit(f"{name}: Lamina is {decibels['lamina']:.1f} dB from ONNX Runtime's f32, under {least:.1f}")
     times = race({entrant: partial(model, tests[0]) for entrant, model in models.items()})
     for entrant, seconds in times.items():
         speed = f"{1e3 * seconds:9.4f} {macs / 1e9 / seconds:8.1f} {macs / seconds / peak:8.0%}"
@@ -263,7 +294,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(NETWORKS)} (default: all)")
     parser.add_argument("--memory", action="store_true", help="measure loading and memory instead")
+    parser.add_argument("--int8", action="store_true", help="quantize each model first")
+    parser.add_argument(
+        "--avx2",
+        dest="target",
+        action="store_const",
+        const="cpu:haswell",
+        default="cpu",
+        help="hold Lamina and OpenVINO to AVX2",
+    )
     options = parser.parse_args()
+    if options.target != "cpu":
+        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
     if unknown := set(options.names) - set(NETWORKS):
         parser.error(f"unknown networks: {', '.join(sorted(unknown))}")
     with tempfile.TemporaryDirectory() as folder:
@@ -276,8 +318,8 @@ def main() -> None:
         peak = THREADS * operations / 2 / least_times(loop)[0]
         columns = (f"{column:>8}" for column in ("ms", "GMAC/s", "of peak", "first s", "SNR dB"))
         print(f"{THREADS} threads, peak {peak / 1e9:.0f} GMAC/s".ljust(28), *columns)
-        rows = {name: measure(name, Path(folder), peak) for name in options.names or NETWORKS}
-    gains = {name: min(row["onnxruntime"], row["openvino"]) / row["lamina"] for name, row in rows.items()}
+        rows = {name: measure(name, Path(folder), peak, options) for name in options.names or NETWORKS}
+    gains = {name: min(row[peer] for peer in row if peer != "lamina") / row["lamina"] for name, row in rows.items()}
     if "lenet" in gains:  # it measures overhead, and would swamp the mean
         print(f"speed-up on lenet: {gains.pop('lenet'):.2f}")
     if found := list(gains.values()):

@@ -9,6 +9,7 @@ from lamina.analysis.algebra import apply, floordiv
 from lamina.analysis.expr import Expr
 from lamina.analysis.stages import Input, Stage
 from lamina.passes.image.directing import Directives
+from lamina.passes.tensor.kernels.factors import Factors
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.kernels.vectors import FEWEST_LANES, in_lanes
 from lamina.scalars import Values
@@ -41,10 +42,9 @@ class Block(NamedTuple):
         return self.parts * self.lanes
 
 
-def best_block(
-    kernel: Kernel, rows: int, terms: int, columns: int, copy_cycles: float = _COPY_CYCLES, is_narrowed: bool = False
-) -> Block:
+def best_block(factors: Factors, rows: int, terms: int, columns: int, copy_cycles: float = _COPY_CYCLES) -> Block:
     """A block of rows that overhangs is moved back. One of columns is filled with zeros, and then needs a copy."""
+    kernel = factors.kernel
     by_lanes, per_vector = kernel.target.multiplies_by_lanes, min(kernel.target.vector_bytes / 16, _CYCLES_PER_VECTOR)
     per_weight = _CYCLES_PER_WEIGHT if terms * columns >= _MANY_WEIGHTS else per_vector / kernel.lanes
     lanes = min(kernel.lanes, max(1 << (columns - 1).bit_length(), FEWEST_LANES))
@@ -55,7 +55,7 @@ def best_block(
         # A block that barely hides the latency or the loads loses a little to each.
         step = max(results / _FMA_PORTS, _SLACK * max(_FMA_LATENCY, loads, vectors * per_vector)) + loads / 10
         joined = 1 if kernel.target.scalar else math.gcd(vectors, _MOST_JOINED)
-        narrowing = _PACK_CYCLES / joined if is_narrowed else 0
+        narrowing = _PACK_CYCLES / joined if factors.is_integer else 0
         ending = results * (1 + narrowing + (copy_cycles if columns % width else 0)) + 2 * _FMA_LATENCY
         count = math.ceil(columns / width)
         work, fetches = (

@@ -109,7 +109,7 @@ def _pointwise(elements: Elements, label: str, op: LayerOp, weights: Values) -> 
     kernel, (batch, height, width, _), result = elements.kernel, op.type.shape, elements.group.last
     factors, x, (inputs, filters) = factors_of(kernel, op, weights), op.operands[0], weights.shape[-2:]
     words = factors.in_words(factors.weights[0, 0])
-    block = best_block(kernel, kernel.likely(width), len(words), filters, is_narrowed=elements.is_narrowed)
+    block = best_block(factors, kernel.likely(width), len(words), filters)
     matrix = kernel.weights(panels(kernel, words, block).reshape(-1, len(words), block.parts, block.lanes))
     copy = None
     if factors.is_converted or not elements.is_stored(x):

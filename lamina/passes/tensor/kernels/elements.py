@@ -28,11 +28,6 @@ class Elements:
         self._known: dict[tuple[SSAValue, Point], Expr] = {}
         self._statistics: dict[str, Callable[[Point], Expr]] = {}
 
-    @property
-    def is_narrowed(self) -> bool:
-        """Whether the group's result has fewer bits than a product's sums."""
-        return self.group.last.type.element.dtype.itemsize < 4
-
     def is_stored(self, tensor: SSAValue) -> bool:
         return tensor.owner not in self.group.members and not isinstance(layer_of(tensor), layers.Constant)
 

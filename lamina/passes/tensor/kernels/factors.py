@@ -29,6 +29,7 @@ class Factors:
     dot: str | None = None  # the operation that multiplies words
     element: Element = F32  # of a copy of the operand
     is_converted = False  # whether such a copy differs from the operand
+    is_integer = False
 
     def __init__(self, kernel: Kernel, weights: Values) -> None:
         self.kernel, self.weights = kernel, weights
@@ -121,6 +122,8 @@ class _Bf16(Factors):
 
 class _Integers(Factors):
     """The operand is shifted into the type that the instruction takes, and the bias makes up for that and its zero."""
+
+    is_integer = True
 
     def __init__(self, kernel: Kernel, op: LayerOp, weights: Values, use: Use) -> None:
         super().__init__(kernel, weights)

@@ -11,7 +11,6 @@ from lamina.dialects.tensor.layers import Convolution
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.dialects.tensor.types import shape_of
 from lamina.passes.tensor.kernels.blocks import (
-    Block,
     best_block,
     in_blocks,
     in_panels,
@@ -61,21 +60,18 @@ class Product:
         self.has_lines = self._is_faster_by_lines()
         self.rows = self.pixels[-1] if self.has_lines else dims.product(self.pixels)
         self.axes = {"line": dims.product(self.pixels[:-1]) if self.has_lines else 1, "row": self.rows}
-        self.block = self._block_for(self.kernel.likely(self.rows))
+        self.block = best_block(self.factors, self.kernel.likely(self.rows), self.terms, self.columns)
         self.packed = panels(self.kernel, self.weights.reshape(self.terms, self.groups, -1).swapaxes(0, 1), self.block)
         self.panels = self.packed.shape[1]  # in each group
         self.matrix = self.kernel.weights(self.packed.reshape(-1, *self.loops, self.block.parts, self.block.lanes))
         self.gathered: Stage | None = None
         self.copy: PaddedCopy | None = None
 
-    def _block_for(self, rows: int) -> Block:
-        return best_block(self.kernel, rows, self.terms, self.columns, is_narrowed=self.elements.is_narrowed)
-
     def _is_faster_by_lines(self) -> bool:
         if not self.layer or (self.pixels == shape_of(self.image)[:-1] and math.prod(self.window) == 1):
             return False
         everything, width = map(self.kernel.likely, (dims.product(self.pixels), self.pixels[-1]))
-        whole, line = (self._block_for(n).cycles for n in (everything, width))
+        whole, line = (best_block(self.factors, n, self.terms, self.columns).cycles for n in (everything, width))
         finding = everything * _DIVISION_CYCLES[all(isinstance(extent, int) for extent in self.pixels[1:])]
         return stay_cached(self.kernel, self.weights.nbytes) and line * everything / width < whole + finding
 

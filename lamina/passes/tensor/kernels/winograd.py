@@ -19,7 +19,7 @@ from lamina.dialects.tensor.layers import Convolution
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels, panels_in_chunk
 from lamina.passes.tensor.kernels.elements import Elements, chosen
-from lamina.passes.tensor.kernels.factors import factors_of
+from lamina.passes.tensor.kernels.factors import Factors, factors_of
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.kernels.transforms import SIDES, TAPS, Transforms
 from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis, width_for
@@ -46,9 +46,9 @@ def best_side(kernel: Kernel, op: LayerOp, layer: Convolution, weights: Values) 
 
     def cycles(side: int | None) -> float:
         products, rows = ((side + 2) ** 2 if side else TAPS**2), math.prod(_tiles(kernel, op, side or 1))
-        words = (spectral if side else direct).words(inputs)
+        words = (factors := spectral if side else direct).words(inputs)
         transforms = rows * (words + filters) * _CYCLES_PER_WORD if side else 0
-        return products * (best_block(kernel, rows, words, filters, copy_cycles=0).cycles + transforms)
+        return products * (best_block(factors, rows, words, filters, copy_cycles=0).cycles + transforms)
 
     sides = sorted([None, *SIDES], key=cycles)
     return next(s for s in sides if not s or spectral.can_transform(Transforms.for_side(s, is_whole=True).lost_bits))
@@ -61,13 +61,13 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Convolution, weights:
     down, across = dims.ceildiv(height, side), dims.ceildiv(width, side)
     tiles_down, tiles_across = kernel.extent(down), kernel.extent(across)
     top, left = (kernel.number(before) for before, _ in layer.padding)
-    band = _Band.of(kernel, _tiles(kernel, op, side), span, words, weights.shape[-1])
-    block = best_block(kernel, band.tiles, words, weights.shape[-1], copy_cycles=0)
+    band = _Band.of(factors, _tiles(kernel, op, side), span, words, weights.shape[-1])
+    block = best_block(factors, band.tiles, words, weights.shape[-1], copy_cycles=0)
     spectra = np.kron(transforms.kernel, transforms.kernel).astype(np.float32) @ weights.reshape(TAPS**2, -1)
     packed = panels(kernel, factors.in_words(spectra.reshape(span**2, inputs, -1)), block)
     matrices = kernel.weights(packed.reshape(*packed.shape[:3], block.parts, block.lanes))
     lanes_in = width_for(kernel, inputs, factors.count) or 1
-    lanes_out = min(kernel.lanes * (1 + elements.is_narrowed), block.lanes)
+    lanes_out = min(kernel.lanes * (1 + factors.is_integer), block.lanes)
 
     def down_columns(strip: Expr, i: Expr, column: Expr, c: Expr) -> Expr:
         n, first = floordiv(strip, tiles_down), apply("mod", strip, tiles_down) * side - top
@@ -161,8 +161,8 @@ class _Band(NamedTuple):
     tiles: int
 
     @staticmethod
-    def of(kernel: Kernel, tiles: Sequence[int], span: int, inputs: int, filters: int) -> "_Band":
-        (batch, down, across), cache = tiles, kernel.target.cache_bytes[1]
+    def of(factors: Factors, tiles: Sequence[int], span: int, inputs: int, filters: int) -> "_Band":
+        (batch, down, across), cache = tiles, (kernel := factors.kernel).target.cache_bytes[1]
         if batch * down * across * (inputs + filters) <= inputs * filters or batch * down == 1:
             return _Band(None, 1, 1, batch * down * across)
         most = min(max(cache // 2 // (4 * span**2 * (inputs + filters)), _LEAST_TILES), _MOST_TILES)
@@ -172,7 +172,7 @@ class _Band(NamedTuple):
 
         def cycles(rounds: int) -> float:
             """For two threads, which cannot share a band."""
-            products = best_block(kernel, rounds * each, inputs, filters, copy_cycles=0).cycles
+            products = best_block(factors, rounds * each, inputs, filters, copy_cycles=0).cycles
             spills = max(rounds * each / most - 1, 0) * rounds * each * (inputs + filters) / kernel.lanes
             return math.ceil(extent / rounds / 2) * (products + spills)
 
