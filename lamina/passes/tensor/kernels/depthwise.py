@@ -30,7 +30,9 @@ from lamina.passes.tensor.kernels.vectors import (
 from lamina.scalars import Values
 
 _NEIGHBOURS = (4, 7, 5, 3, 2)  # that may run together, and share their loads
-_LEAST_SIDE = 14  # of an image whose rows fill blocks, and are too many for those that two threads share to matter
+# Of an image whose rows fill blocks, and are too many for those that two threads share to matter. Integers take so little
+# time that it is worth more to spare the threads a meeting.
+_LEAST_SIDE, _LEAST_INTEGER_SIDE = 24, 14
 
 
 def is_depthwise(kernel: Kernel, group: Group) -> bool:
@@ -55,7 +57,8 @@ def can_chain(kernel: Kernel, first: Group, second: Group) -> bool:
         {(0, 0)},
     )
     is_private = link.result.has_one_use() and second.anchor.operands[0] is link.result
-    is_large = min(map(kernel.likely, link.type.shape[1:-1])) >= _LEAST_SIDE
+    least = _LEAST_INTEGER_SIDE if link.type.element.is_integer else _LEAST_SIDE
+    is_large = min(map(kernel.likely, link.type.shape[1:-1])) >= least
     fills_vectors = all(width_for(kernel, channels) for channels in weights.shape[-2:])
     return is_pointwise and is_private and is_large and stay_cached(kernel, weights.nbytes) and fills_vectors
 
@@ -109,7 +112,7 @@ def _pointwise(elements: Elements, label: str, op: LayerOp, weights: Values) -> 
     kernel, (batch, height, width, _), result = elements.kernel, op.type.shape, elements.group.last
     factors, x, (inputs, filters) = factors_of(kernel, op, weights), op.operands[0], weights.shape[-2:]
     words = factors.in_words(factors.weights[0, 0])
-    block = best_block(factors, kernel.likely(width), len(words), filters)
+    block = best_block(factors, kernel.likely(width), len(words), filters, 0 if filters % kernel.lanes else math.inf)
     matrix = kernel.weights(panels(kernel, words, block).reshape(-1, len(words), block.parts, block.lanes))
     copy = None
     if factors.is_converted or not elements.is_stored(x):
