@@ -30,8 +30,8 @@ from lamina.passes.tensor.kernels.vectors import (
 from lamina.scalars import Values
 
 _NEIGHBOURS = (4, 7, 5, 3, 2)  # that may run together, and share their loads
-# Of an image whose rows fill blocks, and are too many for those that two threads share to matter. Integers take so little
-# time that it is worth more to spare the threads a meeting.
+# Of an image whose rows fill blocks, and are too many for those that two threads share to matter. Integers take so
+# little time that it is worth more to spare the threads a meeting.
 _LEAST_SIDE, _LEAST_INTEGER_SIDE = 24, 14
 
 
