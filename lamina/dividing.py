@@ -33,9 +33,10 @@ def graph(
     root = assign.checked_tree(module, request.mapping or {})
     outline = describing.outline(facts.signature(module), root, request.target)
     check_devices(outline.nodes, must_run=False)
-    has_mapped_layers = facts.get(module, facts.LEVEL) == "tensor" and assign.written_lanes(module)
+    names_devices = request.is_mlir and bool(assign.written_lanes(module))
+    has_mapped_layers = names_devices and facts.get(module, facts.LEVEL) == "tensor"
     if not has_mapped_layers and (whole := describing.in_one_piece(outline)):
-        return whole
+        return whole._replace(names_devices=names_devices)
     write_mapping(module, request)
     if not outline.signature.is_plain:
         lower(module, "hpvm", default := request._replace(target=_compiled_as(request.target)))

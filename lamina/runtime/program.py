@@ -172,6 +172,7 @@ class Program:
 
             self.kernel_for(positional, named)
             self.remap(best_mapping(self, (positional, named), is_streamed))
+            self._recent = {}  # each candidate has its own copy of any weights
         return self.kernel_for(positional, named)
 
     def save(self, path: str | os.PathLike[str]) -> None:

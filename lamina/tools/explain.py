@@ -99,11 +99,13 @@ def _explained_as_graph(given: Namespace) -> bool:
         graph = program.graph
     else:
         graph = compiler.graph(compiler.settled(request), request)
-    sections = [devices.node_table(graph, _apart(graph, request)), devices.lanes(graph, seconds)]
+    table = devices.node_table(graph, _apart(graph, request))
     if given.html:
         with staged_outputs() as write:
-            write(given.html, lambda draft: draft.write_text(devices.as_page(graph, sections), "utf-8", "replace"))
-    _print_sections([devices.summary(graph)], *sections)
+            write(
+                given.html, lambda draft: draft.write_text(devices.as_page(graph, table, seconds), "utf-8", "replace")
+            )
+    _print_sections([devices.summary(graph)], table, devices.lanes(graph, seconds))
     return True
 
 

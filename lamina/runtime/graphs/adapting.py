@@ -15,13 +15,13 @@ _WINDOW = 5  # frames, whose median is taken
 _WORTHWHILE = 0.8  # of the present period
 _NOTABLE = 1.2  # a change in a device's slowdown, below which nothing is ranked again
 _PATIENCE = 30  # times what a look at a slow device has cost, before the next
-_LEAST_REST_SECONDS = 1.0
+_LEAST_REST_SECONDS = 0.1
 
 
 class Adapting:
     """A device that is left because it is slow, or has failed, is given another chance after a rest.
 
-    Each rest is twice as long as the last, and long enough that the frames spent on trying count for little.
+    A rest is long enough that the frames spent on trying count for little. It doubles while the device stays slow.
     """
 
     def __init__(self, program: Program, given: Arguments) -> None:
@@ -31,6 +31,7 @@ class Adapting:
         self._ranked_for: dict[str, float] = {}
         self._best: tuple[float, Choice] | None = None
         self._rests, self._back_at = defaultdict[str, float](float), dict[str, float]()
+        self._moved_at = time.monotonic()
 
     def __call__(self, report: Report) -> Mapping[str, str] | None:
         if (mapping := self._program.mapping) != self._mapping:
@@ -57,10 +58,12 @@ class Adapting:
             self._best = next(iter(self._costs.ranked(True, self._slowdowns)), None)
         if not self._best or self._best[1] == choice or self._best[0] > _WORTHWHILE * period:
             return None
+        now, tried = time.monotonic(), _PATIENCE * _WINDOW * period if period < math.inf else 0
         for device in {*self._mapping.values()} & {*self._slowdowns} - {*self._best[1]}:
-            tried = _PATIENCE * _WINDOW * period if period < math.inf else 0
-            self._rests[device] = max(2 * self._rests[device], tried, _LEAST_REST_SECONDS)
-            self._back_at[device] = time.monotonic() + self._rests[device]
+            has_served = now - self._moved_at > max(self._rests[device], tried)
+            self._rests[device] = max(0 if has_served else 2 * self._rests[device], tried, _LEAST_REST_SECONDS)
+            self._back_at[device] = now + self._rests[device]
+        self._moved_at = now
         for device in self._best[1]:
             self._back_at.pop(device, None)
         return self._costs.mapping(self._best[1])

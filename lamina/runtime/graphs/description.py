@@ -60,6 +60,7 @@ class Graph(NamedTuple):
     results: list[int]
     errors: list[str]
     modules: dict[str, Any]  # those of its parts by digest, while the compiler has them at hand
+    names_devices: bool = False  # whether its text does
 
     @property
     def parts(self) -> list[Part]:

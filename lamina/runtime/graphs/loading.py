@@ -19,7 +19,7 @@ def graph_kernel(request: Request, graph: Graph, threads: int, load: Callable[[R
     def part_kernel(part: Part) -> AnyKernel:
         own = request._replace(target=device_of(part.lane), mapping=None)
         if part.digest == WHOLE:
-            return load(own._replace(ignores_devices=request.is_mlir))
+            return load(own._replace(ignores_devices=graph.names_devices))
         if not (kernel := _loaded.get(key := (part.digest, own.target, threads, repr(present.fingerprint())))):
             kernel = _loaded[key] = load(own._replace(part=PartOf(request, part.digest, graph.modules)))
         return kernel

@@ -41,6 +41,10 @@ def _flow(graph: Graph, part: Part) -> str:
     return f"{listed(part.inputs)} -> {listed([*part.written, *part.outputs])}"
 
 
+def _time(part: Part, seconds: Mapping[str, float]) -> str:
+    return f", {1e3 * seconds[part.name]:.3f} ms" if part.name in seconds else ""
+
+
 def lanes(graph: Graph, seconds: Mapping[str, float]) -> list[str]:
     """A column for each lane, with time running down. `seconds` has the time of each part by its name."""
     rows = [*_rows(graph, graph.steps, seconds, {})]
@@ -71,9 +75,8 @@ def _rows(graph: Graph, steps: Sequence[Step], seconds: Mapping[str, float], hom
     for step in steps:
         if isinstance(step, Part):
             flow = "" if step.digest == WHOLE else f" {_flow(graph, step)}"
-            time = f", {1e3 * seconds[step.name]:.3f} ms" if step.name in seconds else ""
             homes |= dict.fromkeys([*step.outputs, *step.written], step.lane)
-            yield _Row(f"[{step.name}]{flow}{time}", step.lane)
+            yield _Row(f"[{step.name}]{flow}{_time(step, seconds)}", step.lane)
         elif isinstance(step, Loop):
             producers = {value: part.lane for part in graph.parts for value in part.outputs}
             for current, after, final in zip(step.current, step.next, step.final, strict=True):
@@ -89,7 +92,7 @@ def _rows(graph: Graph, steps: Sequence[Step], seconds: Mapping[str, float], hom
             )
 
 
-def as_page(graph: Graph, sections: Sequence[Sequence[str]]) -> str:
+def as_page(graph: Graph, table: Sequence[str], seconds: Mapping[str, float]) -> str:
     sources, boxes, seen = dict[str, list[str]](), dict[str, tuple[str, str, str]](), Counter[str]()
     holders: dict[tuple[int, str], str] = {}  # the box from which each memory has each value
     latest: dict[int, str] = {}
@@ -109,7 +112,12 @@ def as_page(graph: Graph, sections: Sequence[Sequence[str]]) -> str:
             name, source = graph.values[step.value].name, holder(step.value, "")
             holders[step.value, step.device] = box(f"copy {name}", f"to {step.device}", "inlined", [source])
         elif isinstance(step, Part):
-            key = box(step.name, step.lane, "stored", [holder(value, memory_of(step.lane)) for value in step.inputs])
+            key = box(
+                step.name,
+                step.lane + _time(step, seconds),
+                "stored",
+                [holder(value, memory_of(step.lane)) for value in step.inputs],
+            )
             holders = {place: each for place, each in holders.items() if place[0] not in step.written}
             latest |= dict.fromkeys([*step.outputs, *step.written], key)
         else:
@@ -118,7 +126,6 @@ def as_page(graph: Graph, sections: Sequence[Sequence[str]]) -> str:
     html = Element("html", lang="en")
     body = page.start(html, graph.signature.name, summary(graph))
     pane = page.add(page.add(body, "section", id="source"), "div", class_="pane")
-    for lines in sections:
-        page.add(page.add(pane, "pre"), "div", "\n".join(["", *lines]))
+    page.add(page.add(pane, "pre"), "div", "\n".join(["", *table]))
     page.draw(page.add(page.add(body, "section", id="forms"), "div", class_="pane"), sources, boxes)
     return f"<!DOCTYPE html>\n{tostring(html, 'unicode', 'html')}\n"
