@@ -16,8 +16,12 @@ from lamina.passes.tensor.rewriting import layers_in
 from lamina.quantizing.modules import network_of
 
 _MACS_PER_ELEMENT = 16  # that take as long as loading or storing it
-_KEPT: dict[Approximation | None, float] = {None: 1, "rows and columns": 1 / 4, "filter rows": 2 / 3}
-_KEPT |= {"filter columns": 2 / 3, "rows": 1 / 2, "columns": 1 / 2, "reduction": 1 / 2}
+_KEPT: dict[Approximation | None, float] = {
+    None: 1,
+    **dict.fromkeys(("filter rows", "filter columns"), 2 / 3),
+    **dict.fromkeys(("rows", "columns", "reduction"), 1 / 2),
+    "rows and columns": 1 / 4,
+}
 
 
 class Choice(NamedTuple):

@@ -50,10 +50,10 @@ def _terms(metric: Metric, comparison: Comparison) -> tuple[float, float]:
     if metric == "accuracy":
         before, after = classes(exact[0]), classes(found[0])
         if labels is None:
-            return 100 * np.count_nonzero(before != after), before.size
+            return 100 * int(np.sum(before != after)), before.size
         _check_labels(labels, exact[0])
         truth = labels.reshape(before.shape)
-        return 100 * (np.count_nonzero(before == truth) - np.count_nonzero(after == truth)), before.size
+        return 100 * int(np.sum(before == truth) - np.sum(after == truth)), before.size
     power = 1 if metric == "l1" else 2
     pairs = [(a.astype(np.float64), b) for a, b in zip(exact, found, strict=True)]
     return sum((np.abs(a - b) ** power).sum() for a, b in pairs), sum((np.abs(a) ** power).sum() for a, _ in pairs)

@@ -1,6 +1,7 @@
 """Trains the models of `test_training.py` into a folder. JAX's threads would make the tests' own forks unsafe."""
 
 import importlib
+import os
 import re
 import sys
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import lamina
+
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # compiling takes longer than training
 
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "benchmarks"))
@@ -59,7 +62,7 @@ def main(folder):
     exec(example.replace('"tuned.keras"', repr(str(folder / "tuned.keras"))), names)
     before = lamina.fake_quantize(model, images[:500])
     ranges = [[each.get_weights() for each in m.layers if hasattr(each, "low")] for m in (before, names["tunable"])]
-    np.savez(folder / "tuned.npz", x=images[:20], y=names["tunable"](images[:20]), ranges=ranges)
+    np.savez(folder / "tuned.npz", x=images[:20], y=names["tunable"](images[:500])[:20], ranges=ranges)
 
     x = np.random.default_rng(0).normal(size=(8, 12, 12, 3)).astype(np.float32)
     (tunable := lamina.fake_quantize(model := varied(), [x])).save(folder / "varied.keras")

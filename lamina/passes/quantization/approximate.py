@@ -1,4 +1,4 @@
-"""Approximations that skip work, after Sharif et al., "ApproxHPVM" (2019) and "ApproxTuner" (2021)."""
+"""Approximations that skip work, after ApproxHPVM."""
 
 import dataclasses
 from itertools import pairwise

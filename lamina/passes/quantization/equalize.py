@@ -1,4 +1,4 @@
-"""Cross-layer equalization, after Nagel et al., "Data-Free Quantization" (2019)."""
+"""Cross-layer equalization, which evens out the channels between two products."""
 
 from typing import NamedTuple
 
