@@ -131,15 +131,17 @@ def traffic_floor(arguments: Sequence[Any], out: np.ndarray) -> float:
     return race({"copy": lambda: np.copyto(copy, source)})["copy"] / THREADS
 
 
-def race(runs: dict[str, Run], rounds: int = 3, seconds: float = 0.06, reset: Run = tuple) -> dict[str, float]:
+def race(
+    runs: dict[str, Run], rounds: int = 3, seconds: float = 0.06, reset: Run = tuple, rest: float = 0.01
+) -> dict[str, float]:
     """Each entrant's best round, where a round is the median of a burst of calls. Entrants take turns.
 
-    `reset` runs before each call, and is not timed.
+    `reset` runs before each call, and is not timed. `rest` seconds let the previous entrant's workers stop spinning.
     """
     best = dict.fromkeys(runs, math.inf)
     for _ in range(rounds):
         for name, run in runs.items():
-            time.sleep(0.01)  # lets the previous entrant's workers stop spinning
+            time.sleep(rest)
             times, deadline = [], time.perf_counter() + seconds
             while len(times) < 3 or time.perf_counter() < deadline:
                 reset()

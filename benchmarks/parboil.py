@@ -2,9 +2,8 @@
 
 import argparse
 import math
-import sys
+import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -15,30 +14,8 @@ from scipy.sparse import csgraph
 import lamina
 import parboil_numba as peer
 from harness import THREADS, Run, geomean, keep_freed_memory, race
+from parboil_sizes import SIZES, problems
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "examples" / "parboil"))
-import problems
-
-SIZES = {
-    "medium": {
-        "spmv": (150_000, 24),
-        "sgemm": (1024, 1056, 992),
-        "stencil": (64, 256, 256, 5),
-        "lbm": (100, 80, 120, 1),
-        "bfs": (1_000_000, 6),
-        "tpacf": (5, 4096),
-        "cutcp": (96, 96, 96, 24),
-    },
-    "other": {
-        "spmv": (20_011, 40),
-        "sgemm": (523, 701, 389),
-        "stencil": (97, 131, 403, 2),
-        "lbm": (27, 41, 75, 2),
-        "bfs": (100_003, 12),
-        "tpacf": (21, 1001),
-        "cutcp": (53, 77, 115, 18),
-    },
-}
 Peers = dict[str, Run]
 """Each gives a result like Lamina's, and works on the same arrays. Names start with `library` or `numba`."""
 
@@ -61,13 +38,17 @@ def sgemm(alpha: float, a: Any, b: Any, beta: float, c: Any) -> Peers:
 
 
 def stencil(heat: Any, *others: Any) -> Peers:
-    spare, out = np.empty_like(heat), np.empty_like(heat)
-    return {"numba": lambda: peer.stencil(heat, *others, spare, out) or out}
+    return {
+        "numba": lambda: peer.stencil(heat, *others, in_planes=False) or heat,
+        "numba, in planes": lambda: peer.stencil(heat, *others, in_planes=True) or heat,
+    }
 
 
-def lbm(*arguments: Any) -> Peers:
+def lbm(kinds: Any, omega: float, rounds: int, fluid: Any, spare: Any) -> Peers:
+    """Numba's version is given the outermost cells as a kind of their own."""
+    marked = np.pad(kinds[1:-1, 1:-1, 1:-1], 1, constant_values=3)
     tables = problems.DIRECTIONS, problems.WEIGHTS.astype(np.float32), problems.LID.astype(np.float32)
-    return {"numba": lambda: peer.lbm(*arguments, *tables) or arguments[3]}
+    return {"numba": lambda: peer.lbm(marked, omega, rounds, fluid, spare, *tables) or fluid}
 
 
 def bfs(starts: Any, targets: Any, source: int, depths: Any) -> Peers:
@@ -82,24 +63,23 @@ def bfs(starts: Any, targets: Any, source: int, depths: Any) -> Peers:
 
 
 def tpacf(points: Any, edges: Any, counts: Any) -> Peers:
-    """SciPy's trees are left out: they take a hundred times as long."""
+    """SciPy's trees, which check the example, are far slower."""
     return {"numba": lambda: peer.tpacf(points, edges, counts, THREADS) or counts}
 
 
 def cutcp(atoms: Any, starts: Any, cutoff: float, potential: Any) -> Peers:
-    return {"numba": lambda: peer.cutcp(atoms, starts, np.float32(cutoff), potential) or potential}
+    return {
+        "numba": lambda: peer.cutcp(atoms, starts, np.float32(cutoff), potential) or potential,
+        "numba, in patches": lambda: peer.cutcp_patches(atoms, starts, np.float32(cutoff), potential) or potential,
+    }
 
 
 PEERS: dict[str, Callable[..., Peers]] = {f.__name__: f for f in (spmv, sgemm, stencil, lbm, bfs, tpacf, cutcp)}
 
 
 def compiled(name: str, arguments: tuple[Any, ...], target: str) -> Run:
-    problem = problems.PROBLEMS[name]
-    program = lamina.load(problems.FOLDER / problem.file, target=target, threads=THREADS)
-    if problem.result is None:
-        out = program(*arguments)
-        return lambda: program(*arguments, out=out)
-    return lambda: (program(*arguments), arguments[problem.result])[1]
+    program = lamina.load(problems.FOLDER / f"{name}.mlir", target=target, threads=THREADS)
+    return lambda: (program(*arguments), arguments[problems.PROBLEMS[name].result])[1]
 
 
 def check_agreement(name: str, runs: Peers, arguments: tuple[Any, ...]) -> None:
@@ -131,7 +111,8 @@ def main() -> None:
         arguments = problems.PROBLEMS[name].arguments(np.random.default_rng(0), *SIZES[options.size][name])
         runs = {"lamina": compiled(name, arguments, "cpu"), **PEERS[name](*arguments)}
         check_agreement(name, runs, arguments)
-        times = race(runs, options.rounds, seconds=0.15)
+        times = race(runs, options.rounds, seconds=0.1, rest=0.2)  # OpenBLAS spins for long
+        print(times) if os.environ.get("ALL") else None
         row = [
             min((time for entrant, time in times.items() if entrant.startswith(kind)), default=math.inf)
             for kind in ("library", "numba", "lamina")

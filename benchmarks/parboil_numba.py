@@ -56,33 +56,49 @@ def sgemm(alpha, a, b, beta, c):
                 _add_rows(c[i], (alpha * a[i, k], f32(0), f32(0), f32(0)), b[k], b[k], b[k], b[k])
 
 
-@serial
-def _stencil_row(out, row, above, below, before, behind, own, side):
-    last = len(row) - 1
-    for x in range(last - 1):
-        around = row[x] + row[x + 2] + above[x + 1] + below[x + 1] + before[x + 1] + behind[x + 1]
-        out[x + 1] = own * row[x + 1] + side * around
-    for x, inner in ((0, 1), (last, last - 1)):
-        out[x] = own * row[x] + side * (row[inner] + above[x] + below[x] + before[x] + behind[x])
-
-
 @parallel
 def _stencil_step(old, own, side, new):
     depth, height, width = old.shape
-    zeros = np.zeros((1, width), f32)
-    for z in prange(depth):
-        plane = np.int64(z)
-        for y in range(height):
-            above, below = old[z, y - 1] if y else zeros[0], old[z, y + 1] if y + 1 < height else zeros[0]
-            before = old[plane - 1, y] if plane else zeros[0]
-            behind = old[plane + 1, y] if plane + 1 < depth else zeros[0]
-            _stencil_row(new[z, y], old[z, y], above, below, before, behind, own, side)
+    for plane in prange(depth - 2):
+        z = np.int64(plane)
+        for y in range(height - 2):
+            for x in range(width - 2):
+                around = old[z + 1, y + 1, x] + old[z + 1, y + 1, x + 2] + old[z + 1, y, x + 1]
+                around += old[z + 1, y + 2, x + 1] + old[z, y + 1, x + 1] + old[z + 2, y + 1, x + 1]
+                new[z + 1, y + 1, x + 1] = own * old[z + 1, y + 1, x + 1] + side * around
 
 
-def stencil(heat, own, side, rounds, spare, out):
-    for round in range(rounds):
-        _stencil_step(out if round else heat, f32(own), f32(side), spare)
-        _stencil_step(spare, f32(own), f32(side), out)
+@parallel
+def _stencil_planes(old, own, side, new):
+    """Each plane is one long loop, after which the faces that it has run over are put back."""
+    depth, height, width = old.shape
+    cells, plane = old.reshape(-1), height * width
+    for before in prange(depth - 2):
+        z = np.int64(before) + 1
+        first, count = z * plane + width, plane - 2 * width
+        out, centre = new.reshape(-1)[first : first + count], cells[first:]
+        left, right, above, below = (
+            cells[first - 1 :],
+            cells[first + 1 :],
+            cells[first - width :],
+            cells[first + width :],
+        )
+        _stencil_run(out, centre, left, right, above, below, cells[first - plane :], cells[first + plane :], own, side)
+        for y in range(1, height - 1):
+            new[z, y, 0], new[z, y, width - 1] = old[z, y, 0], old[z, y, width - 1]
+
+
+@serial
+def _stencil_run(out, centre, left, right, above, below, before, behind, own, side):
+    for k in range(len(out)):
+        out[k] = own * centre[k] + side * (left[k] + right[k] + above[k] + below[k] + before[k] + behind[k])
+
+
+def stencil(heat, own, side, rounds, spare, in_planes):
+    step = _stencil_planes if in_planes else _stencil_step
+    for _ in range(rounds):
+        step(heat, f32(own), f32(side), spare)
+        step(spare, f32(own), f32(side), heat)
 
 
 @serial
@@ -96,33 +112,32 @@ def _add_moments(moments, f, c):
 
 
 @serial
-def _relax(out, f, reflected, kinds, moments, c, weight, omega):
+def _relax(out, f, reflected, kept, kinds, moments, c, weight, omega):
     cz, cy, cx = f32(c[0]), f32(c[1]), f32(c[2])
-    for x in range(len(f)):
+    for x in range(len(out)):
         along = cz * moments[1, x] + cy * moments[2, x] + cx * moments[3, x]
         equilibrium = weight * moments[0, x] * (moments[4, x] + along * (f32(3) + f32(4.5) * along))
-        relaxed, back = f[x] + omega * (equilibrium - f[x]), reflected[x]
-        out[x] = back if kinds[x] == 1 else relaxed
+        relaxed, back, same = f[x] + omega * (equilibrium - f[x]), reflected[x], kept[x]
+        out[x] = same if kinds[x] == 3 else back if kinds[x] == 1 else relaxed
 
 
 @parallel
 def _lbm_step(kinds, omega, old, new, directions, weights, lid):
-    """A row at a time, since LLVM vectorizes no single loop over all 38 streams."""
-    depth, height, width = kinds.shape
-    for plane in prange(depth - 2):
-        z, moments = np.int64(plane) + 1, np.empty((5, width - 2), f32)
-        for y in range(1, height - 1):
-            moments[:] = 0
-            row = kinds[z, y, 1:-1]
-            for q in range(19):
-                c = directions[q]
-                _add_moments(moments, old[q, z - c[0], y - c[1], 1 - c[2] : width - 1 - c[2]], c)
-            _find_velocities(moments, row, lid[0], lid[1], lid[2])
-            for q in range(19):
-                c = directions[q]
-                f = old[q, z - c[0], y - c[1], 1 - c[2] : width - 1 - c[2]]
-                reflected = old[18 - q, z + c[0], y + c[1], 1 + c[2] : width - 1 + c[2]]
-                _relax(new[q, z, y, 1:-1], f, reflected, row, moments, c, weights[q], omega)
+    """Over runs of 1024 cells, a direction at a time, since LLVM vectorizes no single loop over all 38 streams."""
+    _, height, width = kinds.shape
+    cells, sources, targets = kinds.reshape(-1), old.reshape(19, -1), new.reshape(19, -1)
+    margin = height * width + width + 1
+    for run in prange((len(cells) - 2 * margin + 1023) // 1024):
+        first = margin + 1024 * np.int64(run)
+        stop, moments = min(first + 1024, len(cells) - margin), np.zeros((5, 1040), f32)
+        for q in range(19):
+            shift = (directions[q, 0] * height + directions[q, 1]) * width + directions[q, 2]
+            _add_moments(moments, sources[q, first - shift : stop - shift], directions[q])
+        _find_velocities(moments, cells[first:stop], lid[0], lid[1], lid[2])
+        for q in range(19):
+            shift = (directions[q, 0] * height + directions[q, 1]) * width + directions[q, 2]
+            f, reflected, kept = sources[q, first - shift :], sources[18 - q, first + shift :], sources[q, first:]
+            _relax(targets[q, first:stop], f, reflected, kept, cells[first:], moments, directions[q], weights[q], omega)
 
 
 @serial
@@ -236,9 +251,46 @@ def cutcp(atoms, starts, cutoff, potential):
 
 @serial
 def _add_disc_row(row, first, stop, ax, flat, charge, slope):
-    for start in range(first, stop, 16):
-        for lane in range(16):
-            dx = f32(start) - ax + f32(lane)
-            square = flat + dx * dx
-            share = max(f32(1) + square * slope, f32(0))
-            row[u64(start) + u64(lane)] += charge * share * share / np.sqrt(square)
+    nearest = f32(first) - ax
+    for x in range((stop - first + 15) // 16 * 16):
+        dx = nearest + f32(np.int32(x))
+        square = flat + dx * dx
+        share = max(f32(1) + square * slope, f32(0))
+        row[u64(first) + u64(x)] += charge * share * share / np.sqrt(square)
+
+
+@parallel
+def cutcp_patches(atoms, starts, cutoff, potential):
+    """Each patch of 4 x 4 x 8 points takes the atoms near it, in one loop of eight whole vectors."""
+    depth, height, width = potential.shape
+    limit, reach, down = cutoff * cutoff, int(cutoff) + 1, (height + 3) // 4
+    places = np.arange(128)
+    xs, ys, zs = (places % 4).astype(f32), (places // 4 % 4).astype(f32), (places // 16).astype(f32)
+    for row in prange((depth + 7) // 8 * down):
+        front, top, patch = np.int64(row) // down * 8, np.int64(row) % down * 4, np.empty(len(xs), f32)
+        for left in range(0, width, 4):
+            patch[:] = 0
+            first, last = max(left - reach, 0) // 8, min((left + 10 + reach) // 8, starts.shape[2] - 1)
+            for cz in range(max(front - reach, 0) // 8, min((front + 14 + reach) // 8, len(starts))):
+                for cy in range(max(top - reach, 0) // 8, min((top + 10 + reach) // 8, starts.shape[1])):
+                    for k in range(starts[cz, cy, first], starts[cz, cy, last]):
+                        dx, dy, dz = f32(left) - atoms[k, 0], f32(top) - atoms[k, 1], f32(front) - atoms[k, 2]
+                        if _gap(dx, 3) ** 2 + _gap(dy, 3) ** 2 + _gap(dz, 7) ** 2 < limit:
+                            _add_to_patch(patch, xs, ys, zs, dx, dy, dz, atoms[k, 3], limit)
+            for z in range(min(8, depth - front)):
+                for y in range(min(4, height - top)):
+                    for x in range(min(4, width - left)):
+                        potential[front + z, top + y, left + x] = patch[16 * z + 4 * y + x] / (limit * limit)
+
+
+@serial
+def _gap(first, length):
+    return max(first, -first - f32(length), f32(0))
+
+
+@serial
+def _add_to_patch(patch, xs, ys, zs, dx, dy, dz, charge, limit):
+    for k in range(len(patch)):
+        square = (xs[k] + dx) ** 2 + (ys[k] + dy) ** 2 + (zs[k] + dz) ** 2
+        share = max(limit - square, f32(0))
+        patch[k] += charge * share * share / np.sqrt(square)

@@ -30,7 +30,8 @@ func.func @cutcp(%atoms: memref<?x4xf32>, %starts: memref<?x?x?xi32>, %cutoff: f
   %down = affine.apply affine_map<(n) -> (n ceildiv 8)>(%height)
   %deep = affine.apply affine_map<(n) -> (n ceildiv 8)>(%depth)
 
-  // A region has 16 x 8 x 8 points, and each of its instances a column of 8 along z.
+  // A region has 16 x 8 x 8 points, and each of its instances a column of 8 along z. A row of instances has a square of
+  // columns, so that the same atoms reach most of them.
   hpvm.node "regions" grid [%across, %down, %deep] (in %atoms, in %starts, %cutoff, out %potential) {
     hpvm.node "columns" grid [16, 8] (in %atoms, in %starts, %cutoff, out %potential) {
       %x, %y = hpvm.id x, y
@@ -38,21 +39,20 @@ func.func @cutcp(%atoms: memref<?x4xf32>, %starts: memref<?x?x?xi32>, %cutoff: f
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
       %c2 = arith.constant 2 : index
+      %c4 = arith.constant 4 : index
       %c8 = arith.constant 8 : index
-      %c16 = arith.constant 16 : index
       %zero = arith.constant 0.0 : f32
-      %one = arith.constant 1.0 : f32
       %half_column = arith.constant 3.5 : f32
-      %left = arith.muli %region_x, %c16 : index
-      %i = arith.addi %left, %x : index
-      %j = affine.apply affine_map<(region, y) -> (region * 8 + y)>(%region_y, %y)
+      %left = affine.apply affine_map<(region, y) -> (region * 16 + y mod 4 * 4)>(%region_x, %y)
+      %top = affine.apply affine_map<(region, y) -> (region * 8 + y floordiv 4 * 4)>(%region_y, %y)
+      %i = affine.apply affine_map<(left, x) -> (left + x mod 4)>(%left, %x)
+      %j = affine.apply affine_map<(top, x) -> (top + x floordiv 4)>(%top, %x)
       %k = arith.muli %region_z, %c8 : index
       %at_x = func.call @real(%i) : (index) -> f32
       %at_y = func.call @real(%j) : (index) -> f32
       %at_z = func.call @real(%k) : (index) -> f32
       %limit = arith.mulf %cutoff, %cutoff : f32
-      %minus_one = arith.negf %one : f32
-      %slope = arith.divf %minus_one, %limit : f32
+      %scale = arith.mulf %limit, %limit : f32
       %sums = memref.alloca() : memref<8xf32>
       affine.for %z = 0 to 8 {
         affine.store %zero, %sums[%z] : memref<8xf32>
@@ -65,8 +65,8 @@ func.func @cutcp(%atoms: memref<?x4xf32>, %starts: memref<?x?x?xi32>, %cutoff: f
       %cells_y = memref.dim %starts, %c1 : memref<?x?x?xi32>
       %bounds_x = memref.dim %starts, %c2 : memref<?x?x?xi32>
       %cells_x = arith.subi %bounds_x, %c1 : index
-      %x0, %x1 = func.call @near(%left, %c16, %reach, %cells_x) : (index, index, index, index) -> (index, index)
-      %y0, %y1 = func.call @near(%j, %c1, %reach, %cells_y) : (index, index, index, index) -> (index, index)
+      %x0, %x1 = func.call @near(%left, %c4, %reach, %cells_x) : (index, index, index, index) -> (index, index)
+      %y0, %y1 = func.call @near(%top, %c4, %reach, %cells_y) : (index, index, index, index) -> (index, index)
       %z0, %z1 = func.call @near(%k, %c8, %reach, %cells_z) : (index, index, index, index) -> (index, index)
       scf.for %cell_z = %z0 to %z1 step %c1 {
         scf.for %cell_y = %y0 to %y1 step %c1 {
@@ -97,7 +97,7 @@ func.func @cutcp(%atoms: memref<?x4xf32>, %starts: memref<?x?x?xi32>, %cutoff: f
                 %gap = arith.addf %dz, %up : f32
                 %square = math.fma %gap, %gap, %flat : f32
                 %inverse = math.rsqrt %square : f32
-                %fading = math.fma %square, %slope, %one : f32
+                %fading = arith.subf %limit, %square : f32
                 %is_within = arith.cmpf ogt, %fading, %zero : f32
                 %share = arith.select %is_within, %fading, %zero : f32
                 %weight = arith.mulf %share, %share : f32
@@ -118,7 +118,8 @@ func.func @cutcp(%atoms: memref<?x4xf32>, %starts: memref<?x?x?xi32>, %cutoff: f
         affine.if affine_set<(i, j, k, z)[w, h, d] : (i <= w - 1, j <= h - 1, k + z <= d - 1)>
             (%i, %j, %k, %z)[%width, %height, %depth] {
           %sum = affine.load %sums[%z] : memref<8xf32>
-          affine.store %sum, %potential[%k + %z, %j, %i] : memref<?x?x?xf32>
+          %scaled = arith.divf %sum, %scale : f32
+          affine.store %scaled, %potential[%k + %z, %j, %i] : memref<?x?x?xf32>
         }
       }
     }

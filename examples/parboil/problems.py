@@ -30,17 +30,16 @@ LID = np.array([0.0, 0.002, 0.005])
 class Problem:
     """`arguments` takes a generator and the sizes. `check` takes the result, and then the arguments as they were."""
 
-    file: str
     arguments: Callable[..., tuple[Any, ...]]
     check: Callable[..., None]
-    result: int | None  # the argument that holds it, unless it is returned
+    result: int  # the argument that holds it
     small: tuple[int, ...]
 
     def run(self, program: Callable[..., Any], arguments: tuple[Any, ...]) -> np.ndarray:
         """On copies."""
         copies = [value.copy() if isinstance(value, np.ndarray) else value for value in arguments]
-        returned = program(*copies)
-        return returned if self.result is None else copies[self.result]
+        program(*copies)
+        return copies[self.result]
 
 
 def close(found: np.ndarray, expected: np.ndarray, tolerance: float = 1e-5) -> None:
@@ -91,14 +90,16 @@ def check_sgemm(found: np.ndarray, alpha: float, a: np.ndarray, b: np.ndarray, b
 
 
 def stencil_arguments(random: np.random.Generator, depth: int, height: int, width: int, rounds: int) -> tuple[Any, ...]:
-    return random.random((depth, height, width), np.float32), 0.4, 0.1, rounds
+    heat = random.random((depth, height, width), np.float32)
+    return heat, 0.4, 0.1, rounds, heat.copy()
 
 
-def check_stencil(found: np.ndarray, heat: np.ndarray, own: float, side: float, rounds: int) -> None:
+def check_stencil(found: np.ndarray, heat: np.ndarray, own: float, side: float, rounds: int, _: np.ndarray) -> None:
     weights = side * ndimage.generate_binary_structure(3, 1)
     weights[1, 1, 1] = own
-    for _ in range(2 * rounds):
-        heat = ndimage.correlate(heat, weights, float, mode="constant")
+    heat, inner = heat.astype(float), np.s_[1:-1, 1:-1, 1:-1]
+    for _step in range(2 * rounds):
+        heat[inner] = ndimage.correlate(heat, weights)[inner]
     close(found, heat)
 
 
@@ -191,13 +192,13 @@ def check_cutcp(potential: np.ndarray, atoms: np.ndarray, _: np.ndarray, cutoff:
 
 
 PROBLEMS = {
-    "spmv": Problem("spmv.mlir", spmv_arguments, check_spmv, 5, (203, 6)),
-    "sgemm": Problem("sgemm.mlir", sgemm_arguments, check_sgemm, 4, (99, 70, 37)),
-    "stencil": Problem("stencil.lam", stencil_arguments, check_stencil, None, (5, 9, 37, 2)),
-    "lbm": Problem("lbm.mlir", lbm_arguments, check_lbm, 3, (5, 6, 21, 2)),
-    "bfs": Problem("bfs.mlir", bfs_arguments, check_bfs, 3, (1500, 3)),
-    "tpacf": Problem("tpacf.mlir", tpacf_arguments, check_tpacf, 2, (2, 270)),
-    "cutcp": Problem("cutcp.mlir", cutcp_arguments, check_cutcp, 3, (11, 13, 21, 6)),
+    "spmv": Problem(spmv_arguments, check_spmv, 5, (203, 6)),
+    "sgemm": Problem(sgemm_arguments, check_sgemm, 4, (99, 70, 37)),
+    "stencil": Problem(stencil_arguments, check_stencil, 0, (5, 9, 37, 2)),
+    "lbm": Problem(lbm_arguments, check_lbm, 3, (5, 6, 21, 2)),
+    "bfs": Problem(bfs_arguments, check_bfs, 3, (1500, 3)),
+    "tpacf": Problem(tpacf_arguments, check_tpacf, 2, (2, 270)),
+    "cutcp": Problem(cutcp_arguments, check_cutcp, 3, (11, 13, 21, 6)),
 }
 
 
@@ -205,7 +206,7 @@ def solve(name: str, target: str, sizes: tuple[int, ...] | None = None, seed: in
     """Raises `AssertionError` if the result is wrong."""
     problem = PROBLEMS[name]
     arguments = problem.arguments(np.random.default_rng(seed), *(sizes or problem.small))
-    problem.check(problem.run(lamina.load(FOLDER / problem.file, target=target), arguments), *arguments)
+    problem.check(problem.run(lamina.load(FOLDER / f"{name}.mlir", target=target), arguments), *arguments)
 
 
 if __name__ == "__main__":

@@ -68,6 +68,15 @@ func.func @sgemm(%alpha: f32, %a: memref<?x?xf32>, %b: memref<?x?xf32>, %beta: f
           }
         }
         hpvm.barrier
+        // The next pieces are on their way while these are multiplied.
+        affine.for %k = 2 to 4 {
+          affine.for %i = 0 to 6 {
+            affine.prefetch %a[%tile_y * 96 + %y * 6 + %i, %first + %k * 16 + %x], read, locality<3>, data : memref<?x?xf32>
+          }
+          affine.for %j = 0 to 4 {
+            affine.prefetch %b[%first + %k * 16 + %y, %tile_x * 64 + %j * 16 + %x], read, locality<3>, data : memref<?x?xf32>
+          }
+        }
         affine.for %k = 0 to 32 {
           affine.for %i = 0 to 6 {
             %u = affine.load %left[%y * 6 + %i, %k] : memref<96x32xf32>

@@ -2,7 +2,9 @@
 //
 // `points` has sets of unit vectors, axis by axis: the data first, and then random ones. Row 0 of `counts` gains the
 // pairs within the data, row 1 those between the data and a random set, and row 2 those within a random set. A pair
-// is in bin b if its squared chord is at least `edges[b]`, and less than `edges[b + 1]`. The edges ascend.
+// is in bin b if its squared chord is at least `edges[b]`, and less than `edges[b + 1]`. The edges ascend from above 0.
+
+#point = affine_map<(tile, x) -> (tile * 256 + x)>
 
 // A coordinate, or past the end of a set NaN, which is below no edge.
 func.func private @coordinate(%points: memref<?x3x?xf32>, %set: index, %axis: index, %point: index) -> f32 {
@@ -20,16 +22,17 @@ func.func private @coordinate(%points: memref<?x3x?xf32>, %set: index, %axis: in
 }
 
 // Counts a pair for an edge that it is below.
-func.func private @count(%chord: f32, %edges: memref<21xf32>, %below: memref<21xi32>, %b: index) {
+func.func private @count(%chord: f32, %weight: i32, %edges: memref<21xf32>, %below: memref<21xi32>, %b: index) {
   %edge = memref.load %edges[%b] : memref<21xf32>
   %is_below = arith.cmpf olt, %chord, %edge : f32
-  %more = arith.extui %is_below : i1 to i32
   %old = memref.load %below[%b] : memref<21xi32>
-  %new = arith.addi %old, %more : i32
+  %more = arith.addi %old, %weight : i32
+  %new = arith.select %is_below, %more, %old : i32
   memref.store %new, %below[%b] : memref<21xi32>
   return
 }
 
+// A set has fewer than 8 million points.
 func.func @tpacf(%points: memref<?x3x?xf32>, %edges: memref<21xf32>, %counts: memref<3x20xi64>) {
   %c0 = arith.constant 0 : index
   %c2 = arith.constant 2 : index
@@ -37,9 +40,9 @@ func.func @tpacf(%points: memref<?x3x?xf32>, %edges: memref<21xf32>, %counts: me
   %size = memref.dim %points, %c2 : memref<?x3x?xf32>
   %tiles = affine.apply affine_map<(n) -> (n ceildiv 256)>(%size)
 
-  // A tile of a set meets the earlier points of that set, where y is 0, or all the data, where it is 1.
-  hpvm.node "tiles" grid [%tiles, 2, %sets] (in %points, in %edges, inout %counts, %size) {
-    hpvm.node "pairs" grid [256] (in %points, in %edges, inout %counts, %size) {
+  // A tile of a set meets that set up to itself, where y is 0, or all the data, where it is 1.
+  hpvm.node "tiles" grid [%tiles, 2, %sets] (in %points, in %edges, inout %counts) {
+    hpvm.node "pairs" grid [256] (in %points, in %edges, inout %counts) {
       %x = hpvm.id x
       %tile, %meets_data, %set = hpvm.id x, y, z of "tiles"
       %others = hpvm.alloc : memref<3x256xf32>
@@ -51,9 +54,10 @@ func.func @tpacf(%points: memref<?x3x?xf32>, %edges: memref<21xf32>, %counts: me
       %c2 = arith.constant 2 : index
       %zero = arith.constant 0 : i32
       %nothing = arith.constant 0.0 : f32
-      %nowhere = arith.constant 0x7FC00000 : f32
+      %one = arith.constant 1 : i32
+      %two = arith.constant 2 : i32
 
-      %i = affine.apply affine_map<(tile, x) -> (tile * 256 + x)>(%tile, %x)
+      %i = affine.apply #point(%tile, %x)
       affine.for %axis = 0 to 3 {
         %u = func.call @coordinate(%points, %set, %axis, %i) : (memref<?x3x?xf32>, index, index, index) -> f32
         affine.store %u, %own[%axis] : memref<3xf32>
@@ -68,39 +72,38 @@ func.func @tpacf(%points: memref<?x3x?xf32>, %edges: memref<21xf32>, %counts: me
       %is_within = arith.cmpi eq, %meets_data, %c0 : index
       %is_data = arith.cmpi eq, %set, %c0 : index
       %other_set = arith.select %is_within, %set, %c0 : index
-      %tile_end = affine.apply affine_map<(tile) -> (tile * 256 + 256)>(%tile)
-      %data_end = arith.select %is_data, %c0, %size : index
+      %tiles = hpvm.count x of "tiles"
+      %tile_end = arith.addi %tile, %c1 : index
+      %data_end = arith.select %is_data, %c0, %tiles : index
       %end = arith.select %is_within, %tile_end, %data_end : index
-      %limit = arith.select %is_within, %i, %size : index
-      affine.for %first = 0 to %end step 256 {
-        %loaded = arith.addi %first, %x : index
+      affine.for %other = 0 to %end {
+        %loaded = affine.apply #point(%other, %x)
         affine.for %axis = 0 to 3 {
           %v = func.call @coordinate(%points, %other_set, %axis, %loaded) : (memref<?x3x?xf32>, index, index, index) -> f32
           affine.store %v, %others[%axis, %x] : memref<3x256xf32>
         }
         hpvm.barrier
-        %left = affine.min affine_map<(limit, first) -> (limit - first, 256)>(%limit, %first)
-        %wanted = arith.index_cast %left : index to i32
+        // Every pair counts twice, as it does of itself where a tile meets itself.
+        %is_level = arith.cmpi eq, %other, %tile : index
+        %is_itself = arith.andi %is_within, %is_level : i1
+        %weight = arith.select %is_itself, %one, %two : i32
         affine.for %j = 0 to 256 {
-          %squares = affine.for %axis = 0 to 3 iter_args(%sum = %nothing) -> f32 {
+          %chord = affine.for %axis = 0 to 3 iter_args(%sum = %nothing) -> f32 {
             %u = affine.load %own[%axis] : memref<3xf32>
             %v = affine.load %others[%axis, %j] : memref<3x256xf32>
             %gap = arith.subf %u, %v : f32
             %next = math.fma %gap, %gap, %sum : f32
             affine.yield %next : f32
           }
-          %other = arith.index_cast %j : index to i32
-          %is_wanted = arith.cmpi slt, %other, %wanted : i32
-          %chord = arith.select %is_wanted, %squares, %nowhere : f32
           affine.for %b = 13 to 21 {
-            func.call @count(%chord, %edges, %below, %b) : (f32, memref<21xf32>, memref<21xi32>, index) -> ()
+            func.call @count(%chord, %weight, %edges, %below, %b) : (f32, i32, memref<21xf32>, memref<21xi32>, index) -> ()
           }
           // Few pairs are close.
           %close = affine.load %edges[12] : memref<21xf32>
           %is_close = arith.cmpf olt, %chord, %close : f32
           scf.if %is_close {
             affine.for %b = 0 to 13 {
-              func.call @count(%chord, %edges, %below, %b) : (f32, memref<21xf32>, memref<21xi32>, index) -> ()
+              func.call @count(%chord, %weight, %edges, %below, %b) : (f32, i32, memref<21xf32>, memref<21xi32>, index) -> ()
             }
           }
         }
@@ -118,7 +121,8 @@ func.func @tpacf(%points: memref<?x3x?xf32>, %edges: memref<21xf32>, %counts: me
       affine.if affine_set<(x) : (x <= 19)>(%x) {
         %within = arith.select %is_data, %c0, %c2 : index
         %row = arith.select %is_within, %within, %c1 : index
-        %pairs = affine.load %histogram[%x] : memref<20xi32>
+        %twice = affine.load %histogram[%x] : memref<20xi32>
+        %pairs = arith.shrui %twice, %one : i32
         %wide = arith.extui %pairs : i32 to i64
         hpvm.atomic add %wide, %counts[%row, %x]
       }

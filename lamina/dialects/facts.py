@@ -87,6 +87,9 @@ EXCLUSIVE = "lamina.exclusive"  # true: no other thread uses its buffer
 # On an `scf.if` without results.
 SHORTCUT = "lamina.shortcut"  # true: its second branch does what its first does, and is right whatever the condition
 
+# On a division of 1 by a square root.
+INVERSE_ROOT = "lamina.inverse_root"  # true: it may be computed in another way, to within 2 ulp
+
 # On a math function.
 DOMAIN = "lamina.domain"  # [least, greatest, may be NaN] for each operand
 

@@ -146,7 +146,12 @@ def _fma(code: Code, op: Operation, *operands: SSAValue) -> SSAValue:
 
 
 def _rsqrt(code: Code, op: Operation, x: SSAValue) -> SSAValue:
-    return code.make("arith.divf", [code.splat(1, x), code.make("math.sqrt", [x])])
+    """Only in a graph do all of a loop's rounds go through the same vectors, and so round alike."""
+    inverse = code.make("arith.divf", [code.splat(1, x), code.make("math.sqrt", [x])])
+    module = cast(ModuleOp, op.get_toplevel_object())
+    if facts.get(module, facts.GRAPH) and not facts.get(module, facts.STRICT_FP):
+        facts.put(ops.owner(inverse), facts.INVERSE_ROOT, True)
+    return inverse
 
 
 def _sincos(code: Code, op: Operation, x: SSAValue) -> Sequence[SSAValue]:

@@ -13,6 +13,7 @@ from lamina.passes.llvm.x86.masks import all_or_any, wide_logic
 from lamina.passes.llvm.x86.packs import pack, packed_channels
 from lamina.passes.llvm.x86.partial_sums import partial_sum
 from lamina.passes.llvm.x86.permutes import permuted_load, rearranged_load, widened_load
+from lamina.passes.llvm.x86.roots import inverse_root
 from lamina.passes.llvm.x86.updates import whole_store
 from lamina.passes.llvm.x86.words import word_products
 
@@ -34,6 +35,7 @@ RULES: Rules = [
     (("vector.shuffle",), packed_channels),
     (("arith.trunci",), pack),
     (("arith.fptosi",), nearest_integer),
+    (("arith.divf",), inverse_root),
     (("arith.andi", "arith.ori"), wide_logic),
     (("vector.reduction",), all_or_any),
     (("arith.select",), whole_store),

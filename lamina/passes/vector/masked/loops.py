@@ -18,7 +18,10 @@ from lamina.passes.plain.code import Code, is_memref
 from lamina.passes.plain.serialize import serialize_update
 from lamina.passes.vector.masked.memory import MaskedMemory
 
-_EFFECTS = ("memref.load", "memref.store", "memref.atomic_rmw", "memref.alloc", "memref.dealloc", "cf.assert")
+_EFFECTS = (
+    "cf.assert",
+    *(f"memref.{name}" for name in ("load", "store", "prefetch", "atomic_rmw", "alloc", "dealloc")),
+)
 _STRUCTURES = ("scf.for", "scf.if", "scf.while", "scf.yield", "scf.condition")
 _COSTLY = ("math.sqrt", "arith.divf", "arith.remf")
 _MAX_SPECULATED = 16  # ops in a branch that runs without asking whether any lane takes it
@@ -131,6 +134,8 @@ class _Vectorizer(MaskedMemory):
                     self.at.add(ops.create(op.name, [self.scalar(op.operands[0])]))
                 case "memref.store":
                     self.store(*op.operands)
+                case "memref.prefetch":
+                    self.prefetch(op)
                 case "memref.atomic_rmw":
                     self.update(op)
                 case "memref.load" if op.results[0] in self.varying:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, ModuleOp, i32
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, MemRefType, ModuleOp, i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from lamina.dialects import facts
@@ -68,12 +68,22 @@ class MaskedMemory(MaskedValues):
         else:
             self.at.add(ops.create("vector.maskedstore", [buffer, row, self.mask, lanes]))
 
+    def prefetch(self, op: Operation) -> None:
+        """For the first lane if they are side by side, and otherwise for all, since a wrong address does no harm."""
+        memref, index = op.operands
+        for place in [self.scalar(index)] if self.stride(index) in (0, 1) else self._each_lane(self.vector(index)):
+            self.at.add(op.create(operands=[self.scalar(memref), place], properties=op.properties))
+
+    def _each_lane(self, indices: SSAValue) -> list[SSAValue]:
+        positions = (DenseArrayBase.from_list(i64, [lane]) for lane in range(self.lanes))
+        lanes = (self.at.make("vector.extract", [indices], i64, static_position=k) for k in positions)
+        return [self.at.cast("arith.index_cast", lane, ops.INDEX) for lane in lanes]
+
     def update(self, op: Operation) -> None:
         (value, memref, index), result = op.operands, op.results[0]
         kind = ATOMIC_KINDS[cast(IntegerAttr, op.properties["kind"]).value.data]
-        if kind == "addi" and not result.first_use and self.varying.isdisjoint((memref, index)):
-            total = self.reduced("add", self.blended(self.vector(value), self.at.splat(0, self.vector(value))))
-            self._update_one(op, total, self.scalar(memref), self.scalar(index))
+        if kind == "addi" and self.varying.isdisjoint((memref, index)):
+            self.vectors[result] = self._add_together(op)
         elif kind in _CHANGES and not self.is_on_device:  # where a plain read beside atomic writes would be undefined
             seen = self.load(memref, index)
             changes = self.where(self.at.compare(_CHANGES[kind], self.vector(value), seen))
@@ -84,6 +94,19 @@ class MaskedMemory(MaskedValues):
             )
         else:
             self.vectors[result] = self._update_lanes(op, self.lanes_on())
+
+    def _add_together(self, op: Operation) -> SSAValue:
+        """To one element, in one step. Each lane finds there what those before it have added."""
+        at, (value, *place) = self.at, op.operands
+        zeros = at.splat(0, self.vector(value))
+        terms = sums = self.blended(self.vector(value), zeros)
+        for distance in (1 << k for k in range((self.lanes - 1).bit_length())):
+            earlier = at.shuffle(zeros, sums, range(self.lanes - distance, 2 * self.lanes - distance))
+            sums = at.make("arith.addi", [sums, earlier])
+        before = self._update_one(op, self.reduced("add", terms), *map(self.scalar, place))
+        return at.make(
+            "arith.addi", [at.make("vector.broadcast", [before], sums.type), at.make("arith.subi", [sums, terms])]
+        )
 
     def _update_one(self, op: Operation, *operands: SSAValue) -> SSAValue:
         before = self.at.make(op.name, operands, op.results[0].type, **op.properties)
