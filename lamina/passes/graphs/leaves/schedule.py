@@ -50,7 +50,8 @@ class HpvmSchedulePass(ModulePass):
             if is_serial or _is_exclusive(atomic, target):
                 facts.put(atomic, facts.EXCLUSIVE, True)
         for hint in [each for each in op.walk() if each.name == "memref.prefetch"] if target.device else ():
-            surgery.erase(hint)
+            if target.gpu or isinstance(hint.operands[0].owner, Operation):  # OpenCL's is for global memory
+                surgery.erase(hint)
         for kernel in list(_kernels(op)):
             for loop in [each for each in kernel.walk() if role_of(each) == "thread.x"]:
                 unroll_over_buffers(loop)

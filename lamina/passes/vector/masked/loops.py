@@ -1,6 +1,7 @@
 """Control flow in masked lanes."""
 
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 from xdsl.dialects.builtin import i1, i32
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -12,7 +13,7 @@ from lamina.dialects.hpvm.leaves import gives_own_value
 from lamina.dialects.upstream.defining import constant_of, element_of
 from lamina.passes import ops
 from lamina.passes.cleanup import surgery
-from lamina.passes.gpu.launches import Indices, move, start_of
+from lamina.passes.gpu.launches import Indices, accesses, move, start_of
 from lamina.passes.lifting import Lifter
 from lamina.passes.plain.code import Code, is_memref
 from lamina.passes.plain.serialize import serialize_update
@@ -74,6 +75,15 @@ def _test_each_round(loop: Operation, varying: set[SSAValue]) -> None:
     end.operands = code.add(ops.with_blocks("scf.if", [runs], loop.result_types, *blocks)).results
 
 
+def _may_repeat(loop: Operation) -> bool:
+    """Whether a round would do no harm if it ran twice."""
+    inner = list(loop.regions[0].walk())
+    shared = [access for access in accesses(loop) if not loop.is_ancestor(access.buffer.owner)]
+    read, written = ({each.buffer for each in shared if (each.kind == "read") is reads} for reads in (True, False))
+    is_aliased = facts.get(cast(Operation, loop.get_toplevel_object()), facts.ALIASED)
+    return read.isdisjoint(written) and not is_aliased and not any(op.name == "memref.atomic_rmw" for op in inner)
+
+
 def _is_cheap(block: Block) -> bool:
     """And harmless in lanes that are off."""
     body = list(block.ops)[:-1]
@@ -83,16 +93,22 @@ def _is_cheap(block: Block) -> bool:
 
 class _Vectorizer(MaskedMemory):
     def replace_loop(self) -> None:
-        """By one over whole vectors, and a masked one for what is left."""
+        """By one over whole vectors, and a masked one for what is left.
+
+        If rounds may be repeated, the last vector goes back over the one before instead, where there is one.
+        """
         loop, code = self.loop, Indices(self.loop)
         start, stop = loop.operands[:2]
         count = code.greatest(code.minus(stop, start), 0)
         whole = code.times(code.over(count, self.lanes), self.lanes)
         rest, middle = code.minus(count, whole), code.value(code.plus(start, whole))
-        if whole == self.lanes:
+        last = code.value(code.minus(stop, self.lanes)) if rest != 0 and whole != 0 and _may_repeat(loop) else None
+        if last:
+            middle = code.make("arith.select", [code.compare("sle", start, last), stop, start])
+        if whole == self.lanes and not last:
             self._round(start)
         elif whole != 0:
-            body = self.block([ops.INDEX], self._round)
+            body = self.block([ops.INDEX], lambda at: self._round(self.at.make("arith.minsi", [at, last]) if last else at))
             made = code.add(ops.with_blocks("scf.for", [start, middle, code.value(self.lanes)], [], body))
             facts.put(made, facts.COUNTER, self.lift(self.body.args[0]).range[:2])
 
@@ -102,7 +118,7 @@ class _Vectorizer(MaskedMemory):
             self.mask = self.at.compare("slt", steps, self.at.make("vector.broadcast", [left], steps.type))
             return self._round(middle)
 
-        if rest != 0:
+        if rest != 0 and not (last and isinstance(count, int)):
             self.either(code.compare("slt", middle, stop), last_round, list)
         surgery.erase(loop)
 
