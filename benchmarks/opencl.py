@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -146,23 +147,25 @@ def time_programs(cases: Sequence[Case], options: argparse.Namespace, queue: cl.
     headings = ("opencv", "halide", "lamina", "speed-up")
     print(f"{'':20}{'on the device':>36}{'':9}{'with transfers':>36}")
     print(f"{'':20}", *(f"{name:>8}" for name in (*headings, "of copy", *headings)), " Halide's schedule")
-    speedups: dict[str, list[float]] = {mode: [] for mode in MODES}
+    speedups = defaultdict[str, list[float]](list)
     for case in cases:
         entrants, cells, schedule = entrants_for(case, options, queue.device, cache), [], ""
         for mode in MODES:
             times = race({name: getattr(entrant, mode) for name, entrant in entrants.items()})
             ours, halide = times.pop("lamina"), {name: t for name, t in times.items() if name.startswith("halide")}
             schedule = schedule or min(halide, key=halide.__getitem__, default="").removeprefix("halide ")
-            speedups[mode] += [min(times.values()) / ours] if times else []
+            usual = [t for name, t in times.items() if not name.endswith("strips")]
+            for label, peers in (("the best peer", times.values()), ("OpenCV and Halide's tiles", usual)):
+                speedups[f"{mode}, over {label}"] += [min(peers) / ours] if peers else []
             columns = (times.get("opencv", math.nan), min(halide.values(), default=math.nan), ours)
             cells += [*(f"{1e3 * t:8.3f}" for t in columns), f"{min(times.values(), default=math.nan) / ours:8.2f}"]
             if mode == "resident":
                 arrays = (*case.arguments(*size), case.output(*size))
                 cells.append(f"{sum(np.asarray(array).nbytes for array in arrays) / bandwidth / ours:8.0%}")
         print(f"{case.name:20}", *cells, f" {schedule or 'none'}", flush=True)
-    for mode, found in speedups.items():
+    for label, found in speedups.items():
         if found:
-            print(f"{mode}: speed-up over the best peer, geomean {geomean(found):.2f}, worst {min(found):.2f}")
+            print(f"speed-up {label}: geomean {geomean(found):.2f}, worst {min(found):.2f}")
 
 
 def time_networks(names: Sequence[str], target: str, folder: Path) -> None:

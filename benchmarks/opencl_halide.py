@@ -43,6 +43,12 @@ class Tile(NamedTuple):
         for stage in stages:
             self._threads(stage.compute_at(consumer, block_x))
 
+    def columns(self, update: hl.Stage, *inner: Any) -> hl.Stage:
+        """A thread for each vector of columns, which runs the inner loops. The lanes must divide the width."""
+        update.split(x, x, lane, self.lanes, ROUND_UP).split(x, block_x, x, self.width, GUARD)
+        update.reorder(lane, *inner, x, block_x).gpu_threads(x).gpu_blocks(block_x)
+        return update.vectorize(lane) if self.lanes > 1 else update
+
     def _threads(self, stage: hl.Func) -> hl.Func:
         if self.lanes > 1:
             stage.split(x, x, lane, self.lanes, ROUND_UP).vectorize(lane)
@@ -124,10 +130,7 @@ def edges(
     tile.root(out)
     rows = peak.update().split(r.y, strip, r.y, 4 * tile.height, GUARD).rfactor([(r.x, x), (strip, y)])
     tile.root(rows)
-    update = rows.update().split(x, block_x, x, tile.width * tile.lanes, GUARD).split(x, x, lane, tile.lanes)
-    update.reorder(lane, r.y, x, block_x, y).gpu_blocks(block_x, y).gpu_threads(x)
-    if tile.lanes > 1:
-        update.vectorize(lane)
+    tile.columns(rows.update(), r.y).gpu_blocks(y)
     columns = peak.update().rfactor(r.x, x)
     _line(columns.compute_root(), x)
     _line(columns.update(), x)
@@ -149,10 +152,7 @@ def iir_blur(tile: Tile, out: hl.Func, columns: hl.Func, turned: hl.Func, rows: 
     for scan in (columns, rows):
         scan.compute_root()
         for update in map(scan.update, range(3)):
-            update.split(x, block_x, x, tile.width * tile.lanes, GUARD).split(x, x, lane, tile.lanes)
-            update.gpu_blocks(block_x).gpu_threads(x)
-            if tile.lanes > 1:
-                update.vectorize(lane)
+            tile.columns(update)
     for transposed in (turned, out):
         tile._replace(width=16 // tile.lanes, height=16).root(transposed)
 
@@ -179,15 +179,13 @@ def kmeans(tile: Tile, out: hl.Func, rounds: list[tuple[hl.Func, ...]], r: hl.RD
     """A thread sums a column of a band of rows, and then of all the bands."""
     for labels, columns, sums, centers in rounds:
         tile.root(columns.reorder(k, x, y)).bound(k, 0, 8).unroll(k)
-        update = columns.update().split(x, block_x, x, tile.width * tile.lanes, GUARD).split(x, x, lane, tile.lanes)
-        update.reorder(lane, k, rows, x, block_x, y).unroll(k).gpu_blocks(block_x, y).gpu_threads(x)
+        tile.columns(columns.update(), k, rows).unroll(k).gpu_blocks(y)
         labels.compute_at(columns, rows)
         totals = sums.update().rfactor(r.x, xi).compute_root().reorder_storage(xi, k)
         for step in (totals.reorder(xi, k), totals.update().reorder(r.y, xi, k)):
             _line(step, xi).gpu_blocks(k)
         if tile.lanes > 1:
-            update.vectorize(lane)
-            labels.vectorize(x, tile.lanes, GUARD)
+            labels.vectorize(x, tile.lanes, ROUND_UP)
         _line(centers.compute_root(), threads=8)
         sums.compute_at(centers, k)
     tile.root(out)
