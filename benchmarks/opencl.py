@@ -66,22 +66,24 @@ def halide_entrant(case: Case, schedule: Tile | str, arguments: Sequence[Any], w
     program, out = case.halide(), np.zeros_like(want)
     arguments, view = described(program, arguments, out)
     values = [hl.Buffer(value) if isinstance(value, np.ndarray) else value for value in arguments]
-    result = hl.Buffer(view)
+    result, pipeline = hl.Buffer(view), hl.Pipeline(program.output)
+    target = hl.Target(f"{HALIDE_TARGET}-opencl{'-cl_doubles' * (want.dtype == np.float64)}")
+    for param, value in zip(program.params, values, strict=True):
+        param.set(value)
 
+    # A `Callable` would copy both ways at every call.
     def resident() -> None:
-        compiled(*values, result)
+        pipeline.realize(result, target)
         result.device_sync()
 
     def transfers() -> None:
         for buffer in (value for value in values if isinstance(value, hl.Buffer)):
             buffer.set_host_dirty()
-        compiled(*values, result)
+        pipeline.realize(result, target)
         result.copy_to_host()
 
     try:
         opencl_halide.apply(schedule, case.name, program)
-        target = hl.Target(f"{HALIDE_TARGET}-opencl{'-cl_doubles' * (want.dtype == np.float64)}")
-        compiled = hl.Pipeline(program.output).compile_to_callable(program.params, target)
         transfers()
     except hl.HalideError as problem:
         print(f"  Halide cannot run {case.name} as {schedule}: {' '.join(str(problem).split())[:160]}")

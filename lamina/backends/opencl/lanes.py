@@ -53,6 +53,9 @@ def _lanes(value: SSAValue) -> list[tuple[SSAValue, int]]:
 
 
 def _shuffle(w: Writer, op: Operation, a: SSAValue, b: SSAValue) -> Term:
+    if a.type == b.type == op.results[0].type and ops.lanes_of(a) not in OPENCL_LANES:
+        type = common_type(w, op, a, b)
+        return call("__builtin_shufflevector", [w.term(a, type), w.term(b, type), *map(str, ops.mask_of(op))], type)
     lanes = _lanes(a) + _lanes(b)
     return _picked(w, op, [lanes[max(lane, 0)] for lane in ops.mask_of(op)])
 

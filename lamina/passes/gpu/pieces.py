@@ -35,7 +35,7 @@ def vector(at: Cursor, lanes: Sequence[Lane]) -> SSAValue:
     sources, picks = list(dict.fromkeys(piece for piece, _ in lanes)), [lane for _, lane in lanes]
     if len(lanes) > OPENCL_LANES[0] and (len(sources) > 1 or picks != list(range(picks[0], picks[0] + len(picks)))):
         half = len(lanes) // 2
-        return at.concatenate([vector(at, lanes[:half]), vector(at, lanes[half:])])
+        return _shuffled_alike(at, lanes) or at.concatenate([vector(at, lanes[:half]), vector(at, lanes[half:])])
     if len(sources) == 1:
         return at.pick(sources[0], picks)
     if len(sources) > 2:
@@ -43,6 +43,24 @@ def vector(at: Cursor, lanes: Sequence[Lane]) -> SSAValue:
         return at.make("vector.from_elements", [element(at, lane) for lane in lanes], type)
     second = ops.lanes_of(sources[0]) or 1
     return at.shuffle(sources[0], sources[1], [lane if piece is sources[0] else second + lane for piece, lane in lanes])
+
+
+def _shuffled_alike(at: Cursor, lanes: Sequence[Lane]) -> SSAValue | None:
+    """If each 16 lanes are the same shuffle of pieces of their own, one shuffle of those pieces side by side."""
+    size = OPENCL_LANES[0]
+    groups = [lanes[start : start + size] for start in range(0, len(lanes), size)]
+    sources = [list(dict.fromkeys(piece for piece, _ in group)) for group in groups]
+    first, *others = ([(own.index(piece), k) for piece, k in group] for group, own in zip(groups, sources, strict=True))
+    are_whole = all(ops.lanes_of(piece) == size for own in sources for piece in own)
+    if len(sources[0]) == 1 or not are_whole or any(other != first for other in others):
+        return None
+    total, *rest = (at.concatenate(side) for side in zip(*sources, strict=True))
+    wanted = [(source, start + k) for start in range(0, len(lanes), size) for source, k in first]
+    for number, side in enumerate(rest, 1):
+        kept = (k if number == 1 and source == 0 else place for place, (source, k) in enumerate(wanted))
+        mask = (len(lanes) + k if source == number else old for (source, k), old in zip(wanted, kept, strict=True))
+        total = at.shuffle(total, side, mask)
+    return total
 
 
 class Pieces:
