@@ -17,9 +17,9 @@ from lamina.target import Target
 from lamina.text import Document
 
 
-def source(kernel, **limits):
+def source(kernel, features=("avx2", "avx512bw"), **limits):
     module = Document(f"gpu.module @kernels {{\n{kernel}\n}}", "in.mlir").module
-    facts.set_target(module, Target("", "", ("avx2", "avx512bw"), device=limits_for("opencl")._replace(**limits)))
+    facts.set_target(module, Target("", "", features, device=limits_for("opencl")._replace(**limits)))
     GpuSplitVectorsPass().apply(context(), module)
     verify(module)
     return opencl.source(module)

@@ -162,3 +162,29 @@ def test_values_keep_their_order():
       gpu.return
     }"""
     assert run(kernel, 1, np.array([2, 0], np.int32))[0].tolist() == [1, 157]  # 3, 1, 4, 5, 9, ...
+
+
+@pytest.mark.parametrize("features", [("avx2",), ("avx2", "avx512bw")], ids=["32 lanes", "64 lanes"])
+def test_long_vectors_are_shuffled_and_looked_up(features):
+    kernel = f"""gpu.func @k(%pixels: memref<?xi8>, %table: memref<256xi8>, %out: memref<?xi8>) kernel {{
+      %c0 = arith.constant 0 : index
+      %c3 = arith.constant 3 : index
+      %c64 = arith.constant 64 : index
+      %c256 = arith.constant 256 : index
+      %all = arith.constant dense<true> : vector<64xi1>
+      %zero = arith.constant dense<0> : vector<64xi8>
+      scf.for %i = %c0 to %c256 step %c64 {{
+        %at = arith.muli %i, %c3 : index
+        %run = vector.load %pixels[%at] : memref<?xi8>, vector<192xi8>
+        %green = vector.shuffle %run, %run {list(range(1, 192, 3))} : vector<192xi8>, vector<192xi8>
+        %keys = arith.extui %green : vector<64xi8> to vector<64xi16>
+        %found = vector.gather %table[%c0] [%keys], %all, %zero
+          : memref<256xi8>, vector<64xi16>, vector<64xi1>, vector<64xi8> into vector<64xi8>
+        vector.store %found, %out[%i] : memref<?xi8>, vector<64xi8>
+      }}
+      gpu.return
+    }}"""
+    random = np.random.default_rng(0)
+    *channels, table = (random.permutation(256).astype(np.uint8) for _ in range(4))
+    out = run(kernel, 1, np.stack(channels, 1).ravel(), table, np.zeros_like(table), features=features, is_gpu=False)[2]
+    assert out.tolist() == table[channels[1]].tolist()
