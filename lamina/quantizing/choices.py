@@ -7,8 +7,9 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from lamina.dialects import facts
+from lamina.dialects.tensor.layers import Conv
 from lamina.dialects.tensor.ops import LayerOp
-from lamina.dialects.tensor.types import type_of
+from lamina.dialects.tensor.types import shape_of, type_of
 from lamina.passes.quantization import marks, roles
 from lamina.passes.quantization.approximate import Approximation, approximations_for
 from lamina.passes.quantization.marks import Precision
@@ -16,6 +17,8 @@ from lamina.passes.tensor.rewriting import layers_in
 from lamina.quantizing.modules import network_of
 
 _MACS_PER_ELEMENT = 16  # that take as long as loading or storing it
+_WINOGRAD: dict[Precision | None, float] = {"fp32": 0.4, "int8": 0.6}  # of the time that the plain product takes
+_FEWEST_FOR_WINOGRAD = 16  # channels
 _KEPT: dict[Approximation | None, float] = {
     None: 1,
     **dict.fromkeys(("filter rows", "filter columns"), 2 / 3),
@@ -60,11 +63,21 @@ def marked(module: ModuleOp, plan: Plan) -> ModuleOp:
     return module
 
 
-def work(op: LayerOp, sizes: Mapping[str, int], kind: Approximation | None = None) -> float:
+def _kept(op: LayerOp, choice: Choice) -> float:
+    """The share of a product's multiplications that are done. Skipping any rules out Winograd's algorithm."""
+    *window, channels, _ = shape_of(op.operands[1])
+    is_dense = isinstance(op.layer, Conv) and {*op.layer.strides, *op.layer.dilations, op.layer.groups} == {1}
+    if is_dense and window == [3, 3] and channels not in range(_FEWEST_FOR_WINOGRAD) and not choice.approximation:
+        return _WINOGRAD.get(choice.precision, 1)
+    return _KEPT[choice.approximation]
+
+
+def work(op: LayerOp, sizes: Mapping[str, int], choice: Choice) -> float:
     """In multiply-accumulates. Interpolating what was perforated stores the result once more."""
+    kind = choice.approximation
     read, *weights, written = (type_of(x).with_sizes(sizes).fixed_shape for x in (*op.operands, op.result))
     if not weights:
         return _MACS_PER_ELEMENT * math.prod(read) * _KEPT[kind]
     macs, is_perforated = math.prod(written) * math.prod(weights[0][:-1]), kind and not kind.startswith("filter")
     stored = math.prod(written) * (1 + 2 * _KEPT[kind] if is_perforated else 1)
-    return macs * _KEPT[kind] + _MACS_PER_ELEMENT * (math.prod(read) + stored + math.prod(weights[0]))
+    return macs * _kept(op, choice) + _MACS_PER_ELEMENT * (math.prod(read) + stored + math.prod(weights[0]))

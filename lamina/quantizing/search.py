@@ -13,6 +13,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from lamina import api
+from lamina.dialects.tensor.ops import LayerOp
 from lamina.errors import Error, diagnostic
 from lamina.passes.quantization import roles
 from lamina.passes.quantization.approximate import approximations_for
@@ -27,7 +28,8 @@ from lamina.quantizing.recipe import Subject
 from lamina.quantizing.sensitivity import Sensitivity
 from lamina.quantizing.timing import race
 
-_LEAST_SHARE = 0.01  # of the work, that an approximation must save
+_LEAST_SHARE = 0.01  # of the time, that an approximation must save
+_MARGIN = 0.7  # of the square of an error
 _LEAST_GAIN = 1.03  # by which a mixed plan must beat a uniform one, since timings are noisy
 
 
@@ -98,18 +100,15 @@ class Search:
         self._progress("compiling fp32")
         self.exact = self._subject.finished(choices.marked(self._subject.module, choices.uniform(self._ops, "fp32")))
         searched = [*self._calibrating, *self._unseen]
-        self._searched, self._verifying = (
-            [(s, self._outputs(self.exact, s)) for s in h] for h in (searched, self.held_out)
-        )
+        self._searched = [(sample, self._outputs(self.exact, sample)) for sample in searched]
+        self._verifying = [(sample, self._outputs(self.exact, sample)) for sample in self.held_out]
 
         precisions: list[Precision] = [p for p in PRECISIONS if p != "bf16" or self._subject.machine.has_bf16]
-        uniform: dict[Precision | None, Candidate] = {
+        uniform: dict[Precision, Candidate] = {
             precision: self._tried(choices.uniform(self._ops, precision), precision) for precision in precisions[::-1]
         }
-        if uniform["fp32"].loss > self._goal.budget:
-            raise Error(
-                f"the budget of {self._goal.budget:g} cannot be met: fp32 itself loses {uniform['fp32'].loss:g}"
-            )
+        if (least := uniform["fp32"].loss) > self._goal.budget:
+            raise Error(f"the budget of {self._goal.budget:g} cannot be met: fp32 itself loses {least:g}")
         self._time()
         if self._goal.trials:
             self._bisect(ladder([*self._options({p: each.seconds for p, each in uniform.items()})]))
@@ -134,9 +133,8 @@ class Search:
         if plan not in self._entries:
             self._progress(f"trying {name}")
             with api.compiling():
-                program = (
-                    self.exact if name == "fp32" else self._subject.finished(choices.marked(self._subject.module, plan))
-                )
+                module = choices.marked(self._subject.module, plan)
+            program = self.exact if name == "fp32" else self._subject.finished(module)
             named = [(op.label, str(choice)) for op, choice in zip(self._ops, plan, strict=True)]
             self._entries[plan] = _Entry(program, Candidate(name, named, self._loss(program, self._searched)))
         return self._entries[plan].candidate
@@ -147,43 +145,47 @@ class Search:
         for entry, seconds in zip(entries, race([each.program for each in entries], self.workload), strict=True):
             entry.candidate.seconds = seconds
 
-    def _options(self, seconds: dict[Precision | None, float]) -> Iterator[list[Option]]:
+    def _options(self, seconds: dict[Precision, float]) -> Iterator[list[Option]]:
         """For each layer. It has its share of each uniform program's time, and the errors of its two choices add up."""
         self._progress("compiling a probe")
         sensitivity = Sensitivity(self._subject, [sample.batch for sample in self._unseen])
-        sizes = modules.sizes_for(self._subject.module, self.workload)
-        total = sum(choices.work(op, sizes) for op in self._ops)
+        sizes, fastest = modules.sizes_for(self._subject.module, self.workload), min(seconds, key=seconds.__getitem__)
+        totals = {p: sum(choices.work(op, sizes, Choice(p)) for op in self._ops) for p in seconds}
+
+        def time(op: LayerOp, choice: Choice) -> float:
+            precision = choice.precision or fastest
+            return (
+                seconds[precision] * choices.work(op, sizes, choice._replace(precision=precision)) / totals[precision]
+            )
+
         for place, op in enumerate(self._ops):
             self._progress(f"probing {op.label}")
-            shares = {kind: choices.work(op, sizes, kind) / total for kind in approximations_for(op)}
-            whole = choices.work(op, sizes) / total
-            speeds: dict[Precision | None, float] = seconds if roles.is_product(op) else {None: min(seconds.values())}
-            roundings = [Choice(precision) for precision in speeds]
-            skips = [Choice(None, kind) for kind in approximations_for(op) if whole - shares[kind] >= _LEAST_SHARE]
-            errors = sensitivity.errors(op, [*roundings, *skips])
-            options = [
-                Option(
-                    Choice(rounding.precision, skip.approximation),
-                    speeds[rounding.precision] * (shares[skip.approximation] if skip.approximation else whole),
-                    errors[rounding] + errors.get(skip, 0),
-                )
-                for rounding, skip in product(roundings, [Choice(), *skips])
-            ]
-            self._errors |= {(place, option.choice): option.error for option in options}
+            roundings = [*map(Choice, seconds)] if roles.is_product(op) else [Choice()]
+            skips = [Choice(None, kind) for kind in approximations_for(op)]
+            skips = [skip for skip in skips if time(op, Choice()) - time(op, skip) >= _LEAST_SHARE * seconds[fastest]]
+            errors, options = sensitivity.errors(op, [*roundings, *skips]), list[Option]()
+            for rounding, skip in product(roundings, [Choice(), *skips]):
+                choice = Choice(rounding.precision, skip.approximation)
+                self._errors[place, choice] = errors[rounding] + errors.get(skip, 0)
+                options.append(Option(choice, time(op, choice), self._errors[place, choice]))
             yield options
 
     def _bisect(self, rungs: Sequence[Rung]) -> None:
         """Only the rungs that promise to beat the fastest plan within the budget are worth a compile."""
         to_beat = min(e.candidate.seconds for e in self._entries.values() if e.candidate.loss <= self._goal.budget)
-        left: list[Rung] = [rung for rung in rungs if rung.seconds * _LEAST_GAIN < to_beat]
-        for trial in range(1, self._goal.trials + 1):
-            if not left:
-                break
+        promising = [rung for rung in rungs if rung.seconds * _LEAST_GAIN < to_beat]
+        left: list[Rung] = promising
+        passed, names = list[Rung](), [f"mixed {number}" for number in range(self._goal.trials, 0, -1)]
+        while left and len(names) > bool(passed):
             middle = min(left, key=lambda rung: abs(2 * rung.seconds - left[0].seconds - left[-1].seconds))
-            if self._tried(middle.plan, f"mixed {trial}").loss <= self._goal.budget:
+            if self._tried(middle.plan, names.pop()).loss <= self._goal.budget:
                 left = [rung for rung in left if rung.seconds * _LEAST_GAIN < middle.seconds]
+                passed.append(middle)
             else:
                 left = left[: left.index(middle)]
+        # The best is at the edge of the budget and may well fail on other inputs, so one with a margin stands by.
+        if names and passed and (safer := [rung for rung in promising if rung.error <= passed[-1].error * _MARGIN]):
+            self._tried(safer[-1].plan, names.pop())
 
     def _verified(self) -> Approximate:
         def cost(entry: _Entry) -> float:

@@ -11,7 +11,7 @@ from lamina.wording import one_of, quoted
 Activations = Literal["int8", "int16"]
 Method = Literal["min-max", "percentile", "least-error"]
 
-TRIALS = 5  # of a search
+TRIALS = 6  # of a search
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,8 @@ def test_a_pipeline_calls_a_saved_one(network, images, tmp_path, monkeypatch):
       scores = net(x)
       out[n, k] = 2 * scores[n, k]
     }"""
-    assert np.array_equal((twice := lamina.compile(text, target="reference"))(images), 2 * found(images))
+    twice = lamina.compile(text, target="reference")
+    assert np.array_equal(twice(images), 2 * found(images))
     twice.save("twice.mlir")
     with pytest.raises(lamina.Error, match="is not a saved network"):
         lamina.compile(text.replace("int8", "twice"), target="reference")

@@ -35,7 +35,7 @@ def _modelled_times(monkeypatch):
 def test_a_wide_budget_skips_work(network, images):
     found = lamina.approximate(net := network(LAYERS), images, 0.2)
     chosen, uniform = found.search.chosen, [c for c in found.search.candidates if c.name in PRECISIONS]
-    assert chosen.seconds < min(each.seconds for each in uniform) and len(found.search.candidates) <= len(uniform) + 5
+    assert chosen.seconds < min(each.seconds for each in uniform) and len(found.search.candidates) <= len(uniform) + 6
     held_out = images[2::3]
     error = np.linalg.norm(found(held_out) - net(held_out)) / np.linalg.norm(net(held_out))
     assert 0.01 < error <= 0.2 and error == pytest.approx(chosen.verified, 1e-4)

@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from html import escape
 
+from lamina.passes.quantization.marks import PRECISIONS
 from lamina.quantizing.search import Outcome
 
 _WIDTH, _HEIGHT = 640, 400
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 570, 40, 345
 _TICKS = 5
+_HEADING = "times as fast as fp32; the red one was chosen, and hollow ones lose more than the axis shows"
 _MOST_BUDGETS = 10  # a loss beyond so many would squeeze the others into the corner
 
 
@@ -23,7 +25,7 @@ def svg(outcome: Outcome, caption: str) -> str:
         parts += _line(x(tick), _TOP, x(tick), _BOTTOM), _text(x(tick), _BOTTOM + 18, f"{tick:g}")
     for tick in up:
         parts += _line(_LEFT, y(tick), _RIGHT, y(tick)), _text(_LEFT - 8, y(tick) + 4, f"{tick:g}", "end")
-    parts += _text((_LEFT + _RIGHT) / 2, _HEIGHT - 15, caption), _text(15, _TOP - 20, "times as fast as fp32", "start")
+    parts += _text((_LEFT + _RIGHT) / 2, _HEIGHT - 15, caption), _text(15, _TOP - 22, _HEADING, "start")
     parts += (
         _line(x(outcome.budget), _TOP, x(outcome.budget), _BOTTOM, "#c33"),
         _text(x(outcome.budget), _TOP - 5, "budget"),
@@ -32,8 +34,10 @@ def svg(outcome: Outcome, caption: str) -> str:
         is_shown = each.loss <= across[-1]
         left, top = x(min(each.loss, across[-1])), y(slowest / each.seconds)
         fill = "#c33" if each is outcome.chosen else "#36a" if is_shown else "white"
-        parts.append(f'<circle cx="{left:.1f}" cy="{top:.1f}" r="5" fill="{fill}" stroke="#333"/>')
-        parts.append(_text(left + 8, top + 4, each.name if is_shown else f"at {each.loss:.3g}", "start"))
+        title = f"<title>{each.name}: {each.loss:.3g}</title>"
+        parts.append(f'<circle cx="{left:.1f}" cy="{top:.1f}" r="5" fill="{fill}" stroke="#333">{title}</circle>')
+        if each.name in PRECISIONS:  # the mixed ones lie too close together for names
+            parts.append(_text(left + 8, top + 4, each.name, "start"))
     font = 'font-family="sans-serif" font-size="12"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {_HEIGHT}" {font}>'
     return "\n".join([opening, *parts, "</svg>\n"])
