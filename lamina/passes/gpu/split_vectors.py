@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from lamina.analysis.ranges import FULL
+from lamina.analysis.ranges import FULL, Range
 from lamina.dialects.upstream.defining import constant_of
 from lamina.dialects.upstream.gpu_kernels import kernels_of
 from lamina.dialects.verify import InvalidOp
@@ -54,8 +54,10 @@ def _keep_high_product(truncation: Operation) -> None:
     product = scaled_product(source) if (ops.lanes_of(source) or 0) >= 16 and ops.bits_of(source) == 32 else None
     if not product or product.rounds or product.shift != 16:
         return
-    if all(range_of(factor).within(FULL[Element.u16]) for factor in (product.a, product.b)):
-        at, number = Cursor(truncation), constant_of(product.b)
+    number = constant_of(product.b)
+    factors = range_of(product.a), range_of(product.b) if number is None else Range(number, number)
+    if all(known.within(FULL[Element.u16]) for known in factors):
+        at = Cursor(truncation)
         a = as_short(at, product.a)
         b = as_short(at, product.b) if number is None else at.splat(number, a)
         high = at.add(ops.create("arith.mului_extended", [a, b], a.type, a.type)).results[1]

@@ -18,6 +18,22 @@ gpu.module @kernels {
     gpu.return
   }
 
+  // LONG-LABEL: @third
+  // LONG-COUNT-2: arith.mului_extended {{.*}} : vector<16xi16>
+  // LONG-NOT: xi32>
+  // LONG: gpu.return
+  gpu.func @third(%m: memref<?xi16>, %i: index) kernel {
+    %factor = arith.constant dense<21846> : vector<32xi32>
+    %half = arith.constant dense<16> : vector<32xi32>
+    %short = vector.load %m[%i] : memref<?xi16>, vector<32xi16>
+    %wide = arith.extui %short : vector<32xi16> to vector<32xi32>
+    %product = arith.muli %wide, %factor : vector<32xi32>
+    %high = arith.shrui %product, %half : vector<32xi32>
+    %third = arith.trunci %high : vector<32xi32> to vector<32xi16>
+    vector.store %third, %m[%i] : memref<?xi16>, vector<32xi16>
+    gpu.return
+  }
+
   // No lane past the end is read.
   // CHECK-LABEL: @odd_end
   // CHECK: %[[A:.*]] = vector.load %m[%i] : memref<?xf32>, vector<16xf32>
