@@ -59,8 +59,11 @@ def _span(element):
     return element.limits[1] - element.limits[0]
 
 
-def assert_same_bits(write, shape, element, targets, given=None, seed=0, fixed_point=False):
-    """`write(layers, x)` gives the result. `given` has the shapes to call it with, if its own has sizes."""
+def has_same_bits(write, shape, element, targets, given=None, seed=0, fixed_point=False):
+    """`write(layers, x)` gives the result. `given` has the shapes to call it with, if its own has sizes.
+
+    Tells whether the result is varied, and so has not merely saturated.
+    """
     program = source(lambda build, x: write(Layers(build, seed, fixed_point), x), shape, element=element)
     random, reference = np.random.default_rng(seed), lamina.compile(program, target="reference")
     inputs = [
@@ -68,9 +71,9 @@ def assert_same_bits(write, shape, element, targets, given=None, seed=0, fixed_p
         for each in given or [shape]
     ]
     expected = [*map(reference, inputs)]
-    assert len(np.unique(expected[-1])) > min(expected[-1].size, 40) // 2  # so not all of it has saturated
     for target in targets:
         compiled = lamina.compile(program, target=target, threads=3)
         for x, wanted in zip(inputs, expected, strict=True):
             (found,) = call_guarded(compiled, {"x0": x}, [wanted], "end")
             np.testing.assert_array_equal(found, wanted, err_msg=f"{target} {x.shape}")
+    return len(np.unique(expected[-1])) > min(expected[-1].size, 40) // 2

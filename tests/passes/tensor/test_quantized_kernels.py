@@ -5,7 +5,7 @@ import pytest
 
 from lamina.dialects.tensor import dims, layers, quantized
 from lamina.scalars import F32
-from tests.passes.tensor.quantized_networks import I8, I16, I32, U8, U16, assert_same_bits
+from tests.passes.tensor.quantized_networks import I8, I16, I32, U8, U16, has_same_bits
 from tests.programs.support import COMPILED_TARGETS
 
 N, H, W = map(dims.size, "NHW")
@@ -53,16 +53,16 @@ NETWORKS = {tiled: (U8, 64), residual: (F32, 3), separable: (U8, 24), gated: (I1
 def test_one_compile_has_the_same_bits_at_every_size(write):
     element, channels = NETWORKS[write]
     shapes = [(*pixels, channels) for pixels in [(1, 4, 3), (0, 9, 9), (3, 6, 10), (2, 37, 50)]]
-    assert_same_bits(write, (N, H, W, channels), element, ["cpu"], shapes)
+    assert has_same_bits(write, (N, H, W, channels), element, ["cpu"], shapes)
 
 
 @pytest.mark.parametrize("write", NETWORKS)
 def test_each_target_has_the_same_bits(write):
     element, channels = NETWORKS[write]
-    assert_same_bits(write, (1, 28, 30, channels), element, TARGETS, seed=1)
+    assert has_same_bits(write, (1, 28, 30, channels), element, TARGETS, seed=1)
 
 
 @pytest.mark.parametrize("write", [separable, awkward])
 def test_fixed_point_has_the_same_bits(write):
     element, channels = NETWORKS[write]
-    assert_same_bits(write, (2, 7, 9, channels), element, TARGETS, seed=2, fixed_point=True)
+    assert has_same_bits(write, (2, 7, 9, channels), element, TARGETS, seed=2, fixed_point=True)
