@@ -42,3 +42,14 @@ func.func @a_view_that_splits_an_axis_goes_first(%x: tensor<7x5x6xf32>) -> tenso
   %y = tensor.view "split" %t : tensor<7x2x3x5xf32>
   return %y : tensor<7x2x3x5xf32>
 }
+
+// CHECK-LABEL: @scales_turn_and_a_table_does_not
+// CHECK: %[[M:.*]] = tensor.transpose "q" {{.*}} : tensor<1x1x3xf32>
+// CHECK: %[[Q:.*]] = tensor.quantize "q" %x, %[[M]], %zero : tensor<1x5x3xui8>
+// CHECK-NEXT: tensor.lookup "l" %[[Q]], %table : tensor<1x5x3xi8>
+func.func @scales_turn_and_a_table_does_not(%x: tensor<1x5x3xf32>, %m: tensor<3x1xf32>, %zero: tensor<i32>, %table: tensor<256xi8>) -> tensor<1x3x5xi8> {
+  %t = tensor.transpose "in" %x {order = [0, 2, 1]} : tensor<1x3x5xf32>
+  %q = tensor.quantize "q" %t, %m, %zero : tensor<1x3x5xui8>
+  %y = tensor.lookup "l" %q, %table : tensor<1x3x5xi8>
+  return %y : tensor<1x3x5xi8>
+}

@@ -47,7 +47,7 @@ class LoopCode(ScalarCode):
         self.counters: list[Expr] = []  # of the open loops
         self.reduction_lanes: Mapping[str, int] = {}  # by the label of a reduction's innermost loop
         self.stretches: list[Stretch] = []  # that the open loops read ahead in
-        self.grid_depth = 0  # of the innermost open loop over blocks or threads, which no reduction leaves
+        self.grid_depth = 0  # of the innermost branch or loop over blocks or threads, which no reduction leaves
         self._places: dict[Expr, Expr] = {}
         self._dimensions: dict[Expr, SSAValue] = {}  # the counters of the open `affine.for` loops
 
@@ -200,7 +200,9 @@ class LoopCode(ScalarCode):
         for write, region in zip(branches, regions, strict=False):
             region.add_block(block := Block())
             with self.inside(block):
+                outer, self.grid_depth = self.grid_depth, self.innermost
                 write()
+                self.grid_depth = outer
                 self.add(ops.create("scf.yield", []))
         self.add(OPS["scf.if"].create(operands=[test], regions=regions))
 

@@ -134,22 +134,25 @@ class Elements:
             case quantized.QuantizedDense(), x, matrix, zero, bias:
                 k = self._counter("k", shape_of(x)[-1])
                 term = (self.at(x, (*point[:-1], k)) - self._broadcast(zero, (k,))) * self.at(matrix, (k, point[-1]))
-                return reduction("sum", term, [k]) + self.at(bias, point[-1:])
+                return reduction("sum", term, [k]) + self._parameter(bias, point)
             case quantized.QuantizedConv() as layer, x, kernel, zero, bias:
-                return self._convolved(layer, x, kernel, point, zero) + self.at(bias, point[-1:])
+                return self._convolved(layer, x, kernel, point, zero) + self._parameter(bias, point)
             case layers.Pool() as layer, x:
                 return self._pooled(layer, x, point)
             case _:
                 raise NotImplementedError(op.layer)
 
-    def _scaled(self, layer: quantized.Scaling, operands: Sequence[SSAValue], point: Point) -> Expr:
-        def value(position: int, tensor: SSAValue) -> Expr:
-            known = known_values(tensor) if layer.is_parameter(position, len(operands)) else None
-            return self._broadcast(tensor, point) if known is None else parameter(self.kernel, known, point)
+    def _parameter(self, tensor: SSAValue, point: Point) -> Expr:
+        known = known_values(tensor)
+        return self._broadcast(tensor, point) if known is None else parameter(self.kernel, known, point)
 
+    def _scaled(self, layer: quantized.Scaling, operands: Sequence[SSAValue], point: Point) -> Expr:
+        readers = (
+            self._parameter if layer.is_parameter(k, len(operands)) else self._broadcast for k in range(len(operands))
+        )
         if isinstance(layer, quantized.Requantize) and layer.terms(operands)[1:]:
             self.kernel.is_unfused = True
-        return layer.compute(apply, *(value(*each) for each in enumerate(operands)))
+        return layer.compute(apply, *(read(operand, point) for read, operand in zip(readers, operands, strict=True)))
 
     def _counter(self, name: str, extent: dims.Dim) -> Expr:
         return index(name, ZERO, self.kernel.extent(extent) - 1)
