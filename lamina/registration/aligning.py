@@ -6,7 +6,7 @@ import numpy as np
 
 from lamina.registration.ascent import ascend
 from lamina.registration.deforming import deform
-from lamina.registration.metric import SampledPart
+from lamina.registration.metric import Part, SampledPart
 from lamina.registration.motions import Floats, Motions, applied
 from lamina.registration.problem import Problem
 from lamina.registration.rating import Rater
@@ -35,20 +35,32 @@ class Alignment(NamedTuple):
 def align(problem: Problem, model: str, starts: Floats, sweeps: list[Sweep], spline: Spline | None) -> Alignment:
     """The best alignment of as many sweeps as it takes to be sure.
 
-    A peak that is not clear may be a near miss in a repeating image, so it must also be the best of three sweeps,
-    unless it is by a given start.
+    A peak that is not clear may be a near miss in a repeating image. It will do if it is by a given start, if the first
+    two sweeps both end on one, or if no wider sweep but the last finds a better.
     """
     attempts: list[Alignment] = []
-    for sweep in sweeps:
+    for count, sweep in enumerate(sweeps, 1):
         problem.report("searching more widely" if attempts else "searching")
         poses = search(problem.fixed, problem.moving, problem.top, model, starts, sweep, problem.random)
         attempts.append(_attempt(problem, model, poses[0], poses[1:], spline))
-        if attempts[-1].verdict.clarity > (_CLEAR if len(attempts) == 1 else _CLEAR_AFTER_A_MISS):
+        if attempts[-1].verdict.clarity > (_CLEAR if count == 1 else _CLEAR_AFTER_A_MISS):
             return attempts[-1]
         best = max(attempts, key=lambda attempt: attempt.rating)
-        if not best.verdict.doubt and (sweep is NEARBY or len(attempts) >= 3):
+        is_repeated = count == 2 and all(attempt.verdict.clarity > 1 for attempt in attempts)
+        if not best.verdict.doubt and (sweep is NEARBY or is_repeated or count == len(sweeps) - 1):
             return best
     return max(attempts, key=lambda attempt: attempt.rating)
+
+
+def polish(problem: Problem, model: str, found: Alignment, whole: Part) -> Alignment:
+    """Climbs on, with the metric of all the pixels."""
+    problem.report("using every pixel")
+    points = draw(problem.fixed, _LEAST_SAMPLES, _SAMPLES, _FLOOR, problem.random, (problem.moving, found.pose))
+    samples = Samples(points, problem.fixed[0].values(points), labelled(points, 0), 1)
+    guide = SampledPart(samples, problem.moving[0], problem.metric.kernels)
+    problem.metric.read([guide], found.pose)
+    pose, scores, _ = ascend(problem.metric, [whole], guide, Motions(model, points), found.pose, 0.5, _TOLERANCE)
+    return found._replace(pose=pose, history=[*found.history, scores])
 
 
 def _attempt(problem: Problem, model: str, pose: Floats, rivals: Floats, spline: Spline | None) -> Alignment:

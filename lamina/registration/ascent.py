@@ -32,7 +32,7 @@ def ascend(
 ) -> Ascent:
     """No step is longer than `reach`, and the climb ends when the next would be shorter than `tolerance`.
 
-    `guide` is one of the parts, whose samples show how the score curves.
+    The last forces on the samples of `guide`, which may be one of the parts, show how the score curves.
     """
     score, by_pose = metric.read(parts, pose)
     gradient, inverse = motions.gradient(pose, by_pose), np.linalg.inv(_curvature(guide, motions, pose))

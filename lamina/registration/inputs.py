@@ -41,7 +41,14 @@ def numbers(value: Any, what: str) -> Floats:
     return array
 
 
-def image_of(value: Any, role: str) -> Values:
+def images_of(fixed: Any, moving: Any) -> tuple[Values, Values]:
+    first, second = _image_of(fixed, "fixed"), _image_of(moving, "moving")
+    if first.ndim != second.ndim:
+        raise Error(f"the fixed image has {first.ndim} axes, and the moving image has {second.ndim}")
+    return first, second
+
+
+def _image_of(value: Any, role: str) -> Values:
     """What a masked array hides is missing."""
     array = array_of(value, f"the {role} image")
     if array.ndim not in (2, 3):

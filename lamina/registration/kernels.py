@@ -20,23 +20,35 @@ _PIPELINES = {
     "reduce": ("splines", ""),
     "resample_nearest": ("resampling", "DZ"),
     "resample_linear": ("resampling", "DZ"),
+    "place": ("slabs", "DZ"),
+    "pack": ("slabs", "D"),
+    "unpack": ("slabs", "F"),
 }
-"""Each one's file, and the sizes to fix: D axes, a depth Z of 1 for two axes, and P = 1 pose."""
+"""Each one's file, and the sizes to fix: D axes, a depth Z of 1 for two axes, P = 1 pose, and F fields."""
+
+_COUNTING = ("place", "interpolate", "count")
 
 
 class Kernels(NamedTuple):
-    """Gives each pipeline by its name, for images of `rank` axes. It is compiled when it is first asked for."""
+    """Gives each pipeline by its name, for images of `rank` axes. It is compiled when it is first asked for.
+
+    With `is_exact`, those that lead to a histogram round alike on every target.
+    """
 
     rank: int
     threads: int
+    target: str = "cpu"
+    is_exact: bool = False
 
     def __call__(self, name: str) -> Program:
-        return _load(name, *self)
+        return _load(name, self.rank, self.threads, self.target, self.is_exact and name in _COUNTING)
 
 
 @functools.cache
-def _load(name: str, rank: int, threads: int) -> Program:
+def _load(name: str, rank: int, threads: int, target: str, strict_fp: bool) -> Program:
     file, names = _PIPELINES[name]
-    sizes = {"D": rank, "P": 1} | ({"Z": 1} if rank == 2 else {})
+    sizes = {"D": rank, "P": 1, "F": rank + 2} | ({"Z": 1} if rank == 2 else {})
     fixed = {size: extent for size, extent in sizes.items() if size in names}
-    return api.load(FOLDER / f"{file}.lam", entry=name, threads=threads, sizes=fixed)
+    return api.load(
+        FOLDER / f"{file}.lam", entry=name, target=target, threads=threads, strict_fp=strict_fp, sizes=fixed
+    )

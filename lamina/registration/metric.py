@@ -11,7 +11,8 @@ from lamina.registration.motions import Floats
 from lamina.registration.pyramids import Level
 from lamina.registration.sampling import Samples
 
-BINS = 32  # as in `metric.lam`
+METRICS = ("mi", "nmi")
+BINS, MAX_REGIONS = 32, 64  # as in `metric.lam`
 
 Histogram = NDArray[np.int64]
 """By region, fixed value and moving value."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,20 +10,22 @@ from numpy.typing import ArrayLike
 from lamina import api
 from lamina.errors import Error, diagnostic
 from lamina.registration import extra, inputs, search
-from lamina.registration.aligning import align
+from lamina.registration.aligning import align, polish
 from lamina.registration.kernels import Kernels
-from lamina.registration.metric import Metric
+from lamina.registration.metric import MAX_REGIONS, METRICS, Metric
 from lamina.registration.motions import LINEAR, Floats, homogeneous, translation
 from lamina.registration.problem import Problem
-from lamina.registration.pyramids import Pyramid, spacing_of
+from lamina.registration.pyramids import InMemory, Pyramid, spacing_of
 from lamina.registration.result import Registration
 from lamina.registration.sampling import draw
+from lamina.registration.slabs import SlabsPart
 from lamina.registration.splines import Spline
+from lamina.registration.splitting import split
+from lamina.scalars import Values
 
 TRANSFORMS = (*LINEAR, "bspline")
-METRICS = ("mi", "nmi")
-MAX_REGIONS = 64
 MAX_CONTROL_POINTS = 1 << 17
+_ROLES = ("fixed", "moving")
 _CELLS = {2: 16, 3: 8}  # of a spline, along the longest axis
 _LEAST_CELL = 12  # pixels, unless the user asks for less
 
@@ -41,6 +43,9 @@ def register(
     moving_mask: ArrayLike | None = None,
     initial: ArrayLike | Registration | None = None,
     grid_spacing: ArrayLike | None = None,
+    devices: Sequence[str] | None = None,
+    scheme: str = "host",
+    halo: int = 0,
     seed: int = 0,
     threads: int | None = None,
     progress: bool = False,
@@ -51,22 +56,21 @@ def register(
     is a pixel's length along each axis, or a homogeneous matrix from indices to the world. Only the pixels where `mask`
     (for `fixed`) and `moving_mask` are true count, and NaN never does. `initial` is a matrix like the result's, to
     start from. `grid_spacing` is the greatest distance between a B-spline's control points, in the spacings' units.
+    With `devices`, a matrix is refined at the end by the metric of every pixel, as in `SplitPair`.
 
     Check the result's `converged` before you use it.
     """
     inputs.check_choice(transform, TRANSFORMS, "transform")
     inputs.check_choice(metric, METRICS, "metric")
-    arrays = inputs.image_of(fixed, "fixed"), inputs.image_of(moving, "moving")
-    if (rank := arrays[0].ndim) != arrays[1].ndim:
-        raise Error(f"the fixed image has {rank} axes, and the moving image has {arrays[1].ndim}")
+    arrays = inputs.images_of(fixed, moving)
+    rank = arrays[0].ndim
     worlds = inputs.geometry_of(fixed_spacing, rank, "fixed"), inputs.geometry_of(moving_spacing, rank, "moving")
     unit = max(map(inputs.finest_spacing, worlds))
-    for role, array, to_world in zip(("fixed", "moving"), arrays, worlds, strict=True):
-        if (spacing_of(to_world) * array.shape).max() < inputs.LEAST_EXTENT * unit:
-            cause = f"the whole {role} image spans fewer than {inputs.LEAST_EXTENT} pixels of the other"
-            raise Error(diagnostic(cause, help="check the spacings, which must be in one unit"))
+    _check_sizes(arrays, worlds, unit)
     if transform != "bspline" and grid_spacing is not None:
         raise Error(f"`grid_spacing` is for the `bspline` transform, not `{transform}`")
+    if transform == "bspline" and devices is not None:
+        raise Error("`devices` refine a matrix, so they are not for the `bspline` transform")
     spline = _flat_spline(arrays[0].shape, worlds[0], unit, grid_spacing) if transform == "bspline" else None
     regions = api.integer(regions, "`regions`", 1, MAX_REGIONS)
     random = np.random.default_rng(api.integer(seed, "`seed`", 0, 2**64 - 1))
@@ -74,22 +78,23 @@ def register(
 
     with _reporting(progress) as report:
         report("shrinking")
-        spaces: list[Floats] = []
+        spaces = [_space_of(array.shape, to_world, unit) for array, to_world in zip(arrays, worlds, strict=True)]
+        pixels: list[InMemory] = []
         pyramids: list[Pyramid] = []
-        for role, array, kept, to_world in zip(("fixed", "moving"), arrays, (mask, moving_mask), worlds, strict=True):
-            linear = to_world[:-1, :-1] / unit
-            spaces.append(homogeneous(linear, -linear @ (np.array(array.shape) - 1) / 2))
-            pixels, corner = inputs.pixels_of(array, kept, role, kernels)
-            pyramids.append(Pyramid(pixels, spaces[-1] @ translation(corner)))
-        (first, second), top = pyramids, search.first_level(*pyramids)
-        problem = Problem(
-            first, second, spaces[0], spaces[1], top, Metric(kernels, metric == "nmi"), regions, random, report
-        )
+        for role, array, kept, to_space in zip(_ROLES, arrays, (mask, moving_mask), spaces, strict=True):
+            held, corner = inputs.pixels_of(array, kept, role, kernels)
+            pixels.append(held)
+            pyramids.append(Pyramid(held, to_space @ translation(corner)))
+        slabs = None if devices is None else split(pixels[0], pixels[1], devices, scheme, halo, regions)
+        (first, second), top, measure = pyramids, search.first_level(*pyramids), Metric(kernels, metric == "nmi")
+        problem = Problem(first, second, spaces[0], spaces[1], top, measure, regions, random, report)
         if initial is None:
             starts, sweeps = _starts(problem, np.linalg.inv(worlds[1]) @ worlds[0]), search.SWEEPS[rank]
         else:
             starts, sweeps = _given_start(problem, initial), [search.NEARBY, *search.SWEEPS[rank]]
         found = align(problem, "affine" if spline else transform, starts, sweeps, spline)
+        if slabs and not found.verdict.doubt:
+            found = polish(problem, transform, found, SlabsPart(slabs, first.to_space, second.to_space))
     matrix = np.linalg.inv(spaces[1]) @ found.pose @ spaces[0]
     return Registration(
         transform,
@@ -103,6 +108,18 @@ def register(
         moving_shape=arrays[1].shape,
         _kernels=kernels,
     )
+
+
+def _check_sizes(arrays: Sequence[Values], worlds: Sequence[Floats], unit: float) -> None:
+    for role, array, to_world in zip(_ROLES, arrays, worlds, strict=True):
+        if (spacing_of(to_world) * array.shape).max() < inputs.LEAST_EXTENT * unit:
+            cause = f"the whole {role} image spans fewer than {inputs.LEAST_EXTENT} pixels of the other"
+            raise Error(diagnostic(cause, help="check the spacings, which must be in one unit"))
+
+
+def _space_of(shape: tuple[int, ...], to_world: Floats, unit: float) -> Floats:
+    linear = to_world[:-1, :-1] / unit
+    return homogeneous(linear, -linear @ (np.array(shape) - 1) / 2)
 
 
 def _pose_of(problem: Problem, matrix: Floats) -> Floats:

@@ -12,7 +12,6 @@ from lamina.registration.rating import Rater
 from lamina.registration.sampling import draw, thinned
 
 _PIXELS = {2: 2400, 3: 20000}  # the most that the smaller image has on the level where the search starts
-_SAMPLES = 512  # there, and twice as many on each finer level
 _STEPS = ((1, 1, 0.5), (1, 0.5), (0.5,))  # in pixels, by which poses are improved on each level
 _FLOOR = 1  # for `draw`. Edges alone mislead here, as their blurred pixels mix the values on both sides
 _GRID_EDGES = 0.4  # edges agree only near the right pose, so they count for less on a grid
@@ -33,12 +32,14 @@ class Sweep(NamedTuple):
     kept: int
     scale: float = 1
     roams: bool = False
+    samples: int = 512  # on the first level, and twice as many on each finer one
 
 
-NEARBY = Sweep(0, 0, 1, 1)
+NEARBY = Sweep(0, 0, 1, 1, samples=1024)
 SWEEPS = {
     2: [
-        Sweep(30, 0.25, 1500, 10),
+        Sweep(30, 0.25, 2000, 12, samples=1024),
+        Sweep(30, 0.3, 6000, 32, samples=1024),
         Sweep(180, 0.35, 25_000, 48),
         Sweep(20, 0.55, 50_000, 96, 1.15, roams=True),
         Sweep(180, 0.35, 200_000, 192, 2, roams=True),
@@ -63,14 +64,14 @@ def search(
     """The best pose from level `top` down, then any that are nearly as good. The starts differ only by shifts."""
     if 2 * moving[top].size < fixed[top].size:  # most of the larger image's samples would miss the smaller
         return np.linalg.inv(search(moving, fixed, top, model, np.linalg.inv(starts), sweep, random))
-    points = draw(fixed, _SAMPLES << len(_STEPS) - 1, 1 << 12, _FLOOR, random)
+    points = draw(fixed, sweep.samples << len(_STEPS) - 1, 1 << 12, _FLOOR, random)
     if not points.size:
         return starts[:1]
     motions, poses, ratings = Motions(model, points), starts, np.zeros(len(starts))
     twins = starts[:0]
     for depth, steps in enumerate(_STEPS):
         number = max(top - depth, 0)
-        rate, pixel = Rater.of(fixed[number], moving[number], thinned(points, _SAMPLES << depth)), 2.0**number
+        rate, pixel = Rater.of(fixed[number], moving[number], thinned(points, sweep.samples << depth)), 2.0**number
         if not depth and sweep is not NEARBY:
             poses = _grid(fixed, moving, model, starts, sweep, motions, pixel)
             ratings = rate(poses, _GRID_EDGES)

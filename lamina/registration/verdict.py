@@ -18,7 +18,7 @@ _LEAST_FALL = {2: 0.19, 3: 0.13}  # of the rating, in that step. Volumes are les
 _HIGH_RATING = {2: 1.15, 3: 0.5}  # on a coarse level chance can make as sharp a peak, but not so high a one
 _CUTS = 4  # in two, which make the parts
 _MOST_LEAN = 0.37
-_RIVAL_FALL, _RIVAL_RATING = 0.7, 0.9  # a second peak with these shares of the first's could as well be the true one
+_RIVAL_FALL, _RIVAL_RATING = 0.7, 0.94  # a second peak with these shares of the first's could as well be the true one
 
 Levels = Sequence[tuple[Rater, float]]
 """Raters at the same points, on up to four levels from the coarsest down, each with the width of its pixels."""

@@ -31,6 +31,11 @@ def configure(parser: ArgumentParser) -> None:
     add("--moving-mask", metavar="FILE", help="the same for the moving image")
     add("--initial", metavar="FILE", help="starts from an affine .tfm file, or from a matrix in a .npy file")
     add("--interpolation", default="linear", help="of the output: linear (the default), or nearest for labels")
+    add(
+        "--devices", type=lambda text: text.split(","), metavar="A,B", help="refines with every pixel, on these targets"
+    )
+    add("--scheme", default="host", help="for a sample beyond a device's slab: host (the default) or lists")
+    add("--halo", type=int, default=0, metavar="N", help="widens each device's moving slab (default: 0)")
     add("--seed", type=int, default=0, metavar="N", help="chooses the samples (default: 0)")
     add("--threads", type=int, metavar="N", help="(default: one for each usable processor)")
     add("--force", action="store_true", help="writes the best guess, with a warning, where the match is in doubt")
