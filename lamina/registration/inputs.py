@@ -114,10 +114,10 @@ def pixels_of(array: Values, mask: ArrayLike | None, role: str, kernels: Kernels
         state = "is constant" if np.isfinite(values).any() else "has no finite value"
         raise Error(f"the {role} image {state}{' inside its mask' * (mask is not None)}, so there is nothing to match")
     low, high = window
-    if values.dtype != np.float32 or not 1e-10 < high - low < 1e10:  # which f32 arithmetic could not hold
-        values = ((np.clip(values, low, high, dtype=float) - low) / (high - low)).astype(np.float32)
-        low, high = 0.0, 1.0
-    return InMemory(values, low, high, kernels), corner
+    if not max(1e-10, 1e-3 * abs(low)) < high - low < 1e10:  # f32 could not tell its values apart, or square them
+        values, low, high = (np.clip(values, low, high, dtype=float) - low) / (high - low), 0.0, 1.0
+    with np.errstate(over="ignore"):  # a wild value may become infinite
+        return InMemory(values.astype(np.float32, copy=False), low, high, kernels), corner
 
 
 def _box_around(kept: Values, role: str) -> tuple[slice, ...]:

@@ -19,7 +19,7 @@ from lamina.registration.pyramids import InMemory
 from lamina.scalars import Values
 
 SCHEMES = ("host", "lists")
-_CHUNK = 1 << 17  # pixels
+_CHUNK = 1 << 19  # pixels
 _STREAMS = 2  # chunks in progress for each device, so that one's copies overlap another's kernels
 
 
@@ -155,7 +155,8 @@ class Slabs:
             )
             if kept:
                 messages = own.device.download(own.device.kernels("pack")(*far, kept))
-                yield _Batch(other, *other.device.kernels("unpack")(other.device.upload(messages)), messages.nbytes)
+                places, values, regions = other.device.kernels("unpack")(other.device.upload(messages))
+                yield _Batch(other, places, values, regions, messages.nbytes)
 
 
 def _shares(length: int, count: int) -> list[tuple[int, int]]:

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lamina.registration.motions import Floats, Motions, translation
+from lamina.registration.motions import Floats, Motions, applied, translation
 from lamina.registration.rating import Rater
 from lamina.registration.sampling import labelled
 
 _STEP = 2  # in pixels of the level that is rated
 _LEAST_FALL = {2: 0.19, 3: 0.13}  # of the rating, in that step. Volumes are less apt to match by chance
 _HIGH_RATING = {2: 1.15, 3: 0.5}  # on a coarse level chance can make as sharp a peak, but not so high a one
+_LEAST_PIXELS = 150  # fewer can match by chance
 _CUTS = 4  # in two, which make the parts
 _MOST_LEAN = 0.37
 _RIVAL_FALL, _RIVAL_RATING = 0.7, 0.94  # a second peak with these shares of the first's could as well be the true one
@@ -34,6 +35,8 @@ class Verdict(NamedTuple):
 def judge(levels: Levels, motions: Motions, pose: Floats, rivals: Floats) -> Verdict:
     """The rivals are other peaks that the search found."""
     levels, rank = _kept_inside(levels, pose), len(pose) - 1
+    if _edge_pixels(levels[-1][0], pose) < _LEAST_PIXELS:
+        return Verdict("the images have too few pixels with edges in common")
     least, middle = _LEAST_FALL[rank], levels[-3:][:2]
     falls = [_fall(rate, pixel, motions, pose) for rate, pixel in levels]
     finest = max(falls[1:][-2:] or falls)
@@ -63,6 +66,14 @@ def _kept_inside(levels: Levels, pose: Floats) -> Levels:
     shifted = pose @ translation(_both_ways(_STEP * pixel * np.eye(len(pose) - 1))[1:])
     inside = np.flatnonzero(np.isfinite(sum(rate.moving.values(rate.points, each) for each in shifted)))
     return [(each.at(inside), width) for each, width in levels] if 4 * inside.size > len(rate.values) else levels
+
+
+def _edge_pixels(rate: Rater, pose: Floats) -> int:
+    """How many pixels hold the samples on the fixed image's edges, in the image where they are fewer."""
+    weights = np.square(rate.normals).sum(axis=0)
+    points = rate.points[:, (weights > weights.mean() / 2) & np.isfinite(rate.moving.values(rate.points, pose))]
+    keys = 2.0 ** (-17 * np.arange(len(points)))
+    return min(np.unique(keys @ np.floor(places)).size for places in (points, applied(pose, points)))
 
 
 def _fall(rate: Rater, pixel: float, motions: Motions, pose: Floats) -> float:

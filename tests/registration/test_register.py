@@ -142,8 +142,21 @@ def test_a_periodic_image_is_ambiguous_unless_a_start_is_given():
         (blobs((64, 64), 5), blobs((64, 64), 5, 1), "bspline"),
         (blobs((20, 20, 20)), blobs((20, 20, 20), seed=1), "translation"),
         (*pair(np.tile(blobs((1, 96)), (96, 1)), motion((96, 96), 0, (5, 3))), "translation"),
+        (blobs((16, 90)), blobs((5, 7), 2, 1), "translation"),
+        (np.pad([[1]], 20), np.pad([[1]], 20), "affine"),
     ],
-    ids=["unrelated", "mirrored", "turned", "scaled", "noise", "unrelated and bent", "volumes", "stripes"],
+    ids=[
+        "unrelated",
+        "mirrored",
+        "turned",
+        "scaled",
+        "noise",
+        "unrelated and bent",
+        "volumes",
+        "stripes",
+        "tiny",
+        "dot",
+    ],
 )
 def test_a_failure_says_so(fixed, moving, transform):
     found = lamina.register(fixed, moving, transform)
