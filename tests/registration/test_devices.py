@@ -56,7 +56,8 @@ def test_it_is_the_sampled_metric_with_a_sample_on_each_pixel(shape, scheme):
     kernels, matrix, identity = Kernels(len(shape), 2), motion(shape, 40, 0.4), np.eye(len(shape) + 1)
     fixed, moving = (pixels_of(image, None, "", kernels)[0] for image in images(shape))
     points = lattice([np.arange(extent, dtype=np.float32) for extent in shape])
-    samples = Samples(points, fixed.array.ravel(), np.zeros(points.shape[1], np.uint8), 1)
+    values = np.clip((fixed.array.ravel() - fixed.low) / (fixed.high - fixed.low), 0, 1)
+    samples = Samples(points, values, np.zeros(points.shape[1], np.uint8), 1)
     parts = [
         SampledPart(samples, Level(moving, identity), kernels),
         slabs.SlabsPart(split(fixed, moving, ["cpu", "cpu"], scheme, 0, 1), identity, identity),
