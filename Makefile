@@ -24,6 +24,7 @@ bench: .venv/has-benchmarks
 	$(BIN)/python benchmarks/library.py
 	$(BIN)/python benchmarks/networks.py
 	$(BIN)/python benchmarks/registration.py
+	$(BIN)/python benchmarks/opencl.py
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/streams.py
 
