@@ -39,6 +39,10 @@ def launch_host_code(function: func.FuncOp) -> None:
     cells: list[SSAValue] = []
     for block in function.body.blocks:
         _launch_runs(block, cells)
+    for cell in cells:  # only now, since a block's last run also goes just before its end
+        block = ops.owner(cell).parent
+        assert block
+        Indices(surgery.end_of(block)).add(ops.create("gpu.dealloc", [cell]))
     if cells:
         loaded = _computed_from(cells, function)
         for launch in launches.launches_in(function):
@@ -117,8 +121,6 @@ def _launch_run(run: Sequence[Operation], before: Operation) -> list[SSAValue]:
             loaded = _converted(host, loaded, ops.element_of(value))
             loaded.name_hint, place = value.name_hint, place + (lanes or 1)
             launches.substitute(users, {value: loaded})
-        assert before.parent
-        Indices(surgery.end_of(before.parent)).add(ops.create("gpu.dealloc", [cell]))
     return cells
 
 

@@ -75,6 +75,11 @@ def test_what_a_device_writes_comes_back(monkeypatch):
     )
 
 
+@pytest.mark.opencl
+def test_a_scalar_that_stays_on_the_device_lasts_until_it_is_returned():
+    check(lamina.compile(TEXT, mapping={"*": "opencl"}))
+
+
 def test_merged_text_runs(opt):
     Path("g.mlir").write_text(TEXT)
     assert opt("g.mlir -o m.mlir -p hpvm-map{nodes=shift=cpu#1},hpvm-merge-neighbours,hpvm-place-copies")[0] == 0
