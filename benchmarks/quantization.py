@@ -29,7 +29,7 @@ from lamina.tools.quantization import plot, report
 
 OPTIONS = {
     "percentile": {"calibration": "percentile"},
-    "least error": {"calibration": "least-error"},
+    "min-max": {"calibration": "min-max"},
     "equalized": {"equalize": True},
     "no bias correction": {"correct_bias": False},
     "fixed point": {"fixed_point": True},

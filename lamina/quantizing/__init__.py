@@ -17,7 +17,7 @@ def quantize(
     *,
     activations: Activations = Settings.activations,
     per_channel: bool = Settings.per_channel,
-    calibration: Method = Settings.calibration,
+    calibration: Method | None = Settings.calibration,
     percentile: float = Settings.percentile,
     equalize: bool | None = Settings.equalize,
     correct_bias: bool = Settings.correct_bias,

@@ -35,7 +35,7 @@ class CalibratePass(ModulePass):
     name = "tensor-calibrate"
     inputs: tuple[str, ...]
     """A `.npy` file of samples for each of the network's inputs."""
-    method: Method = Settings.calibration
+    method: Method = Settings().method
     """How the ranges follow from the values."""
     percentile: float = Settings.percentile
     """For that method, how many in a hundred lie within each end."""
@@ -56,7 +56,7 @@ def calibrate(
         if not (ops := [*map(_marked_layer, wanted)]):
             return
         kernel = machine.kernel(modules.probed(module, [op.result for op in ops]))
-    found = [Statistics(_channels(op), settings.calibration != "min-max") for op in ops]
+    found = [Statistics(_channels(op), settings.method != "min-max") for op in ops]
     for batch in samples:
         for op, statistics, values in zip(ops, found, modules.run(kernel, batch), strict=True):
             with np.errstate(all="ignore"):
@@ -65,7 +65,7 @@ def calibrate(
                     cause = f"the layer `{op.label}` gives NaN or an infinity for the sample inputs"
                     raise Error(diagnostic(cause, help="check that they are scaled as the network expects"))
     for op, statistics in zip(ops, found, strict=True):
-        marks.put_ranges(op, statistics.ranges(settings.calibration, settings.percentile, settings.per_channel))
+        marks.put_ranges(op, statistics.ranges(settings.method, settings.percentile, settings.per_channel))
 
 
 def _marked_layer(tensor: SSAValue) -> LayerOp:

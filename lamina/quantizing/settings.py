@@ -18,7 +18,7 @@ TRIALS = 6  # of a search
 class Settings:
     activations: Activations = "int8"
     per_channel: bool = True
-    calibration: Method = "min-max"
+    calibration: Method | None = None
     percentile: float = 99.999
     equalize: bool | None = None
     correct_bias: bool = True
@@ -26,7 +26,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, kind in (("activations", Activations), ("calibration", Method)):
-            if (value := getattr(self, name)) not in get_args(kind):
+            if (value := getattr(self, name)) not in (*get_args(kind), getattr(Settings, name)):
                 raise Error(f"`{name}` must be {quoted(get_args(kind))}, found {value!r}")
         for name in ("per_channel", "equalize", "correct_bias", "fixed_point"):
             if (value := getattr(self, name)) not in (True, False, getattr(Settings, name)):
@@ -39,7 +39,13 @@ class Settings:
         known = [field.name for field in fields(Settings) if field.name != "activations"]
         for name in options.keys() - known:
             raise Error(diagnostic(f"a search has no option `{name}`", help=one_of(name, known)))
-        return Settings(**options)
+        # Its ranges serve 16 bits too.
+        return Settings(**{**options, "calibration": options.get("calibration") or "min-max"})
+
+    @property
+    def method(self) -> Method:
+        """16 bits have nothing to gain from clipping."""
+        return self.calibration or ("least-error" if self.activations == "int8" else "min-max")
 
     @property
     def equalizes(self) -> bool:

@@ -8,7 +8,7 @@ from lamina.passes.quantization.marks import Ranges
 from lamina.quantizing.settings import Method
 from lamina.scalars import Values
 
-_SAMPLE_ELEMENTS = 1 << 18
+_SAMPLE_ELEMENTS = 3 << 17
 _LONG_ROW = 1024  # NumPy reduces narrow rows slowly
 _STEPS = 255
 _FRACTIONS = np.geomspace(1, 1 / 8, 25)  # of the range, which least error chooses among
@@ -27,7 +27,7 @@ class Statistics:
     def __init__(self, channels: int, keeps_sample: bool) -> None:
         self._low, self._high, self._total, self._magnitudes, self._nonzeros = np.zeros((5, channels))
         self._rows, self._room = 0, _SAMPLE_ELEMENTS * keeps_sample
-        self._sample, self._keys = np.empty(0, np.float32), np.empty(0, np.float32)
+        self._sample, self._drawn, self._chance = [np.empty(0, np.float32)], 0, 1.0
         self._random = np.random.default_rng(0)
 
     def add(self, values: Values) -> None:
@@ -39,24 +39,31 @@ class Statistics:
         for kept, found in zip((self._total, self._magnitudes, self._nonzeros), sums, strict=True):
             kept += found.reshape(-1, channels).sum(0, np.float64)
         self._rows += rows
-        if self._room:  # the values with the least random keys stay
-            keys = self._random.random(values.size, np.float32)
-            is_new = keys < (self._keys.max() if len(self._keys) == self._room else 1)
-            keys, sample = np.append(self._keys, keys[is_new]), np.append(self._sample, values.ravel()[is_new])
-            kept = np.argpartition(keys, self._room)[: self._room] if len(keys) > self._room else slice(None)
-            self._keys, self._sample = keys[kept], sample[kept]
+        if self._room:
+            self._draw(values.reshape(-1))
+
+    def _draw(self, values: Values) -> None:
+        """Each value seen so far is in the sample with the same chance, which halves whenever there are too many."""
+        count = self._random.binomial(values.size, self._chance)
+        drawn = values[self._random.integers(values.size, size=count)] if self._chance < 1 else values.copy()
+        self._sample += [drawn] * bool(count)
+        self._drawn += count
+        while self._drawn > self._room:
+            whole, self._chance = np.concatenate(self._sample), self._chance / 2
+            self._sample = [whole[self._random.random(len(whole), np.float32) < 0.5]]
+            self._drawn = len(self._sample[0])
 
     @property
     def is_finite(self) -> bool:
         return bool(np.isfinite(self._magnitudes).all())
 
     def ranges(self, method: Method, percentile: float, per_channel: bool) -> Ranges:
-        widest = np.array([-self._low.min(), self._high.max()])
-        if method == "percentile" and len(self._sample):
-            found = np.percentile(self._sample, [100 - percentile, percentile]) * [-1, 1]
+        widest, sample = np.array([-self._low.min(), self._high.max()]), np.concatenate(self._sample)
+        if method == "percentile" and len(sample):
+            found = np.percentile(sample, [100 - percentile, percentile]) * [-1, 1]
             widest = np.maximum(found, 0) if (found > 0).any() else widest
-        elif method == "least-error" and len(self._sample):
-            widest = _least_error(self._sample, widest)
+        elif method == "least-error" and len(sample):
+            widest = _least_error(sample, widest)
 
         def reaches(share: float) -> list[Values]:
             sides = zip((-self._low, self._high), widest, strict=True)

@@ -40,7 +40,7 @@ def configure(parser: ArgumentParser) -> None:
     rounding.add_argument("--activations", choices=get_args(Activations), help="(default: int8)")
     rounding.add_argument("--per-tensor", action="store_true", help="one scale for all channels")
     rounding.add_argument(
-        "--calibration", choices=get_args(Method), default=Settings.calibration, help="(default: %(default)s)"
+        "--calibration", choices=get_args(Method), help="(default: least-error; min-max for int16 or a search)"
     )
     rounding.add_argument("--percentile", type=float, default=Settings.percentile, help="(default: %(default)s)")
     rounding.add_argument("--equalize", action=BooleanOptionalAction, help="(default: with --per-tensor)")
@@ -68,15 +68,10 @@ def main(given: Namespace) -> None:
     plot_path = given.plot or str(Path(path).with_suffix(".svg"))
     _check(given, path, plot_path)
     goal = Goal(given.budget or 0, metric_named(given.metric or "l2"), TRIALS if given.trials is None else given.trials)
-    settings = Settings(
-        given.activations or Settings.activations,
-        not given.per_tensor,
-        given.calibration,
-        given.percentile,
-        given.equalize,
-        not given.no_bias_correction,
-        given.fixed_point,
-    )
+    chosen = {name: getattr(given, name) for name in ("calibration", "percentile", "equalize", "fixed_point")}
+    chosen |= {"per_channel": not given.per_tensor, "correct_bias": not given.no_bias_correction}
+    activations = given.activations or Settings.activations
+    settings = Settings(activations, **chosen) if given.budget is None else Settings.for_search(chosen)
     with tqdm(bar_format=_BAR, leave=False, disable=None) as bar, warnings.catch_warnings():
         warnings.simplefilter("once")  # and not for each picture
         bar.set_description_str(f"reading {given.program}")

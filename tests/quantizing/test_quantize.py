@@ -29,7 +29,7 @@ def saved_text(program, folder):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"per_channel": False}, {"calibration": "percentile"}, {"calibration": "least-error"}, {"fixed_point": True}],
+    [{}, {"per_channel": False}, {"calibration": "percentile"}, {"calibration": "min-max"}, {"fixed_point": True}],
     ids=str,
 )
 def test_all_between_the_ends_is_integer(options, network, images, decibels, tmp_path):
