@@ -75,7 +75,7 @@ class Statistics:
         return Ranges(-below, above, self._total / max(self._rows, 1))
 
     def _noise(self, spans: Values) -> float:
-        """The power of rounding over that of the values. The next layer may amplify a weak channel, so it counts too."""
+        """The power of rounding over that of the values. A weak channel counts too, since it may be amplified."""
         powers = self._magnitudes**2 / np.maximum(self._nonzeros, 1)  # a mean square would follow the outliers
         weights = 1 / (powers + np.median(powers) + powers.mean() / 1000 + 1e-30)
         return (self._nonzeros * (spans / _STEPS) ** 2 / 12) @ weights / (powers @ weights or 1)
