@@ -17,7 +17,7 @@ _WORDS = """
 _RESERVED = re.compile(
     "|".join(_WORDS.split())
     + r"|(u?(char|short|int|long)|bool|half|float|double|quad)[\dx]*|a?(sin|cos|tan)[h2]?|v(load|store)\w*"
-    + r"|(as|atom|atomic|cl|compute|convert|get|lamina|pocl)_\w*|\w*_t"
+    + r"|(as|atom|atomic|cl|convert|get|kernel\d+|lamina|pocl)_\w*|\w*_t"
     + r"|[A-Z][A-Z\d_]{2,}"  # drivers have macros of their own
 )
 

@@ -31,7 +31,7 @@ def join_neighbours(kernel: Operation) -> None:
     """Gathers, or scatters, of neighbouring elements become one access for each lane, and a transpose."""
     for piece in dict.fromkeys(find_pieces(kernel).values()):
         first, last = next(iter(piece.positions)), next(reversed(piece.positions))
-        if piece.length > 1 and (ops.lanes_of(first.operands[2]) or 1) <= 16:
+        if piece.length > 1 and ops.bits_of(first.operands[0]) >= 32:  # narrower ones are quicker singly
             _load(piece, first) if first.results else _store(piece, last)
     ops.erase_unused(kernel)
 
