@@ -26,6 +26,7 @@ bench: .venv/has-benchmarks
 	$(BIN)/python benchmarks/registration.py
 	$(BIN)/python benchmarks/opencl.py
 	$(BIN)/python benchmarks/overheads.py
+	$(BIN)/python benchmarks/from_c.py
 	$(BIN)/python benchmarks/streams.py
 
 reference: .venv/has-lamina

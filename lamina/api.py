@@ -20,7 +20,7 @@ from lamina.runtime.kernel import Kernel, Plan
 from lamina.runtime.opencl import names
 from lamina.runtime.opencl.protocol import GroupTooLarge
 from lamina.runtime.plain import Code, PlainKernel
-from lamina.runtime.processors import default_threads
+from lamina.runtime.processors import at_fork, default_threads
 from lamina.runtime.program import AnyKernel, Origin, Program
 from lamina.scalars import MAX_EXTENT, Element
 from lamina.target import Device
@@ -33,7 +33,7 @@ _MAX_CHARACTERS = 1 << 26
 
 # Neither xDSL nor LLVM's bindings are safe in two threads, or in a child that was forked in the middle of their work.
 _compiling = threading.RLock()
-os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
+at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
 
 
 def load(

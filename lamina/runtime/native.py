@@ -1,7 +1,6 @@
 """Links object code into this process."""
 
 import ctypes
-import os
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +9,7 @@ from llvmlite import binding  # pyright: ignore[reportMissingTypeStubs]
 
 from lamina.errors import Error, diagnostic
 from lamina.runtime.memory import address
+from lamina.runtime.processors import at_fork
 from lamina.scalars import Values
 from lamina.target import Target
 
@@ -73,7 +73,7 @@ def _load_support(support_object: bytes) -> None:
     _llvm.initialize_native_asmprinter()
     library = _link(support_object, {}, [*SUPPORT_SYMBOLS, AFTER_FORK])
     library.detach()  # never unloaded, since the pool's threads run this code until the process ends
-    os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(library[AFTER_FORK]))
+    at_fork(after_in_child=ctypes.CFUNCTYPE(None)(library[AFTER_FORK]))
     _support.update({name: library[name] for name in SUPPORT_SYMBOLS})
 
 

@@ -1,15 +1,23 @@
-"""How many threads this process can keep busy."""
+"""What Python asks of the operating system: how many threads this process can keep busy, and to be told of forks."""
 
 import contextlib
 import math
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 
 def default_threads(root: Path = Path("/")) -> int:
     """The processors that affinity allows, or fewer under a container's CPU quota. `root` holds `proc` and `sys`."""
-    return max(1, min([len(os.sched_getaffinity(0)), *(math.ceil(quota) for quota in _quotas(root))]))
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(1, min([allowed, *(math.ceil(quota) for quota in _quotas(root))]))
+
+
+def at_fork(**hooks: Callable[[], object]) -> None:
+    """Takes what `os.register_at_fork` does. Windows has no forks."""
+    if sys.platform != "win32":
+        os.register_at_fork(**hooks)
 
 
 def _quotas(root: Path) -> Iterator[float]:

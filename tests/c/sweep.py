@@ -4,7 +4,7 @@ python tests/c/sweep.py arm                              # every example, at sev
 python tests/c/sweep.py arm-dot --random 100             # random programs, bit for bit
 python tests/c/sweep.py hexagon --model resnet18.onnx    # in `f32`, and quantized
 
-The AArch64 machines need Debian's gcc-aarch64-linux-gnu. The others take a C library from `pip install ziglang`.
+Hexagon takes its C library from `pip install ziglang`, and the others need Debian's cross compiler for each.
 """
 
 import argparse
@@ -28,17 +28,18 @@ from tests.programs.support import EXAMPLES, assert_matches_reference, example_a
 SIZES = [(0, 5), (5, 0), (1, 1), (3, 3), (37, 1), (2, 15), (3, 33), (4, 129), (70, 263)]
 
 
-def with_zig(target, zig_target, emulator):
-    return Machine(target, f"{sys.executable} -m ziglang cc -O1 -s -target {zig_target}", emulator=emulator)
+def with_gcc(target, tools, emulator):
+    return Machine(target, f"{tools}-gcc", emulator=f"{emulator} -L /usr/{tools}")
 
 
+_ZIG = f"{sys.executable} -m ziglang cc -O1 -s -target hexagon-linux-musl"
 MACHINES = {
     "arm": ARM,
     "arm-dot": ARM_WITH_DOT_PRODUCTS,
-    "hexagon": with_zig("hexagon-unknown-linux-musl", "hexagon-linux-musl", "qemu-hexagon -cpu v67"),
-    "armv7": with_zig("armv7-linux-gnueabihf", "arm-linux-musleabihf", "qemu-arm"),
-    "riscv64": with_zig("riscv64-linux-gnu", "riscv64-linux-musl", "qemu-riscv64"),
-    "s390x": with_zig("s390x-linux-gnu", "s390x-linux-musl", "qemu-s390x"),
+    "hexagon": Machine("hexagon-unknown-linux-musl", _ZIG, emulator="qemu-hexagon -cpu v67"),
+    "armv7": with_gcc("armv7-linux-gnueabihf", "arm-linux-gnueabihf", "qemu-arm"),
+    "riscv64": with_gcc("riscv64-linux-gnu", "riscv64-linux-gnu", "qemu-riscv64"),
+    "s390x": with_gcc("s390x-linux-gnu", "s390x-linux-gnu", "qemu-s390x"),
 }
 
 
