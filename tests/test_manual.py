@@ -35,7 +35,7 @@ def test_python_examples_hold(page):
     exec("\n".join(blocks(page, "python")), {})
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/commands.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/c.md", "docs/commands.md", "docs/targets.md", "docs/tutorial.md"])
 def test_commands_print_what_is_shown(page, capsys):
     check_commands("".join(blocks(page, "console")), capsys)
 

@@ -205,13 +205,13 @@ class FunctionBuilder:
         index = self.value(index)
         return self.emit("getelementptr", (base, index), with_element(index.type, POINTER), elem_type=element)
 
-    def load(self, address: SSAValue, type: Attribute = i64) -> SSAValue:
-        """Memory is aligned to an element, not to a whole vector."""
-        return self.emit("load", (address,), type, alignment=_alignment(type))
+    def load(self, address: SSAValue, type: Attribute = i64, held: Attribute | None = None) -> SSAValue:
+        """Memory is aligned to an element, not to a whole vector; or to the type that it `held` before a cast."""
+        return self.emit("load", (address,), type, alignment=_alignment(held or type))
 
-    def store(self, value: Operand, address: SSAValue) -> None:
+    def store(self, value: Operand, address: SSAValue, held: Attribute | None = None) -> None:
         value = self.value(value)
-        self._effect("store", (value, address), alignment=_alignment(value.type))
+        self._effect("store", (value, address), alignment=_alignment(held or value.type))
 
     def peek(self, address: SSAValue) -> SSAValue:
         """A word that other threads may be changing. This orders nothing else."""

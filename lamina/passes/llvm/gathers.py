@@ -86,7 +86,9 @@ def _load_pieces(function: Function, addresses: Sequence[SSAValue], element: Att
     is_widened = lanes * bits < 8 * function.program.target.vector_bytes
     together = min(length, max(32 // bits, 1)) if is_widened else 1
     unit, count = ops.integer(bits * together) if together > 1 else element, length // together
-    registers = [_loaded(function, [addresses[k] for k in some], unit, count) for some in dealt(lanes, count, unit)]
+    registers = [
+        _loaded(function, [addresses[k] for k in some], unit, count, element) for some in dealt(lanes, count, unit)
+    ]
     registers = transposed_in(function.shuffle, registers)
     if together == 1:
         return registers
@@ -101,13 +103,15 @@ def _store_pieces(function: Function, addresses: Sequence[SSAValue], registers: 
         if length * bits_of(element) > _WORD_BITS:
             function.store(function.shuffle(register, register, range(place * length, (place + 1) * length)), address)
         else:
-            function.store(function.lane(_as(function, register, _word(element, length)), place), address)
+            function.store(function.lane(_as(function, register, _word(element, length)), place), address, element)
 
 
-def _loaded(function: Function, addresses: Sequence[SSAValue], unit: Attribute, count: int) -> SSAValue:
+def _loaded(
+    function: Function, addresses: Sequence[SSAValue], unit: Attribute, count: int, held: Attribute
+) -> SSAValue:
     """So many units from each address, end to end."""
     if count * bits_of(unit) > _WORD_BITS:
-        parts = [function.load(address, ops.shaped(unit, count)) for address in addresses]
+        parts = [function.load(address, ops.shaped(unit, count), held) for address in addresses]
         while len(parts) > 1:
             both = range(2 * (lanes_of(parts[0].type) or 0))
             parts = [function.shuffle(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
@@ -115,7 +119,7 @@ def _loaded(function: Function, addresses: Sequence[SSAValue], unit: Attribute, 
     word = _word(unit, count)
     words = function.poison(ops.shaped(word, len(addresses)))
     for lane, address in enumerate(addresses):
-        operands = (words, function.load(address, word), function.constant(lane))
+        operands = (words, function.load(address, word, held), function.constant(lane))
         words = function.emit("insertelement", operands, words.type)
     return _as(function, words, unit)
 
