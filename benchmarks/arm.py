@@ -31,6 +31,7 @@ from run import CASES  # noqa: E402
 TRIPLE = "aarch64-linux-gnu"
 HAS_DOT_PRODUCTS = {"cortex-a55": True, "cortex-a72": False, "neoverse-n1": True, "neoverse-v2": True}
 ROUNDS = 20
+BRANCH = re.compile(r"(b|b\.\w+|bl|br|blr|ret|[ct]bn?z)(\t|$)")
 DRIVER = """
 #include <stdio.h>
 #include "program.h"
@@ -94,14 +95,24 @@ def traced(call: str, arguments: Sequence[Any], folder: Path) -> tuple[np.ndarra
     listing = tool("llvm-objdump-22", "-d", "--no-show-raw-insn", "main", cwd=folder, text=True)
     lines = re.findall(r"^ +(\w+): +\t(.*?)(?: +//.*)?$", listing, re.MULTILINE)
     code = {int(address, 16): re.sub(r"0x\w+ <.*>", ".", text) for address, text in lines}
-    log = (folder / "log").read_text()
-    translated = (re.findall(r"^0x(\w+):", part, re.MULTILINE) for part in log.split("\nIN:")[1:])
-    blocks = {int(each[0], 16): tuple(code[int(address, 16)] for address in each) for each in translated}
-    counts: Counter[Block] = Counter()
-    for start, count in Counter(re.findall(r"^Trace \d+: \w+ \[\w+/(\w+)", log, re.MULTILINE)).items():
-        counts[tuple(text for text in blocks[int(start, 16)] if not text.startswith(("bl\t", "blr\t")))] += count
-    del counts[()]
+    counts = block_counts((folder / "log").read_text(), code)
     return np.frombuffer(output, arguments[-1].dtype).reshape(arguments[-1].shape), counts
+
+
+def block_counts(log: str, code: dict[int, str]) -> Counter[Block]:
+    """QEMU also ends a block at the end of a page, which would cut a loop in two, so such pieces are joined."""
+    translated = (re.findall(r"^0x(\w+):", part, re.MULTILINE) for part in log.split("\nIN:")[1:])
+    pieces = {int(each[0], 16): [code[int(address, 16)] for address in each] for each in translated}
+    runs = Counter(int(start, 16) for start in re.findall(r"^Trace \d+: \w+ \[\w+/(\w+)", log, re.MULTILINE))
+    counts: Counter[Block] = Counter()
+    for start in sorted(runs):
+        block = list(pieces[start])
+        while not BRANCH.match(block[-1]) and (following := start + 4 * len(block)) in pieces:
+            runs[following] -= runs[start]
+            block += pieces[following]
+        counts[tuple(text for text in block if not text.startswith(("bl\t", "blr\t")))] += runs[start]
+    del counts[()]
+    return +counts
 
 
 def cycles(counts: Counter[Block], cpu: str) -> Counter[Block]:

@@ -51,10 +51,10 @@ def test_a_fixed_point_network_has_floats_only_at_its_ends(command, tmp_path):
 
 def test_neighbours_that_are_loaded_as_a_word_claim_no_alignment(command, tmp_path):
     """32-bit Arm and Hexagon trap where such a claim is false."""
-    text = "pipeline p(i: u8[N], t: u8[300]) -> (b: u8[N]) { b[x] = t[i[x]] ^ t[i[x] + 1] }"
+    text = "pipeline p(i: u16[N], t: u8[65537]) -> (b: u8[N]) { b[x] = t[i[x]] ^ t[i[x] + 1] }"
     (tmp_path / "p.lam").write_text(text)
     code = command("compile p.lam --emit llvm-ir --target armv7-linux-gnueabihf")
-    assert set(re.findall(r"load i16, .* align (\d+)", code)) == {"1"}
+    assert re.search(r"load i16, .* align 1\b", code)
 
 
 @pytest.mark.parametrize(

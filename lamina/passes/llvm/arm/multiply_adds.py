@@ -5,23 +5,32 @@ from xdsl.ir import Operation, SSAValue
 
 from lamina.passes import ops
 from lamina.passes.llvm.arm.registers import REGISTER_BYTES, by_register
-from lamina.passes.llvm.matching import as_short, picked_from, short_factors
+from lamina.passes.llvm.matching import as_short, made_by, picked_from, short_factors
 from lamina.passes.llvm.registers import fenced, fills_registers
-from lamina.passes.llvm.words import accumulated
+from lamina.passes.llvm.words import name_of
 from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 _DOT_PRODUCTS = {"dot_i8_i8": "sdot", "dot_u8_i8": "usdot"}
 
 
-def word_products(op: Operation, target: Target) -> SSAValue | None:
-    """t + dot(a, b) -> sdot or usdot."""
+def word_product(op: Operation, target: Target) -> SSAValue | None:
+    """t + dot(a, b) -> sdot or usdot, for a sum or a lone product.
 
-    def multiply_add(at: Cursor, name: str, total: SSAValue, a: SSAValue, b: SSAValue) -> SSAValue:
-        words = (b, a) if name == "dot_i8_i8" and _is_lane(a) else (a, b)  # only the second can be a lane
-        return by_register(at, _DOT_PRODUCTS[name], [total, *(at.bitcast(word, i8) for word in words)])
-
-    return accumulated(op, target, multiply_add) if fills_registers(op.results[0]) else None
+    Each stays where its sum was: one chain for all of an unrolled loop's rounds would keep all their weights live.
+    """
+    terms = op.operands if op.name == "arith.addi" else op.results
+    names = (f"packed.{name}" for name in target.dot_products)
+    dots = [
+        dot for name in names for term in terms if (dot := made_by(term, name)) and (dot is op or term.has_one_use())
+    ]
+    if not dots or not fills_registers(op.results[0]):
+        return None
+    at, dot = Cursor(op), dots[-1]
+    total = next((term for term in terms if term.owner is not dot), None) or at.splat(0, op.results[0])
+    (a, b), name = dot.operands, name_of(dot)
+    words = (b, a) if name == "dot_i8_i8" and _is_lane(a) else (a, b)  # only the second can be a lane
+    return by_register(at, _DOT_PRODUCTS[name], [total, *(at.bitcast(word, i8) for word in words)])
 
 
 def widening_product(op: Operation, target: Target) -> SSAValue | None:

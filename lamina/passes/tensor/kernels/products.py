@@ -73,6 +73,9 @@ class Product:
         everything, width = map(self.kernel.likely, (dims.product(self.pixels), self.pixels[-1]))
         whole, line = (best_block(self.factors, n, self.terms, self.columns).cycles for n in (everything, width))
         finding = everything * _DIVISION_CYCLES[all(isinstance(extent, int) for extent in self.pixels[1:])]
+        if self.kernel.target.multiplies_by_lanes:  # its panels are narrow, and each finds the pixels again
+            block = best_block(self.factors, width, self.terms, self.columns)
+            line, finding = whole * (width + -width % block.rows) / everything, finding * self.columns / block.columns
         return stay_cached(self.kernel, self.weights.nbytes) and line * everything / width < whole + finding
 
     def write(self) -> None:
