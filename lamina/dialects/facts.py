@@ -79,6 +79,7 @@ KERNEL = "lamina.kernel"  # what to call it, which is the title of the definitio
 # On an allocation.
 HEAP = "lamina.heap"  # true: never on the stack, however small
 SHARED = "lamina.shared"  # true: it is in a launch, and one for all the threads of a block; false: one for each
+CELL = "lamina.cell"  # true: each instance of a leaf has its own elements in it, beside its neighbours' along x
 RETURNED = "lamina.returned"  # true: it comes from the C library, and the entry point's caller frees it
 
 # On an atomic update.

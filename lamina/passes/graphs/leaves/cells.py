@@ -33,8 +33,7 @@ class Cells:
         counts = counts_of(code := Code(self._leaf), self._grid)
         cell = allocate(code, ops.element_of(like), [*counts[:0:-1], *shape, *counts[:1]])
         cell.name_hint = like.name_hint
-        if self._has_thread:
-            facts.put(ops.owner(cell), facts.SHARED, False)
+        facts.put(ops.owner(cell), *((facts.SHARED, False) if self._has_thread else (facts.CELL, True)))
         return cell
 
     def refusal(self, value: SSAValue) -> InvalidOp:

@@ -148,6 +148,7 @@ class Fission:
             taken = dict.fromkeys(value for op in phase for value in inputs_of(op) if value.owner not in members)
             copies |= {value: self._cells.load(Code(first), cells[value]) for value in taken if value in cells}
             recompute(taken, first, self._repeatable.__contains__, copies)
+            self._repeatable |= {copy for value, copy in copies.items() if value in self._repeatable}
             substitute((inner for op in phase for inner in op.walk()), copies)
             while (added := phase[0].prev_op) and added is not before:
                 phase.insert(0, added)

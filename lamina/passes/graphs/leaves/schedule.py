@@ -19,6 +19,7 @@ from lamina.passes.cleanup.effects import ops_directly_in
 from lamina.passes.gpu.launches import Index, Indices, move, number_or_value, origin, start_of, state_range
 from lamina.passes.graphs.leaves import groups
 from lamina.passes.graphs.leaves.grids import body_end, counter_of, role_of
+from lamina.passes.graphs.leaves.registers import keep_in_registers
 from lamina.passes.graphs.leaves.unrolling import constant_rounds, unroll_over_buffers
 from lamina.passes.lifting import Lifter
 from lamina.passes.plain.code import Code
@@ -55,6 +56,8 @@ class HpvmSchedulePass(ModulePass):
         for kernel in list(_kernels(op)):
             for loop in [each for each in kernel.walk() if role_of(each) == "thread.x"]:
                 unroll_over_buffers(loop)
+                if not facts.get(op, facts.ALIASED):
+                    keep_in_registers(loop)
             if target.gpu:
                 _cut_into_groups(_perfect_nest(kernel), target.gpu)
             elif not is_serial:
@@ -170,13 +173,8 @@ def _cut_into_tasks(nest: Sequence[Operation], lanes: int) -> None:
 
     code = Indices(body_end(tasks))
     first = code.times(counter_of(tasks), share)
-    run = code.loop(first, code.least(code.plus(first, share), total), 1)
-    code, rest, ids = Indices(end := body_end(run)), counter_of(run), list[SSAValue]()
-    for count in pieces[:-1]:
-        higher = code.over(rest, divisor := code.greatest(count, 1))
-        ids.append(code.make("arith.subi", [code.value(rest), code.value(code.times(higher, divisor))]))
-        rest = higher
-    ids.append(code.make("arith.maxsi", [code.value(rest), code.value(0)]))
+    run, ids = _count_through(code, first, code.least(code.plus(first, share), total), pieces)
+    code = Indices(end := body_end(run))
     if is_leaf:
         state_range(ids[0], Range(0, max(Lifter()(host.value(pieces[0])).range.hi - 1, 0)))
         start = code.times(ids[0], stretch)
@@ -197,6 +195,27 @@ def _cut_into_tasks(nest: Sequence[Operation], lanes: int) -> None:
             facts.put(loop, facts.VECTORIZE, width)
             facts.put(loop, facts.MASKED, True)
             remark(loop, f"in vectors of {width}")
+
+
+def _count_through(
+    code: Indices, first: Index, stop: Index, sizes: Sequence[Index]
+) -> tuple[Operation, list[SSAValue]]:
+    """A loop over some places of a grid, with their ids. Only the first place takes divisions."""
+    initial, rest = list[SSAValue](), first
+    for size in sizes[:-1]:
+        higher = code.over(rest, divisor := code.greatest(size, 1))
+        initial.append(code.value(code.minus(rest, code.times(higher, divisor))))
+        rest = higher
+    loop = code.loop(first, stop, 1, [*initial, code.value(rest)])
+    code, digits = Indices(end := body_end(loop)), loop.regions[0].block.args[1:]
+    ids = [code.make("arith.maxsi", [digit, code.value(0)]) for digit in digits]  # which can have a range
+    carry = code.value(1)
+    for axis, size in enumerate(sizes):
+        following = code.make("arith.addi", [digits[axis], carry])
+        wraps = code.compare("eq", following, code.value(size))
+        end.operands[axis] = code.make("arith.select", [wraps, code.value(0), following])
+        carry = code.make("arith.select", [wraps, code.value(1), code.value(0)])
+    return loop, ids
 
 
 def _hoist_buffers(run: Operation) -> None:

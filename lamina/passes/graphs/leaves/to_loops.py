@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -27,6 +27,7 @@ from lamina.dialects.hpvm.leaves import own_values
 from lamina.dialects.upstream.defining import ATOMIC_KINDS, SEGMENT_SIZES, segment_sizes
 from lamina.dialects.verify import InvalidOp, verify
 from lamina.errors import Error, diagnostic
+from lamina.passes import ops
 from lamina.passes.affine.lower import lower_inside
 from lamina.passes.cleanup import surgery
 from lamina.passes.cleanup.dce import remove_dead_code
@@ -155,4 +156,5 @@ def _check_size(code: Code, grid: Sequence[Index]) -> None:
         raise InvalidOp(code.origin, f"is too large: {cause}")
     if not all(isinstance(size, int) for size in grid):
         sizes = (code.make("arith.maxsi", [code.index(size), code.index(1)]) for size in grid)
-        code.require(code.compare("ole", code.real(*sizes), code.real(MAX_INDEX)), cause)
+        fits = code.compare("ole", code.real(*sizes), code.real(MAX_INDEX))
+        code.add(ops.create("cf.assert", [fits], msg=StringAttr(cause)))

@@ -57,14 +57,17 @@ def _fold(op: Operation, number: float) -> None:
     surgery.replace(op, [Code(op).constant(number, op.results[0].type)])
 
 
+def is_fixed_buffer(value: SSAValue) -> bool:
+    """Whether it is a flat allocation of constant size."""
+    source = value.owner
+    return isinstance(source, Operation) and source.name == "memref.alloc" and all(map(constant_of, source.operands))
+
+
 def unroll_over_buffers(instances: Operation) -> None:
-    """The loops that pick elements of flat buffers of constant size."""
-
-    def picks(op: Operation) -> bool:
-        source = op.operands[-2].owner if op.name in ("memref.load", "memref.store") else None
-        return isinstance(source, Operation) and source.name == "memref.alloc" and bool(constant_of(source.operands[0]))
-
-    _unroll_short_loops(instances, picks)
+    """The loops that pick elements of such buffers."""
+    _unroll_short_loops(
+        instances, lambda op: op.name in ("memref.load", "memref.store") and is_fixed_buffer(op.operands[-2])
+    )
 
 
 def _unroll_short_loops(root: Operation, gains: Callable[[Operation], bool]) -> None:

@@ -108,7 +108,9 @@ class _Vectorizer(MaskedMemory):
         if whole == self.lanes and not last:
             self._round(start)
         elif whole != 0:
-            body = self.block([ops.INDEX], lambda at: self._round(self.at.make("arith.minsi", [at, last]) if last else at))
+            body = self.block(
+                [ops.INDEX], lambda at: self._round(self.at.make("arith.minsi", [at, last]) if last else at)
+            )
             made = code.add(ops.with_blocks("scf.for", [start, middle, code.value(self.lanes)], [], body))
             facts.put(made, facts.COUNTER, self.lift(self.body.args[0]).range[:2])
 
@@ -116,6 +118,7 @@ class _Vectorizer(MaskedMemory):
             left = self.at.constant(rest, i32) if isinstance(rest, int) else self.at.resize(self.wide_scalar(rest), 32)
             steps = self.at.constant(range(self.lanes), left.type, self.lanes)
             self.mask = self.at.compare("slt", steps, self.at.make("vector.broadcast", [left], steps.type))
+            self.has_all_lanes = False
             return self._round(middle)
 
         if rest != 0 and not (last and isinstance(count, int)):

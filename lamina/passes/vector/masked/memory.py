@@ -25,6 +25,7 @@ class MaskedMemory(MaskedValues):
     def __init__(self, loop: Operation, lift: Lifter, varying: set[SSAValue]) -> None:
         super().__init__(loop, lift, varying)
         self.is_on_device = facts.target(cast(ModuleOp, loop.get_toplevel_object())).device is not None
+        self.has_all_lanes = True  # but in the last vector of a loop
         self.alive: dict[SSAValue, SSAValue | None] = {}  # the mask under which each own buffer was made
 
     def allocate(self, op: Operation) -> None:
@@ -39,6 +40,11 @@ class MaskedMemory(MaskedValues):
         lanes = self.at.constant(self.lanes, ops.INDEX)
         return None if index in self.varying else self.at.make("arith.muli", [self.scalar(index), lanes])
 
+    def _is_own(self, memref: SSAValue) -> bool:
+        """Whether the lanes that are off have their own elements in a row too, which may be read and written back."""
+        is_cell = isinstance(memref.owner, Operation) and facts.get(memref.owner, facts.CELL, False)
+        return memref in self.alive or (is_cell and self.has_all_lanes)
+
     def _places(self, memref: SSAValue, index: SSAValue) -> list[SSAValue]:
         """The buffer, the offset and the indices of a gather or a scatter."""
         if memref not in self.alive:
@@ -50,7 +56,7 @@ class MaskedMemory(MaskedValues):
         nothing = self.at.constant(0, ops.element_of(memref), self.lanes)
         if (row := self._row(memref, index)) is None:
             return self.at.make("vector.gather", [*self._places(memref, index), self.lanes_on(), nothing])
-        if self.mask is None or memref in self.alive:
+        if self.mask is None or self._is_own(memref):
             return self.at.load(self.scalar(memref), row, self.lanes)
         return self.at.make("vector.maskedload", [self.scalar(memref), row, self.mask, nothing])
 
@@ -61,10 +67,10 @@ class MaskedMemory(MaskedValues):
         lanes, buffer = self.vector(value), self.scalar(memref)
         if (row := self._row(memref, index)) is None:
             self.at.add(ops.create("vector.scatter", [*self._places(memref, index), self.lanes_on(), lanes]))
-        elif memref in self.alive and self.alive[memref] is not self.mask:  # whole, so that it can be a register
-            self.at.add(ops.create("vector.store", [self.blended(lanes, self.load(memref, index)), buffer, row]))
-        elif memref in self.alive or self.mask is None:
+        elif self.mask is self.alive.get(memref):
             self.at.add(ops.create("vector.store", [lanes, buffer, row]))
+        elif self.mask is None or self._is_own(memref):  # whole, so that it can be a register
+            self.at.add(ops.create("vector.store", [self.blended(lanes, self.load(memref, index)), buffer, row]))
         else:
             self.at.add(ops.create("vector.maskedstore", [buffer, row, self.mask, lanes]))
 

@@ -1,0 +1,74 @@
+"""Keeps the elements that every round of an instance's loop uses in registers while it runs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from lamina.analysis.affine.accesses import is_pure
+from lamina.analysis.affine.guarantees import may_fault
+from lamina.analysis.expr import terms_of
+from lamina.passes import ops
+from lamina.passes.cleanup import surgery
+from lamina.passes.gpu.launches import Indices, move, origin, written_by
+from lamina.passes.graphs.leaves.unrolling import constant_rounds, is_fixed_buffer
+from lamina.passes.lifting import Lifter
+
+
+def keep_in_registers(instances: Operation) -> None:
+    """For each loop that is sure to run, and has no checks that its first access might still fail."""
+    for loop in list(instances.regions[0].walk(region_first=True)):
+        if constant_rounds(loop) and not any(op.name in ("cf.assert", "func.call") for op in loop.walk()):
+            _hoist_invariants(loop)
+            if elements := list(_accumulators(loop)):
+                _carry(loop, elements)
+
+
+def _hoist_invariants(loop: Operation) -> None:
+    """Arithmetic from anywhere in it, and the loads that every round makes from buffers that it does not write."""
+    body, written = loop.regions[0].block, set(written_by(loop))
+    for op in list(body.walk()):
+        is_load = op.name == "memref.load" and op.parent is body and origin(op.operands[0]) not in written
+        is_free = is_load or (bool(op.results) and is_pure(op) and not may_fault(op))
+        if is_free and not any(loop.is_ancestor(value.owner) for value in op.operands):
+            move([op], loop)
+
+
+def _accumulators(loop: Operation) -> Iterator[list[Operation]]:
+    """The accesses of each element that every round updates, in a buffer whose subscripts all differ by constants."""
+    body, lift, users = loop.regions[0].block, Lifter(), defaultdict[SSAValue, list[Operation]](list)
+    for op in body.walk():
+        for buffer in filter(is_fixed_buffer, op.operands):
+            users[buffer].append(op)
+
+    def is_fixed(op: Operation) -> bool:
+        is_access = op.name in ("memref.load", "memref.store")
+        return is_access and not any(loop.is_ancestor(value.owner) for value in op.operands[-2:])
+
+    for accesses in (accesses for accesses in users.values() if all(map(is_fixed, accesses))):
+        places = [terms_of(lift(op.operands[-1])) for op in accesses]
+        elements = defaultdict[int, list[Operation]](list)
+        for op, (_, offset) in zip(accesses, places, strict=True):
+            elements[offset].append(op)
+        if all(terms == places[0][0] for terms, _ in places):
+            stored = (element for element in elements.values() if any(map(written_by, element)))
+            yield from (element for element in stored if all(op.parent is body for op in element))
+
+
+def _carry(loop: Operation, elements: Sequence[Sequence[Operation]]) -> None:
+    body, before = loop.regions[0].block, Indices(loop)
+    places = [first.operands[-2:] for first, *_ in elements]
+    initial = [before.make("memref.load", place, ops.element_of(place[0])) for place in places]
+    end = surgery.end_of(body)
+    for accesses, first in zip(elements, initial, strict=True):
+        held: SSAValue = body.insert_arg(first.type, len(body.args))
+        for op in accesses:
+            held = held if op.results else op.operands[0]
+            surgery.replace(op, [held] * len(op.results))
+        end.operands = [*end.operands, held]
+    types = [*loop.result_types, *(value.type for value in initial)]
+    made = before.add(ops.with_blocks("scf.for", [*loop.operands, *initial], types, loop.regions[0].detach_block(0)))
+    made.attributes = loop.attributes
+    for final, place in zip(made.results[len(loop.results) :], places, strict=True):
+        before.add(ops.create("memref.store", [final, *place]))
+    surgery.replace(loop, made.results[: len(loop.results)])
