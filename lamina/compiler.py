@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from lamina.dialects import blobs, directives, facts, registry
+from lamina.dialects.hpvm import nodes_in
 from lamina.dialects.tensor.building import entry_network
 from lamina.dialects.verify import InvalidOp, verify
 from lamina.dialects.verify.invalid import message_at
@@ -262,6 +263,8 @@ def _emitted_for_target(
 
 def _lower(module: ModuleOp, goal: str, request: Request) -> None:
     if goal == "tensor" and _level(module) == "image":  # it has no networks
+        return
+    if goal == "hpvm" and any(nodes_in(module)) and plain_stage(module):  # an explicit graph
         return
     if facts.LEVELS.index(goal) < facts.LEVELS.index(level := _level(module)):
         raise Error(f"{request.path} is at the `{level}` level already, and cannot be raised to `{goal}`")

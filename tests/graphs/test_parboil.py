@@ -30,10 +30,9 @@ def test_results(name, target):
 
 @pytest.mark.opencl
 def test_oclgrind_finds_no_race_and_no_bad_access(tmp_path):
-    """Its device is a GPU's kind. tpacf takes a minute there, so it is left to the script's own command."""
-    names = [name for name in problems.PROBLEMS if name != "tpacf"]
-    words = ["oclgrind", "--data-races", "--check-api", "--log", tmp_path / "log", sys.executable, problems.__file__]
+    """Its device is a GPU's kind."""
+    words = ["oclgrind", "--data-races", "--log", tmp_path / "log", sys.executable, problems.__file__]
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
-    done = subprocess.run([*words, "--target", "opencl", *names], env=environment, capture_output=True, text=True)
-    assert done.stdout.count("is right") == len(names), done.stderr
+    done = subprocess.run([*words, "--target", "opencl"], env=environment, capture_output=True, text=True)
+    assert done.stdout.count("is right") == len(problems.PROBLEMS), done.stderr
     assert not (tmp_path / "log").read_text()

@@ -21,7 +21,9 @@ def report(module: ModuleOp, request: Request) -> list[str]:
             said.setdefault(at.line.data, {})[text] = None
 
     with compiler.located(request), remarks.heard_by(lambda severity, op, text: say(op, text)):
-        compiler.run_passes(module, compiler.passes_for(module, "affine", request.target))
+        steps = compiler.passes_for(module, "vector" if facts.get(module, facts.GRAPH) else "affine", request.target)
+        names = [step.name for step in steps]  # a graph's loops are shared out once its memrefs are flat
+        compiler.run_passes(module, steps[: names.index("hpvm-schedule") + 1] if "hpvm-schedule" in names else steps)
     for op in module.walk():
         if isinstance(op, cf.AssertOp) and any(_is_loop(holder) for holder, _ in nests.ancestors(op)):
             say(op, f"checked in each round, in case: {op.msg.data.splitlines()[0]}")
@@ -29,7 +31,7 @@ def report(module: ModuleOp, request: Request) -> list[str]:
     lines, source = [f"{describe_signature(facts.signature(module))} on {request.target}"], request.text.split("\n")
     for number in sorted(said.keys() & range(1, len(source) + 1)):
         lines += "", f"{number:4} | {source[number - 1].strip()}", *(f"     = {text}" for text in said[number])
-    shared = sum(facts.get(op, facts.PARALLEL, False) for op in module.walk())
+    shared = sum(facts.get(op, facts.PARALLEL, facts.WORK_GROUP in op.attributes) for op in module.walk())
     return [*lines, "", f"Threads share out {count(shared, 'loop') if shared else 'no loop'}."]
 
 

@@ -19,7 +19,7 @@
 // GPU: lamina.work_group = [20, 1, 1]
 
 // VECTOR: vector.load {{.*}} vector<8xf32>
-// VECTOR: vector.maskedstore
+// VECTOR: vector.store {{.*}} vector<8xf32>
 // VECTOR: lamina.parallel = true
 
 // KERNEL:     gpu.func @rows({{.*}} workgroup({{.*}} private(
