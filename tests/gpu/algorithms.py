@@ -83,6 +83,16 @@ CASES = {
         lambda a: _scattered(np.maximum, np.zeros(8, int), a & 7, a),
         "private",
     ),
+    "least, from beyond i32": Case(
+        _plane("out: u32[300]", f"out[k] = 4000000000\nout[a[y, x]] = min(out[a[y, x]], x) {ALL}"),
+        lambda a: _scattered(np.minimum, np.full(300, 4000000000), a, np.indices(a.shape)[1]),
+        "private",
+    ),
+    "least, of terms beyond i32": Case(
+        _plane("out: u8[8]", f"out[k] = 99\nout[a[y, x] & 7] = min(out[a[y, x] & 7], (a[y, x] << 32) + 7) {ALL}"),
+        lambda a: _scattered(np.minimum, np.full(8, 99), a & 7, (a.astype(int) << 32) + 7),
+        "private",
+    ),
     "large histogram": Case(
         _line("out: i64[65536]", "out[k] = 0\nout[a[i] + 32768] += 1 for i in range(N)"),
         lambda a: np.bincount(a.astype(int) + 32768, minlength=65536),

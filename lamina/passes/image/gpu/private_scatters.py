@@ -66,11 +66,12 @@ def _privatize(author: Author, site: Site, stage: Stage, update: Definition, cou
     counts = [counts[update.loops.index(loop)] for loop in loops]
     blocks, loops, (*places, term) = in_blocks(site, loops, counts, [*update.indices, term], points)
     condition, term = conditional(kind, term)
-    reach = term.range.magnitude * (most_points(loops) if kind == "sum" else 1)
-    element = Element.i32 if Range(-reach, reach).within(FULL[Element.i32]) else I64
+    reach = term.range.magnitude * most_points(loops)
+    held = Range(-reach, reach) if kind == "sum" else stage.range
+    element = next((each for each in (Element.i32, Element.u32) if held.within(FULL[each])), I64)
     if elements * element.dtype.itemsize > author.device.local_bytes or not _threaded(loops) or not extents:
         return
-    idle = const(0 if kind == "sum" else FULL[element][kind == "min"])
+    idle = const(0 if kind == "sum" else held[kind == "min"])  # it must change nothing that the stage can hold
     shape = named([*blocks, *stage.axes], [*(maximum(block.args[1] + 1, 0) for block in blocks), *extents])
     private = author.stage(site, "private", shape, lambda *_: idle)
     private.range = FULL[I64]  # until it is read back

@@ -151,4 +151,6 @@ def _write_atomic(code: LoopCode, nest: Nest, piece: Definition, unrolled: Seque
         condition, each = conditional(kind, each)
         if kind == "sum" and condition is TRUE:  # most of a private histogram may be empty
             condition = apply("ne", each, ZERO)
+        elif kind != "sum":  # a term that cannot win may not fit in an element
+            each = apply(kind, each, const(nest.stage.range[kind == "min"]))
         code.branch(condition, partial(code.accumulate, nest.stage, indices, kind, each))
