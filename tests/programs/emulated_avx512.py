@@ -87,5 +87,5 @@ def avx512(monkeypatch, tmp_path_factory):
             code = llvm.object_code(module)
         return Binary(facts.signature(module), facts.get(module, facts.ERRORS, []), host, code, blobs.all_in(module))
 
-    monkeypatch.setattr(compiler, "binary", binary)
+    monkeypatch.setattr(compiler.building, "binary", binary)
     monkeypatch.setenv("LAMINA_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "avx512"))

@@ -146,7 +146,9 @@ def test_neighbours_merge_and_equal_parts_are_compiled_once(monkeypatch, tmp_pat
     monkeypatch.setenv("LAMINA_CACHE_DIR", str(tmp_path))
     api._support_object.cache_clear()
     compiled, binary = [], compiler.binary
-    monkeypatch.setattr(compiler, "binary", lambda module, target: compiled.append(target) or binary(module, target))
+    monkeypatch.setattr(
+        compiler.building, "binary", lambda module, target: compiled.append(target) or binary(module, target)
+    )
     (path := tmp_path / "twice.lam").write_text(f"{PARTS}pipeline main{PROGRAMS['borders']}")
     program = lamina.load(path, mapping={"b": "cpu:scalar"})
     assert [(part.name, part.lane) for part in program.graph.parts] == [

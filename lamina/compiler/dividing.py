@@ -1,11 +1,11 @@
 """The driver's steps for a mapped program: from a module and a mapping to a graph of parts."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from lamina.backends.llvm import targets
+from lamina.compiler.lowering import lower, run_passes
 from lamina.dialects import facts
 from lamina.errors import Error
 from lamina.extensions import added
@@ -21,12 +21,7 @@ from lamina.runtime.graphs.mappings import device_of
 from lamina.runtime.opencl import names
 
 
-def graph(
-    module: ModuleOp,
-    request: Request,
-    lower: Callable[[ModuleOp, str, Request], None],
-    run_passes: Callable[[ModuleOp, Sequence[ModulePass]], None],
-) -> Graph:
+def graph(module: ModuleOp, request: Request) -> Graph:
     """Cuts the module by the request's mapping and by its own."""
     if facts.get(module, facts.GRAPH):  # the functions that it calls may have nodes too
         run_passes(module, [PlainSerializePass(), PlainInlinePass()])
