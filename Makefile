@@ -42,5 +42,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q --disable-pip-version-check -e '.[$*]'
+	$(BIN)/python -m pip install -q --disable-pip-version-check --no-compile -e '.[$*]'
 	@touch $@
