@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -112,7 +111,6 @@ def main() -> None:
         runs = {"lamina": compiled(name, arguments, "cpu"), **PEERS[name](*arguments)}
         check_agreement(name, runs, arguments)
         times = race(runs, options.rounds, seconds=0.1, rest=0.2)  # OpenBLAS spins for long
-        print(times) if os.environ.get("ALL") else None
         row = [
             min((time for entrant, time in times.items() if entrant.startswith(kind)), default=math.inf)
             for kind in ("library", "numba", "lamina")

@@ -27,7 +27,6 @@ func.func private @has(%matrix: memref<?x?xf32>, %i: index, %j: index) -> i1 {
 // An instance has 6 neighbouring rows of its tile, and every 16th column.
 #row = affine_map<(tile, y, i) -> (tile * 96 + y * 6 + i)>
 #column = affine_map<(tile, x, j) -> (tile * 64 + j * 16 + x)>
-#further = affine_map<(first, id, k) -> (first + k * 16 + id)>
 
 func.func @sgemm(%alpha: f32, %a: memref<?x?xf32>, %b: memref<?x?xf32>, %beta: f32, %c: memref<?x?xf32>) {
   %c0 = arith.constant 0 : index
@@ -38,8 +37,8 @@ func.func @sgemm(%alpha: f32, %a: memref<?x?xf32>, %b: memref<?x?xf32>, %beta: f
   %down = affine.apply affine_map<(n) -> (n ceildiv 96)>(%rows)
   %across = affine.apply affine_map<(n) -> (n ceildiv 64)>(%columns)
 
-  hpvm.node "tiles" grid [%across, %down] (%alpha, in %a, in %b, %beta, inout %c, %terms) {
-    hpvm.node "sums" grid [16, 16] (%alpha, in %a, in %b, %beta, inout %c, %terms) {
+  hpvm.node "tiles" grid [%across, %down] (%alpha, in %a, in %b, %beta, inout %c, %rows, %terms) {
+    hpvm.node "sums" grid [16, 16] (%alpha, in %a, in %b, %beta, inout %c, %rows, %terms) {
       %x, %y = hpvm.id x, y
       %tile_x, %tile_y = hpvm.id x, y of "tiles"
       %left = hpvm.alloc : memref<96x32xf32>
@@ -53,38 +52,41 @@ func.func @sgemm(%alpha: f32, %a: memref<?x?xf32>, %b: memref<?x?xf32>, %beta: f
       }
 
       affine.for %first = 0 to %terms step 32 {
-        affine.for %k = 0 to 2 {
-          affine.for %i = 0 to 6 {
+        affine.for %i = 0 to 6 {
+          affine.for %k = 0 to 2 {
             %row = affine.apply #row(%tile_y, %y, %i)
-            %term = affine.apply #further(%first, %x, %k)
+            %term = affine.apply affine_map<(first, k, x) -> (first + k * 16 + x)>(%first, %k, %x)
             %element = func.call @padded(%a, %row, %term) : (memref<?x?xf32>, index, index) -> f32
             affine.store %element, %left[%y * 6 + %i, %k * 16 + %x] : memref<96x32xf32>
           }
+        }
+        affine.for %k = 0 to 2 {
           affine.for %j = 0 to 4 {
-            %term = affine.apply #further(%first, %y, %k)
+            %term = affine.apply affine_map<(first, k, y) -> (first + k * 16 + y)>(%first, %k, %y)
             %column = affine.apply #column(%tile_x, %x, %j)
             %element = func.call @padded(%b, %term, %column) : (memref<?x?xf32>, index, index) -> f32
             affine.store %element, %right[%k * 16 + %y, %j * 16 + %x] : memref<32x64xf32>
           }
         }
         hpvm.barrier
-        // The next pieces are on their way while these are multiplied.
+        // The next piece of b is on its way while these are multiplied.
         affine.for %k = 2 to 4 {
-          affine.for %i = 0 to 6 {
-            affine.prefetch %a[%tile_y * 96 + %y * 6 + %i, %first + %k * 16 + %x], read, locality<3>, data : memref<?x?xf32>
-          }
-          affine.for %j = 0 to 4 {
-            affine.prefetch %b[%first + %k * 16 + %y, %tile_x * 64 + %j * 16 + %x], read, locality<3>, data : memref<?x?xf32>
+          affine.for %j = 0 to 5 {
+            %term = affine.apply affine_map<(first, k, y) -> (first + k * 16 + y)>(%first, %k, %y)
+            %column = affine.apply #column(%tile_x, %x, %j)
+            affine.prefetch %b[%term, %column], read, locality<3>, data : memref<?x?xf32>
           }
         }
-        affine.for %k = 0 to 32 {
-          affine.for %i = 0 to 6 {
-            %u = affine.load %left[%y * 6 + %i, %k] : memref<96x32xf32>
-            affine.for %j = 0 to 4 {
-              %v = affine.load %right[%k, %j * 16 + %x] : memref<32x64xf32>
-              %sum = affine.load %sums[%i, %j] : memref<6x4xf32>
-              %next = math.fma %u, %v, %sum : f32
-              affine.store %next, %sums[%i, %j] : memref<6x4xf32>
+        affine.if affine_set<(tile, y)[rows] : (tile * 96 + y * 6 <= rows - 1)>(%tile_y, %y)[%rows] {
+          affine.for %k = 0 to 32 {
+            affine.for %i = 0 to 6 {
+              %u = affine.load %left[%y * 6 + %i, %k] : memref<96x32xf32>
+              affine.for %j = 0 to 4 {
+                %v = affine.load %right[%k, %j * 16 + %x] : memref<32x64xf32>
+                %sum = affine.load %sums[%i, %j] : memref<6x4xf32>
+                %next = math.fma %u, %v, %sum : f32
+                affine.store %next, %sums[%i, %j] : memref<6x4xf32>
+              }
             }
           }
         }
