@@ -109,11 +109,12 @@ def simulate(device: str, *, slowdown: float = 1.0, fails: bool = False) -> Gene
     """For trying a policy out: in this block, a mapped program finds the device so many times slower, or failing."""
     if not (isinstance(cast(object, slowdown), int | float) and 1 <= slowdown <= 1e6):
         raise Error(f"`slowdown` must be a number from 1 to a million, found {slowdown!r}")
-    _simulated[device] = slowdown, fails
+    outer, _simulated[device] = _simulated.get(device), (slowdown, fails)
     try:
         yield
     finally:
         _simulated.pop(device, None)
+        _simulated.update({device: outer} if outer else {})
 
 
 def _hindered(device: str, work: Callable[[], T]) -> T:

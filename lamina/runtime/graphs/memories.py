@@ -60,7 +60,8 @@ class Held:
             dense = (array := self.copies[None]).astype(array.dtype.newbyteorder("="), order="C", copy=False)
             with finished(place):
                 self.copies[place] = new_array(dense.shape, dense.dtype, place)
-                self.copies[place].set(dense)
+                if dense.size:  # pyopencl refuses NumPy's strides for an empty array
+                    self.copies[place].set(dense)
 
     def _download(self, place: Memory, array: Any) -> None:
         with finished(place):

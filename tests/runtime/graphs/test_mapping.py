@@ -140,6 +140,7 @@ def test_arrays_move_to_a_device_with_its_own_memory_once(monkeypatch):
     (frame := Frame(0, [a := ROW[::-1] - 1], {})).run(program.only.call)
     assert frame.outcome().tolist() == lamina.compile(text, target="reference")(a).tolist()
     assert [span.name for span in frame.spans if span.is_copy] == ["a to opencl", "b_2 to cpu"]
+    assert program(a[:0]).tolist() == []
 
 
 def test_neighbours_merge_and_equal_parts_are_compiled_once(monkeypatch, tmp_path):

@@ -254,6 +254,8 @@ def test_no_frame_is_lost_when_a_device_fails(policy, overlap):
         seen += [each.tolist() for each in results]
         assert seen == [expected(frame(number)) for number in range(12)] and program.mapping["b"] == "cpu"
         program.remap({"b": "cpu:scalar"})
+        with lamina.simulate("cpu:scalar", slowdown=2):  # which gives way to the outer one again
+            program(frame(0))
         with pytest.raises(lamina.Error, match="cpu:scalar failed"):
             next(program.stream([frame(0)], overlap=overlap))
 
