@@ -11,7 +11,7 @@ from scipy import ndimage
 import lamina
 from registration import CASES, THREADS
 
-AMPLITUDES = {"histology": 8, "astronaut": 8, "cell": 5, "brain2mm": 3}  # in pixels, along each axis
+AMPLITUDES = {"camera": 5, "histology": 8, "astronaut": 8, "cell": 5, "brain2mm": 3}  # in pixels, along each axis
 
 
 def make_case(name: str, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(THREADS)
-    print(f"{'seconds, mean error in pixels':26}{'start':>3}{'SimpleITK':>18}{'Lamina':>18}{'speed-up':>10}")
+    print(f"{'seconds, error in pixels':28}{'start':>6}{'SimpleITK':>18}{'Lamina':>18}{'speed-up':>10}")
     for case in args.cases or AMPLITUDES:
         fixed, moving, points, truth = make_case(case, args.seed)
         results = [method(fixed, moving, points) for method in (simpleitk, ours)]

@@ -13,11 +13,11 @@ from lamina.registration.pyramids import spacing_of
 from lamina.registration.sampling import Samples, cell_counts, labelled
 from lamina.registration.splines import Spline, expanded, reduced
 
-_SAMPLES_PER_CELL = {2: 512, 3: 256}
+_SAMPLES_PER_CELL = {2: 320, 3: 256}
 _MOST_SAMPLES = 1 << 21
 _CURVATURE = 0.05  # about what the score loses, in nats, for the square of a displacement in pixels
-_WAVE = 2.5  # the length, in cells, of a wave that the penalty on bending halves on the finest level
-_STIFFER = 1.7  # that wave is so much longer on each level above
+_WAVE = 3.5  # the length, in cells, of a wave that the penalty on bending halves on the finest level
+_STIFFER = 1.8  # that wave is so much longer on each level above
 _MAX_STEPS = 200
 _TOLERANCE = 0.01  # in pixels of the level
 
