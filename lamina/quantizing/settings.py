@@ -1,7 +1,7 @@
 """The choices in quantizing a network, with the defaults that measure best on trained models."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -39,8 +39,8 @@ class Settings:
         known = [field.name for field in fields(Settings) if field.name != "activations"]
         for name in options.keys() - known:
             raise Error(diagnostic(f"a search has no option `{name}`", help=one_of(name, known)))
-        # Its ranges serve 16 bits too.
-        return Settings(**{**options, "calibration": options.get("calibration") or "min-max"})
+        given = Settings(**options)
+        return replace(given, calibration=given.calibration or "min-max")  # its ranges serve 16 bits too
 
     @property
     def method(self) -> Method:
