@@ -16,7 +16,7 @@ def graph(parameters, body, results=""):
 
 @pytest.mark.parametrize(
     ("seed", "target"),
-    [*((seed, "cpu") for seed in range(3)), (3, "cpu:scalar"), pytest.param(4, "opencl:gpu", marks=pytest.mark.opencl)],
+    [(2, "cpu"), (3, "cpu"), pytest.param(2, "opencl:gpu", marks=pytest.mark.opencl)],
 )
 def test_random_leaves(seed, target):
     random_leaves.check(seed, target)

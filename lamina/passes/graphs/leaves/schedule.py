@@ -13,6 +13,7 @@ from lamina.analysis.ranges import Range
 from lamina.dialects import facts
 from lamina.dialects.hpvm import AXES
 from lamina.dialects.upstream.defining import constant_of
+from lamina.dialects.verify import InvalidOp
 from lamina.passes.cleanup import surgery
 from lamina.passes.cleanup.cse import CsePass
 from lamina.passes.cleanup.effects import ops_directly_in
@@ -54,6 +55,8 @@ class HpvmSchedulePass(ModulePass):
             if target.gpu or isinstance(hint.operands[0].owner, Operation):  # OpenCL's is for global memory
                 surgery.erase(hint)
         for kernel in list(_kernels(op)):
+            for call in (each for each in kernel.walk() if each.name == "func.call" and target.device):
+                raise InvalidOp(call, "cannot run on a device, since its function is recursive or too large to inline")
             for loop in [each for each in kernel.walk() if role_of(each) == "thread.x"]:
                 unroll_over_buffers(loop)
                 if not facts.get(op, facts.ALIASED):

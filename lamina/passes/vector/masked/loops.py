@@ -105,12 +105,14 @@ class _Vectorizer(MaskedMemory):
         last = code.value(code.minus(stop, self.lanes)) if rest != 0 and whole != 0 and _may_repeat(loop) else None
         if last:
             middle = code.make("arith.select", [code.compare("sle", start, last), stop, start])
+
+        def whole_round(first: SSAValue) -> Sequence[SSAValue]:
+            return self._round(self.at.make("arith.minsi", [first, last]) if last else first)
+
         if whole == self.lanes and not last:
             self._round(start)
         elif whole != 0:
-            body = self.block(
-                [ops.INDEX], lambda at: self._round(self.at.make("arith.minsi", [at, last]) if last else at)
-            )
+            body = self.block([ops.INDEX], whole_round)
             made = code.add(ops.with_blocks("scf.for", [start, middle, code.value(self.lanes)], [], body))
             facts.put(made, facts.COUNTER, self.lift(self.body.args[0]).range[:2])
 
