@@ -23,6 +23,7 @@ bench: .venv/has-benchmarks
 	$(BIN)/python benchmarks/run.py --quick
 	$(BIN)/python benchmarks/library.py
 	$(BIN)/python benchmarks/networks.py
+	$(BIN)/python benchmarks/networks.py --int8
 	$(BIN)/python benchmarks/registration.py
 	$(BIN)/python benchmarks/opencl.py
 	$(BIN)/python benchmarks/overheads.py

@@ -7,7 +7,7 @@ Operations work on values, which are `bool`, `i64`, `f32` or `f64`; the other el
 import math
 from collections.abc import Callable
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -166,8 +166,8 @@ def _dot_product(name: str) -> Operation:
         return [*map(_bf16_value, found)] if is_float else [*found]
 
     def compute(*words: Values) -> Values:
-        first, *others = map(np.multiply, *map(fields, words, DOT_PRODUCTS[name]))
-        return sum(others, first) if is_float else _through(Element.i32)(sum(others, first))
+        total: Values = reduce(np.add, map(np.multiply, *map(fields, words, DOT_PRODUCTS[name])))
+        return total if is_float else _through(Element.i32)(total)
 
     return Operation(name, 2, (I64,), compute, F32 if is_float else None)
 

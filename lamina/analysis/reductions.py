@@ -72,7 +72,7 @@ def fold(reduce: Expr, fuses: bool = False) -> Fold:
     if kind in ("argmin", "argmax"):
         return _first_best(kind, term, indices[0])
     if kind == "wrapping_sum":
-        return Fold([term.like(0)], [reduce.range], lambda old, term, *_: [apply("wrap_i32", term + old[0])])
+        return Fold([term.like(0)], [reduce.range], _wrapping_step)
     is_widened = term.op == "to_f64" and term.args[0].type is F32  # and so has bits to spare
     if kind == "sum" and term.type is F64 and not is_widened and most_points(indices) > PLAIN_SUM_TERMS:
         return Fold([term.like(0)] * 2, [FULL[F64]] * 2, _compensated_step, _compensated_result)
@@ -100,6 +100,10 @@ def _first_best(kind: str, term: Expr, counter: Expr) -> Fold:
     places = hull([(first - 1).range, counter.range])
     bests = FULL[term.type] if term.type.is_float else term.range
     return Fold([first - 1, neutral(kind[3:], term)], [places, bests], step, result)
+
+
+def _wrapping_step(old: Sequence[Expr], term: Expr, *_: Expr) -> list[Expr]:
+    return [apply("wrap_i32", term + old[0])]
 
 
 def _fused_step(old: Sequence[Expr], term: Expr, *_: Expr) -> list[Expr]:

@@ -97,11 +97,13 @@ def loaded_word(broadcast: Operation, target: Target) -> SSAValue | None:
 
 def neighbouring_loads(scalar: SSAValue, lift: Lifter) -> list[Operation] | None:
     """Those of whose bits it is made, if they are in one block and read one element after another."""
-    first, *rest = _fields(scalar, lift) or [None]
-    if not first or any(load.parent is not first.parent or load.operands[0] is not first.operands[0] for load in rest):
+    if not (loads := _fields(scalar, lift)):
         return None
-    distances = [terms_of(lift(load.operands[1]) - lift(first.operands[1])) for load in rest]
-    return [first, *rest] if distances == [({}, k) for k in range(1, len(rest) + 1)] else None
+    memref, start = loads[0].operands
+    if any(load.parent is not loads[0].parent or load.operands[0] is not memref for load in loads):
+        return None
+    distances = [terms_of(lift(load.operands[1]) - lift(start)) for load in loads]
+    return loads if distances == [({}, k) for k in range(len(loads))] else None
 
 
 def _fields(scalar: SSAValue, lift: Lifter) -> list[Operation] | None:

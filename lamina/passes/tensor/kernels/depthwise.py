@@ -15,10 +15,11 @@ from lamina.dialects.tensor.layers import Convolution
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.passes.tensor.groups import Group, convolution_in
 from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels, stay_cached
-from lamina.passes.tensor.kernels.elements import Elements, over_window
+from lamina.passes.tensor.kernels.elements import Elements
 from lamina.passes.tensor.kernels.factors import factors_of
 from lamina.passes.tensor.kernels.kernel import Kept, Kernel
 from lamina.passes.tensor.kernels.padding import padded_copy, pixel_axes
+from lamina.passes.tensor.kernels.terms import over_window
 from lamina.passes.tensor.kernels.vectors import (
     at_channel,
     channel_stage,
@@ -92,9 +93,11 @@ def _depthwise(elements: Elements, label: str, op: LayerOp, layer: Convolution, 
 
     def value(*point: Expr) -> Expr:
         def term(tap: Sequence[Expr | int]) -> Expr:
-            word, *rest = tap = [*map(ZERO.like, tap)]
+            word, *rest = map(ZERO.like, tap)
             places = (copy.places(layer, point[1:-1], [row, *rest]) for row in factors.terms_in(word, height))
-            return factors.product([copy.at(point[0], *at, point[-1]) for at in places], load(taps, (*tap, point[-1])))
+            return factors.product(
+                [copy.at(point[0], *at, point[-1]) for at in places], load(taps, (word, *rest, point[-1]))
+            )
 
         sum = over_window("sum", [factors.words(height), *others], term)
         return elements.finished(point, factors.finished(sum, point[-1]))
@@ -133,6 +136,9 @@ def _pointwise(elements: Elements, label: str, op: LayerOp, weights: Values) -> 
     def in_block(n: Expr, y: Expr, x: Expr, c: Expr) -> Expr:
         return load(sums, (n, y, x, *in_panels(block, c)))
 
+    def in_rows(*point: Expr) -> Expr:
+        return load(out, point)
+
     def unpadded(*point: Expr) -> Expr:
         return elements.finished(point, factors.finished(in_block(*point), point[-1]))
 
@@ -143,7 +149,7 @@ def _pointwise(elements: Elements, label: str, op: LayerOp, weights: Values) -> 
         kernel.schedule(sums).bound("part", 0, block.parts).bound("lane", 0, block.lanes)
         stages = [sums, out := kernel.stage(label, pixels | {"c": filters}, unpadded, result.type.element)]
         in_any_lanes(kernel, out, "c", filters)
-        kernel.kept[result.result] = Kept(lambda *point: load(out, point), filters)
+        kernel.kept[result.result] = Kept(in_rows, filters)
     else:
         stages = [sums := kernel.stage(label, axes, whole, result.type.element)]
         kernel.kept[result.result] = Kept(in_block, block.lanes)

@@ -18,6 +18,7 @@ from lamina.dialects.tensor.types import shape_of, type_of
 from lamina.passes.tensor.groups import Group
 from lamina.passes.tensor.kernels.kernel import Kernel, Point, simplest
 from lamina.passes.tensor.kernels.parameters import looked_up, parameter
+from lamina.passes.tensor.kernels.terms import chosen, over_window, product, quotient, square, total
 
 
 class Elements:
@@ -123,12 +124,12 @@ class Elements:
                 )
             case layers.LayerNorm(axes, epsilon), x:
                 mean = self._statistic("mean", "mean", x, axes, lambda at: self.at(x, at))
-                variance = self._statistic("variance", "mean", x, axes, lambda at: _square(self.at(x, at) - mean(at)))
+                variance = self._statistic("variance", "mean", x, axes, lambda at: square(self.at(x, at) - mean(at)))
                 return (self.at(x, point) - mean(point)) * apply("div", 1, apply("sqrt", variance(point) + epsilon))
             case layers.Matmul(is_bf16), a, b:
                 k = self._counter("k", shape_of(a)[-1])
                 factors = self._broadcast(a, (*point[:-1], k)), self._broadcast(b, (*point[:-2], k, point[-1]))
-                return reduction("sum", _product(*factors, is_bf16), [k])
+                return reduction("sum", product(*factors, is_bf16), [k])
             case layers.Conv() as layer, x, kernel:
                 return self._convolved(layer, x, kernel, point)
             case quantized.QuantizedDense(), x, matrix, zero, bias:
@@ -182,7 +183,7 @@ class Elements:
         if layer.method == "nearest":
             return near(0)
         if not type_of(x).element.is_float:
-            return near(0) + _quotient((near(1) - near(0)) * apply("mod", place, divisor), divisor)
+            return near(0) + quotient((near(1) - near(0)) * apply("mod", place, divisor), divisor)
         to_float = f"to_{type_of(x).element.reads_as.name}"
         fraction = apply("div", apply(to_float, apply("mod", place, divisor)), apply(to_float, divisor))
         return total([near(d) * weight for d, weight in meaning.resampling_weights(layer, fraction).items()])
@@ -197,7 +198,7 @@ class Elements:
             return value
         extents = [self.kernel.extent(type.shape[axis]) for axis in axes]
         if function == "mean":
-            return _quotient(reduction("sum", value, loops), math.prod(extents, start=const(1)))
+            return quotient(reduction("sum", value, loops), math.prod(extents, start=const(1)))
         value = reduction(function, value, loops)
         if function in ("min", "max") and not type.element.is_float:  # which start from the least or greatest term
             return select(all_of(apply("lt", 0, n) for n in extents), value, meaning.extreme(type.element, function))
@@ -240,7 +241,7 @@ class Elements:
         fill = self._broadcast(zero, (source,)) if zero else 0
         pixel = self.padded(x, (batch, *places, source), range(1, len(point) - 1), fill)
         is_bf16 = isinstance(layer, layers.Conv) and layer.bf16
-        term = _product(pixel - fill if zero else pixel, self.at(kernel, (*loops, filter)), is_bf16)
+        term = product(pixel - fill if zero else pixel, self.at(kernel, (*loops, filter)), is_bf16)
         return reduction("sum", select(all_of(is_hit), term, 0), loops)
 
     def _pooled(self, layer: layers.Pool, x: SSAValue, point: Point) -> Expr:
@@ -261,40 +262,4 @@ class Elements:
 
         if layer.function == "max":
             return over_window("max", layer.window, element)
-        return _quotient(over_window("sum", layer.window, element), over_window("sum", layer.window, counted))
-
-
-_MOST_WRITTEN_OUT = 25
-
-
-def over_window(function: str, window: Sequence[int], term: Callable[[Sequence[Expr | int]], Expr]) -> Expr:
-    """The `sum` or `max` of a term at each tap. A small window is written out, and so is each row of a larger one."""
-    if math.prod(window) <= _MOST_WRITTEN_OUT:
-        taps = reduce(lambda heads, n: [[*head, k] for head in heads for k in range(n)], window, [list[int]()])
-        return reduce(lambda a, b: apply("add" if function == "sum" else "max", a, b), map(term, taps))
-    first = index(f"k{len(window)}", ZERO, const(window[0] - 1))
-    return reduction(function, over_window(function, window[1:], lambda rest: term([first, *rest])), [first])
-
-
-def chosen(number: Expr, choices: Sequence[Expr]) -> Expr:
-    """The choice with that number. Unrolling the loop that counts it leaves no test."""
-    tests = reversed([*enumerate(choices[:-1])])
-    return reduce(lambda rest, each: select(apply("eq", number, each[0]), each[1], rest), tests, choices[-1])
-
-
-def total(terms: Sequence[Expr]) -> Expr:
-    return reduce(lambda a, b: a + b, terms)
-
-
-def _square(value: Expr) -> Expr:
-    return value * value
-
-
-def _product(a: Expr, b: Expr, is_bf16: bool) -> Expr:
-    return functions.in_bf16(apply, a) * functions.in_bf16(apply, b) if is_bf16 else a * b
-
-
-def _quotient(total: Expr, count: Expr) -> Expr:
-    if total.type.is_float:
-        return apply("div", total, apply(f"to_{total.type.name}", count))
-    return functions.nearest_quotient(apply, total, count)
+        return quotient(over_window("sum", layer.window, element), over_window("sum", layer.window, counted))

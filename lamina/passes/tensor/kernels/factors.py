@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from lamina.dialects.tensor.building import known_values
 from lamina.dialects.tensor.layers import Conv, Matmul
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.dialects.tensor.types import type_of
-from lamina.passes.tensor.kernels.elements import total
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.passes.tensor.kernels.parameters import parameter
+from lamina.passes.tensor.kernels.terms import total
 from lamina.scalars import DOT_PRODUCTS, F32, WORD_BITS, Element, Values
 
 Use = Literal["product", "depthwise", "spectra"]
@@ -110,7 +110,7 @@ class _Bf16(Factors):
             self.dot, self.element = "dot_bf16", Element.u16
         super().__init__(kernel, self._rounded(meaning.apply, weights))
 
-    def _rounded(self, f: functions.Apply, value: Expr | Values):
+    def _rounded(self, f: functions.Apply, value: Expr | Values) -> Any:
         return f("bf16_bits", value) if self.dot else functions.in_bf16(f, value)
 
     def converted(self, value: Expr) -> Expr:
@@ -155,9 +155,9 @@ class _Integers(Factors):
 
     def _weighted(self, values: Values) -> Values:
         """What each filter makes of an image that has these values in its channels."""
+        inputs, filters = map(int, self.weights.shape[-2:])
         if not values.any():
-            return np.zeros(self.weights.shape[-1], np.int64)
-        inputs, filters = self.weights.shape[-2:]
+            return np.zeros(filters, np.int64)
         sums = self.weights.reshape(-1, inputs, filters).sum(0, np.int64)
         by_group = np.broadcast_to(values, max(len(values), inputs)).reshape(-1, inputs)
         return np.einsum("gi,igf->gf", by_group, sums.reshape(inputs, len(by_group), -1)).reshape(-1)

@@ -9,7 +9,7 @@ from numpy.polynomial import polynomial
 
 from lamina.analysis.algebra import apply
 from lamina.analysis.expr import Expr
-from lamina.passes.tensor.kernels.elements import total
+from lamina.passes.tensor.kernels.terms import total
 from lamina.scalars import WORD_BITS, Values
 
 TAPS = 3

@@ -18,9 +18,10 @@ from lamina.dialects.tensor import dims
 from lamina.dialects.tensor.layers import Convolution
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.passes.tensor.kernels.blocks import best_block, in_blocks, in_panels, panels, panels_in_chunk
-from lamina.passes.tensor.kernels.elements import Elements, chosen
+from lamina.passes.tensor.kernels.elements import Elements
 from lamina.passes.tensor.kernels.factors import Factors, factors_of
 from lamina.passes.tensor.kernels.kernel import Kernel
+from lamina.passes.tensor.kernels.terms import chosen
 from lamina.passes.tensor.kernels.transforms import SIDES, TAPS, Transforms
 from lamina.passes.tensor.kernels.vectors import at_channel, channel_stage, shared_out, threaded_axis, width_for
 from lamina.scalars import Values
@@ -134,7 +135,7 @@ def write_winograd(elements: Elements, op: LayerOp, layer: Convolution, weights:
     schedule(out).split("y", "strip", "y", side)
     if out is rows:
         schedule(out).split_evenly(
-            "tile", "tiles", "tile", max(kernel.target.cache_bytes[0] // 3 // (4 * side * span * filters), 1)
+            "tile", "tiles", "tile", max(kernel.target.cache_bytes[0] // 3 // (4 * side * span * weights.shape[-1]), 1)
         )
         schedule(out).reorder("tile", "y", "tiles")
         schedule(halves).compute_at(out, "tiles")
