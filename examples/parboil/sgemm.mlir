@@ -69,7 +69,14 @@ func.func @sgemm(%alpha: f32, %a: memref<?x?xf32>, %b: memref<?x?xf32>, %beta: f
           }
         }
         hpvm.barrier
-        // The next piece of b is on its way while these are multiplied.
+        // The next pieces are on their way while these are multiplied.
+        affine.for %i = 0 to 6 {
+          affine.for %k = 2 to 4 {
+            %row = affine.apply #row(%tile_y, %y, %i)
+            %term = affine.apply affine_map<(first, k, x) -> (first + k * 16 + x)>(%first, %k, %x)
+            affine.prefetch %a[%row, %term], read, locality<3>, data : memref<?x?xf32>
+          }
+        }
         affine.for %k = 2 to 4 {
           affine.for %j = 0 to 5 {
             %term = affine.apply affine_map<(first, k, y) -> (first + k * 16 + y)>(%first, %k, %y)

@@ -28,7 +28,8 @@ class Spline(NamedTuple):
         bases: list[Floats] = []
         for axis, line in enumerate(lines):
             places: Floats = (line - self.origin[axis]) / self.spacing[axis]
-            distance = np.abs(places - np.arange(self.coefficients.shape[axis])[:, None])
+            knots: Floats = np.arange(self.coefficients.shape[axis], dtype=np.float64)
+            distance = np.abs(np.subtract(places, knots[:, None]))
             bases.append((np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3) / 6)
         return bases
 

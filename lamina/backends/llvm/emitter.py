@@ -29,7 +29,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from lamina.backends.llvm.debug_lines import DebugLines
 from lamina.dialects import blobs
 from lamina.dialects.upstream import llvm
-from lamina.dialects.upstream.defining import element_of
+from lamina.dialects.upstream.defining import bits_of, element_of
 from lamina.dialects.upstream.elementwise import ComparisonOp
 from lamina.dialects.upstream.exact import dense_bits
 from lamina.dialects.upstream.llvm_memory import DYNAMIC_OFFSET, AtomicRmwOp, ordering_name
@@ -95,7 +95,7 @@ def _global(op: stock.GlobalOp, big_endian: bool) -> str:
         raise _unsupported("a global without a dense value")
     data, alignment = value.data.data, op.alignment.value.data if op.alignment else 64
     if big_endian:
-        data = np.frombuffer(data, f"u{value.get_element_type().compile_time_size}").byteswap().tobytes()
+        data = np.frombuffer(data, f"u{bits_of(value.get_element_type()) // 8}").byteswap().tobytes()
     kind = "constant" if op.constant else "global"
     content = f'c"{_escaped(data)}"' if data.strip(b"\0") else "zeroinitializer"
     return f"{_symbol(op.sym_name.data)} = internal {kind} [{len(data)} x i8] {content}, align {alignment}"

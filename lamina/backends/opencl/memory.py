@@ -29,7 +29,7 @@ from lamina.dialects.upstream.defining import ATOMIC_KINDS, constant_of, shape_o
 from lamina.dialects.upstream.gpu_kernels import Space, space_of
 from lamina.errors import diagnostic
 from lamina.passes import ops
-from lamina.target import OPENCL_LANES
+from lamina.target import CACHE_LINE_BYTES, OPENCL_LANES
 
 HALF, BYTE = Type("float", 16), Type("unsigned", 8)
 _SPACES = {Space.GLOBAL: "__global", Space.WORKGROUP: "__local", Space.PRIVATE: "__private"}
@@ -58,7 +58,9 @@ def declare_array(w: Writer, value: SSAValue, space: str | None = None) -> None:
         w.line(f"{qualifier}ushort {bits}[{max(size, 1)}];")
         w.line(f"{qualifier}half *const {name} = ({qualifier}half *){bits};")
     else:
-        w.line(f"{qualifier}{element} {name}[{max(size, 1)}];")
+        is_in_lines = not w.device.is_gpu and size * element.bits >= 8 * CACHE_LINE_BYTES  # so that no vector spans two
+        alignment = f" __attribute__((aligned({CACHE_LINE_BYTES})))" * is_in_lines
+        w.line(f"{qualifier}{element} {name}[{max(size, 1)}]{alignment};")
 
 
 def _private_array(w: Writer, op: Operation, *_: SSAValue) -> None:

@@ -180,7 +180,7 @@ class _Kernel:
         thread = code.linear([ids[axis] for axis in axes], [self.sizes[axis] for axis in axes])
         span, step = self.spans[loop], launches.number_or_value(loop.step)
         reach = (count - 1) * step if isinstance(step, int) else None
-        if facts.get(loop, facts.ROUNDS, math.inf) > count and (reach is None or span.hi > reach + step):
+        if facts.get(loop, facts.ROUNDS, math.inf) > count and (not isinstance(step, int) or span.hi > count * step):
             loop.operands[0] = code.value(code.plus(loop.lb, code.times(thread, step)))
             loop.operands[2] = code.value(code.times(count, step))
             facts.put(loop, facts.COUNTER, self.counters[loop][:2])

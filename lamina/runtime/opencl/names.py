@@ -35,7 +35,7 @@ class Choice(NamedTuple):
                 "use `opencl` or `opencl:N`, then any of `:gpu` or `:cpu`, `:work-items=N`, `:local-bytes=N`, `:no-f64`"
             )
             raise Error(diagnostic(f"unknown target `{name}`", help=way_out))
-        return Choice(parts[1] and int(parts[1]), parts[2], parts[3].split(":")[1:])
+        return Choice(int(parts[1]) if parts[1] else None, parts[2], parts[3].split(":")[1:])
 
     def applied_to(self, device: Device) -> Device:
         for limit in self.limits:

@@ -97,7 +97,7 @@ def shape_of(nest: Nest, box: Box, typical: Definition, has_flat_rows: bool, dev
 
 
 def _can_go_outside(stage: Stage, loop: Expr, loops: Sequence[Expr]) -> bool:
-    return is_modest(loop) and stage not in loop.arrays and loop.free.intersection(loops) == {loop}
+    return is_modest(loop) and stage not in loop.arrays and len(loop.free.intersection(loops)) == 1
 
 
 def _is_wavefront(stage: Stage, update: Definition) -> bool:
