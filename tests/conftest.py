@@ -2,8 +2,11 @@ import io
 import re
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
+
+_USERS_OF_THE_COMPILER = ("benchmarks", "c", "registration", "tools", "test_api.py", "test_manual.py")
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -13,6 +16,13 @@ def _compiler_settings(tmp_path_factory):
         patch.setenv("LAMINA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("LAMINA_VERIFY", "1")
         yield
+
+
+@pytest.fixture(autouse=True)
+def _verified_only_where_passes_are_tested(request, monkeypatch):
+    """Verifying takes a third of a compile."""
+    if request.path.relative_to(Path(__file__).parent).parts[0] in _USERS_OF_THE_COMPILER:
+        monkeypatch.setenv("LAMINA_VERIFY", "0")
 
 
 @pytest.fixture

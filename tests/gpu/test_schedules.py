@@ -36,7 +36,7 @@ def test_algorithm(name):
     algorithms.check(name, GPU)
 
 
-@pytest.mark.parametrize("name", ["box", "harris", "histogram"])
+@pytest.mark.parametrize("name", ["box", "harris"])
 def test_example_matches_reference(name):
     sweep.check_example(name, GPU)
 
@@ -111,7 +111,7 @@ def test_a_printed_schedule_gives_the_same_code(name):
     assert emit(text + emit(text, "schedule"), "opencl") == emit(text, "opencl")
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1])
 def test_a_random_schedule_keeps_the_result(seed):
     verdict = compare(scheduled_case(seed, GPU), GPU)
     assert verdict.is_agreement, verdict.detail

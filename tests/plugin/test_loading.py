@@ -81,7 +81,7 @@ def registering(call, before=""):
         (registering("add_front_end('.LAM', print)"), "Lamina has a front end `.lam` already"),
         (registering("add_front_end('poly', print)"), "a dot and a word"),
         (registering("add_target('cpu:mine')"), "Lamina has a target"),
-        (registering("add_target('mine', level='gpu')"), "as `level`"),
+        (registering("add_target('mine', level='fpga')"), "as `level`"),
     ],
 )
 def test_a_plugin_that_cannot_load_is_one_error_at_its_line(opt, body, message):

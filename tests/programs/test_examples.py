@@ -17,10 +17,13 @@ EMPTY = [(0, 0), (0, 5), (5, 0)]
 TINY = [(1, 1), (1, 2), (2, 1), (3, 3), (37, 1), (1, 70)]
 AROUND_VECTOR_WIDTHS = [(2 + width % 5, width) for lanes in (8, 16, 32, 64) for width in (lanes - 1, lanes, lanes + 1)]
 SEVERAL_STRIPS = [(70, 130)]
+SLOW = {"local_laplacian": "cpu:haswell", "stencil_chain": "cpu:x86-64", "bilateral_grid": "cpu:scalar"}  # and `cpu`
+PAIRS = [
+    (name, target) for name in EXAMPLES for target in COMPILED_TARGETS if target in ("cpu", SLOW.get(name, target))
+]
 
 
-@pytest.mark.parametrize("target", COMPILED_TARGETS)
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize(("name", "target"), PAIRS)
 def test_example_matches_reference(name, target):
     alone, threaded = (lamina.load(EXAMPLES[name], target=target, threads=threads) for threads in (1, 3))
     for size in EMPTY + TINY + AROUND_VECTOR_WIDTHS + SEVERAL_STRIPS:

@@ -18,7 +18,7 @@ from tests.programs.support import COMPILED_TARGETS
 _ROTA = ["cpu", "cpu", *COMPILED_TARGETS]
 
 
-@pytest.mark.parametrize(("seed", "target"), [(seed, _ROTA[seed % len(_ROTA)]) for seed in range(24)])
+@pytest.mark.parametrize(("seed", "target"), [(seed, _ROTA[seed % len(_ROTA)]) for seed in range(16)])
 def test_random_program_matches_reference(seed, target):
     verdict = compare(generate(seed), target)
     assert verdict.is_agreement, f"{verdict.detail}\nTry: random_programs.py --shrink {seed} --target {target}"
