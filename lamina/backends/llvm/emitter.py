@@ -95,7 +95,7 @@ def _global(op: stock.GlobalOp, big_endian: bool) -> str:
         raise _unsupported("a global without a dense value")
     data, alignment = value.data.data, op.alignment.value.data if op.alignment else 64
     if big_endian:
-        data = np.frombuffer(data, f"u{bits_of(value.get_element_type()) // 8}").byteswap().tobytes()
+        data = np.frombuffer(data, f"u{bits_of(cast(Any, value).get_element_type()) // 8}").byteswap().tobytes()
     kind = "constant" if op.constant else "global"
     content = f'c"{_escaped(data)}"' if data.strip(b"\0") else "zeroinitializer"
     return f"{_symbol(op.sym_name.data)} = internal {kind} [{len(data)} x i8] {content}, align {alignment}"
