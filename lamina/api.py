@@ -184,6 +184,13 @@ def program_for(
         check("map the program")
         return program_for(again(), count, mapping, devices)
 
+    def chunked(types: dict[str, Element], positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        from lamina.chunks import calling
+
+        check("split the program into chunks")
+        with _compiling:
+            return calling.call(again()._replace(types=request.types | types), positional, named, compile)
+
     def check(action: str) -> None:
         if changed := [source for source, digest in sources.items() if not _is_current(source, digest)]:
             cause = f"cannot {action}: {changed[0]} has changed or gone since the program was loaded"
@@ -191,7 +198,7 @@ def program_for(
 
     first, imports = _kernel(request, count)
     sources = imports | ({absolute: request.text} if model_format(request.path) else {})
-    origin = Origin(again, check, count, mapped, devices)
+    origin = Origin(again, check, count, mapped, devices, chunked)
     program = Program(first, specialize, functools.partial(_save, origin), origin)
     if is_auto:
         program.remap(mappings.AUTO)

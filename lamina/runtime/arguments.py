@@ -1,6 +1,7 @@
 """Matches a call's Python values to a signature. Nothing is converted unless it keeps its meaning."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
@@ -41,6 +42,15 @@ def _mismatch(signature: Signature, positional: int, named: list[str]) -> str:
             return f"`{name}` is given twice, by position and by name"
     missing = next(p for p in signature.parameters[positional:] if p.name not in named and p.default is None)
     return f"`{signature.name}` needs a value for `{missing.name}`"
+
+
+def is_chunked(value: Any) -> bool:
+    """Whether it is a Dask array."""
+    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def any_chunked(positional: Sequence[Any], named: Mapping[str, Any]) -> bool:
+    return any(map(is_chunked, positional)) or any(map(is_chunked, named.values()))
 
 
 def as_array(name: str, value: Any) -> Values:

@@ -1,6 +1,7 @@
 """The callable that `lamina.load` and `lamina.compile` return."""
 
 import os
+import sys
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -32,6 +33,7 @@ class Origin(NamedTuple):
     """What a program was compiled from. `check` refuses, in the name of some action, if its files have changed.
 
     `mapped` compiles it again with another mapping. `devices` are those among which `auto` chooses, if not all.
+    `chunked` calls it on Dask arrays, with these types for its variables.
     """
 
     request: Callable[[], Request]
@@ -39,6 +41,7 @@ class Origin(NamedTuple):
     threads: int
     mapped: Callable[[dict[str, str]], "Program"]
     devices: Sequence[str] | None
+    chunked: Callable[[dict[str, Element], Sequence[Any], Mapping[str, Any]], Any]
 
 
 class Program:
@@ -71,7 +74,13 @@ class Program:
         `out` is an array to write the output into, or a tuple of several. It may overlap the inputs.
 
         A plain function writes its arrays in place, and returns its results, if it has any.
+        Dask arrays give lazy results.
         """
+        if "dask.array" in sys.modules and self.origin and arguments.any_chunked(positional, named):
+            if out is not None:
+                raise Error(diagnostic("`out` is not for Dask arrays", help="write the result with its `store`"))
+            types = {name: _element(*deciding, positional, named) for name, deciding in self._variables.items()}
+            return self.origin.chunked(types, positional, named)
         return (self.only or self.settled_for(positional, named)).call(positional, named, out)
 
     def stream(

@@ -1,7 +1,8 @@
 """Reads and writes arrays, in the format that a file's suffix names."""
 
+import contextlib
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -47,10 +48,25 @@ def _read_npy(path: str) -> Values:
 
 
 def _read_zarr(path: str) -> Values:
-    zarr = zarr_module()
-    Path(path).stat()
+    with _reading_zarr(path):
+        return np.asarray(open_zarr(path)[...])
+
+
+def open_zarr(path: str) -> Any:
+    """By its absolute path, which holds in other processes too."""
+    with _reading_zarr(path):
+        return zarr_module().open_array(Path(path).resolve(strict=True), mode="r")
+
+
+@contextlib.contextmanager
+def _reading_zarr(path: str) -> Generator[None]:
     try:
-        return np.asarray(zarr.open_array(Path(path), mode="r")[...])
+        yield
+    except Error:
+        raise
+    except OSError as problem:
+        cause = f": {problem.strerror}" if problem.strerror else f" as a Zarr array: {str(problem).splitlines()[0]}"
+        raise Error(f"cannot read {path}{cause}") from None
     except Exception as problem:  # each codec has exceptions of its own
         raise Error(f"cannot read {path} as a Zarr array: {str(problem).splitlines()[0]}") from None
 

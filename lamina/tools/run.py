@@ -14,6 +14,7 @@ examples:
   lamina run gamma.lam photo.png -o out.png --set gamma=1.8
   lamina run unsharp.lam photos/*.jpg -o sharp/ --format png
   lamina run edges.lam frames/ -o edges/ --map smooth=opencl --timeline edges.json
+  lamina run blur.lam big.zarr -o out.zarr --scheduler tcp://head:8786
   lamina run gemm.mlir 1.5 1.2 c.npy a.npy b.npy -o product.npy
   lamina run resnet50.onnx photo.jpg --pixels imagenet --labels classes.txt
 """
@@ -36,7 +37,7 @@ from lamina.runtime.arguments import count
 from lamina.runtime.program import IN_FLIGHT, Program
 from lamina.signature import Signature
 from lamina.staging import staged_outputs
-from lamina.tools import files, options, scores
+from lamina.tools import chunked, files, options, scores
 from lamina.wording import one_of
 
 if TYPE_CHECKING:
@@ -67,6 +68,9 @@ def configure(parser: ArgumentParser) -> None:
         choices=files.FORMATS,
         help="of the files written in a folder (default: the input's)",
     )
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="runs on a Zarr array's chunks: on this Dask cluster, or `local`"
+    )
     parser.add_argument("--labels", metavar="FILE", help="the names of a classifier's classes, one a line")
 
 
@@ -80,6 +84,11 @@ def main(given: Namespace) -> None:
     inputs = [file for path in inputs for file in _files_in(path)] if has_folders else inputs
     is_batch = has_folders or (len(program.arrays) == 1 and len(inputs) > 1)
     jobs = _jobs(program, inputs, outputs, given.format, is_batch)
+    if given.scheduler and is_batch:
+        raise Error("--scheduler splits one call into chunks, so it is not for many inputs")
+    if not is_batch and chunked.is_wanted(given, inputs):
+        chunked.run(program, inputs, jobs[0].outputs, scalars, given)
+        return
     with (
         staged_outputs() as write,
         ThreadPoolExecutor(api.thread_count(given.threads)) as writers,
