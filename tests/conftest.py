@@ -1,7 +1,10 @@
 import io
+import os
 import re
 import shlex
+import signal
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -15,6 +18,15 @@ def _compiler_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LAMINA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("LAMINA_VERIFY", "1")
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _as_from_a_terminal():
+    """With the commands on the path, and with Ctrl-C, which a job in the background starts out ignoring."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
         yield
 
 
