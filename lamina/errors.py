@@ -15,6 +15,10 @@ class DeviceError(Error):
     """A device failed, or ran out of memory, so the same call may succeed on another."""
 
 
+class MappingError(Error):
+    """A mapping names a device that there is not."""
+
+
 class Place(NamedTuple):
     """A stretch of one source line. Lines and columns count from 1."""
 

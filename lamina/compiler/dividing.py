@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from lamina.backends.llvm import targets
 from lamina.compiler.lowering import lower, run_passes
 from lamina.dialects import facts
-from lamina.errors import Error
+from lamina.errors import Error, MappingError
 from lamina.extensions import added
 from lamina.passes.hpvm.mapping import assign, describing
 from lamina.passes.hpvm.mapping.merge_neighbours import MergeNeighboursPass
@@ -17,7 +17,7 @@ from lamina.passes.plain.serialize import PlainSerializePass
 from lamina.runtime import native
 from lamina.runtime.artifact import Request
 from lamina.runtime.graphs.description import Graph
-from lamina.runtime.graphs.mappings import device_of
+from lamina.runtime.graphs.mappings import EVERY_NODE, device_of
 from lamina.runtime.opencl import names
 
 
@@ -59,7 +59,8 @@ def check_devices(mapping: Mapping[str, str], must_run: bool) -> None:
             elif (target := targets.resolve(_compiled_as(device))) and must_run and device not in added.targets():
                 native.check_runnable(target)
         except Error as problem:
-            raise Error(f"cannot put `{node}` on `{lane}`: {problem}") from None
+            what = "the program" if node == EVERY_NODE else f"`{node}`"
+            raise MappingError(f"cannot put {what} on `{lane}`: {problem}") from None
 
 
 def _compiled_as(device: str) -> str:

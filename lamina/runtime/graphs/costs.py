@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lamina.errors import Error
+from lamina.errors import Error, MappingError
 from lamina.runtime.graphs import memories
 from lamina.runtime.graphs.description import Graph
 from lamina.runtime.graphs.frames import Arguments, Frame, copied
@@ -81,9 +81,9 @@ class Costs:
             try:
                 frame = quickest_frame(self._program.variant({EVERY_NODE: device}), self._given)
                 found[device] = sum(frame.seconds.values())
+            except MappingError:  # the user's own list is wrong
+                raise
             except Error as failure:
-                if str(failure).startswith("cannot put"):  # the user's own list is wrong
-                    raise
                 failures.append(failure)
         if not found:
             raise failures[0]

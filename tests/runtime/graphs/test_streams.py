@@ -260,6 +260,13 @@ def test_no_frame_is_lost_when_a_device_fails(policy, overlap):
             next(program.stream([frame(0)], overlap=overlap))
 
 
+def test_a_misspelt_device_is_refused():
+    with pytest.raises(lamina.Error, match="takes a device .* found 'opnecl'"), lamina.simulate("opnecl", fails=True):
+        pass
+    with pytest.raises(lamina.Error, match="cannot put the program on `tpu`: unknown target"):
+        lamina.compile(TEXT, mapping="auto", devices=["tpu", "cpu"])(frame(0))
+
+
 def test_auto_leaves_a_slow_device(monkeypatch):
     """Each part is said to take a fixed time."""
     from lamina.runtime.graphs import adapting, choosing, frames
