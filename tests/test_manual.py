@@ -86,9 +86,15 @@ def test_readme_shows_the_demo_and_its_result():
     assert np.abs(made - shown).mean() < 1  # JPEG decoders may differ in the last bit
 
 
-def test_readme_links_lead_somewhere():
-    links = re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text())
-    assert [link for link in links if not (ROOT / link).exists()] == []
+def test_links_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")):
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            found = page.parent / path if path else page
+            assert found.exists() and (not anchor or anchor in anchors(found)), (page, path, anchor)
 
 
 def test_architecture_lists_the_passes_in_order():

@@ -1,4 +1,4 @@
-"""Runs the examples about `axpy.mlir` in docs/loops.md."""
+"""Runs the examples about `axpy.mlir` in docs/functions.md."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from tests.test_manual import blocks, check_commands
 
 
 def example(language):
-    return "".join(block for block in blocks("docs/loops.md", language) if "axpy" in block)
+    return "".join(block for block in blocks("docs/functions.md", language) if "axpy" in block)
 
 
 @pytest.fixture(autouse=True)
