@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.20)
 project(demo C)
 
 find_program(LAMINA lamina REQUIRED)
@@ -11,8 +11,9 @@ function(add_lamina_library name source)
   get_filename_component(source ${source} ABSOLUTE)
   add_custom_command(
     OUTPUT ${stem}.o ${stem}.h
-    COMMAND ${LAMINA} compile ${source} --name ${name} --target ${LAMINA_TARGET} -o ${stem}.o ${ARGN}
+    COMMAND ${LAMINA} compile ${source} --name ${name} --target ${LAMINA_TARGET} -o ${stem}.o --depfile ${stem}.d ${ARGN}
     DEPENDS ${source}
+    DEPFILE ${stem}.d
     VERBATIM)
   add_library(${name} STATIC ${stem}.o)
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C)

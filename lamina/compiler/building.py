@@ -78,7 +78,7 @@ def library(request: Request, name: str | None) -> "c.Library":
         if request.target == "reference" or request.target.startswith("opencl") or is_interpreted(request.target):
             cause = f"the target `{request.target}` runs only under Python, so it cannot be compiled to a library"
             raise Error(diagnostic(cause, help="use `cpu`, `cpu:NAME` or an LLVM triple"))
-        module = read_settled(request)[0]
+        module, imports = read_settled(request)
         if is_mapped(module, request):
             cause = f"{request.path} has nodes on other devices, so it runs only under Python"
             raise Error(diagnostic(cause, help="compile it without a mapping"))
@@ -87,7 +87,7 @@ def library(request: Request, name: str | None) -> "c.Library":
         interface = c.Interface(facts.signature(module), name)
         lower(module, "llvm", request)
         errors = [with_source(message, request.path, request.text) for message in facts.get(module, facts.ERRORS, [])]
-        return c.build(module, interface, errors)
+        return c.build(module, interface, errors)._replace(sources=[request.path, *imports, *added.code()])
 
 
 def support_object() -> bytes:

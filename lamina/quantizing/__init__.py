@@ -25,6 +25,7 @@ def quantize(
 ) -> "Approximate":
     """A network with the same inputs and outputs, which computes in integers with 8-bit weights.
 
+    It may also be a pipeline that runs a network, whose own stages then prepare the samples and stay as they are.
     `batches` yields typical inputs, each an array, or a tuple or a dictionary of several. It is read once.
     docs/quantization.md explains the options.
     """
@@ -50,11 +51,17 @@ def approximate(
     network; or a function of both networks' outputs. `trials` bounds the mixed programs that are compiled. The other
     options are those of `quantize`. The result's `search` lists what was tried.
     """
+    from lamina.quantizing.programs import Approximate
     from lamina.quantizing.recipe import Subject
     from lamina.quantizing.search import Goal, Search
 
     subject = Subject.of(network, Settings.for_search(options))
-    return Search(subject, batches, labels, Goal(budget, metric, trials), lambda _: None).run()
+    found = Search(subject, subject.calls(batches), labels, Goal(budget, metric, trials), lambda _: None).run()
+    if not subject.caller:
+        return found
+    whole = Approximate(subject.whole(found.module), subject.machine)
+    whole.search = found.search
+    return whole
 
 
 def fake_quantize(model: Any, batches: Iterable[Any], *, activations: Activations = Settings.activations) -> Any:

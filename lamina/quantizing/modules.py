@@ -72,7 +72,9 @@ def network_of(module: ModuleOp) -> FuncOp:
     if network := entry_network(module):
         return network
     cause = f"`{facts.signature(module).name}` is not a network at the `tensor` level"
-    raise Error(diagnostic(cause, help="give an ONNX or Keras model, a saved network, or a `network` as the entry"))
+    raise Error(
+        diagnostic(cause, help="give an ONNX or Keras model, a saved network, a `network`, or a pipeline that runs one")
+    )
 
 
 def outputs_of(module: ModuleOp) -> Sequence[SSAValue]:

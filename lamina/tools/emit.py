@@ -29,6 +29,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_mapping_options(parser, can_measure=False)
     parser.add_argument("--emit", choices=FORMS, help="an MLIR level, LLVM's IR, assembly, OpenCL C, or a schedule")
     parser.add_argument("--name", help="a library's C function (default: the entry point's name)")
+    parser.add_argument("--depfile", metavar="FILE", help="also writes a rule for Make, with a library's source files")
     parser.add_argument("-o", "--output", metavar="FILE", help="where to write it (default: standard output)")
     parser.add_argument("--weights-out", metavar="FILE", help="where to write any weights (default: beside that file)")
 
@@ -36,6 +37,8 @@ def configure(parser: ArgumentParser) -> None:
 def main(given: Namespace) -> None:
     if given.emit and given.name is not None:
         raise Error("--name names a library's C function, so it does not go with --emit")
+    if given.emit and given.depfile:
+        raise Error("--depfile lists a library's source files, so it does not go with --emit")
     if not given.emit and given.weights_out:
         raise Error("--weights-out goes with --emit; a library holds its weights")
     (_print if given.emit else library.write)(given)

@@ -2,7 +2,9 @@
 
 import contextlib
 import importlib
-from collections.abc import Callable, Generator
+import mimetypes
+import warnings
+from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -24,6 +26,15 @@ def format_of(path: str) -> str | None:
 def is_image(path: str) -> bool:
     """An input that is not named as an array is tried as an image, whose format is found from its content."""
     return format_of(path) not in ("npy", "zarr")
+
+
+def inputs_among(paths: Sequence[str]) -> list[str]:
+    """Those in one of `FORMATS`. Any other pictures get a warning, since their results would be missed."""
+    kinds = {path: mimetypes.guess_type(Path(path).name, strict=False)[0] or "" for path in paths}
+    if others := [path for path, kind in kinds.items() if kind.startswith("image/") and not format_of(path)]:
+        more = f", like {len(others) - 1} more" if others[1:] else ""
+        warnings.warn(f"{others[0]} is passed over{more}: a folder's pictures must be PNG, JPEG or TIFF", stacklevel=1)
+    return [*filter(format_of, paths)]
 
 
 def read(path: str, element: Element | None) -> Values:
@@ -85,8 +96,11 @@ def check_writable(path: str) -> None:
             raise Error(diagnostic(cause, help="remove it, or choose another name")) from None
 
 
-def writer(array: Values, path: str) -> Callable[[Path], object]:
-    """A function that writes the array, in the format that `path` names, to wherever it is told."""
+def writer(array: Values, path: str, made_from: Sequence[str] = ()) -> Callable[[Path], object]:
+    """A function that writes the array, in the format that `path` names, to wherever it is told.
+
+    A picture gets the colour profile of the first picture among the files that it was made from.
+    """
     format = FORMATS[Path(path).suffix[1:].lower()]
 
     def write(draft: Path) -> None:
@@ -97,9 +111,15 @@ def writer(array: Values, path: str) -> Callable[[Path], object]:
             if format == "npy":
                 np.save(file, array, allow_pickle=False)
             else:
-                file.write(images.encode(array, path, format))
+                profiles = (images.profile_of(Path(each).read_bytes()) for each in made_from if _is_kept_image(each))
+                file.write(images.encode(array, path, format, next(profiles, None)))
 
     return write
+
+
+def _is_kept_image(path: str) -> bool:
+    """A pipe can be read only once."""
+    return is_image(path) and Path(path).is_file()
 
 
 def zarr_module() -> Any:

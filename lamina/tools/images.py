@@ -6,6 +6,7 @@ import numpy as np
 import pyvips  # pyright: ignore[reportMissingTypeStubs]
 
 from lamina.errors import Error, diagnostic
+from lamina.runtime.arguments import describe_type
 from lamina.scalars import Element, Values
 from lamina.signature import Parameter
 
@@ -20,6 +21,8 @@ _ELEMENTS = {
     "tiff": ("bool", "u8", "i8", "u16", "i16", "u32", "i32", "f32", "f64"),
 }
 _OPTIONS: dict[str, dict[str, Any]] = {"png": {}, "jpeg": {"Q": 95}, "tiff": {}}
+_PROFILE = "icc-profile-data"
+_DEPTHS = (Element.u8.dtype, Element.u16.dtype)
 _CHANNELS = {1: "is gray", 2: "is gray with an alpha channel", 3: "is in colour", 4: "has an alpha channel"}
 
 
@@ -52,14 +55,53 @@ def _pixels(image: Any) -> Values:
     return image.numpy().reshape(image.height, image.width, *channels)
 
 
-def fit(array: Values, path: str, parameter: Parameter) -> Values:
-    """The picture with the parameter's axes, or an error that says what is wrong with its channels."""
+def profile_of(data: bytes) -> bytes | None:
+    """The ICC profile of a picture that `decode` has taken."""
+    image = _vips.Image.new_from_buffer(data, "")
+    return image.get(_PROFILE) if _PROFILE in image.get_fields() else None
+
+
+def _image_of(array: Values) -> Any:
+    """Left to itself, libvips takes a picture's colour space from its element type, and converts on saving."""
+    is_picture = array.dtype.name in ("bool", "uint8", "uint16")
+    return _vips.Image.new_from_array(
+        array, interpretation=_space(array.dtype, array.shape[2]) if is_picture else "multiband"
+    )
+
+
+def _space(dtype: np.dtype[Any], channels: int) -> str:
+    return (("grey16", "rgb16") if dtype == np.uint16 else ("b-w", "srgb"))[channels > 2]
+
+
+def fit(array: Values, path: str, parameter: Parameter, may_convert: bool) -> Values:
+    """The picture with the parameter's axes, or an error that says what is wrong with its channels or its depth."""
     if array.ndim not in (2, 3) or len(parameter.extents) not in (2, 3):
         return array
-    wanted = parameter.extents[2] if len(parameter.extents) == 3 else 1
-    if isinstance(wanted, int) and wanted in _CHANNELS:
-        check_channels(array.shape[2] if array.ndim == 3 else 1, wanted, path, parameter)
-    return array[..., np.newaxis] if array.ndim < len(parameter.extents) else array
+    picture, wanted = np.atleast_3d(array), parameter.extents[2] if len(parameter.extents) == 3 else 1
+    channels = wanted if isinstance(wanted, int) and wanted in _CHANNELS else picture.shape[2]
+    if may_convert:
+        picture = converted(picture, channels, parameter.element)
+    check_channels(picture.shape[2], channels, path, parameter)
+    if {picture.dtype, parameter.element.dtype} == {*_DEPTHS}:
+        found = Element(picture.dtype.name).name
+        cause = f"{path} has another depth: `{parameter.name}` must be {describe_type(parameter)}, found {found}"
+        raise Error(diagnostic(cause, help="give --convert, or declare it with a type variable, such as `T`"))
+    return picture[..., 0] if len(parameter.extents) == 2 and picture.shape[2] == 1 else picture
+
+
+def converted(picture: Values, channels: int, element: Element) -> Values:
+    """`[H, W, C]` of 8 or 16 bits, with so many channels, and that depth if it is one of those two."""
+    if picture.dtype not in _DEPTHS or picture.shape[2] not in _CHANNELS:
+        return picture
+    white = np.iinfo(picture.dtype).max
+    if picture.shape[2] != channels:
+        image, needs_alpha = _image_of(picture), channels % 2 == 0
+        if image.hasalpha() != needs_alpha:
+            image = image.addalpha() if needs_alpha else image.flatten(background=white, max_alpha=white)
+        picture = np.atleast_3d(_pixels(image.colourspace(_space(picture.dtype, channels))))
+    if element.dtype in _DEPTHS and element.dtype != picture.dtype:
+        return np.round(picture * np.float32(np.iinfo(element.dtype).max / white)).astype(element.dtype)
+    return picture
 
 
 def check_channels(found: int, wanted: int, path: str, parameter: Parameter) -> None:
@@ -70,7 +112,7 @@ def check_channels(found: int, wanted: int, path: str, parameter: Parameter) -> 
         )
         cause = f"{path} {_CHANNELS[found]}: it has {found} values a pixel, and `{name}` takes {wanted}"
         or_else = "" if parameter.dense else f", or declare `{name}: {declared}`"
-        raise Error(diagnostic(cause, help=f"save the image {change}{or_else}"))
+        raise Error(diagnostic(cause, help=f"give --convert, or save the image {change}{or_else}"))
 
 
 def resized(picture: Values, height: int, width: int) -> Values:
@@ -95,8 +137,11 @@ def resized(picture: Values, height: int, width: int) -> Values:
     return image.numpy().reshape(height, width, channels)
 
 
-def encode(array: Values, path: str, format: str) -> bytes:
-    """Refuses an array that the format would change in any way but JPEG's usual loss."""
+def encode(array: Values, path: str, format: str, profile: bytes | None) -> bytes:
+    """Refuses an array that the format would change in any way but JPEG's usual loss.
+
+    The ICC profile is left out unless both it and the picture are gray, or both in colour.
+    """
     element = Element(array.dtype.name)
     is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= MAX_CHANNELS)
     pages = array[np.newaxis] if is_picture else array
@@ -108,14 +153,11 @@ def encode(array: Values, path: str, format: str) -> bytes:
     options = _OPTIONS[format] | ({"bitdepth": 1} if element is Element.bool else {})
     if not is_picture:
         options["page_height"] = pages.shape[1]
-    rows = pages.reshape(-1, pages.shape[2], channels)
-    # Left to itself, libvips takes a picture's colour space from its element type, and converts on saving.
-    spaces = ("grey16", "rgb16") if element is Element.u16 else ("b-w", "srgb")
-    space = spaces[channels > 2] if element.name in _ELEMENTS["png"] else "multiband"
     try:
-        return getattr(_vips.Image.new_from_array(rows, interpretation=space), f"{format}save_buffer")(
-            keep="none", **options
-        )
+        image = _image_of(pages.reshape(-1, pages.shape[2], channels)).copy()
+        if profile and array.dtype in _DEPTHS and profile[16:20] == (b"RGB " if channels > 2 else b"GRAY"):
+            image.set_type(_vips.GValue.blob_type, _PROFILE, profile)
+        return getattr(image, f"{format}save_buffer")(keep="icc", **options)
     except _vips.Error as problem:
         raise Error(f"cannot write {path}: {' '.join(problem.detail.split())}") from None
 

@@ -1,7 +1,10 @@
 """The half of `lamina compile` that writes a library for C, and its header."""
 
+import os
+import re
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from lamina.errors import Error, diagnostic
@@ -26,13 +29,25 @@ def write(given: Namespace) -> None:
         )
 
     library = compiler.library(options.request(given), given.name)
+    if given.depfile:
+        options.check_apart(given.depfile, [*library.sources, given.output, header])
     content = c.packaged(library, suffix)
     with staged_outputs() as put:
         put(given.output, lambda draft: draft.write_bytes(content))
         put(header, lambda draft: draft.write_text(library.header, encoding="utf-8"))
+        if given.depfile:
+            put(given.depfile, lambda draft: draft.write_bytes(os.fsencode(_rule(given.output, library.sources))))
     sys.stdout.write(f"Wrote {given.output} and {header}: {library.interface.name}() for {library.machine}\n")
     if library.interface.renaming:
         sys.stdout.write(f"{library.interface.renaming}; --name chooses another.\n")
+
+
+def _rule(output: str, sources: Sequence[str]) -> str:
+    """As `cc -MD -MP` writes it: a source that has gone then causes a new build, and no error."""
+    target, *paths = (
+        re.sub("[ #:]", r"\\\g<0>", path).replace("$", "$$") for path in (output, *map(os.path.abspath, sources))
+    )
+    return "".join([f"{target}: {' '.join(paths)}\n", *(f"{path}:\n" for path in paths[1:])])
 
 
 def _is_blank_or_marked(path: str, mark: str) -> bool:

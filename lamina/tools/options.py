@@ -5,7 +5,6 @@ import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from lamina.runtime.graphs.mappings import AUTO
 from lamina.runtime.program import AnyKernel, Program
 from lamina.scalars import Element
 from lamina.signature import Signature
-from lamina.tools import files, images, pictures
+from lamina.tools import files, pictures
 
 
 def add_compile_options(parser: ArgumentParser, targets: str) -> None:
@@ -42,10 +41,21 @@ def add_call_options(parser: ArgumentParser, targets: str = "cpu:NAME, opencl, o
     add_compile_options(parser, targets)
     add_assignments(parser, "--set", "sets a scalar parameter, as in gamma=1.8")
     parser.add_argument("--threads", type=int, metavar="N", help="(default: one for each usable processor)")
+    add_picture_options(parser)
+
+
+def add_picture_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--convert", action="store_true", help="gives each picture the channels and the depth that the program takes"
+    )
     parser.add_argument(
         "--pixels", choices=pictures.SCALINGS, help="how to scale a picture for a network (default: raw)"
     )
     parser.add_argument("--fit", choices=pictures.FITS, help="how to resize a picture for a network (default: crop)")
+
+
+def preparation(given: Namespace) -> pictures.Preparation:
+    return pictures.Preparation(given.pixels, given.fit, given.convert)
 
 
 def add_mapping_options(parser: ArgumentParser, can_measure: bool = True) -> None:
@@ -138,13 +148,12 @@ def read_arguments(program: Program, paths: Sequence[str], scalars: dict[str, An
     declared = {p.name: p.element for p in program.signature.parameters} if program.signature else {}
     sources = dict(zip((name for name in program.arrays if name not in zeros), paths, strict=True))
     named = {name: files.read(path, declared.get(name)) for name, path in sources.items()} | zeros | scalars
-    signature, asked = program.kernel_for((), named).signature, pictures.Preparation(given.pixels, given.fit)
-    if any(asked) and not (signature.is_network and any(map(files.is_image, paths))):
+    signature, asked = program.kernel_for((), named).signature, preparation(given)
+    if asked.is_for_network and not (signature.is_network and any(map(files.is_image, paths))):
         raise Error("--pixels and --fit prepare a picture for a network, and nothing else is converted")
     for parameter in signature.parameters:
         if (path := sources.get(name := parameter.name)) and files.is_image(path):
-            prepare = partial(pictures.as_input, asked=asked) if parameter.dense else images.fit
-            named[name] = prepare(named[name], path, parameter)
+            named[name] = pictures.as_argument(named[name], path, parameter, asked)
     return named
 
 

@@ -33,13 +33,24 @@ _USE_NPY = "prepare the array yourself, and give it as a .npy file"
 
 
 class Preparation(NamedTuple):
-    """What the user asked for: one of `SCALINGS`, and one of `FITS`."""
+    """What the user asked for: one of `SCALINGS`, one of `FITS`, and whether channels and depth may change."""
 
-    pixels: str | None = None
-    fit: str | None = None
+    pixels: str | None
+    fit: str | None
+    may_convert: bool
+
+    @property
+    def is_for_network(self) -> bool:
+        return bool(self.pixels or self.fit)
 
 
-def as_input(picture: Values, path: str, parameter: Parameter, asked: Preparation) -> Values:
+def as_argument(picture: Values, path: str, parameter: Parameter, asked: Preparation) -> Values:
+    if parameter.dense:
+        return _as_batch(picture, path, parameter, asked)
+    return images.fit(picture, path, parameter, asked.may_convert)
+
+
+def _as_batch(picture: Values, path: str, parameter: Parameter, asked: Preparation) -> Values:
     """A batch of one, with the parameter's axes, extents and element type."""
     picture = picture[..., np.newaxis] if picture.ndim == 2 else picture
     if picture.ndim > 3 or picture.shape[2] > images.MAX_CHANNELS:
@@ -48,6 +59,7 @@ def as_input(picture: Values, path: str, parameter: Parameter, asked: Preparatio
     fixed = {axis: extent for axis, extent in zip(layout, parameter.extents, strict=True) if isinstance(extent, int)}
     channels = fixed.get("C", 1)
     picture = picture.repeat(channels, 2) if (picture.shape[2], channels) == (1, 3) else picture
+    picture = images.converted(picture, channels, parameter.element) if asked.may_convert else picture
     images.check_channels(picture.shape[2], channels, path, parameter)
     if not parameter.element.is_float and (picture.dtype != parameter.element.dtype or SCALINGS[asked.pixels or "raw"]):
         cause = f"`{parameter.name}` is {describe_type(parameter)}, so it takes only raw pixels of that type"

@@ -1,10 +1,12 @@
 """Makes a network smaller and faster with integers, and reports what that costs in accuracy.
 
-The samples are pictures, folders of them, or a .npy file for each input with the samples along its first axis. With
+The samples are pictures, folders of them, or a .npy file for each input with the samples along its first axis. The
+program may be a pipeline that runs a network: its own stages then prepare the samples, and it is saved whole. With
 --budget, it searches each layer's precisions and approximations for the fastest program within it.
 
 examples:
   lamina quantize resnet18.onnx photos/ --pixels imagenet -o resnet18-int8.mlir
+  lamina quantize classify.lam photos/
   lamina quantize digits.keras scans/ --preprocess prepare.lam
   lamina quantize digits.keras digits.npy --budget 1 --metric accuracy --labels classes.npy
 """
@@ -20,7 +22,7 @@ from lamina import api
 from lamina.errors import Error
 from lamina.quantizing.settings import TRIALS, Activations, Method, Settings
 from lamina.staging import staged_outputs
-from lamina.tools import options, pictures
+from lamina.tools import options
 
 _BAR = "{elapsed} {desc}"
 _FOR_SEARCH = ("metric", "trials", "plot")
@@ -32,8 +34,8 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help="(default: NAME.quantized.mlir, beside the model)")
     parser.add_argument("--threads", type=int, metavar="N", help="(default: one for each usable processor)")
     parser.add_argument("--preprocess", metavar="PIPELINE", help="a program that makes each sample an input")
-    parser.add_argument("--pixels", choices=pictures.SCALINGS, help="else, how to scale a picture (default: raw)")
-    parser.add_argument("--fit", choices=pictures.FITS, help="and how to resize it (default: crop)")
+    options.add_assignments(parser, "--set", "sets a scalar parameter of the pipeline, as in gain=1.5")
+    options.add_picture_options(parser)
     parser.add_argument("--labels", metavar="FILE", help="each sample's class, as a .npy file or a number on each line")
 
     rounding = parser.add_argument_group("rounding")
@@ -59,6 +61,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(given: Namespace) -> None:
+    from lamina.quantizing import programs
     from lamina.quantizing.recipe import Subject
     from lamina.quantizing.search import Goal, Search
     from lamina.tools.quantization import plot, report
@@ -76,13 +79,13 @@ def main(given: Namespace) -> None:
         warnings.simplefilter("once")  # and not for each picture
         bar.set_description_str(f"reading {given.program}")
         subject = Subject.read(options.request(given), api.thread_count(given.threads), settings)
-        inputs = Inputs(given, subject.signature, bar.set_description_str)
+        inputs = Inputs(given, subject, bar.set_description_str)
         if given.budget is None:
             trial = report.quantized(subject, inputs.calls(), inputs.labels, bar.set_description_str)
         else:
             trial = report.searched(Search(subject, inputs.calls(), inputs.labels, goal, bar.set_description_str))
         lines = report.lines(subject, trial, bar.set_description_str)
-    trial.program.save(path)
+    programs.save(subject.whole(trial.program.module), path)
     written = [path]
     if outcome := trial.program.search:
         with staged_outputs() as write:

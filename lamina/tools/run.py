@@ -165,7 +165,7 @@ class _Batch:
         results = named | dict(zip((each.name for each in outputs), result if outputs[1:] else [result], strict=False))
         self.wait_for_files(IN_FLIGHT)
         for name, path in zip(arrays, job.outputs, strict=True):
-            self._files.append(self._write(path, files.writer(results[name], path)))
+            self._files.append(self._write(path, files.writer(results[name], path, job.inputs)))
         lines = [f"{output.name} = {results[output.name]!s}" for output in outputs if not output.is_array]
         for name in (output.name for output in outputs if output.dense and output.name not in arrays):
             lines += scores.best(name, results[name], self._classes)
@@ -184,7 +184,7 @@ def _files_in(path: str) -> list[str]:
     """In the order of their names. Hidden files, and those of other formats, are passed over."""
     if not _holds_inputs(path):
         return [path]
-    found = [os.path.join(path, name) for name in sorted(os.listdir(path)) if files.format_of(name) and name[0] != "."]
+    found = files.inputs_among([os.path.join(path, name) for name in sorted(os.listdir(path)) if name[0] != "."])
     if not (found := [each for each in found if not _holds_inputs(each)]):
         raise Error(diagnostic(f"the folder {path} has no inputs", help=f"they end with .{', .'.join(files.FORMATS)}"))
     return found

@@ -98,6 +98,13 @@ def test_compiled_resize_agrees_with_the_reference(name):
         np.testing.assert_allclose(std(name)(img, *size), std(name, target="reference")(img, *size), atol=1)
 
 
+def test_an_integral_that_does_not_fit_is_an_error():
+    integral, white = std("integral"), np.full((2900, 2900), 255, np.uint8)
+    assert integral(white)[-1, -1] == 255 * white.size
+    with pytest.raises(lamina.Error, match="use `integral_float`"):
+        integral(np.pad(white, 2, "edge"))
+
+
 def test_std_is_the_library_from_any_folder(tmp_path, monkeypatch):
     (tmp_path / "std").mkdir()
     (tmp_path / "std" / "sums.lam").write_text("pipeline mean(img: u8[H, W]) -> (out: f64) { out = -1 }")

@@ -53,6 +53,26 @@ def test_pictures_go_through_a_pipeline_or_are_scaled(files, command, images, de
     assert min(decibels(piped, exact), decibels(scaled, exact)) > 20  # ranges from raw pixels would leave none
 
 
+def test_a_pipeline_of_two_arrays_is_searched_and_saved_whole(files, command, images, decibels):
+    Path("whole.lam").write_text("""
+        network net = load "net.mlir"
+        pipeline whole(a: f32[8, 8, 3], b: f32[3], gain: f32) -> (scores: f32[1, 5]) {
+          image: f32[1, 8, 8, 3]
+          image[n, y, x, c] = gain * a[y, x, c] + b[c]
+          scores = net(image)
+        }""")
+    np.save("b.npy", shifts := images[:, 0, 0])
+    np.save("few.npy", shifts[:5])
+    line = "quantize whole.lam --target reference --set gain=50 images.npy"
+    command(line, fails="a .npy file of samples for each of its inputs: a, b")
+    command(f"{line} few.npy", fails="different numbers of samples: 5 and 48")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lamina.quantizing.search.race", lambda programs, _: [*range(len(programs), 0, -1)])
+        assert "int8 meets the budget" in command(f"{line} b.npy --budget 0.1 --trials 0")
+    exact, found = (lamina.load(name, target="reference") for name in ("whole.lam", "whole.quantized.mlir"))
+    assert 25 < decibels(found(images[2], shifts[2], 50), exact(images[2], shifts[2], 50)) < 70
+
+
 def test_a_search_reports_and_plots(files, command, images):
     classes = lamina.load("net.mlir", target="reference")(images).argmax(1)
     Path("classes.txt").write_text("\ufeff" + "".join(f"{each}\r\n" for each in classes), newline="")

@@ -138,6 +138,44 @@ def test_it_is_saved_at_a_quarter_the_size_and_loads_to_the_same_bits(network, i
     assert np.array_equal(lamina.load(tmp_path / "int8.mlir", target="reference")(images), found(images))
 
 
+INSIDE = """
+network net(x: f32[1, H, W, 1]) weights random(0) {
+  Conv2D(4, 3, activation="relu")
+  Conv2D(1, 1)
+}
+pipeline inner(a: u8[H, W], gain: f32) -> (out: f32[1, H // 2 - 2, W - 2, 1]) {
+  b: f32[1, H // 2, W, 1]
+  b[n, y, x, c] = (a[2 * y, x] - 128) * gain
+  out = net(b)
+}
+pipeline outer(img: u8[P, Q], more: i32 = 1) -> (peak: f32, out: f32[P // 2 - 2, Q + more - 2]) {
+  wide: u8[P, Q + more]
+  wide[y, x] = img[y, x % Q]
+  found = inner(wide, 0.001)
+  out[y, x] = found[0, y, x, 0]
+  peak = max(out[y, 0] for y in range(P // 2 - 2))
+}
+schedule outer for cpu { out.vectorize(x, 4) }
+"""
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_a_pipeline_prepares_its_own_samples(target, decibels, tmp_path):
+    photos = [np.random.default_rng(k).integers(0, 256, (20 + k, 9 + k), np.uint8) for k in range(4)]
+    found = lamina.quantize(lamina.compile(INSIDE, target=target), [photos[0], photos[1], (photos[2], 3)])
+    exact = lamina.compile(INSIDE, target="reference")(photos[3])[1]
+    assert 30 < decibels(found(photos[3])[1], exact) < 70  # ranges from the raw pixels would leave nothing
+    found.save(tmp_path / "whole.mlir")
+    assert np.array_equal(lamina.load(tmp_path / "whole.mlir", target="reference")(photos[3])[1], found(photos[3])[1])
+
+
+@pytest.mark.parametrize("calls", ["r = net(a)\nb = net(r)", "b = a\nrepeat 2 { b = net(b) }"])
+def test_a_pipeline_must_run_its_network_once(calls):
+    text = "network net(x: f32[1, 2]) weights random(0) { Dense(2) }\npipeline p(a: f32[1, 2]) -> (b: f32[1, 2]) {"
+    with pytest.raises(lamina.Error, match="`p` must run one network once"):
+        lamina.quantize(lamina.compile(f"{text}\n{calls}\n}}", target="reference"), np.ones((1, 2), np.float32))
+
+
 def test_a_pipeline_calls_a_saved_one(network, images, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (found := lamina.quantize(network(SMALL), images)).save("int8.mlir")

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from PIL import Image
+from PIL import Image, ImageCms
 
 from lamina.scalars import Element
+from lamina.tools import files
 
 RGB = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
 
@@ -73,6 +74,38 @@ def test_an_exif_rotation_is_applied(copy):
 def test_the_wrong_channels_are_named(copy, mode, name, declared, message):
     Image.fromarray(RGB).convert(mode).save(name)
     copy(declared, name, fails=message)
+
+
+@pytest.mark.parametrize(
+    ("pixel", "declared", "wanted"),
+    [
+        (np.uint8(7), "u8[H, W, 3]", [7, 7, 7]),
+        (np.uint8([9, 9, 9]), "u8[H, W]", 9),
+        (np.uint8([1, 2, 3]), "u8[H, W, 4]", [1, 2, 3, 255]),
+        (np.uint8([1, 2, 3, 255]), "u8[H, W, 3]", [1, 2, 3]),
+        (np.uint8([1, 2, 3, 0]), "u8[H, W, 3]", [255, 255, 255]),
+        (np.uint8([40, 255]), "u16[H, W, 3]", [40 * 257] * 3),
+        (np.uint16(100 * 257 + 129), "u8[H, W]", 101),
+        (np.uint16(1000), "T[H, W, 4]", [1000, 1000, 1000, 65535]),
+    ],
+)
+def test_channels_and_depth_are_converted_on_request(copy, pixel, declared, wanted):
+    Image.fromarray(np.tile(pixel, (2, 5, *[1] * pixel.ndim))).save("in.png")
+    assert copy(declared, "in.png --convert").tolist() == [[wanted] * 5] * 2
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
+def test_a_colour_profile_goes_with_the_colours(copy, suffix):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.fromarray(RGB).save("in.jpg", icc_profile=profile)
+    copy("u8[H, W, 3]", "in.jpg", f"colour.{suffix}")
+    copy("u8[H, W]", "in.jpg --convert", f"gray.{suffix}")
+    assert [Image.open(f"{name}.{suffix}").info.get("icc_profile") for name in ("colour", "gray")] == [profile, None]
+
+
+def test_pictures_that_a_folder_leaves_out_get_a_warning():
+    with pytest.warns(UserWarning, match="b.HEIC is passed over, like 1 more"):
+        assert files.inputs_among(["a.png", "b.HEIC", "c.webp", "notes.txt"]) == ["a.png"]
 
 
 def test_a_gray_image_may_have_a_channel_axis(copy):

@@ -1,7 +1,9 @@
 """`lamina compile -o`, as far as it needs no C compiler."""
 
+import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from lamina.backends.llvm.c import names
@@ -14,6 +16,15 @@ def test_the_header_and_the_report(command):
         "Wrote blur.O and blur.h: blur() for haswell (x86_64"
     )
     assert "\nint blur(const uint16_t *img, uint16_t *out, int32_t H, int32_t W);\n" in Path("blur.h").read_text()
+
+
+def test_a_depfile_lists_imports_and_weights(command):
+    np.savez("w #1.npz", **{"dense/kernel": np.ones((2, 1), np.float32)})
+    Path("net.lam").write_text('network net(x: f32[1, 2]) weights "w #1.npz" { Dense(1, use_bias=False) }')
+    Path("p.lam").write_text('import "net.lam"\npipeline p(a: f32[1, 2]) -> (b: f32[1, 1]) { b = net(a) }')
+    command("compile p.lam -o p.o --depfile p.d")
+    target, *sources = shlex.split(Path("p.d").read_text().splitlines()[0])
+    assert target == "p.o:" and {*map(Path, sources)} == {Path.cwd() / n for n in ("p.lam", "net.lam", "w #1.npz")}
 
 
 def test_a_type_variable_and_a_name_of_the_c_library(command):
@@ -49,6 +60,8 @@ def test_any_text_becomes_distinct_names():
         ("-o p.o --name 'a b'", "not a plain C name"),
         ("-o p.o --name lamina_free", "Lamina's own"),
         ("--emit asm --name q", "--name"),
+        ("--emit asm --depfile p.d", "--depfile"),
+        ("-o p.o --depfile p.lam", "would replace"),
         ("-o p.o --weights-out w", "holds its weights"),
         ("-o p.o --target opencl", "only under Python"),
         ("-o p.o --target reference", "only under Python"),

@@ -134,7 +134,18 @@ class _Function:
             stage.final = stage.final or emit.shaped(stage.label, self._arguments[stage.label], shape)
         for output in self._definition.outputs:
             self._add(output, is_input=False)
+            self._check_not_from_body(output.type.extents)
             self._declare(output)
+
+    def _check_not_from_body(self, extents: Sequence[syntax.Expression]) -> None:
+        targets = (each.target for each in self._definition.body if isinstance(each, syntax.Assignment))
+        later = {syntax.name_of(target).text for target in targets}
+        for name in (extent for extent in extents if isinstance(extent, syntax.Name)):
+            if name.text in later and self._scope.find(name.text) is None:
+                raise name.span.error(
+                    f"`{name.text}` is defined in the body, so the signature cannot use it",
+                    "write its formula here, or make that a `def` which both places call",
+                )
 
     def _add(self, parameter: syntax.Parameter, is_input: bool) -> Stage:
         name = parameter.name.text

@@ -1,12 +1,12 @@
 """Types as written, extents, and the checks that an array or scalar has the type that it should."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
 from lamina.dialects import facts, image
-from lamina.dialects.image import Border
+from lamina.dialects.image import Border, formulas
 from lamina.frontends.lam import arithmetic, syntax
 from lamina.frontends.lam.arguments import positional
 from lamina.frontends.lam.emitter import Emitter
@@ -15,7 +15,7 @@ from lamina.frontends.lam.limits import MAX_AXES, MAX_EXTENT_TERMS
 from lamina.frontends.lam.scopes import Scope
 from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.values import Computed, Constant, Origin, Scalar, Shape, describe, stored_type
-from lamina.scalars import BOOL, F32, F64, I64, MAX_EXTENT, Element
+from lamina.scalars import BOOL, F64, I64, MAX_EXTENT, Element
 from lamina.signature import Extent
 from lamina.wording import counted, one_of
 
@@ -182,18 +182,9 @@ def _spelled_value(value: SSAValue, depth: int) -> str:
 
 def formula(extent: Scalar, names: Mapping[SSAValue, str], span: Span) -> Extent:
     """The extent as the runtime computes it, from the names of the function's arguments."""
-
-    def written(value: SSAValue, allowance: Iterator[int]) -> Extent:
-        if next(allowance, None) is None:
-            raise span.error(f"an extent in a signature has at most {MAX_EXTENT_TERMS} terms", "simplify it")
-        if isinstance(op := value.owner, image.ScalarOp):
-            return [op.OPERATION.name, *(written(operand, allowance) for operand in op.arguments)]
-        if not isinstance(op, arith.ConstantOp):
-            return names[value]
-        number, type = facts.to_data(op.value), image.ELEMENTS[value.type]
-        return [f"to_{type.name}", int(number) if type is BOOL else number] if type in (BOOL, F32) else number
-
-    if isinstance(extent, Computed):
-        return written(extent.value, iter(range(MAX_EXTENT_TERMS)))
-    assert isinstance(extent, Constant)
-    return int(extent.number)
+    if isinstance(extent, Constant):
+        return int(extent.number)
+    assert isinstance(extent, Computed)
+    if (found := formulas.formula(extent.value, names, MAX_EXTENT_TERMS)) is None:
+        raise span.error(f"an extent in a signature has at most {MAX_EXTENT_TERMS} terms", "simplify it")
+    return found

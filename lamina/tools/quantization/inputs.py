@@ -2,8 +2,9 @@
 
 import runpy
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,63 +12,74 @@ from lamina import api
 from lamina.errors import Error, diagnostic
 from lamina.quantizing import batches, metrics
 from lamina.quantizing.batches import Batch
+from lamina.quantizing.recipe import Subject
 from lamina.runtime.arguments import count
+from lamina.runtime.program import Program
 from lamina.scalars import Values
 from lamina.signature import Signature
-from lamina.tools import files, images, pictures
+from lamina.tools import files, options, pictures
+
+Arrays = dict[str, Values]
 
 
 class Inputs:
-    def __init__(self, given: Namespace, signature: Signature, progress: Callable[[str], object]) -> None:
-        self._signature, self._progress = signature, progress
-        self._asked = pictures.Preparation(given.pixels, given.fit)
-        self._paths = [path for name in given.samples for path in _files_in(name)]
-        self._are_arrays = not given.preprocess and not any(map(files.is_image, self._paths))
-        if not self._paths:
+    def __init__(self, given: Namespace, subject: Subject, progress: Callable[[str], object]) -> None:
+        self._signature, self._progress = subject.signature, progress
+        self._asked, self._scalars = options.preparation(given), dict[str, Any](given.set)
+        paths = [path for name in given.samples for path in _files_in(name)]
+        has_pictures = any(map(files.is_image, paths))
+        if not paths:
             raise Error(diagnostic("there are no sample inputs", help="give a folder of pictures, or a .npy file"))
-        if any(self._asked) and (self._are_arrays or given.preprocess):
-            raise Error("--pixels and --fit prepare pictures for a network that has no --preprocess")
-        if len(names := [p.name for p in signature.parameters]) > 1 and not (
-            self._are_arrays and len(self._paths) == len(names)
-        ):
-            raise Error(f"`{signature.name}` takes a .npy file of samples for each of its inputs: {', '.join(names)}")
-        self._pipeline = given.preprocess and api.load(given.preprocess, threads=given.threads)
-        if self._pipeline and len(self._pipeline.arrays) != 1:
-            raise Error(
-                f"{given.preprocess} must take one array, but takes {count(len(self._pipeline.arrays), 'array')}"
-            )
+        if given.preprocess and subject.caller:
+            raise Error(f"{given.program} prepares its network's inputs itself, so it takes no --preprocess")
         self.labels = _labels(given.labels) if given.labels else None
+        self._pipeline = api.load(given.preprocess, threads=given.threads) if given.preprocess else subject.feeder()
+        if self._asked.is_for_network and (self._pipeline or not has_pictures):
+            raise Error("--pixels and --fit prepare pictures for a network that no pipeline prepares them for")
+        if self._scalars and not self._pipeline:
+            raise Error("--set is for a pipeline that prepares the samples, and there is none")
+        names = self._pipeline.arrays if self._pipeline else [p.name for p in self._signature.parameters]
+        if len(names) != 1 and (has_pictures or len(paths) != len(names)):
+            wanted = f"a .npy file of samples for each of its inputs: {', '.join(names) or 'it has none'}"
+            raise Error(f"{given.preprocess or given.program} takes {wanted}")
+        self._sources = [dict(zip(names, paths, strict=True))] if names[1:] else [{names[0]: path} for path in paths]
 
     def calls(self) -> Iterator[Batch]:
-        if len(self._signature.parameters) > 1:
-            yield from self._checked(" and ".join(self._paths), tuple(map(_array, self._paths)))
-            return
-        for number, path in enumerate(self._paths, 1):
-            self._progress(f"reading {path}, {number} of {len(self._paths)}")
-            for batch in self._prepared(path):
-                yield from self._checked(path, (batch,))
-
-    def _checked(self, source: str, batch: Batch) -> Iterator[Batch]:
-        return batches.checked(self._signature, batch, source)
-
-    def _prepared(self, path: str) -> Iterator[Values]:
-        (parameter,) = self._signature.parameters
-        if not self._pipeline:
-            is_picture = files.is_image(path)
-            yield (
-                pictures.as_input(files.read(path, None), path, parameter, self._asked) if is_picture else _array(path)
-            )
-            return
-        name = self._pipeline.arrays[0]
-        for item in [files.read(path, None)] if files.is_image(path) else np.atleast_1d(_array(path)):
+        for number, sources in enumerate(self._sources, 1):
+            self._progress(f"reading {(shown := ' and '.join(sources.values()))}, {number} of {len(self._sources)}")
+            arrays = {name: _array(path) for name, path in sources.items()}
+            if not self._pipeline:
+                yield from batches.checked(self._signature, self._fitted(arrays, sources, self._signature), shown)
+                continue
             try:
-                (taken,) = (p for p in self._pipeline.kernel_for((), {name: item}).signature.parameters if p.is_array)
-                result = self._pipeline(**{name: images.fit(item, path, taken) if files.is_image(path) else item})
+                for batch in self._prepared(self._pipeline, arrays, sources):
+                    yield from batches.checked(self._signature, batch, "its result")
             except Error as problem:
-                raise Error(f"in preprocessing {path}, {problem}") from None
-            if not isinstance(result, np.ndarray):
-                raise Error("the pipeline of --preprocess must have one output, an array")
-            yield result[np.newaxis] if result.ndim < len(parameter.extents) else result
+                raise Error(f"in preprocessing {shown}, {problem}") from None
+
+    def _prepared(self, pipeline: Program, arrays: Arrays, sources: Mapping[str, str]) -> Iterator[Batch]:
+        """Arrays with one more axis than the pipeline takes hold several samples."""
+        signature = pipeline.kernel_for((), arrays).signature
+        arrays, items = self._fitted(arrays, sources, signature), list[Arrays]()
+        if all(arrays[p.name].ndim == len(p.extents) + 1 for p in signature.parameters if p.is_array):
+            if len(lengths := {*map(len, arrays.values())}) > 1:
+                raise Error(f"the files have different numbers of samples: {' and '.join(map(str, sorted(lengths)))}")
+            items += (dict(zip(arrays, item, strict=True)) for item in zip(*arrays.values(), strict=True))
+        else:
+            items.append(arrays)
+        if len(signature.outputs) != len(wanted := self._signature.parameters):
+            raise Error(f"the pipeline must have {count(len(wanted), 'output')}, one for each of the network's inputs")
+        for item in items:
+            found: Any = pipeline(**item | self._scalars)
+            results = zip(found if wanted[1:] else [found], wanted, strict=True)
+            yield tuple(each[np.newaxis] if each.ndim < len(p.extents) else each for each, p in results)
+
+    def _fitted(self, arrays: Arrays, sources: Mapping[str, str], signature: Signature) -> Arrays:
+        return arrays | {
+            p.name: pictures.as_argument(arrays[p.name], path, p, self._asked)
+            for p in signature.parameters
+            if (path := sources.get(p.name)) and files.is_image(path)
+        }
 
 
 def _files_in(name: str) -> list[str]:
@@ -75,7 +87,7 @@ def _files_in(name: str) -> list[str]:
     if not (folder := Path(name)).is_dir() or files.format_of(name) == "zarr":
         return [name]
     inside = (path for path in folder.rglob("*") if not any(p.startswith(".") for p in path.relative_to(folder).parts))
-    if not (found := sorted(str(path) for path in inside if path.is_file() and files.format_of(str(path)))):
+    if not (found := files.inputs_among(sorted(str(path) for path in inside if path.is_file()))):
         raise Error(f"there are no sample inputs in {name}: no PNG, JPEG, TIFF or .npy file")
     return found
 

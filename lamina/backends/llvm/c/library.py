@@ -27,6 +27,7 @@ class Library(NamedTuple):
     header: str
     code: bytes
     symbols: list[str]  # that the header declares
+    sources: Sequence[str] = ()  # the paths of the files that it was made from
 
 
 def build(module: ModuleOp, interface: Interface, errors: Sequence[str]) -> Library:
