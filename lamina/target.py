@@ -4,10 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from lamina.integers import power_of_two_below
+
 CACHE_LINE_BYTES = 64
 MAX_GPU_ELEMENTS = 2_000_000_000  # in a buffer or along an axis, so that 32 bits hold an index with room to spare
 OPENCL_LANES = (16, 8, 4, 3, 2, 1)  # that a value may have in plain OpenCL C
 WARP = 32  # threads of a GPU that run in step
+MAX_PIECE_BYTES = 16  # of neighbours that one lane loads at once: shuffles are cheap within as many
 STACK_BUFFER_BYTES = 16 << 10  # a buffer of constant size, and no more than this, goes on the stack
 
 _BIG_ENDIAN = r"s390x|systemz|lanai|m68k|sparc(v9|64)?|(powerpc|ppc)(32|64)?|mips\w*(?<!el)|\w*_be|(arm|thumb)\w*eb\w*"
@@ -36,7 +39,7 @@ class Device(NamedTuple):
     @property
     def usual_work_items(self) -> int:
         """A power of two: enough to hide latency, and few enough for several groups to share a compute unit."""
-        return 1 << min(self.work_items, 256).bit_length() - 1
+        return power_of_two_below(min(self.work_items, 256))
 
 
 class Target(NamedTuple):

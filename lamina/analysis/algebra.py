@@ -10,9 +10,11 @@ from lamina.analysis.expr import (
     ONE,
     TRUE,
     ZERO,
+    Array,
     Expr,
     assume,
     const,
+    divisor_of,
     from_bits,
     index,
     linear,
@@ -146,6 +148,11 @@ def replace(roots: Sequence[Expr], replacements: Mapping[Expr, Expr]) -> list[Ex
     return [new[root] for root in roots]
 
 
+def redirected(roots: Sequence[Expr], stand_ins: Mapping[Array, Array]) -> list[Expr]:
+    """With the loads of some arrays made from others."""
+    return rewrite(roots, lambda e: load(stand_ins[e.data], e.args) if e.op == "load" and e.data in stand_ins else e)
+
+
 def _arithmetic(name: str, a: Expr, b: Expr) -> Expr:
     if name == "mul" and (one := a.like(1)) in (a, b):
         return b if a is one else a
@@ -202,8 +209,8 @@ def _divide(name: str, a: Expr, b: Expr) -> Expr | None:
     """(d * q + r) // d is q + r // d, and its remainder is that of r."""
     if a.type.is_float or not b.is_constant or (d := b.data) <= 0:
         return None
-    if name == "floordiv" and a.op == "floordiv" and a.args[1].is_constant and 0 < a.args[1].data * d < 2**62:
-        return floordiv(a.args[0], a.args[1] * d)
+    if name == "floordiv" and (first := divisor_of(a)) and first * d < 2**62:
+        return floordiv(a.args[0], first * d)
     whole = ZERO
     if d == 1:
         whole, a = a, ZERO

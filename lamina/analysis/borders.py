@@ -1,13 +1,12 @@
-"""Finds, in checked expressions, the reads that a border extends."""
+"""What a read beyond an array's border is, as an expression; and how to find such reads again."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lamina.analysis.algebra import replace
-from lamina.analysis.expr import Expr, load, loads_in, postorder
-from lamina.analysis.reader import with_border
-from lamina.analysis.stages import Definition, Grid, Stage, new_axes, new_stage
+from lamina.analysis.algebra import all_of, apply, replace, select
+from lamina.analysis.expr import Expr, divisor_of, load, loads_in, postorder
+from lamina.analysis.stages import Definition, Grid, Stage, nearest_inside, new_axes, new_stage
 from lamina.dialects.image import Border
 from lamina.dialects.labels import default_axes
 
@@ -52,7 +51,7 @@ def unbordered_loads(definition: Definition) -> list[Expr]:
 def _is_followed(position: Expr) -> bool:
     """Whether bounds inference can follow it without its clamp, as it cannot a product of counters or a float."""
     return not position.arrays and all(
-        e.op in ("index", "sum") or (e.op == "floordiv" and e.args[1].is_constant and e.args[1].data > 0)
+        e.op in ("index", "sum") or bool(divisor_of(e))
         for e in postorder([position], lambda e: e.args if e.free and e.op != "index" else ())
         if e.free
     )
@@ -62,3 +61,32 @@ def _unclamped(index: Expr) -> Expr:
     while index.op in ("min", "max", "select") and index.free:
         index = index.args[1] if index.op == "select" else next(arg for arg in index.args if arg.free)
     return index
+
+
+def inside(indices: Sequence[Expr], extents: Sequence[Expr]) -> Expr:
+    return all_of(
+        test for i, extent in zip(indices, extents, strict=True) for test in (apply("le", 0, i), apply("lt", i, extent))
+    )
+
+
+def folded_back(i: Expr, extent: Expr, border: Border) -> Expr:
+    """Where a mirrored, reflected or wrapped border finds index `i`. Borders are partitioned away by its `select`."""
+    if border is Border.wrap:
+        far = apply("mod", i, extent)
+    else:
+        turn = 2 * extent - (2 if border is Border.mirror else 1)
+        phase = apply("mod", i, turn if border is Border.mirror else 2 * extent)
+        far = apply("min", phase, turn - phase)
+    return select(inside([i], [extent]), i, far)
+
+
+def bordered_place(array: Grid, indices: Sequence[Expr], border: Border) -> tuple[Expr, ...]:
+    if border not in (Border.clamp, Border.constant):
+        indices = [folded_back(i, extent, border) for i, extent in zip(indices, array.extents or (), strict=True)]
+    return nearest_inside(array, indices)
+
+
+def with_border(array: Grid, indices: Sequence[Expr], border: Border, fill: Expr | None = None) -> Expr:
+    """The value at any point."""
+    value = load(array, bordered_place(array, indices, border))
+    return value if fill is None else select(inside(indices, array.extents or ()), value, fill)

@@ -11,6 +11,7 @@ from lamina.analysis.expr import (
     Expr,
     Name,
     const,
+    divisor_of,
     index,
     linear,
     may_overflow,
@@ -18,7 +19,8 @@ from lamina.analysis.expr import (
     terms_of,
     variable,
 )
-from lamina.analysis.stages import Definition, Stage, is_pure_load, last, pure_axes
+from lamina.analysis.stages import Definition, Stage, is_pure_load, last
+from lamina.analysis.updates import pure_axes
 from lamina.scalars import I64
 
 
@@ -132,7 +134,7 @@ def greatest(expr: Expr, fixed: Fixed = NOTHING_FIXED) -> Expr:
         if term.op in ("min", "max", "select"):
             needs_every_case = term.op in ("select", "max" if c > 0 else "min")
             return (maximum if needs_every_case else minimum)(*(bound(rest + c * case) for case in term.args[-2:]))
-        if term.op == "floordiv" and term.args[1].is_constant and (d := term.args[1].data) > 0:
+        if d := divisor_of(term):
             scaled = d * rest + c * term.args[0] - min(c, 0) * (d - 1)
             if not may_overflow(scaled) and not may_overflow(term.args[0]):
                 return floordiv(bound(scaled), d)
@@ -148,11 +150,7 @@ def rises_with(expr: Expr, counter: Expr) -> bool:
     def rises(e: Expr) -> bool:
         if e.op == "sum":
             return all(c > 0 for term, c in zip(e.args, e.data[0], strict=True) if counter in term.free)
-        return (
-            e is counter
-            or e.op in ("min", "max")
-            or (e.op == "floordiv" and e.args[1].is_constant and e.args[1].data > 0)
-        )
+        return e is counter or e.op in ("min", "max") or bool(divisor_of(e))
 
     moving = postorder([expr], lambda e: e.args if counter in e.free and e is not counter else ())
     return all(rises(e) for e in moving if counter in e.free)

@@ -38,6 +38,7 @@ import numpy as np
 
 from lamina.analysis import ranges
 from lamina.analysis.ranges import FULL, Range
+from lamina.integers import wrapped
 from lamina.scalars import BOOL, F32, I64, OPERATIONS, Element
 
 T = TypeVar("T")
@@ -155,10 +156,6 @@ def node(op: str, type: Element, args: tuple[Expr, ...], data: Any, values: Call
     return made
 
 
-def _wrapped(value: int) -> int:
-    return (value + 2**63) % 2**64 - 2**63
-
-
 @lru_cache(maxsize=4096)
 def _integer(value: int) -> Expr:
     return node("const", I64, (), value, lambda: Range(value, value))
@@ -166,11 +163,11 @@ def _integer(value: int) -> Expr:
 
 def const(value: float, type: Element = I64) -> Expr:
     if type is I64:
-        return _integer(_wrapped(int(value)))
+        return _integer(wrapped(int(value)))
     if type is F32:
         with np.errstate(over="ignore"):
             value = float(np.float32(value))
-    number = float(value) if type.is_float else _wrapped(int(value))
+    number = float(value) if type.is_float else wrapped(int(value))
     return node("const", type, (), number, lambda: FULL[type] if math.isnan(number) else Range(number, number))
 
 
@@ -263,7 +260,7 @@ def linear(parts: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
         for term, c in inner.items():
             terms[term] = terms.get(term, 0) + scale * c
     ordered = sorted(terms.items(), key=lambda item: item[0].key)
-    terms, constant = {term: _wrapped(c) for term, c in ordered if _wrapped(c)}, _wrapped(constant)
+    terms, constant = {term: wrapped(c) for term, c in ordered if wrapped(c)}, wrapped(constant)
     if not terms:
         return const(constant)
     if not constant and list(terms.values()) == [1]:
@@ -321,3 +318,21 @@ def postorder(roots: Iterable[Expr], operands: Callable[[Expr], Sequence[Expr]] 
 
 def loads_in(roots: Iterable[Expr]) -> list[Expr]:
     return [expr for expr in postorder(roots, lambda e: e.args if e.arrays else ()) if expr.op == "load"]
+
+
+def reductions_in(roots: Iterable[Expr]) -> list[Expr]:
+    """Inner ones first."""
+    return [expr for expr in postorder(roots) if expr.op == "reduce"]
+
+
+def arrays_in(roots: Iterable[Expr]) -> frozenset[Array]:
+    return frozenset[Array]().union(*(expr.arrays for expr in roots))
+
+
+def conjuncts(condition: Expr) -> list[Expr]:
+    return [e for e in postorder([condition], lambda e: e.args if e.op == "and" else ()) if e.op != "and"]
+
+
+def divisor_of(expr: Expr, op: str = "floordiv") -> int | None:
+    """The constant, if this is a quotient (or else that op) of a division by a positive one."""
+    return expr.args[1].data if expr.op == op and expr.args[1].is_constant and expr.args[1].data > 0 else None

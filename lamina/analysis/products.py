@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP, rounds
-from lamina.analysis.expr import Expr, postorder
+from lamina.analysis.expr import Expr, postorder, reductions_in
 from lamina.analysis.stages import Definition
 
 
@@ -22,7 +22,7 @@ def product_in(typical: Definition) -> Product | None:
     if len(typical.indices) < 2 or not all(index in typical.loops for index in typical.indices[-2:]):
         return None
     y, x = typical.indices[-2:]
-    reductions = [expr for expr in postorder([typical.value]) if expr.op == "reduce"]
+    reductions = reductions_in([typical.value])
     counters = [counter for reduce in reductions for counter in reduce.args[2:]]
     if not reductions or rounds(y) <= SHORT_LOOP or any(y in k.free or x in k.free for k in counters):
         return None
@@ -35,7 +35,7 @@ def product_in(typical: Definition) -> Product | None:
 
 def operands(value: Expr, moving: Expr, shared_by: Sequence[Expr]) -> list[Expr]:
     """The largest loaded parts of the terms that change with one loop and from term to term, but not with others."""
-    counters = {k for expr in postorder([value]) if expr.op == "reduce" for k in expr.args[2:]}
+    counters = {k for expr in reductions_in([value]) for k in expr.args[2:]}
 
     def is_operand(expr: Expr) -> bool:
         return moving in expr.free and expr.free.isdisjoint(shared_by) and not expr.free.isdisjoint(counters)

@@ -1,6 +1,6 @@
 """Proofs of inequalities between integers, from the bounds of loops and the structure of indices."""
 
-from lamina.analysis.expr import Expr, may_overflow, span, terms_of
+from lamina.analysis.expr import Expr, divisor_of, may_overflow, span, terms_of
 
 _STEPS = 48  # each proof gives up after this many, so that the cases of nested `min` and `max` cannot multiply
 
@@ -53,7 +53,7 @@ class _Search:
             return holds_with(term.args[c > 0])
         if term.op in ("select", "min", "max"):
             return (all if _needs_every_case(term, c) else any)(holds_with(case) for case in term.args[-2:])
-        if term.op == "floordiv" and term.args[1].is_constant and (d := term.args[1].data) > 0:
+        if d := divisor_of(term):
             # d * (a // d) lies in a - d + 1 .. a, and an integer is not positive if d times it is below d.
             scaled = {other: d * coefficient for other, coefficient in rest.items()}
             return self.not_positive(*_plus(scaled, d * constant + (min(c, 0) + 1) * (1 - d), term.args[0], c))

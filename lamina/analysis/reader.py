@@ -8,11 +8,11 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from lamina.analysis.algebra import all_of, apply, clamp, floordiv, maximum, minimum, reduction, select
-from lamina.analysis.cost import TYPICAL_SIZE
-from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, const, index, load, postorder, symbol
+from lamina.analysis.algebra import apply, clamp, floordiv, maximum, minimum, reduction, select
+from lamina.analysis.borders import bordered_place, with_border
+from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, conjuncts, const, index, load, postorder, symbol
 from lamina.analysis.ranges import FULL, Range
-from lamina.analysis.reductions import neutral, slid_arrays
+from lamina.analysis.reductions import exists, neutral, slid_arrays
 from lamina.analysis.stages import (
     Carried,
     Check,
@@ -27,12 +27,12 @@ from lamina.analysis.stages import (
     Table,
     Weights,
     copy_of,
-    nearest_inside,
     new_axes,
     new_stage,
     safe_load,
-    with_kept_range,
 )
+from lamina.analysis.typical import TYPICAL_SIZE
+from lamina.analysis.updates import with_kept_range
 from lamina.dialects import blobs, facts, hpvm, image, labels
 from lamina.dialects.directives import directives_of
 from lamina.dialects.image import Border, Reduction
@@ -61,35 +61,6 @@ def read_pipeline(module: ModuleOp) -> Pipeline:
     return reader.pipeline
 
 
-def inside(indices: Sequence[Expr], extents: Sequence[Expr]) -> Expr:
-    return all_of(
-        test for i, extent in zip(indices, extents, strict=True) for test in (apply("le", 0, i), apply("lt", i, extent))
-    )
-
-
-def folded_back(i: Expr, extent: Expr, border: Border) -> Expr:
-    """Where a mirrored, reflected or wrapped border finds index `i`. Borders are partitioned away by its `select`."""
-    if border is Border.wrap:
-        far = apply("mod", i, extent)
-    else:
-        turn = 2 * extent - (2 if border is Border.mirror else 1)
-        phase = apply("mod", i, turn if border is Border.mirror else 2 * extent)
-        far = apply("min", phase, turn - phase)
-    return select(inside([i], [extent]), i, far)
-
-
-def _located(array: Grid, indices: Sequence[Expr], border: Border) -> tuple[Expr, ...]:
-    if border not in (Border.clamp, Border.constant):
-        indices = [folded_back(i, extent, border) for i, extent in zip(indices, array.extents or (), strict=True)]
-    return nearest_inside(array, indices)
-
-
-def with_border(array: Grid, indices: Sequence[Expr], border: Border, fill: Expr | None = None) -> Expr:
-    """The value at any point."""
-    value = load(array, _located(array, indices, border))
-    return value if fill is None else select(inside(indices, array.extents or ()), value, fill)
-
-
 @dataclass
 class Generator:
     """The loops of a reduction or update so far, and the condition under which the rest of its block runs."""
@@ -109,7 +80,7 @@ class Reader:
         self.counters: dict[Operation, Expr] = {}  # of each `image.range`, counting in steps of one
         self.made: dict[Operation, Step] = {}
         self.fallible = False
-        self._labels: set[str] = set()
+        self._labels = labels.Names()
         self._parameters = facts.signature(module).parameters
         self._launched: dict[Grid, Grid] = {}
         target = facts.target(module) if facts.TARGET in module.attributes else None
@@ -177,7 +148,7 @@ class Reader:
 
     def _rely_on(self, condition: Expr) -> None:
         """After `assert radius < 100`, the parameter has that range, which may make lanes much narrower."""
-        for test in postorder([condition], lambda e: e.args if e.op == "and" else ()):
+        for test in conjuncts(condition):
             if test.op in ("lt", "le") and test.args[0].type is I64 and any(side.is_constant for side in test.args):
                 (low, high), gap = test.args, int(test.op == "lt")
                 for argument, given in zip(self.function.args, self.pipeline.arguments, strict=True):
@@ -192,14 +163,10 @@ class Reader:
             self.values[value] = clamp(self.values[value], 0, MAX_EXTENT)
         return tuple(self.values[value] for value in values)
 
-    def _unique(self, label: str) -> str:
-        self._labels.add(label := labels.distinct(label, self._labels))
-        return label
-
     def _read_shaped(self, op: image.ShapedOp) -> None:
         if op.source not in self.arrays:
             element, position = image.array_type(op.source).element, self.function.args.index(op.source)
-            label, is_dense = self._unique(op.label.data), not self._parameters[position].strided_axes
+            label, is_dense = self._labels.new(op.label.data), not self._parameters[position].strided_axes
             known = Range(*facts.get(op, facts.RANGE, FULL[element]))
             array = Input(label, element, known, self._extents(op.extents), position, is_dense)
             self.arrays[op.source] = self.pipeline.arguments[position] = array
@@ -209,12 +176,12 @@ class Reader:
         element, shape = image.array_type(op.result).element, op.values.get_shape()
         values = np.frombuffer(op.values.data.data, element.dtype).reshape(shape)
         known = Range(values.min().item(), values.max().item()) if np.isfinite(values).all() else FULL[element]
-        table = Table(self._unique(op.label.data), element, known, tuple(map(const, shape)), op.values)
+        table = Table(self._labels.new(op.label.data), element, known, tuple(map(const, shape)), op.values)
         self.arrays[op.result] = table
 
     def _read_weights(self, op: image.WeightsOp) -> None:
         element, extents = image.array_type(op.result).element, (const(op.count.value.data),)
-        label = self._unique(f"weights{len(self.arrays)}")
+        label = self._labels.new(f"weights{len(self.arrays)}")
         self.arrays[op.result] = Weights(label, element, FULL[element], extents, blobs.name_of(op) or "")
 
     def _read_launch(self, op: image.LaunchOp, steps: list[Step]) -> Launch:
@@ -229,7 +196,7 @@ class Reader:
         element, extents = image.array_type(op.result).element, self._extents(op.extents)
         arrays = [dense(value) for value in op.inputs if value in self.arrays]
         numbers = [self.values[value] for value in op.inputs if value not in self.arrays]
-        label = self._unique(op.label.data)
+        label = self._labels.new(op.label.data)
         launch = Launch(label, element, FULL[element], extents, op.kernel.string_value(), arrays, numbers)
         self.arrays[op.result] = launch
         return launch
@@ -240,7 +207,7 @@ class Reader:
         self.values.update(zip(block.args, axes, strict=True))
         _, end = self._read_body(block)
         element = image.array_type(op.result).element
-        stage = new_stage(self._unique(op.label.data), axes, self.values[end.operands[0]], extents, element)
+        stage = new_stage(self._labels.new(op.label.data), axes, self.values[end.operands[0]], extents, element)
         stage.definitions[0].op, self.arrays[op.result] = op, stage
         return stage
 
@@ -271,7 +238,7 @@ class Reader:
         for stage, *arrays in zip(initial, block.args[1:], op.final, strict=True):
             for array, when in zip(arrays, ("current", "final"), strict=True):
                 names = (use.operation.label.data for use in array.uses if isinstance(use.operation, image.ShapedOp))
-                label = self._unique(f"{labels.original(min(names, default=stage.label))}.{when}")
+                label = self._labels.new(f"{labels.original(min(names, default=stage.label))}.{when}")
                 self.arrays[array] = Grid(label, stage.element, FULL[stage.element], stage.extents)
         body: list[Step] = []
         self._read_steps(block, body)
@@ -288,7 +255,7 @@ class Reader:
         array = self.arrays[value]
         shared = overwritten and not (value.has_one_use() and not isinstance(value.owner, image.ShapedOp))
         if not isinstance(array, Stage) or array.exported or shared or array not in steps:
-            array = copy_of(array, self._unique(f"{array.label}.copy"))
+            array = copy_of(array, self._labels.new(f"{array.label}.copy"))
             steps.append(array)
         array.exported = True
         return array
@@ -352,7 +319,7 @@ class Reader:
         array, indices = self.arrays[op.array], [self.values[i] for i in op.indices]
         if array.extents is None or (op.border is None and op.error is None):
             return tuple(indices)
-        return _located(array, indices, op.border or Border.clamp)
+        return bordered_place(array, indices, op.border or Border.clamp)
 
     def _read_element(self, op: image.ReadOp) -> Expr:
         array = self.arrays[op.array]
@@ -386,17 +353,3 @@ class Reader:
         if self.strict and term.type.is_float and op.reduction in (Reduction.sum, Reduction.prod):
             kind = f"ordered_{kind}"
         return reduction(kind, select(generator.condition, term, neutral(kind, term)), generator.loops)
-
-
-def exists(condition: Expr, loops: Sequence[Expr]) -> Expr:
-    """One if the condition holds at some point of the loops, or else zero."""
-    return greatest_code(apply("to_i64", condition), loops)
-
-
-def greatest_code(code: Expr, loops: Sequence[Expr]) -> Expr:
-    """The greatest of a non-negative integer over the loops, or zero if they are empty."""
-    if loops and all(loop in code.free and not loop.args[0].free | loop.args[1].free for loop in loops):
-        return select(all_of(apply("le", *loop.args) for loop in loops), reduction("max", code, loops), 0)
-    for loop in reversed(loops):
-        code = select(apply("le", *loop.args), reduction("max", code, [loop]) if loop in code.free else code, 0)
-    return code

@@ -9,8 +9,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from lamina.analysis.algebra import apply, clamp, most_points, replace, select
-from lamina.analysis.expr import Array, Expr, Name, index, loads_in, postorder
+from lamina.analysis.algebra import all_of, apply, clamp, most_points, reduction, replace, select
+from lamina.analysis.expr import Array, Expr, Name, index, loads_in, reductions_in
 from lamina.analysis.ranges import FULL, Range, hull
 from lamina.scalars import F32, F64
 
@@ -140,4 +140,18 @@ def renamed(exprs: Sequence[Expr], loops: Sequence[Expr]) -> tuple[list[Expr], l
 
 def bounds_a_reduction(counter: Expr, exprs: Sequence[Expr]) -> bool:
     """If so, lanes along the counter would not run the reduction's loops together."""
-    return any(counter in loop.free for e in postorder(exprs) if e.op == "reduce" for loop in e.args[2:])
+    return any(counter in loop.free for e in reductions_in(exprs) for loop in e.args[2:])
+
+
+def exists(condition: Expr, loops: Sequence[Expr]) -> Expr:
+    """One if the condition holds at some point of the loops, or else zero."""
+    return greatest_code(apply("to_i64", condition), loops)
+
+
+def greatest_code(code: Expr, loops: Sequence[Expr]) -> Expr:
+    """The greatest of a non-negative integer over the loops, or zero if they are empty."""
+    if loops and all(loop in code.free and not loop.args[0].free | loop.args[1].free for loop in loops):
+        return select(all_of(apply("le", *loop.args) for loop in loops), reduction("max", code, loops), 0)
+    for loop in reversed(loops):
+        code = select(apply("le", *loop.args), reduction("max", code, [loop]) if loop in code.free else code, 0)
+    return code

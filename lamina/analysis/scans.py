@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from lamina.analysis.bounds import Interval
 from lamina.analysis.expr import ZERO, terms_of
-from lamina.analysis.stages import Definition, Stage, is_rectangular
+from lamina.analysis.stages import Definition, Stage
+from lamina.analysis.updates import is_rectangular
 
 _MAX_DEPTH = 8
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -10,12 +9,12 @@ import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Operation
 
-from lamina.analysis.algebra import apply, clamp, maximum, most_points, replace, rewrite
-from lamina.analysis.expr import ONE, TRUE, ZERO, Array, Expr, Name, const, index, load, loads_in, terms_of
-from lamina.analysis.ranges import FULL, Range, hull, narrowest
+from lamina.analysis.algebra import clamp, maximum, replace, rewrite
+from lamina.analysis.expr import ZERO, Array, Expr, Name, arrays_in, const, index, load, loads_in
+from lamina.analysis.ranges import FULL, narrowest
 from lamina.dialects.directives import Directive
 from lamina.dialects.labels import default_axes
-from lamina.scalars import BOOL, I64, Element
+from lamina.scalars import I64, Element
 from lamina.target import Device, Target
 
 
@@ -94,9 +93,17 @@ class Stage(Grid):
         return self.definitions[0].loops
 
     @property
-    def reads(self) -> set[Array]:
+    def axis_names(self) -> list[str]:
+        return [axis.data.label for axis in self.axes]
+
+    def at(self, point: Sequence[Expr]) -> Expr:
+        """What its first definition gives there."""
+        return replace([self.definitions[0].value], dict(zip(self.axes, point, strict=True)))[0]
+
+    @property
+    def reads(self) -> frozenset[Array]:
         exprs = (*(self.extents or ()), *(expr for definition in self.definitions for expr in definition.exprs))
-        return set[Array]().union(*(expr.arrays for expr in exprs)) - {self}
+        return arrays_in(exprs) - {self}
 
     @property
     def bounds(self) -> list[Expr]:
@@ -165,7 +172,7 @@ class Pipeline:
         needed: set[Array] = set()
         for step, _ in reversed(list(walk(self.steps))):
             if not isinstance(step, Stage):
-                needed.update(*(expr.arrays for expr in control_of(step)))
+                needed.update(arrays_in(control_of(step)))
             elif step.exported or step in needed:
                 needed.update([step], step.reads)
         return needed
@@ -178,9 +185,8 @@ class Pipeline:
             if isinstance(step, Stage):
                 definitions = [definition.exprs for definition in step.definitions]
                 return step.label, step.element, step.range, step.extents, definitions
-            return control_of(step), [[*vars(each).values()] for each in step.carried] if isinstance(
-                step, Repeat
-            ) else ()
+            carried = step.carried if isinstance(step, Repeat) else ()
+            return control_of(step), [[*vars(each).values()] for each in carried]
 
         return [*self.outputs, *((step, id(steps), parts(step)) for step, steps in walk(self.steps))]
 
@@ -230,9 +236,7 @@ def new_stage(
 
 
 def copy_of(array: Grid, label: str) -> Stage:
-    names = (
-        [axis.data.label for axis in array.axes] if isinstance(array, Stage) else default_axes(len(array.extents or ()))
-    )
+    names = array.axis_names if isinstance(array, Stage) else default_axes(len(array.extents or ()))
     axes = new_axes(names, array.extents)
     return new_stage(label, axes, load(array, axes), array.extents, array.element)
 
@@ -244,9 +248,7 @@ def is_pure_load(expr: Expr) -> bool:
 
 def looked_up(expr: Expr) -> Expr:
     """The stage's own expression, if it is such a load."""
-    if not is_pure_load(expr):
-        return expr
-    return replace([expr.data.definitions[0].value], dict(zip(expr.data.axes, expr.args, strict=True)))[0]
+    return expr.data.at(expr.args) if is_pure_load(expr) else expr
 
 
 def nearest_inside(array: Array, indices: Sequence[Expr]) -> tuple[Expr, ...]:
@@ -263,116 +265,6 @@ def safe_load(array: Array, indices: Sequence[Expr]) -> Expr:
 def reclamped(value: Expr) -> Expr:
     """The value with every load made safe again, for use beyond the points at which it was known to be."""
     return rewrite([value], lambda expr: safe_load(expr.data, expr.args) if expr.op == "load" else expr)[0]
-
-
-def with_kept_range(stage: Stage) -> Stage:
-    """The stage with a range that its integer updates never leave, as minima do not, if one is quickly found."""
-    reads = {read for definition in stage.definitions for read in definition.loads if read.data is stage}
-    if stage.element is not I64 or any(stage in index.arrays for read in reads for index in read.args):
-        return stage
-    if totals := _range_of_totals(stage):
-        return _with_range(stage, reads, totals)
-    # What the updates make of any positive values is the second guess.
-    guesses = [stage.definitions[0].value.range, Range(0, 2**61)]
-    for known in guesses:
-        for _ in range(2):
-            twin = _with_range(stage, reads, known)
-            known = hull(each.value.range for each in twin.definitions)
-            if known.within(twin.range) and twin.range != guesses[1]:
-                return twin
-    return stage
-
-
-def _with_range(stage: Stage, reads: set[Expr], known: Range) -> Stage:
-    twin = dataclasses.replace(stage, range=known)
-    twins = {read: load(twin, read.args) for read in reads}
-    twin.definitions = [each.with_exprs(replace(each.exprs, twins)) for each in stage.definitions]
-    return twin
-
-
-def _range_of_totals(stage: Stage) -> Range | None:
-    """If its updates only add terms, and so few to each element that 32 bits hold them."""
-    first, *updates = stage.definitions
-    lo, hi = first.value.range[:2]
-    for update in updates:
-        if not (found := accumulation(stage, update)) or found[0] != "sum":
-            return None
-        free = independent_loops(stage, update)
-        count = most_points(loop for axis, loop in enumerate(update.loops) if axis not in free)
-        lo, hi = lo + min(found[1].range.lo * count, 0), hi + max(found[1].range.hi * count, 0)
-    return Range(lo, hi) if Range(lo, hi).within(FULL[Element.i32]) else None
-
-
-def accumulation(stage: Stage, update: Definition) -> tuple[str, Expr] | None:
-    """The reduction and the term, if the update only combines each integer element with terms, in any order."""
-    old, value = load(stage, update.indices), update.value
-    if value.type is not I64 or any(stage in expr.arrays for expr in (*update.loops, *update.indices)):
-        return None
-    if value.op == "select" and value.args[2] is old and stage not in value.args[0].arrays:
-        condition = value.args[0]
-        found = accumulation(stage, Definition(update.loops, update.indices, value.args[1]))
-        return found and (found[0], apply("select", condition, found[1], NEUTRAL[found[0]]))
-    if value.op in ("min", "max") and old in value.args:
-        kind, term = value.op, value.args[value.args[0] is old]
-    elif (terms := terms_of(value)[0]).get(old) == 1:
-        kind, term = "sum", sum((t * c for t, c in terms.items() if t is not old), const(terms_of(value)[1]))
-    else:
-        return None
-    return None if stage in term.arrays else (kind, term)
-
-
-NEUTRAL = {"sum": 0, "min": FULL[I64].hi, "max": FULL[I64].lo}
-
-
-def conditional(kind: str, term: Expr) -> tuple[Expr, Expr]:
-    """Where an accumulation's term counts for anything, and what it is there."""
-    if kind == "sum" and term.op == "to_i64" and term.args[0].type is BOOL:
-        return term.args[0], ONE
-    return (
-        (term.args[0], term.args[1]) if term.op == "select" and term.args[2] is const(NEUTRAL[kind]) else (TRUE, term)
-    )
-
-
-def independent_loops(stage: Stage, definition: Definition) -> list[int]:
-    """The loops whose iterations touch different elements: each stands bare on one axis wherever the stage appears."""
-    places = [definition.indices, *(read.args for read in definition.loads if read.data is stage)]
-    return [
-        number
-        for number, loop in enumerate(definition.loops)
-        if any(all(place[axis] is loop for place in places) for axis in range(len(definition.indices)))
-    ]
-
-
-def is_innermost_independent(stage: Stage, update: Definition) -> bool:
-    """Whether one round of the outer loops reads only what earlier rounds wrote, besides each point's own element.
-
-    So it is in `f[y, x] += min(f[y - 1, x - 1], f[y - 1, x + 1])`, for `x` within a `y`.
-    """
-    if not update.loops or (inner := update.loops[-1]) not in update.indices or stage in inner.arrays:
-        return False
-
-    def is_apart(read: Expr, written: Expr) -> bool:
-        is_steady = all(inner not in index.free and stage not in index.arrays for index in (read, written))
-        return is_steady and apply("ne", read, written) is TRUE
-
-    axis, reads = update.indices.index(inner), (read.args for read in update.loads if read.data is stage)
-    return all(place[axis] is inner or any(map(is_apart, place, update.indices)) for place in reads)
-
-
-def pure_axes(stage: Stage) -> list[int]:
-    """Those on which each update has a loop that stands bare wherever the stage appears, so that slices are apart."""
-    axes = list(range(len(stage.axes)))
-    for update in stage.definitions[1:]:
-        reads = [read.args for read in update.loads if read.data is stage]
-        bare = (axis for axis in axes if update.indices[axis] in update.loops)
-        axes = [axis for axis in bare if all(place[axis] is update.indices[axis] for place in reads)]
-    return axes
-
-
-def is_rectangular(definition: Definition, loop: int) -> bool:
-    """Whether the loop's bounds and the other loops' do not depend on each other, so that it can be moved past them."""
-    own = definition.loops[loop]
-    return not any(own in other.free or other in own.free for other in definition.loops if other is not own)
 
 
 def row_counter() -> Expr:

@@ -8,7 +8,8 @@ from lamina.analysis.bounds import Interval
 from lamina.analysis.expr import Expr, const, index, load
 from lamina.analysis.ranges import FULL
 from lamina.analysis.reductions import COMBINERS
-from lamina.analysis.stages import NEUTRAL, Definition, Stage, accumulation, new_axes, new_stage, pure_axes
+from lamina.analysis.stages import Definition, Stage, new_axes, new_stage
+from lamina.analysis.updates import NEUTRAL, accumulation, pure_axes
 from lamina.chunks.windows import Window
 
 

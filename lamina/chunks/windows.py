@@ -7,7 +7,8 @@ from typing import NamedTuple
 from lamina.analysis.algebra import clamp, maximum, minimum, replace, rewrite
 from lamina.analysis.expr import ZERO, Array, Expr, index, load, symbol
 from lamina.analysis.ranges import Range
-from lamina.analysis.stages import Check, Definition, Grid, Input, Stage, last, new_axes, pure_axes
+from lamina.analysis.stages import Check, Definition, Grid, Input, Stage, last, new_axes
+from lamina.analysis.updates import pure_axes
 from lamina.scalars import I64, MAX_EXTENT
 
 

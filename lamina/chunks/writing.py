@@ -6,9 +6,9 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
 from lamina import text
-from lamina.analysis.cost import TYPICAL_SIZE, Typical
 from lamina.analysis.expr import Expr
 from lamina.analysis.stages import Check, Input, Pipeline, Stage
+from lamina.analysis.typical import TYPICAL_SIZE, Typical
 from lamina.chunks.windows import Window
 from lamina.dialects import facts
 from lamina.dialects.directives import Directive

@@ -153,3 +153,7 @@ def target(module: ModuleOp) -> Target:
 
 def set_target(module: ModuleOp, target: Target) -> None:
     put(module, TARGET, target.to_data())
+
+
+# On a function's argument or result, under upstream's name.
+NOALIAS = "llvm.noalias"  # a unit: nothing else that the function can reach is the same buffer

@@ -5,7 +5,8 @@ then its own name, then the part that a rewrite made of it.
 """
 
 import re
-from collections.abc import Container
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
 from itertools import count
 
 from xdsl.ir import SSAValue
@@ -23,6 +24,23 @@ def numbered(label: str, number: int) -> str:
 
 def distinct(label: str, taken: Container[str]) -> str:
     return next(found for number in count(1) if (found := numbered(label, number)) not in taken)
+
+
+class Names:
+    """Gives out labels, none twice, in constant time however many are alike."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken, self._numbers = set(taken), defaultdict[str, Iterator[int]](lambda: count(1))
+
+    def new(self, label: str) -> str:
+        candidates = (numbered(label, number) for number in self._numbers[label])
+        self._taken.add(label := next(each for each in candidates if each not in self._taken))
+        return label
+
+
+def all_distinct(labels: Iterable[str]) -> list[str]:
+    """With a number after each that repeats an earlier one."""
+    return [*map(Names().new, labels)]
 
 
 def owners(label: str) -> list[str]:

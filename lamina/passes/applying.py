@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 
 from lamina.extensions import added
 from lamina.passes import guests
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 
 
 def applied(steps: Iterable[ModulePass], context: Context, module: ModuleOp) -> Iterator[ModulePass]:

@@ -8,7 +8,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from lamina.dialects import image
 from lamina.passes import ops
-from lamina.passes.affine.scalar_code import FLOAT_OPS, INTEGER_OPS
+from lamina.passes.scalar_code import FLOAT_OPS, INTEGER_OPS
 from lamina.scalars import OPERATIONS, VALUES
 
 _Make = Callable[..., SSAValue]

@@ -13,7 +13,7 @@ from lamina.dialects import facts
 from lamina.dialects.upstream import gpu_kernels
 from lamina.dialects.upstream.defining import bits_of, constant_of, element_of
 from lamina.passes import ops
-from lamina.passes.affine.scalar_code import INTEGER_OPS, INTEGER_TESTS
+from lamina.passes.scalar_code import INTEGER_OPS, INTEGER_TESTS
 from lamina.scalars import BOOL, I64
 
 _NAMES = {op: "floordiv" if name == "divide" else name for name, op in INTEGER_OPS.items()} | {"arith.select": "select"}

@@ -21,12 +21,13 @@ from xdsl.dialects.builtin import (
     i1,
     i64,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 
 from lamina.analysis.expr import Expr
 from lamina.dialects import upstream
 from lamina.dialects.packed import Packed
 from lamina.dialects.upstream import FLOAT_PREDICATES, INTEGER_PREDICATES, defining
+from lamina.integers import wrapped
 from lamina.scalars import BOOL, F32, F64, I64, Element
 
 OPS = upstream.OPS | {op.name: op for op in Packed.operations}
@@ -93,8 +94,7 @@ def constant(value: float | Sequence[float], element: Attribute, lanes: int | No
     values = list(value) if isinstance(value, Sequence) else [value]
     scalar: Any = element
     if type(element) is IntegerType:
-        half = 1 << (element.bitwidth - 1)
-        values = [(int(number) + half) % (2 * half) - half for number in values]
+        values = [wrapped(int(number), element.bitwidth) for number in values]
     if lanes is None:
         is_whole = type(element) in (IntegerType, IndexType)
         attribute = IntegerAttr(int(values[0]), scalar) if is_whole else FloatAttr(values[0], scalar)
@@ -171,3 +171,7 @@ def erase_unused(root: Operation | Block) -> None:
         if unused and not op.name.endswith(_HAS_EFFECTS):
             op.detach()
             op.erase()
+
+
+def made_by(value: SSAValue, *names: str) -> Operation | None:
+    return value.op if type(value) is OpResult and value.op.name in names else None

@@ -1,11 +1,9 @@
 """The standard order of passes, level by level."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
@@ -20,54 +18,12 @@ from lamina.passes.hpvm.from_image import ImageToHpvmPass
 from lamina.passes.llvm.convert_to_llvm import ConvertToLlvmPass
 from lamina.passes.llvm.outline_parallel import OutlineParallelPass
 from lamina.passes.llvm.select_instructions import SelectInstructionsPass
+from lamina.passes.set_target import SetTargetPass
 from lamina.passes.vector.join_vectors import JoinVectorsPass
 from lamina.passes.vector.narrow import NarrowLanesPass
 from lamina.passes.vector.vectorize import VectorizePass
 from lamina.runtime.opencl.names import is_opencl
 from lamina.target import Device, Target
-
-_MODEST = Device()
-
-
-@dataclass(frozen=True)
-class SetTargetPass(ModulePass):
-    """Records the processor that the passes after it generate code for."""
-
-    name = "set-target"
-    triple: str
-    """LLVM's name for the architecture and system."""
-    cpu: str
-    """LLVM's name for the CPU."""
-    features: str = ""
-    """LLVM's names for its features, apart by spaces."""
-    scalar: bool = False
-    """Turns vectorization off."""
-    device: Literal["none", "gpu", "cpu"] = "none"
-    """The kind of OpenCL device that the stages run on."""
-    work_items: int = _MODEST.work_items
-    """The most that the device allows in a work-group."""
-    local_bytes: int = _MODEST.local_bytes
-    """The device's local memory."""
-    has_f64: bool = _MODEST.has_f64
-    """Whether the device computes in `f64`."""
-    has_wide_atomics: bool = _MODEST.has_wide_atomics
-    """Whether the device has atomics on 64 bits."""
-    rounds_division: bool = _MODEST.rounds_division
-    """Whether the device can round quotients and square roots of `f32` correctly."""
-    has_long_vectors: bool = _MODEST.has_long_vectors
-    """Whether the device's compiler takes Clang's vectors of more than 16 lanes."""
-
-    @staticmethod
-    def of(target: Target) -> "SetTargetPass":
-        kind = "gpu" if target.gpu else "cpu" if target.device else "none"
-        limits = (target.device or _MODEST)[1:]
-        return SetTargetPass(target.triple, target.cpu, " ".join(target.features), target.scalar, kind, *limits)
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        limits = (getattr(self, field) for field in Device._fields[1:])
-        device = None if self.device == "none" else Device(self.device == "gpu", *limits)
-        facts.set_target(op, Target(self.triple, self.cpu, tuple(self.features.split()), self.scalar, device))
-
 
 _TO_LEVEL: dict[str, list[Callable[[], ModulePass]]] = {
     "hpvm": [ImageToHpvmPass],
@@ -95,7 +51,7 @@ def target_for(module: ModuleOp, goal: str, name: str, resolve: Callable[[str], 
     """
     if facts.TARGET not in module.attributes:
         target = resolve(name)
-        return target._replace(device=_MODEST) if goal == "gpu" and not target.device else target
+        return target._replace(device=Device()) if goal == "gpu" and not target.device else target
     recorded = facts.target(module)
     is_alike = name == "cpu" or (bool(recorded.device) if is_opencl(name) else resolve(name) == recorded)
     if not is_alike or (goal == "gpu" and not recorded.device):
@@ -119,7 +75,7 @@ def lowering(
         if level == "image":
             steps += set_target, *_tensor_passes()
         elif level == "affine":
-            steps += set_target, *_image_passes(target)
+            steps += _image_passes(target) if source == "tensor" else (set_target, *_image_passes(target))
         elif level == "gpu":
             steps += _gpu_passes()
         elif above == "gpu":

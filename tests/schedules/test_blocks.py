@@ -3,8 +3,8 @@
 import pytest
 
 import lamina
-from lamina.analysis.cost import Typical
 from lamina.analysis.reader import Reader
+from lamina.analysis.typical import Typical
 from lamina.dialects.directives import printable, to_text
 from lamina.frontends.lam import parse
 from lamina.passes.hpvm.from_image import ImageToHpvmPass

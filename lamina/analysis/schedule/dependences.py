@@ -3,7 +3,8 @@
 import itertools
 
 from lamina.analysis.schedule.loops import Fusion, Loop, Nest
-from lamina.analysis.stages import Definition, Stage, accumulation, independent_loops
+from lamina.analysis.stages import Definition, Stage
+from lamina.analysis.updates import accumulation, independent_loops
 from lamina.dialects.directives import Directive
 from lamina.target import Device
 from lamina.wording import each_of

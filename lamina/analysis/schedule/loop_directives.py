@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lamina.analysis.cost import constant_extent
-from lamina.analysis.expr import postorder
+from lamina.analysis.expr import postorder, reductions_in
 from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.schedule.dependences import (
     carried_dependence,
@@ -15,7 +15,8 @@ from lamina.analysis.schedule.dependences import (
     why_not_atomic,
 )
 from lamina.analysis.schedule.loops import Fusion, Kind, Loop, Nest, Sizing
-from lamina.analysis.stages import Stage, is_innermost_independent
+from lamina.analysis.stages import Stage
+from lamina.analysis.updates import is_innermost_independent
 from lamina.dialects.directives import Directive
 from lamina.wording import each_of, quoted
 
@@ -185,9 +186,9 @@ def _constant_rounds(nest: Nest, label: str) -> int | None:
 def vectorizable_generators(nest: Nest) -> list[str]:
     innermost = {
         reduce.args[-1].data.label
-        for reduce in postorder(nest.definition.exprs)
-        if reduce.op == "reduce" and reduce.data in COMBINERS
-        if not any(e.op == "reduce" and reduce.args[-1] in e.free for e in postorder(reduce.args[:1]))
+        for reduce in reductions_in(nest.definition.exprs)
+        if reduce.data in COMBINERS
+        if not any(reduce.args[-1] in e.free for e in reductions_in(reduce.args[:1]))
     }
     return [name for name, label in nest.generators().items() if label in innermost]
 

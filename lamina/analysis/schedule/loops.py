@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 
-from lamina.analysis.expr import postorder
+from lamina.analysis.expr import reductions_in
 from lamina.analysis.stages import Definition, Stage
 from lamina.dialects.directives import Directive
+from lamina.dialects.labels import Names, all_distinct
 from lamina.target import Device
 
 
@@ -77,7 +78,7 @@ class Nest:
 
     @staticmethod
     def plain(stage: Stage, number: int, device: Device | None = None) -> Nest:
-        names = distinct(loop.data.label for loop in stage.definitions[number].loops)
+        names = all_distinct(loop.data.label for loop in stage.definitions[number].loops)
         roots = [Loop(name, frozenset([axis])) for axis, name in enumerate(names)]
         return Nest(stage, number, roots, list(roots), device=device)
 
@@ -91,7 +92,7 @@ class Nest:
 
     @cached_property
     def has_reductions(self) -> bool:
-        return any(expr.op == "reduce" for expr in postorder([self.definition.value]))
+        return bool(reductions_in([self.definition.value]))
 
     def kind(self, loop: Loop) -> Kind:
         return self.kinds.get(loop, Kind.serial)
@@ -104,11 +105,9 @@ class Nest:
 
     def generators(self) -> dict[str, str]:
         """The label of each loop of the definition's reductions, by a name that none of its own loops has."""
-        reductions = (expr for expr in postorder(self.definition.exprs) if expr.op == "reduce")
-        labels = list(dict.fromkeys(loop.data.label for reduce in reductions for loop in reduce.args[2:]))
-        return dict(
-            zip(distinct([*(root.name for root in self.roots), *labels])[len(self.roots) :], labels, strict=True)
-        )
+        loops = (loop for reduce in reductions_in(self.definition.exprs) for loop in reduce.args[2:])
+        names = Names(root.name for root in self.roots)
+        return {names.new(label): label for label in dict.fromkeys(loop.data.label for loop in loops)}
 
     def split(self, whole: Loop, outer_name: str, inner_name: str, factor: int, sizing: Sizing = Sizing.fixed) -> Split:
         """The outer piece inherits the kind."""
@@ -179,12 +178,3 @@ class Nest:
         return (
             min(source.factor, whole or source.factor) if loop is source.inner else whole and -(-whole // source.factor)
         )
-
-
-def distinct(labels: Iterable[str]) -> list[str]:
-    """The labels, with a number after each that repeats an earlier one."""
-    names: list[str] = []
-    for label in labels:
-        candidates = (label if number == 1 else f"{label}_{number}" for number in range(1, len(names) + 2))
-        names.append(next(name for name in candidates if name not in names))
-    return names

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from lamina.analysis.bounds import Interval
-from lamina.analysis.expr import Array, Expr, const
+from lamina.analysis.expr import Array, Expr, arrays_in, const
 from lamina.analysis.schedule.levels import Level, Prefetch, Schedule
 from lamina.analysis.schedule.loop_directives import loop_named
 from lamina.analysis.schedule.loops import Kind, Nest
@@ -145,7 +145,7 @@ def check_levels(schedule: Schedule) -> None:
     needed_first: set[Array] = set()
     for step in holders:
         for nest in schedule.nests[step] if isinstance(step, Stage) else ():
-            for array in set[Array]().union(*(expr.arrays for expr in nest.definition.exprs)) - {nest.stage}:
+            for array in arrays_in(nest.definition.exprs) - {nest.stage}:
                 readers[array].append(nest)
         bounds = control_of(step) if not isinstance(step, Stage) else step.bounds
         needed_first.update(*(expr.arrays - {step} for expr in bounds))

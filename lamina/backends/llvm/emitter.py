@@ -28,6 +28,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lamina.backends.llvm.debug_lines import DebugLines
 from lamina.dialects import blobs
+from lamina.dialects.facts import NOALIAS
 from lamina.dialects.upstream import llvm
 from lamina.dialects.upstream.defining import bits_of, element_of
 from lamina.dialects.upstream.elementwise import ComparisonOp
@@ -128,7 +129,7 @@ def _constant(value: Attribute, type: Attribute) -> str:
 
 def _heading(op: stock.FuncOp, names: dict[SSAValue, str]) -> str:
     def noalias(marks: Iterable[DictionaryAttr] | None, position: int) -> str:
-        return "noalias " * any(k == position and "llvm.noalias" in each.data for k, each in enumerate(marks or ()))
+        return "noalias " * any(k == position and NOALIAS in each.data for k, each in enumerate(marks or ()))
 
     type = op.function_type
     arguments = [names[argument] for argument in op.body.blocks[0].args] if names else [""] * len(type.inputs)

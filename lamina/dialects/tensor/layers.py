@@ -318,6 +318,11 @@ class Resize(Layer):
     divisor: Dim
     sharpness: float = -0.5
 
+    @property
+    def taps(self) -> int:
+        """How many elements each result is made from."""
+        return {"nearest": 1, "linear": 2, "cubic": 4}[self.method]
+
     def infer(self, require: Requirements, operands: Sequence[Type]) -> Type:
         (x,) = operands
         _expect_axes([self.axis], x)

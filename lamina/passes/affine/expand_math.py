@@ -10,7 +10,7 @@ from lamina.analysis.ranges import FULL, Range
 from lamina.dialects import facts
 from lamina.dialects.image import ELEMENTS
 from lamina.passes.affine.approximations import approximate
-from lamina.passes.affine.scalar_code import MATH_OPS, ScalarCode
+from lamina.passes.scalar_code import MATH_OPS, ScalarCode
 
 _FUNCTIONS = {op: name for name, op in MATH_OPS.items()}
 _WITHIN_FOUR_ULP = ("exp", "log", "log2", "sin", "cos")

@@ -18,7 +18,7 @@ from lamina.passes.cleanup.editor import CONSTANTS, Editor, Rule
 from lamina.passes.cleanup.effects import is_closed
 from lamina.passes.cleanup.plugin_patterns import apply_patterns, has_patterns
 from lamina.passes.cleanup.rules import RULES
-from lamina.passes.cleanup.surgery import replace
+from lamina.passes.surgery import replace
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from xdsl.traits import Commutative, IsTerminator
 from lamina.dialects.dominators import dominator_tree
 from lamina.dialects.traits import has_trait
 from lamina.passes.cleanup.effects import Effect, effect_of, is_closed
-from lamina.passes.cleanup.surgery import erase, replace
+from lamina.passes.surgery import erase, replace
 
 _Known = dict[Hashable, Operation]
 

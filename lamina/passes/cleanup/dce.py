@@ -14,8 +14,8 @@ from lamina.dialects.upstream import OPS
 from lamina.dialects.upstream.cf import edges, set_edges
 from lamina.dialects.upstream.defining import SEGMENT_SIZES
 from lamina.passes.cleanup.effects import Effect, effect_of, ops_directly_in
-from lamina.passes.cleanup.surgery import end_of, erase, replace
 from lamina.passes.ops import reachable_blocks
+from lamina.passes.surgery import end_of, erase, replace
 
 _LOOPS = ("scf.for", "affine.for")
 _YIELDING = {*_LOOPS, "scf.if", "affine.if", "scf.index_switch"}

@@ -5,13 +5,14 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar, cast
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
-from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lamina.dialects.upstream.affine_values import Roles
 from lamina.dialects.upstream.defining import bits_of, constant_of, element_of, kind_of
+from lamina.integers import wrapped
 from lamina.passes import ops
-from lamina.passes.cleanup.evaluation import wrapped
-from lamina.passes.cleanup.surgery import redirect, replace
+from lamina.passes.ops import made_by
+from lamina.passes.surgery import redirect, replace
 
 # What takes the place of the op's results; or whether the rule made some other change. A rule may add ops before its
 # own, but it must neither move nor erase one of those that were there.
@@ -32,10 +33,6 @@ def rule(*names: str) -> Callable[[_Rule], _Rule]:
         return function
 
     return register
-
-
-def made_by(value: SSAValue, *names: str) -> Operation | None:
-    return value.op if type(value) is OpResult and value.op.name in names else None
 
 
 def lanes_of_constant(value: SSAValue) -> Sequence[Any] | None:

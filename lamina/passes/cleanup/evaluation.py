@@ -14,6 +14,7 @@ from xdsl.ir import Attribute, Operation
 
 from lamina.dialects.upstream.defining import bits_of, element_of, kind_of
 from lamina.dialects.upstream.elementwise import ComparisonOp
+from lamina.integers import wrapped
 
 _Function = Callable[..., Any]
 _OfIntegers = Callable[[int, int], int] | Callable[[int, int, int], int | tuple[int, int]]
@@ -22,11 +23,6 @@ _FLOATS = (f32, f64, f16, bf16)  # a double is so much wider than the others tha
 
 class _Undefined(ArithmeticError):
     pass
-
-
-def wrapped(number: int, bits: int) -> int:
-    half = 1 << bits >> 1
-    return (number + half) % (1 << bits) - half
 
 
 def _within(number: int, least: int, end: int) -> int:

@@ -7,9 +7,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.dialects import facts
 from lamina.passes import ops
-from lamina.passes.cleanup.surgery import end_of
+from lamina.passes.cursor import Cursor
 from lamina.passes.gpu.launches import Access, accesses, gives_values, written_by
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.surgery import end_of
 
 Accesses = frozenset[Access]
 

@@ -2,12 +2,11 @@
 
 from xdsl.ir import Operation, SSAValue
 
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
+from lamina.passes.cursor import Cursor
 from lamina.passes.gpu.pieces import element
 from lamina.passes.llvm.pieces import Piece, dealt, find_pieces, transposed_in, transposed_out
 from lamina.passes.llvm.tables import fixed_table, whole_index
-from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 _ENTRIES = 256

@@ -7,7 +7,7 @@ from xdsl.passes import ModulePass
 from lamina.analysis.ranges import Range
 from lamina.dialects import facts
 from lamina.dialects.upstream.gpu import LaunchOp
-from lamina.passes.cleanup import surgery
+from lamina.passes import surgery
 from lamina.passes.gpu import launches
 from lamina.passes.gpu.launches import Index, Indices
 from lamina.passes.lifting import Lifter

@@ -10,8 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from lamina.dialects.upstream.gpu import LaunchOp
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
 from lamina.passes.cleanup.dce import remove_dead_code
 from lamina.passes.gpu import launches
 from lamina.passes.gpu.launches import Indices, accesses, inputs_of, is_buffer, move

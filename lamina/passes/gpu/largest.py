@@ -9,9 +9,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from lamina.dialects.upstream.gpu import LaunchOp
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops
-from lamina.passes.cleanup.surgery import end_of
 from lamina.passes.gpu import launches
 from lamina.passes.gpu.launches import Indices, inputs_of
+from lamina.passes.surgery import end_of
 
 
 def largest(index: SSAValue, user: Operation, launch: LaunchOp) -> SSAValue:

@@ -13,7 +13,7 @@ from lamina.dialects.upstream.defining import constant_of
 from lamina.dialects.upstream.gpu import LaunchOp
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.cursor import Cursor
 from lamina.scalars import I64
 from lamina.target import Device, Target
 

@@ -13,8 +13,7 @@ from xdsl.passes import ModulePass
 from lamina.dialects import facts
 from lamina.dialects.upstream.gpu import LaunchOp
 from lamina.dialects.verify import InvalidOp
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
 from lamina.passes.cleanup.effects import ops_directly_in
 from lamina.passes.gpu import launches
 from lamina.passes.gpu.barriers import place_barriers

@@ -15,11 +15,10 @@ from lamina.dialects import facts
 from lamina.dialects.symbols import Symbols
 from lamina.dialects.upstream.gpu import LaunchFuncOp
 from lamina.dialects.upstream.gpu_kernels import FuncOp, PlaceOp
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
+from lamina.passes.cursor import Cursor
 from lamina.passes.gpu.launches import device_target
 from lamina.passes.lifting import Lifter
-from lamina.passes.vector.cursor import Cursor
 from lamina.passes.vector.narrowing import fits, is_arithmetic
 from lamina.passes.vector.words import Words, as_address
 from lamina.scalars import I64

@@ -15,13 +15,12 @@ from lamina.dialects.upstream import gpu, gpu_kernels
 from lamina.dialects.upstream.defining import shape_of
 from lamina.dialects.upstream.gpu import LaunchOp
 from lamina.dialects.verify import InvalidOp
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
 from lamina.passes.cleanup.dce import remove_dead_code
 from lamina.passes.cleanup.effects import Effect, effect_of
+from lamina.passes.cursor import Cursor
 from lamina.passes.gpu import launches
 from lamina.passes.gpu.launches import captured_by, inputs_of, is_buffer
-from lamina.passes.vector.cursor import Cursor
 
 _PLACES = ("block_id", "thread_id", "grid_dim", "block_dim")
 _CHEAP = {f"arith.{name}" for name in ("addi", "subi", "muli", "minsi", "maxsi", "cmpi", "select", "andi", "ori")}

@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.cursor import Cursor
 from lamina.target import OPENCL_LANES
 
 Lane = tuple[SSAValue, int]

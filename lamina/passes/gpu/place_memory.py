@@ -14,8 +14,7 @@ from lamina.dialects import facts
 from lamina.dialects.upstream.gpu import LaunchOp
 from lamina.dialects.upstream.gpu_kernels import PRIVATE, WORKGROUP
 from lamina.dialects.verify import InvalidOp
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
 from lamina.passes.gpu import launches
 from lamina.passes.gpu.grids import MAX_BLOCKS, in_batches
 from lamina.passes.gpu.host_code import launch_host_code

@@ -9,8 +9,7 @@ from xdsl.passes import ModulePass
 from lamina.analysis.affine.guarantees import may_fault
 from lamina.dialects import facts
 from lamina.dialects.upstream.defining import ATOMIC_KINDS, SEGMENT_SIZES, segment_sizes
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
 from lamina.passes.gpu.launches import Indices, accesses, is_buffer, start_of, state_range
 from lamina.passes.gpu.map_loops import kernel_loops
 from lamina.passes.lifting import Lifter

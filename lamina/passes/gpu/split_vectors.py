@@ -13,13 +13,12 @@ from lamina.analysis.ranges import FULL, Range
 from lamina.dialects.upstream.defining import constant_of
 from lamina.dialects.upstream.gpu_kernels import kernels_of
 from lamina.dialects.verify import InvalidOp
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
+from lamina.passes.cursor import Cursor
 from lamina.passes.gpu.gathers import as_lookup, join_neighbours
 from lamina.passes.gpu.launches import device_target
 from lamina.passes.gpu.pieces import Lane, Pieces, element, lanes_in, spans, vector
 from lamina.passes.llvm.matching import as_short, range_of, scaled_product
-from lamina.passes.vector.cursor import Cursor
 from lamina.scalars import Element
 from lamina.target import OPENCL_LANES, Target
 

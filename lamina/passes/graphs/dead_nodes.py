@@ -6,8 +6,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from lamina.dialects.hpvm import NodeOp
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
 from lamina.passes.graphs.buffers import erase_allocation, port_uses
 
 _SEEN_FROM_OUTSIDE = ("cf.assert", "image.assert", "func.call")

@@ -6,8 +6,8 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from lamina.dialects.hpvm import NodeOp, nodes_in
+from lamina.passes import surgery
 from lamina.passes.affine.lower import lower_inside
-from lamina.passes.cleanup import surgery
 from lamina.passes.graphs.naming import name_newcomers
 
 

@@ -12,8 +12,7 @@ from lamina.analysis.affine.forms import Form, Reader
 from lamina.analysis.affine.nests import ancestors
 from lamina.dialects.hpvm import IdOp, NodeOp, Port
 from lamina.dialects.upstream import affine
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
 from lamina.passes.graphs.buffers import erase_allocation, port_uses
 
 

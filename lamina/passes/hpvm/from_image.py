@@ -16,7 +16,7 @@ from lamina.dialects import facts
 from lamina.dialects.directives import directives_of, set_directives
 from lamina.dialects.hpvm import NodeOp, OutputOp, RepeatOp
 from lamina.dialects.image import StageOp
-from lamina.dialects.labels import distinct
+from lamina.dialects.labels import Names
 from lamina.dialects.tensor.ops import RunOp
 from lamina.errors import Error, diagnostic
 
@@ -105,13 +105,8 @@ def _check_expansion(functions: dict[str, FuncOp], entries: list[str]) -> None:
 
 def call_names(function: FuncOp) -> list[tuple[Operation, str]]:
     """Each call with a distinct name: `a`, `a_2`, and so on."""
-    seen, calls = set[str](), (op for op, _ in _graph_ops(function.body.block) if isinstance(op, CallOp | RunOp))
-    return [(call, _distinct(str(facts.get(call, facts.NODE, callee_of(call))), seen)) for call in calls]
-
-
-def _distinct(name: str, seen: set[str]) -> str:
-    seen.add(name := distinct(name, seen))
-    return name
+    names, calls = Names(), (op for op, _ in _graph_ops(function.body.block) if isinstance(op, CallOp | RunOp))
+    return [(call, names.new(str(facts.get(call, facts.NODE, callee_of(call))))) for call in calls]
 
 
 def _ends_run(op: Operation) -> bool:
@@ -124,16 +119,16 @@ def leaf_runs(function: FuncOp, is_entry: bool) -> list[tuple[list[Operation], s
     # A callee that is nothing but stages needs no child graph: the call's node is its leaf.
     if not (is_entry or any(map(_ends_run, list(top.ops)[:-1])) or device_of(top.ops)):
         return []
-    seen = {label for _, label in call_names(function)}
-    is_alone = not seen
+    calls = call_names(function)
+    names, is_alone = Names(label for _, label in calls), not calls
     for block in [top, *(op.body.block for op, _ in _graph_ops(top) if isinstance(op, RepeatOp))]:
         runs = [part for ends, run in groupby(block.ops, _ends_run) if not ends for part in _by_device(run)]
         for run in runs:
             if device_of(run) and (layers := [name for op in run for name in facts.get(op, facts.LAYERS, [])]):
-                found.append((run, _distinct(" .. ".join(dict.fromkeys([layers[0], layers[-1]])), seen)))
+                found.append((run, names.new(" .. ".join(dict.fromkeys([layers[0], layers[-1]])))))
             elif any(op.regions for op in run) or device_of(run) or (block is top and is_alone and len(runs) == 1):
                 labels = [function.sym_name, *(op.label for op in run if isinstance(op, StageOp))]
-                found.append((run, _distinct(labels[-1].data, seen)))
+                found.append((run, names.new(labels[-1].data)))
     return found
 
 

@@ -37,7 +37,7 @@ def of_call(node: NodeOp, prefix: str, attribute: str) -> list[Directive]:
 def joined(function: FuncOp, schedules: Iterable[tuple[str, Sequence[Directive]]]) -> list[Directive]:
     """Takes each call's prefix and schedule, callers first. A caller's directives for a stage replace a callee's."""
     ops = _labeled(function.body.block)
-    _make_distinct([op for op in ops if isinstance(op, image.StageOp)], {op.label.data for op in ops})
+    _make_distinct([op for op in ops if isinstance(op, image.StageOp)], labels.Names(op.label.data for op in ops))
     holders = _holders(ops)
     found: list[Directive] = []
     copies: set[str] = set()
@@ -67,12 +67,11 @@ def _labeled(block: Block) -> list[Labeled]:
     return found
 
 
-def _make_distinct(stages: Sequence[image.StageOp], taken: set[str]) -> None:
+def _make_distinct(stages: Sequence[image.StageOp], names: labels.Names) -> None:
     seen: set[str] = set()
     for stage in stages:
         if stage.label.data in seen:
-            stage.label = StringAttr(labels.distinct(stage.label.data, taken))
-            taken.add(stage.label.data)
+            stage.label = StringAttr(names.new(stage.label.data))
         seen.add(stage.label.data)
 
 

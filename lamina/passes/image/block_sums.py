@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 
 from lamina.analysis.algebra import apply, maximum, minimum, most_points, reduction, replace
 from lamina.analysis.bounds import is_modest
-from lamina.analysis.cost import Typical, rounds
-from lamina.analysis.expr import Expr, index, loads_in, postorder
+from lamina.analysis.cost import rounds
+from lamina.analysis.expr import Expr, index, loads_in, reductions_in
 from lamina.analysis.products import operands
 from lamina.analysis.ranges import FULL
 from lamina.analysis.stages import Pipeline
+from lamina.analysis.typical import Typical
 from lamina.passes.image.outlining import Site, every_site
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.passes.image.split_reductions import cut
-from lamina.passes.image.writer import PipelinePass
 from lamina.scalars import I64
 
 _BLOCK = 32  # the terms that one accumulator takes in its own precision
@@ -44,7 +45,7 @@ def _in_blocks(expr: Expr, site: Site, lanes: int, typical: Typical, accurately:
     across_lanes = any(site.loops and site.loops[-1] in end for end in ends)
     size = _BLOCK if across_lanes else _BLOCK * lanes
     if not is_modest(inner):
-        is_plain = not outer and not any(e.op == "reduce" for e in postorder([term]))
+        is_plain = not outer and not reductions_in([term])
         return _head_and_tail(term, inner, accurately) if is_plain else accurately(term, expr.args[2:])
     if across_lanes and not outer and rounds(typical([inner])[0]) <= _WINDOW and _slides(term, inner, site):
         return _nested(term, inner, [_WINDOW])

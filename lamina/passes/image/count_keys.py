@@ -1,7 +1,7 @@
 """Turns accumulations that depend on one small integer into a count of that integer's values."""
 
 from lamina.analysis.algebra import replace
-from lamina.analysis.cost import arithmetic, rounds, typical_definitions
+from lamina.analysis.cost import arithmetic, rounds
 from lamina.analysis.expr import ZERO, Array, Expr, const, load
 from lamina.analysis.keys import deciding_keys, entries
 from lamina.analysis.ranges import FULL
@@ -11,15 +11,16 @@ from lamina.analysis.stages import (
     Repeat,
     Stage,
     Step,
-    accumulation,
     new_axes,
     new_stage,
     reclamped,
     safe_load,
     walk,
 )
+from lamina.analysis.typical import typical_definitions
+from lamina.analysis.updates import accumulation
 from lamina.passes.image.inline import expanded
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.scalars import I64
 
 _MAX_KEYS = 256

@@ -7,11 +7,12 @@ from functools import cache
 
 from lamina.analysis.algebra import rebuilt, replace
 from lamina.analysis.bounds import Footprints, restricted
-from lamina.analysis.cost import GATHER, SHORT_LOOP, STORING, Typical, arithmetic, rounds, volume
-from lamina.analysis.expr import Array, Expr, loads_in, postorder, terms_of
+from lamina.analysis.cost import GATHER, SHORT_LOOP, STORING, arithmetic, rounds, volume
+from lamina.analysis.expr import Array, Expr, loads_in, reductions_in, terms_of
 from lamina.analysis.stages import Pipeline, Stage, Step, control_of, walk
+from lamina.analysis.typical import Typical
 from lamina.passes.image.outlining import every_site
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 
 _MAX_WASTE = 4  # no stage is stored if its box is this many times what is read of it
 _SMALL_BOX = 1024
@@ -49,13 +50,9 @@ def _read_once(pipeline: Pipeline) -> set[Array]:
     for stage in (stage for stage in pipeline.stages if len(readers[stage]) == 1 and not stage.is_whole):
         ((reader, read),), value = readers[stage], stage.definitions[0].value
         is_pointwise = isinstance(reader, Stage) and not reader.is_whole and read.args == reader.axes
-        if is_pointwise and stage.label not in mentioned and all(e.op != "reduce" for e in postorder([value])):
+        if is_pointwise and stage.label not in mentioned and not reductions_in([value]):
             found.add(stage)
     return found
-
-
-def _at(stage: Stage, exprs: Sequence[Expr], read: Expr) -> list[Expr]:
-    return replace(exprs, dict(zip(stage.axes, read.args, strict=True)))
 
 
 def _choose(pipeline: Pipeline) -> set[Array]:
@@ -97,7 +94,7 @@ def _choose(pipeline: Pipeline) -> set[Array]:
             inlined.add(stage)
             inner = stage.definitions[0].loads
             for read in reads:
-                note(_at(stage, inner, read), hosts[read], readers)
+                note(replace(inner, dict(zip(stage.axes, read.args, strict=True))), hosts[read], readers)
         else:
             group: set[Step] = {stage} if stage.is_whole or len(readers) > 1 or _shrinks(stage) else readers
             for definition in stage.definitions:
@@ -123,7 +120,7 @@ def _is_cheaper_inline(stage: Stage, points: int, evaluations: Mapping[Expr, int
     if points > _MAX_WASTE * max(total, _SMALL_BOX):
         return True
     cost = arithmetic([value], frozenset(stage.axes))
-    if (len(evaluations) - 1) * cost > _MAX_GROWTH or any(expr.op == "reduce" for expr in postorder([value])):
+    if (len(evaluations) - 1) * cost > _MAX_GROWTH or reductions_in([value]):
         return False
     gathers = sum(count * _added_gathers(stage, read) for read, count in evaluations.items())
     traffic = _TRAFFIC if (is_shared or gathers) and points > _CACHED_POINTS else 0
@@ -147,7 +144,7 @@ def expanded(roots: Sequence[Expr], inlined: set[Array]) -> list[Expr]:
             done.setdefault(pending.pop(), expr)
         elif expr.op == "load" and expr.data in inlined:
             if expr not in bodies:
-                pending.append(bodies.setdefault(expr, _at(expr.data, [expr.data.definitions[0].value], expr)[0]))
+                pending.append(bodies.setdefault(expr, expr.data.at(expr.args)))
             else:
                 done[pending.pop()] = done[bodies[expr]]
         elif missing := [arg for arg in expr.args if arg not in done]:

@@ -4,21 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from lamina.analysis.cost import (
-    JAMMED_ROWS,
-    LONG_LOOP,
-    STORING,
-    arithmetic,
-    jammed_arithmetic,
-    long_loops,
-    rounds,
-    typical_definitions,
-)
-from lamina.analysis.expr import Array
-from lamina.analysis.stages import Definition, Pipeline, Stage, control_of
+from lamina.analysis.cost import LONG_LOOP, STORING, arithmetic, long_loops, rounds
+from lamina.analysis.expr import Array, arrays_in
+from lamina.analysis.jamming import JAMMED_ROWS, jammed_arithmetic
+from lamina.analysis.stages import Definition, Pipeline, Stage
+from lamina.analysis.typical import typical_definitions
 from lamina.passes.image.inline import expanded
 from lamina.passes.image.outlining import sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 
 _MAX_COST = 40  # of one point: a larger body would not fit the registers several times over
 _LEAST_POINTS = 1 << 19  # fewer are not worth the code
@@ -36,10 +29,7 @@ class InlineRowsPass(PipelinePass):
     def rewrite(self, pipeline: Pipeline) -> None:
         typical, readers = typical_definitions(pipeline), Counter[Array]()
         for site in sites(pipeline):
-            exprs = (
-                control_of(site.step) if not isinstance(site.step, Stage) else site.step.definitions[site.number].exprs
-            )
-            readers.update(set[Array]().union(*(expr.arrays for expr in exprs)))
+            readers.update(arrays_in(site.exprs))
         records = [stage for stage in pipeline.stages if _has_records(stage, typical[stage.definitions[0]])]
         for stage in reversed(records):
             _share_columns(stage, [p for p in _partial_stages(stage) if readers[p] == 1], typical)

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from lamina.analysis.algebra import apply, replace, rewrite, select
+from lamina.analysis.algebra import apply, rewrite, select
 from lamina.analysis.bounds import Box, Footprints
-from lamina.analysis.cost import SHORT_LOOP, arithmetic, long_loops, typical_definitions
-from lamina.analysis.expr import Array, Expr, const, load, loads_in, postorder
+from lamina.analysis.cost import SHORT_LOOP, arithmetic, long_loops
+from lamina.analysis.expr import Array, Expr, const, load, loads_in, reductions_in
 from lamina.analysis.stages import Pipeline, Stage, Step, control_of, new_axes, new_stage, walk
+from lamina.analysis.typical import typical_definitions
 from lamina.passes.image.outlining import every_site
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 
 _LEAST_SHARED = 0.3  # of a stage's loads
 _MAX_COST = 80  # in instructions: a larger body would not fit the registers
@@ -29,7 +30,7 @@ class JoinSiblingsPass(PipelinePass):
         for stage, (box, results, steps) in _uses(pipeline).items():
             definition = stage.definitions[0]
             is_image = len(long_loops(typical[definition])) == len(stage.axes) == 2
-            if is_image and stage.label not in kept and all(e.op != "reduce" for e in postorder([definition.value])):
+            if is_image and stage.label not in kept and not reductions_in([definition.value]):
                 kinds[box, results, id(steps), stage.extents, stage.stored_as].append(stage)
         holders = dict(walk(pipeline.steps))
         for alike in (alike[::-1] for alike in kinds.values() if len(alike) > 1):
@@ -58,17 +59,13 @@ def _uses(pipeline: Pipeline) -> dict[Stage, tuple[Box, frozenset[Step], list[St
     return found
 
 
-def _values(group: Sequence[Stage], axes: Sequence[Expr]) -> list[Expr]:
-    return [replace([s.definitions[0].value], dict(zip(s.axes, axes, strict=True)))[0] for s in group]
-
-
 def _sibling(group: Sequence[Stage], candidates: Sequence[Stage], steps: list[Step]) -> Stage | None:
     """They all move down to the last of them, so nothing up to there may read any."""
     for candidate in candidates:
         places = sorted(map(steps.index, (*group, candidate)))
         between = steps[places[0] : places[-1] + 1]
         if all(isinstance(step, Stage) and step.reads.isdisjoint([*group, candidate]) for step in between):
-            *values, own = _values([*group, candidate], candidate.axes)
+            *values, own = (stage.at(candidate.axes) for stage in (*group, candidate))
             reads = {read for read in loads_in([own]) if not read.free.isdisjoint(candidate.axes)}
             is_shared = len(reads.intersection(loads_in(values))) > _LEAST_SHARED * len(reads)
             if is_shared and arithmetic([*values, own], frozenset(candidate.axes)) <= _MAX_COST:
@@ -79,8 +76,8 @@ def _sibling(group: Sequence[Stage], candidates: Sequence[Stage], steps: list[St
 def _join(pipeline: Pipeline, group: Sequence[Stage], steps: list[Step]) -> None:
     first = group[0]
     extents = first.extents and (*first.extents, const(len(group)))
-    *axes, part = new_axes([*(axis.data.label for axis in first.axes), "part"], extents)
-    *others, value = _values(group, axes)
+    *axes, part = new_axes([*first.axis_names, "part"], extents)
+    *others, value = (stage.at(axes) for stage in group)
     for number, other in reversed(list(enumerate(others))):
         value = select(apply("eq", part, number), other, value)
     joined = new_stage(f"{first.label}.joined", [*axes, part], value, extents, first.element)

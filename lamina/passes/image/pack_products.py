@@ -1,12 +1,14 @@
 """Prepares matrix products, and reductions like them, for a block of accumulators in registers."""
 
 from lamina.analysis.algebra import reduction, replace
-from lamina.analysis.cost import LONG_LOOP, rounds, typical_definitions
+from lamina.analysis.cost import LONG_LOOP, rounds
 from lamina.analysis.expr import Expr, load, loads_in
 from lamina.analysis.products import operands, product_in
-from lamina.analysis.stages import Definition, Pipeline, Stage, independent_loops, is_rectangular
+from lamina.analysis.stages import Definition, Pipeline, Stage
+from lamina.analysis.typical import typical_definitions
+from lamina.analysis.updates import independent_loops, is_rectangular
 from lamina.passes.image.outlining import Site, sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.scalars import I64
 
 _PACKED_ROWS = 2 * LONG_LOOP  # fewer do not pay for the copy

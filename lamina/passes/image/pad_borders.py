@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from lamina.analysis.algebra import all_of, apply, clamp, replace, select
-from lamina.analysis.cost import Typical, typical_definitions
-from lamina.analysis.expr import TRUE, Expr, load, postorder
+from lamina.analysis.expr import TRUE, Expr, conjuncts, load, postorder
 from lamina.analysis.stages import Pipeline, Stage, last, new_axes
+from lamina.analysis.typical import Typical, typical_definitions
 from lamina.passes.image.outlining import every_site
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.scalars import MAX_EXTENT
 
 _MAX_MARGIN = 4
@@ -34,16 +34,12 @@ def _can_pad(stage: Stage) -> bool:
     return len(stage.definitions) > 1 and stage.definitions[0].value.is_constant and not stage.exported
 
 
-def _conjuncts(condition: Expr) -> list[Expr]:
-    return [e for e in postorder([condition], lambda e: e.args if e.op == "and" else ()) if e.op != "and"]
-
-
 def _bordered(expr: Expr) -> tuple[Stage, dict[int, Expr]] | None:
     """The stage, if this reads one with its first value for a border; and the unclamped index on each tested axis."""
     if expr.op != "select" or expr.args[1].op != "load":
         return None
     condition, read, fill = expr.args
-    stage, tests = read.data, _conjuncts(condition)
+    stage, tests = read.data, conjuncts(condition)
     if not isinstance(stage, Stage) or not _can_pad(stage) or fill is not stage.definitions[0].value:
         return None
     return stage, {
@@ -85,7 +81,7 @@ def _pad(pipeline: Pipeline, stage: Stage, margins: _Margins) -> None:
         if not (found := _bordered(expr)) or found[0] is not stage:
             return expr
         condition, read, fill = expr.args
-        indices, tests = list(read.args), _conjuncts(condition)
+        indices, tests = list(read.args), conjuncts(condition)
         for axis, i in ((axis, i) for axis, i in found[1].items() if axis in margins):
             indices[axis] = clamp(i, -margins[axis], extents[axis] - 1 + margins[axis])
             tests = [test for test in tests if test not in _tests(i, extents[axis])]
@@ -96,6 +92,6 @@ def _pad(pipeline: Pipeline, stage: Stage, margins: _Margins) -> None:
         site.rewrite(lambda e: load(stage, shifted(e.args)) if e.op == "load" and e.data is stage else e)
     first, *updates = stage.definitions
     stage.extents = shifted(shifted(extents))
-    first.loops = first.indices = new_axes([axis.data.label for axis in stage.axes], stage.extents)
+    first.loops = first.indices = new_axes(stage.axis_names, stage.extents)
     for update in updates:
         update.indices = shifted(update.indices)

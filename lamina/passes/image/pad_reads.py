@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from lamina.analysis.algebra import replace
 from lamina.analysis.borders import bordered_reads
-from lamina.analysis.cost import LONG_LOOP, Typical, arithmetic, rounds, typical_definitions
+from lamina.analysis.cost import LONG_LOOP, arithmetic, rounds
 from lamina.analysis.expr import Expr, load, postorder
 from lamina.analysis.ranges import hull
 from lamina.analysis.stages import Definition, Grid, Pipeline
+from lamina.analysis.typical import Typical, typical_definitions
 from lamina.passes.image.outlining import sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 
 _MAX_MARGIN = 256
 _SCALAR_PENALTY = 2  # a point of the border takes this many times the instructions of a vector of the interior

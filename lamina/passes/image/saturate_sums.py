@@ -9,7 +9,7 @@ from lamina.analysis.ranges import Range
 from lamina.analysis.scans import scan_of
 from lamina.analysis.stages import Definition, Pipeline, Stage, Step
 from lamina.passes.image.outlining import every_site, sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.scalars import Element
 
 _SMALL = Range(0, 2**16 - 1)  # no array that fits in memory holds enough of these to overflow 64 bits

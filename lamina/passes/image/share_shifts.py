@@ -9,7 +9,7 @@ from lamina.analysis.expr import Expr, postorder, terms_of
 from lamina.analysis.stages import Pipeline, new_axes
 from lamina.analysis.symmetry import oriented
 from lamina.passes.image.outlining import Site, sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.scalars import MATH_FUNCTIONS
 
 _MAX_READS = 8

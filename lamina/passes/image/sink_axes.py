@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP, rounds, typical_definitions
+from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP, rounds
 from lamina.analysis.expr import Array, Expr, load
 from lamina.analysis.stages import Definition, Pipeline
+from lamina.analysis.typical import typical_definitions
 from lamina.passes.image.outlining import every_site
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 
 _Axis = tuple[Array, int]
 _OUTER, _KEYED, _FIELD = range(3)  # the kinds of axis, in their new order

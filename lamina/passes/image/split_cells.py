@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from lamina.analysis.algebra import ceildiv, floordiv, maximum, minimum, replace
 from lamina.analysis.bounds import is_modest
-from lamina.analysis.cost import LONG_LOOP, rounds, typical_definitions
+from lamina.analysis.cost import LONG_LOOP, rounds
 from lamina.analysis.expr import ZERO, Expr, const, index, terms_of
-from lamina.analysis.stages import Definition, Pipeline, Stage, independent_loops, is_rectangular
+from lamina.analysis.stages import Definition, Pipeline, Stage
+from lamina.analysis.typical import typical_definitions
+from lamina.analysis.updates import independent_loops, is_rectangular
 from lamina.passes.image.outlining import sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 
 _WORTH_SPLITTING = 1 << 15  # rounds
 _MAX_SIZE = 1 << 16

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from lamina.analysis.algebra import floordiv, minimum, most_points, reduction, replace
 from lamina.analysis.bounds import is_modest
-from lamina.analysis.cost import Typical, rounds, typical_definitions
-from lamina.analysis.expr import ZERO, Expr, index, postorder
+from lamina.analysis.cost import rounds
+from lamina.analysis.expr import ZERO, Expr, index, postorder, reductions_in
 from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.stages import Pipeline
+from lamina.analysis.typical import Typical, typical_definitions
 from lamina.passes.image.outlining import Site, sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 
 _FEW_POINTS = 32  # a stage of no more has too few to share among threads
 _MANY_TERMS = 1 << 14
@@ -38,11 +39,11 @@ def _with_partials(roots: Sequence[Expr], site: Site, counts: dict[Expr, int], t
         if expr.op != "reduce" or expr.data not in COMBINERS or not site.can_outline(expr):
             continue
         term, _, outer, *inner = expr.args
-        terms = math.prod(rounds(loop) for e in postorder(typical([expr])) if e.op == "reduce" for loop in e.args[2:])
+        terms = math.prod(rounds(loop) for e in reductions_in(typical([expr])) for loop in e.args[2:])
         few = math.prod(count for loop, count in counts.items() if loop in expr.free) <= _FEW_POINTS
         if not few or terms < _MANY_TERMS or most_points([outer]) <= _FEW_POINTS or not is_modest(outer):
             continue
-        if not inner and not any(e.op == "reduce" and outer in e.free for e in postorder([term])):
+        if not inner and not any(outer in e.free for e in reductions_in([term])):
             outer, part, term = cut(outer, _MANY_TERMS, term)
             inner = [part]
         rest = reduction(expr.data, term, inner) if inner else term

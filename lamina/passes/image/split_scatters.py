@@ -6,23 +6,16 @@ from itertools import dropwhile
 
 from lamina.analysis.algebra import apply, ceildiv, clamp, floordiv, maximum, minimum, reduction, replace, select
 from lamina.analysis.bounds import interval, is_modest
-from lamina.analysis.cost import SHORT_LOOP, Typical, arithmetic, rounds, typical_definitions
+from lamina.analysis.cost import SHORT_LOOP, arithmetic, rounds
 from lamina.analysis.expr import ONE, ZERO, Expr, const, index, load, postorder
 from lamina.analysis.ranges import FULL
 from lamina.analysis.reductions import COMBINERS
-from lamina.analysis.stages import (
-    NEUTRAL,
-    Definition,
-    Pipeline,
-    Stage,
-    accumulation,
-    conditional,
-    independent_loops,
-    new_axes,
-    new_stage,
-)
+from lamina.analysis.stages import Definition, Pipeline, Stage, new_axes, new_stage
+from lamina.analysis.typical import Typical, typical_definitions
+from lamina.analysis.updates import NEUTRAL, accumulation, conditional, independent_loops
+from lamina.integers import power_of_two_below
 from lamina.passes.image.outlining import Site, sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.scalars import I64
 
 _WORTH_VECTORS = 6  # in instructions: a costlier operand is computed a row at a time, ahead of the scatter
@@ -94,7 +87,7 @@ def _privatized(site: Site, stage: Stage, update: Definition, outer: int, kind: 
     """Adds the private arrays' stage, and gives the update that merges them."""
     extents, places = stage.extents or (), update.indices
     elements = math.prod(extents, start=ONE)
-    axes = new_axes([axis.data.label for axis in stage.axes], extents)
+    axes = new_axes(stage.axis_names, extents)
     slots, merged_from = extents, axes
     if elements.is_constant and _is_costly(site, _flattened(places, extents) + term):
         # One number says where a point counts, and one that a condition leaves out counts in a spare slot.
@@ -103,7 +96,7 @@ def _privatized(site: Site, stage: Stage, update: Definition, outer: int, kind: 
         slots, merged_from = (elements + 1,), (_flattened(axes, extents),)
     *places, term = _stored(site, [*places, term])
 
-    copies = 1 << max(min(_CACHED_ELEMENTS // max(elements.range.hi, 1), _MAX_COPIES).bit_length() - 1, 0)
+    copies = power_of_two_below(min(_CACHED_ELEMENTS // max(elements.range.hi, 1), _MAX_COPIES))
     work = math.prod((maximum(interval(loop, site.rounds).extent, 0) for loop in update.loops), start=ONE)
     tasks = clamp(floordiv(work, maximum(elements * (_ROUNDS_PER_ELEMENT * copies), _ROUNDS_PER_TASK)), 1, _MAX_TASKS)
     shape = (tasks, const(copies), *slots)

@@ -6,7 +6,7 @@ from lamina.analysis.expr import load
 from lamina.analysis.scans import scan_of, walks_along_rows
 from lamina.analysis.stages import Pipeline, Stage
 from lamina.passes.image.outlining import sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 
 _MAX_COST = 8  # in instructions: a costlier value is better computed with its borders partitioned away
 
@@ -24,7 +24,7 @@ class StartScansPass(PipelinePass):
             stage, update = site.step, site.definition
             if not (isinstance(stage, Stage) and update and site.number == 1 and (scan := scan_of(stage, update))):
                 continue
-            (value,) = replace([stage.definitions[0].value], dict(zip(stage.axes, update.indices, strict=True)))
+            value = stage.at(update.indices)
             started = update.with_exprs(replace(update.exprs, {load(stage, update.indices): value}))
             if arithmetic([value], frozenset(update.loops)) <= _MAX_COST and walks_along_rows(scan, started):
                 stage.definitions[1] = started

@@ -9,7 +9,7 @@ from lamina.analysis.cost import gathers_records
 from lamina.analysis.expr import ZERO, Expr, const, index, load, loads_in, postorder
 from lamina.analysis.stages import Pipeline
 from lamina.passes.image.outlining import Site, sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 
 _LEAST_RECORDS = 3  # that one value is made from
 _FIELDS = (2, 4, 8)

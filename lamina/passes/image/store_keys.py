@@ -9,7 +9,7 @@ from lamina.analysis.expr import Expr, loads_in, terms_of
 from lamina.analysis.keys import entries
 from lamina.analysis.stages import Pipeline
 from lamina.passes.image.outlining import Site, sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 
 _MAX_ENTRIES = 256
 _LEAST_GATHERS = 6

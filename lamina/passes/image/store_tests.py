@@ -6,7 +6,7 @@ from lamina.analysis.algebra import apply
 from lamina.analysis.expr import Array, Expr, load, postorder
 from lamina.analysis.stages import Pipeline, Stage, new_axes, new_stage
 from lamina.passes.image.outlining import Site, every_site, sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.scalars import I64
 
 
@@ -46,7 +46,7 @@ def _threshold(test: Expr) -> int | None:
 
 
 def _test_stage(site: Site, stage: Stage, threshold: int) -> Stage:
-    axes = new_axes([axis.data.label for axis in stage.axes], stage.extents)
+    axes = new_axes(stage.axis_names, stage.extents)
     test = new_stage(f"{stage.label}.above", axes, apply("lt", threshold, load(stage, axes)), stage.extents)
     site.steps.insert(site.steps.index(stage) + 1, test)
     return test

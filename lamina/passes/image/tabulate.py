@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from lamina.analysis.algebra import apply, clamp, rebuilt, replace
-from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP, arithmetic, rounds, typical_definitions
+from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP, arithmetic, rounds
 from lamina.analysis.expr import Expr, const, load, postorder
 from lamina.analysis.keys import deciding_keys, entries
 from lamina.analysis.ranges import narrowest
 from lamina.analysis.stages import Pipeline, Stage, new_axes, new_stage, reclamped
 from lamina.analysis.symmetry import is_even
+from lamina.analysis.typical import typical_definitions
 from lamina.passes.image.outlining import Site, sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.scalars import I64
 
 _BYTE_LOOKUP = 14  # in vector instructions: a table of at most 256 bytes is looked up by shuffles

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from lamina.analysis.algebra import most_points, replace
-from lamina.analysis.cost import LONG_LOOP, Typical, is_by_products, long_loops, typical_definitions
+from lamina.analysis.cost import LONG_LOOP, is_by_products, long_loops
 from lamina.analysis.expr import Expr, loads_in, postorder
 from lamina.analysis.stages import Pipeline, is_pure_load
+from lamina.analysis.typical import Typical, typical_definitions
 from lamina.passes.image.outlining import Site, sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.scalars import I64, MATH_FUNCTIONS
 
 _COSTLY = (*MATH_FUNCTIONS, "div", "sqrt", "floor", "ceil", "round")

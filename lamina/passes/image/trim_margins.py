@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from lamina.analysis.algebra import ceildiv, clamp, floordiv
 from lamina.analysis.bounds import Footprints, Interval, interval, union
-from lamina.analysis.cost import Typical
 from lamina.analysis.expr import Array, Expr, load, loads_in, postorder, terms_of
 from lamina.analysis.stages import Pipeline, Stage, control_of, walk
+from lamina.analysis.typical import Typical
 from lamina.passes.image.outlining import every_site
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.scalars import I64
 
 _WORTH_TRIMMING = 32  # points along an axis, on both sides together

@@ -9,8 +9,8 @@ from lamina.analysis.expr import FALSE, TRUE, Expr, linear, postorder
 from lamina.analysis.reductions import COMBINERS, fold, neutral, renamed, slid_arrays
 from lamina.analysis.stages import Pipeline, Table, looked_up
 from lamina.passes.image.outlining import every_site
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.passes.image.windows.medians import in_order, median_of_lines
-from lamina.passes.image.writer import PipelinePass
 from lamina.scalars import I64
 
 _MAX_TERMS = 49

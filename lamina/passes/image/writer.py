@@ -2,78 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar
 
-from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, i64
 from xdsl.ir import Block, Region, SSAValue
-from xdsl.passes import ModulePass
 
 from lamina.analysis.expr import ONE, TRUE, Array, Expr, const, terms_of
-from lamina.analysis.mentions import Mentions
 from lamina.analysis.ranges import FULL
-from lamina.analysis.reader import entry_function, read_pipeline
+from lamina.analysis.reader import entry_function
 from lamina.analysis.reductions import renamed
 from lamina.analysis.stages import Check, Grid, Input, Launch, Pipeline, Repeat, Stage, Step, Table, Weights
 from lamina.dialects import facts, hpvm, image, labels
-from lamina.dialects.directives import Directive, directives_of, set_directives
+from lamina.dialects.directives import Directive, set_directives
 from lamina.passes import ops
 from lamina.passes.placement import Placer
-
-
-class PipelinePass(ModulePass):
-    """A pass that rewrites the stages of the entry function, whose reads have been checked.
-
-    It need not know of the schedule. If it takes away a stage or a loop that a directive names, it runs again with the
-    stages concerned held, which `sites` then passes over. A printed schedule names only what the rewrites left, so it
-    never holds anything.
-    """
-
-    is_optional: ClassVar = True  # whether it is dropped, should it change a stage that is held
-
-    def rewrite(self, pipeline: Pipeline) -> None:
-        raise NotImplementedError
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        self.resume(op, None)
-
-    def resume(self, module: ModuleOp, pipeline: Pipeline | None) -> Pipeline | None:
-        """Takes the module as a pipeline, if that is at hand, and gives it back if it is unchanged."""
-        held: set[str] = set()
-        while True:
-            pipeline = pipeline or read_pipeline(module)
-            before, pipeline.held = pipeline.contents, held
-            mentions = Mentions(pipeline) if pipeline.mentioned else None
-            self.rewrite(pipeline)
-            broken = mentions.broken_in(pipeline) if mentions and pipeline.contents != before else set[str]()
-            if broken <= held:
-                return None if broken and self.is_optional else _committed(module, pipeline, before)
-            held, pipeline = held | broken, None
-
-
-class DirectivePass(ModulePass):
-    """A pass that acts on some kinds of directive, and leaves alone a module that has none."""
-
-    consumes: ClassVar[Sequence[str]]
-
-    def rewrite(self, pipeline: Pipeline) -> None:
-        raise NotImplementedError
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if any(directive.name in self.consumes for directive in directives_of(op)):
-            pipeline = read_pipeline(op)
-            before = pipeline.contents
-            self.rewrite(pipeline)
-            _committed(op, pipeline, before)
-
-
-def _committed(module: ModuleOp, pipeline: Pipeline, before: object) -> Pipeline | None:
-    """Writes it to the module, unless no step has changed or is to be left out: then it still stands for the module."""
-    if pipeline.contents != before or not pipeline.needed.issuperset(pipeline.stages):
-        return write_pipeline(module, pipeline)
-    set_directives(module, pipeline.directives)
-    return pipeline
 
 
 def write_pipeline(module: ModuleOp, pipeline: Pipeline) -> None:

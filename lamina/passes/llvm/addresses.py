@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.dialects.upstream.defining import constant_of
+from lamina.integers import wrapped
 from lamina.passes import ops
 
 _MAX_TERMS = 12
@@ -38,7 +39,7 @@ class Addresses:
                 pending += [Term(b, is_negated != (name == "arith.subi")), Term(a, is_negated)]
             else:
                 terms.append(term)
-        return sorted(terms, key=lambda term: self._depth(term.value)), (constant + 2**63) % 2**64 - 2**63
+        return sorted(terms, key=lambda term: self._depth(term.value)), wrapped(constant)
 
     def _depth(self, root: SSAValue) -> int:
         """Of the innermost block that the value cannot leave."""

@@ -28,6 +28,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from lamina.dialects import blobs
+from lamina.dialects.facts import NOALIAS
 from lamina.dialects.upstream import FLOAT_PREDICATES, INTEGER_PREDICATES, OPS
 from lamina.dialects.upstream.defining import (
     SEGMENT_SIZES,
@@ -41,7 +42,6 @@ from lamina.dialects.upstream.defining import (
 from lamina.dialects.upstream.llvm import POINTER
 from lamina.dialects.upstream.llvm_memory import ATOMIC_OPERATIONS, ORDERINGS
 from lamina.dialects.upstream.llvm_values import overflow_flags
-from lamina.passes.llvm.outline_parallel import NOALIAS
 from lamina.target import CACHE_LINE_BYTES
 
 Operand = SSAValue | int | float

@@ -26,12 +26,12 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from lamina.dialects.facts import NOALIAS
 from lamina.dialects.upstream.llvm import POINTER
 from lamina.dialects.verify import InvalidOp
 from lamina.errors import Error, diagnostic
 from lamina.passes.llvm.addresses import Addresses
 from lamina.passes.llvm.builder import FunctionBuilder, ModuleBuilder
-from lamina.passes.llvm.outline_parallel import NOALIAS
 from lamina.passes.llvm.pieces import Piece
 from lamina.passes.ops import reachable_blocks
 from lamina.target import Target

@@ -11,13 +11,9 @@ from lamina.dialects import facts
 from lamina.dialects.upstream import combining_kind
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.scalars import I64
-
-
-def made_by(value: SSAValue, *names: str) -> Operation | None:
-    op = value.owner
-    return op if isinstance(op, Operation) and op.name in names else None
 
 
 def by_constant(value: SSAValue, name: str) -> tuple[SSAValue, float | None]:

@@ -10,9 +10,9 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from lamina.dialects import facts
+from lamina.dialects.facts import NOALIAS
 from lamina.dialects.upstream.defining import constant_of
 
-NOALIAS = "llvm.noalias"
 # Cheaper to compute again than to pass, and LLVM can only fold what it sees.
 _REMATERIALIZED = ("arith.constant", "memref.get_global", "vector.step", "vector.broadcast")
 

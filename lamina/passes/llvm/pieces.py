@@ -7,11 +7,12 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lamina.analysis.expr import terms_of
 from lamina.dialects.upstream.defining import bits_of, constant_of, element_of, lanes_of
+from lamina.integers import power_of_two_above, power_of_two_below
 from lamina.passes import ops
 from lamina.passes.lifting import Lifter
+from lamina.target import MAX_PIECE_BYTES
 
 Shuffle = Callable[[SSAValue, SSAValue, list[int]], SSAValue]
-MAX_PIECE_BYTES = 16
 _SCATTERED = ("vector.gather", "vector.scatter")
 
 
@@ -59,17 +60,13 @@ def _cut(offsets: dict[Operation, int]) -> Iterator[Piece]:
     while left:
         near = [offset for offset in left if offset < left[0] + longest]
         if first.results:
-            length = min(1 << (near[-1] - near[0]).bit_length(), _power_below(highest - lowest + 1))
+            length = min(power_of_two_above(near[-1] - near[0] + 1), power_of_two_below(highest - lowest + 1))
         else:
-            length = _power_below(sum(offset == near[0] + k for k, offset in enumerate(near)))
+            length = power_of_two_below(sum(offset == near[0] + k for k, offset in enumerate(near)))
         start = min(near[0], highest - length + 1)
         taken = [offset for offset in near if offset < start + length]
         yield Piece(length, {op: offset - start for op, offset in offsets.items() if offset in taken})
         left = left[len(taken) :]
-
-
-def _power_below(number: int) -> int:
-    return 1 << number.bit_length() - 1
 
 
 def _group(lanes: int, unit: Attribute) -> int:

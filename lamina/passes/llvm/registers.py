@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import f32
 from xdsl.ir import Attribute, SSAValue
 
 from lamina.passes import ops
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.cursor import Cursor
 
 _LEAST_BYTES = 16
 

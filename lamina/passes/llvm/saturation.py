@@ -7,8 +7,9 @@ from xdsl.ir import SSAValue
 from lamina.analysis.ranges import FULL, Range
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.llvm.matching import made_by, stated_range
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.cursor import Cursor
+from lamina.passes.llvm.matching import stated_range
+from lamina.passes.ops import made_by
 from lamina.scalars import Element
 
 _BOUNDS = ("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")

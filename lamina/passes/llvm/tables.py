@@ -7,8 +7,8 @@ from xdsl.ir import Operation, SSAValue
 
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.registers import fills_registers
-from lamina.passes.vector.cursor import Cursor
 
 
 class Table(NamedTuple):

@@ -10,9 +10,9 @@ from lamina.analysis.expr import Expr, terms_of
 from lamina.dialects.packed import DotOp
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.lifting import Lifter
-from lamina.passes.llvm.matching import made_by
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.scalars import DOT_PRODUCTS, WORD_BITS, Element
 from lamina.target import Target
 

@@ -17,10 +17,10 @@ from lamina.analysis.affine.guarantees import always_runs, is_in_bounds, may_fau
 from lamina.analysis.affine.overlaps import overlap
 from lamina.dialects import facts
 from lamina.dialects.upstream.affine import ForOp
+from lamina.passes.cursor import Cursor
 from lamina.passes.loops.building import is_scalar
 from lamina.passes.loops.guards import guard, move
 from lamina.passes.remarks import remark
-from lamina.passes.vector.cursor import Cursor
 
 _ACCESSES = ("affine.load", "affine.store", "affine.vector_load", "affine.vector_store")
 _STRUCTURES = ("affine.for", "affine.if", "affine.parallel", "scf.if", "scf.for")

@@ -14,8 +14,9 @@ from lamina.analysis.affine.forms import Atom, Form
 from lamina.dialects.upstream import combining_kind
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, constant_of, segment_sizes
 from lamina.dialects.verify.invalid import message_at
+from lamina.integers import wrapped
 from lamina.passes import ops
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.cursor import Cursor
 
 Index = int | SSAValue
 
@@ -71,7 +72,7 @@ class Code(Cursor):
         return self._folded("arith.muli", factors, number, 1) if number else 0
 
     def _folded(self, name: str, operands: Sequence[Index], number: int, neutral: int) -> Index:
-        number = (number + 2**63) % 2**64 - 2**63
+        number = wrapped(number)
         if not (values := [operand for operand in operands if not isinstance(operand, int)]):
             return number
         return self.chain(name, values if number == neutral else [*values, self.index(number)])

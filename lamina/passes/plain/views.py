@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of, element_of
 from lamina.dialects.upstream.layouts import layout_of
+from lamina.integers import power_of_two_above
 from lamina.passes import ops
 from lamina.passes.plain.code import Code, Index
 
@@ -17,7 +18,7 @@ from lamina.passes.plain.code import Code, Index
 def stored(element: Attribute) -> Attribute:
     """The type that holds an element in memory: an integer takes a power of two of bytes, in a vector too."""
     if isinstance(element, IntegerType):
-        return ops.integer(max(8, 1 << (element.bitwidth - 1).bit_length()))
+        return ops.integer(max(8, power_of_two_above(element.bitwidth)))
     return i64 if element == ops.INDEX else element
 
 

@@ -18,7 +18,6 @@ _MOVES = (layers.Transpose, layers.Slice, layers.Extend, layers.Broadcast)
 _FREE = (layers.Constant, layers.Weights, layers.View, layers.Pipeline)  # they need no kernel
 _MOST_MEMBERS = 24
 _MOST_PLACES = 4  # at which a member is computed for one element; they multiply along a chain of resizes or shifts
-_TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 
 _Place = tuple[object, ...]
 """Where a tensor is read, as the layers on the way from the group's result that move the point."""
@@ -117,7 +116,7 @@ def _places_read(use: Use, places: set[_Place]) -> set[_Place]:
     layer = layer_of(use.operation.results[0])
     if isinstance(layer, _POINTWISE):
         return places
-    taps = _TAPS[layer.method] if isinstance(layer, layers.Resize) else 1
+    taps = layer.taps if isinstance(layer, layers.Resize) else 1
     return {(*place, use.operation, use.index, tap) for place in places for tap in range(taps)}
 
 

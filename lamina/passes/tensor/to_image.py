@@ -62,6 +62,7 @@ class _Program:
     def __init__(self, module: ModuleOp) -> None:
         self.module, self.errors = module, list[str](facts.get(module, facts.ERRORS, []))
         self._names: dict[object, str] = {}
+        self._taken = labels.Names()
 
     def target_of(self, device: str | None) -> Target:
         if device is None:
@@ -74,7 +75,7 @@ class _Program:
     def name_of(self, kernel: Kernel, algorithm: str) -> str:
         """The kernel joins the module, unless an equal one has."""
         if (key := (kernel.target, kernel.identity)) not in self._names:
-            self._names[key] = name = labels.distinct(f"kernel.{algorithm}", self._names.values())
+            self._names[key] = name = self._taken.new(f"kernel.{algorithm}")
             self.module.body.block.add_op(kernel.module(name))
         return self._names[key]
 

@@ -10,8 +10,8 @@ from xdsl.passes import ModulePass
 from lamina.analysis.expr import terms_of
 from lamina.dialects import facts
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.lifting import Lifter
-from lamina.passes.vector.cursor import Cursor
 
 _MAX_BITS = 256  # a wider join crosses more of a register than its arithmetic saves
 _ELEMENTWISE = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "arith.negf", "math.fma", "math.sqrt")

@@ -10,10 +10,10 @@ from lamina.analysis.expr import Expr, const, postorder, terms_of, with_args
 from lamina.analysis.ranges import FULL, Range, hull, narrowest
 from lamina.dialects import facts
 from lamina.passes import ops
-from lamina.passes.affine.scalar_code import INTEGER_OPS, INTEGER_TESTS
+from lamina.passes.cursor import Cursor
 from lamina.passes.lifting import Lifter, is_seen_through
+from lamina.passes.scalar_code import INTEGER_OPS, INTEGER_TESTS
 from lamina.passes.vector.carries import without_carry
-from lamina.passes.vector.cursor import Cursor
 from lamina.passes.vector.division import without_division
 from lamina.scalars import BOOL, F64, I64, Element
 

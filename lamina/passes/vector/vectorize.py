@@ -10,8 +10,7 @@ from lamina.dialects import facts
 from lamina.dialects.upstream import combining_kind
 from lamina.dialects.upstream.defining import constant_of
 from lamina.errors import Error
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
 from lamina.passes.lifting import Lifter
 from lamina.passes.vector.accesses import Run, find_runs
 from lamina.passes.vector.widening import LoopWidening, varying_values

@@ -10,8 +10,8 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from lamina.dialects import facts
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.lifting import Lifter
-from lamina.passes.vector.cursor import Cursor
 
 _MAX_SPLIT_DEPTH = 8  # of sums and products in an address
 

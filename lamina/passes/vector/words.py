@@ -9,7 +9,7 @@ from lamina.analysis.ranges import Range
 from lamina.dialects import facts
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.cursor import Cursor
 from lamina.passes.vector.narrowing import Narrowing, exact_ranges, fits, is_indices
 from lamina.target import MAX_GPU_ELEMENTS
 

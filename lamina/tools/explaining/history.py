@@ -9,10 +9,11 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import FileLineColLoc, LocationAttr, ModuleOp
 
 from lamina.analysis.algebra import replace
-from lamina.analysis.cost import rounds, typical_definitions
+from lamina.analysis.cost import rounds
 from lamina.analysis.expr import Array, Expr
 from lamina.analysis.reader import Reader
 from lamina.analysis.stages import Definition, Input, Pipeline, Repeat, Stage, walk
+from lamina.analysis.typical import typical_definitions
 from lamina.passes.image.instruments.probes import Part
 from lamina.passes.image.outlining import sites
 

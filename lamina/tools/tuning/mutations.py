@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from lamina.analysis.schedule.levels import Level
-from lamina.analysis.schedule.loops import Kind, Nest, distinct
+from lamina.analysis.schedule.loops import Kind, Nest
 from lamina.analysis.stages import Input, Stage
 from lamina.dialects import facts
 from lamina.dialects.directives import Directive
+from lamina.dialects.labels import distinct
 from lamina.tools.explaining.compilation import Compilation
 from lamina.tools.tuning.candidates import Proposal
 
@@ -46,7 +47,7 @@ class Site:
         return not self.is_for_gpu or any(each.stage == stage.label for each in self.directives)
 
     def new_name(self, name: str) -> str:
-        return distinct([*(loop.name for loop in (*self.nest.order, *self.nest.fates)), name])[-1]
+        return distinct(name, {loop.name for loop in (*self.nest.order, *self.nest.fates)})
 
     def followed_by(self, *added: Directive) -> list[Directive]:
         last = max((place for place, each in enumerate(self.directives) if each[:2] == self.part), default=-1)

@@ -10,11 +10,11 @@ from xdsl.ir import Block, Region, SSAValue
 from lamina.analysis.algebra import apply
 from lamina.analysis.expr import Expr, const, symbol
 from lamina.analysis.ranges import FULL
-from lamina.passes.affine.scalar_code import ScalarCode
 from lamina.passes.llvm.builder import FunctionBuilder
 from lamina.passes.llvm.convert_to_llvm import RULES
 from lamina.passes.llvm.function import STATUS, Function, Program
 from lamina.passes.llvm.function import symbol as function_symbol
+from lamina.passes.scalar_code import ScalarCode
 from lamina.scalars import BOOL, F64, I64, Element
 from lamina.signature import Extent
 from lamina.target import Target

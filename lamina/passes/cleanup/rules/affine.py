@@ -17,8 +17,9 @@ from lamina.dialects.upstream.affine_values import Role
 from lamina.dialects.upstream.clauses import INDEX
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, constant_of, segment_sizes
 from lamina.passes.affine.lower import lower_one
-from lamina.passes.cleanup.editor import Editor, Outcome, Rule, made_by, rule
+from lamina.passes.cleanup.editor import Editor, Outcome, Rule, rule
 from lamina.passes.cleanup.rules.scf import forward_carried, take
+from lamina.passes.ops import made_by
 
 # Where a map stops taking in others, so that it does not grow all along a chain.
 _MAX_ATOMS, _MAX_ALTERNATIVES = 12, 6

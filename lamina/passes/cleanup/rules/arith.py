@@ -13,9 +13,11 @@ from lamina.dialects.traits import has_trait
 from lamina.dialects.upstream import OPS
 from lamina.dialects.upstream.defining import bits_of, constant_of, element_of
 from lamina.dialects.upstream.elementwise import ComparisonOp
+from lamina.integers import wrapped
 from lamina.passes import ops
-from lamina.passes.cleanup.editor import Editor, Outcome, lanes_of_constant, made_by, rule
-from lamina.passes.cleanup.evaluation import EVALUATED, compare_floats, evaluate, wrapped
+from lamina.passes.cleanup.editor import Editor, Outcome, lanes_of_constant, rule
+from lamina.passes.cleanup.evaluation import EVALUATED, compare_floats, evaluate
+from lamina.passes.ops import made_by
 
 
 def _named(names: str) -> list[str]:

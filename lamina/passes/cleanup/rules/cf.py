@@ -8,7 +8,7 @@ from lamina.dialects.upstream import OPS
 from lamina.dialects.upstream.cf import Edge, SwitchOp, edges, set_edges
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes.cleanup.editor import Editor, Outcome, rule
-from lamina.passes.cleanup.surgery import end_of, erase, inline
+from lamina.passes.surgery import end_of, erase, inline
 
 
 def _abandon(blocks: Iterable[Block]) -> None:

@@ -12,8 +12,9 @@ from lamina.dialects.upstream import OPS
 from lamina.dialects.upstream.clauses import mixed, split_mixed
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, constant_of, segment_sizes, shape_of
 from lamina.dialects.upstream.layouts import Layout, kept_axes, layout_of, sliced, typed
-from lamina.passes.cleanup.editor import Editor, Outcome, made_by, rule
-from lamina.passes.cleanup.surgery import erase
+from lamina.passes.cleanup.editor import Editor, Outcome, rule
+from lamina.passes.ops import made_by
+from lamina.passes.surgery import erase
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")
 _BOX = ("offsets", "sizes", "strides")

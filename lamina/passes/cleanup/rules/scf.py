@@ -9,7 +9,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from lamina.dialects.upstream.defining import bits_of, constant_of
 from lamina.passes.cleanup.editor import Editor, Outcome, redirected, rule
 from lamina.passes.cleanup.rules.arith import negated_condition
-from lamina.passes.cleanup.surgery import end_of, erase, inline
+from lamina.passes.surgery import end_of, erase, inline
 
 
 def take(op: Operation, region: Region) -> Sequence[SSAValue]:

@@ -11,7 +11,8 @@ from xdsl.ir.affine import AffineDimExpr
 
 from lamina.dialects.upstream.clauses import mixed, split_mixed
 from lamina.dialects.upstream.defining import constant_of, element_of, kind_of, shape_of
-from lamina.passes.cleanup.editor import Editor, Outcome, lanes_of_constant, made_by, rule
+from lamina.passes.cleanup.editor import Editor, Outcome, lanes_of_constant, rule
+from lamina.passes.ops import made_by
 
 _MOVES = ("vector.broadcast", "vector.shape_cast", "vector.transpose", "vector.extract", "vector.extract_strided_slice")
 _MAX_LANES = 256

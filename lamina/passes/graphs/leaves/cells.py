@@ -7,8 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from lamina.dialects import facts
 from lamina.dialects.verify import InvalidOp
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
 from lamina.passes.graphs.leaves.grids import allocate, counts_of
 from lamina.passes.plain.code import Code, Index, is_memref, name_of, shape_of
 

@@ -13,8 +13,7 @@ from lamina.analysis.affine.buffers import ALLOCATIONS
 from lamina.dialects.aliases import WRITTEN
 from lamina.dialects.hpvm import AllocOp, BarrierOp, IdOp, NodeOp
 from lamina.dialects.verify import InvalidOp
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
 from lamina.passes.gpu.launches import gives_values, inputs_of, move, recompute, start_of, substitute
 from lamina.passes.graphs.leaves.cells import Cells
 from lamina.passes.graphs.leaves.grids import body_end, counter_of, nest_over

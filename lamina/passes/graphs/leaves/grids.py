@@ -9,8 +9,8 @@ from lamina.dialects import facts
 from lamina.dialects.hpvm import AXES
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, segment_sizes
 from lamina.passes import ops
-from lamina.passes.cleanup.surgery import end_of
 from lamina.passes.plain.code import Code, Index, folded
+from lamina.passes.surgery import end_of
 from lamina.signature import MAX_INDEX
 
 

@@ -14,7 +14,7 @@ from lamina.dialects import facts
 from lamina.dialects.hpvm import AXES
 from lamina.dialects.upstream.defining import constant_of
 from lamina.dialects.verify import InvalidOp
-from lamina.passes.cleanup import surgery
+from lamina.passes import surgery
 from lamina.passes.cleanup.cse import CsePass
 from lamina.passes.cleanup.effects import ops_directly_in
 from lamina.passes.gpu.launches import Index, Indices, move, number_or_value, origin, start_of, state_range

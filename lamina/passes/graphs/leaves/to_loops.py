@@ -27,9 +27,8 @@ from lamina.dialects.hpvm.leaves import own_values
 from lamina.dialects.upstream.defining import ATOMIC_KINDS, SEGMENT_SIZES, segment_sizes
 from lamina.dialects.verify import InvalidOp, verify
 from lamina.errors import Error, diagnostic
-from lamina.passes import ops
+from lamina.passes import ops, surgery
 from lamina.passes.affine.lower import lower_inside
-from lamina.passes.cleanup import surgery
 from lamina.passes.cleanup.dce import remove_dead_code
 from lamina.passes.gpu.launches import start_of
 from lamina.passes.graphs.leaves.edges import store_instance_values

@@ -11,8 +11,7 @@ from lamina.analysis.affine.forms import Reader
 from lamina.dialects.symbols import Symbols
 from lamina.dialects.upstream.defining import constant_of
 from lamina.dialects.upstream.memref import GlobalOp
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
 from lamina.passes.plain.code import Code, shape_of
 
 _MAX_ROUNDS = 32

@@ -6,12 +6,12 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from lamina.analysis.cost import typical_definitions
 from lamina.analysis.reader import read_pipeline
 from lamina.analysis.schedule.boxes import root_boxes
 from lamina.analysis.schedule.levels import Schedule
 from lamina.analysis.schedule.replay import replay, unchecked_levels
 from lamina.analysis.stages import Stage
+from lamina.analysis.typical import typical_definitions
 from lamina.dialects import facts
 from lamina.dialects.directives import Directive, set_directives
 from lamina.passes.image.autoschedule.bands import choose_bands

@@ -1,7 +1,8 @@
 """Lets a fused group advance a few rows at a time, where its stages then share loads between rows."""
 
-from lamina.analysis.cost import STORING, arithmetic, jammed
-from lamina.analysis.expr import postorder, terms_of
+from lamina.analysis.cost import STORING, arithmetic
+from lamina.analysis.expr import postorder, reductions_in, terms_of
+from lamina.analysis.jamming import jammed
 from lamina.analysis.stages import Definition, Stage
 from lamina.passes.image.autoschedule.choices import Choice, Plan
 
@@ -31,7 +32,7 @@ def choose_bands(plan: Plan) -> None:
 
 def moves_in_step(definition: Definition, choice: Choice) -> bool:
     """Whether it is a plain vector loop, and each of its rows needs one more row of the stages that it reads."""
-    has_loops = any(expr.op == "reduce" for expr in postorder([definition.value]))
+    has_loops = reductions_in([definition.value])
     if len(choice.order) != 2 or (choice.lanes or 1) == 1 or has_loops or choice.has_records:
         return False
     y = definition.loops[choice.order[0]]

@@ -4,9 +4,10 @@ from collections import Counter
 
 from lamina.analysis import register_blocks
 from lamina.analysis.cost import accumulator_bytes, lanes_within, rounds
-from lamina.analysis.expr import Array, postorder
+from lamina.analysis.expr import Array, reductions_in
 from lamina.analysis.products import operands, product_in
-from lamina.analysis.stages import Stage, independent_loops, is_rectangular
+from lamina.analysis.stages import Stage
+from lamina.analysis.updates import independent_loops, is_rectangular
 from lamina.passes.image.autoschedule.choices import Choice, Plan
 
 
@@ -22,11 +23,7 @@ def choose_register_blocks(plan: Plan) -> None:
             continue
         row, column, terms = product
         x = definition.loops[column]
-        lanes = (
-            register_blocks.VECTORS
-            * target.vector_bytes
-            // accumulator_bytes(next(e for e in postorder([definition.value]) if e.op == "reduce"))
-        )
+        lanes = register_blocks.VECTORS * target.vector_bytes // accumulator_bytes(reductions_in([definition.value])[0])
         if (lanes := lanes_within(lanes, typical.loops[column])) < 4:
             continue
         rows = min(register_blocks.rows(target), rounds(typical.loops[row]))

@@ -5,10 +5,11 @@ from collections.abc import Container
 
 from lamina.analysis.algebra import replace
 from lamina.analysis.bounds import Interval, interval, restricted, rises_with, union
-from lamina.analysis.cost import LONG_LOOP, TYPICAL_SIZE, Typical, rounds
+from lamina.analysis.cost import LONG_LOOP, rounds
 from lamina.analysis.expr import Array, Expr, const, loads_in, terms_of
 from lamina.analysis.keys import entries
 from lamina.analysis.stages import Definition, Stage, control_of, row_counter, walk
+from lamina.analysis.typical import TYPICAL_SIZE, Typical
 from lamina.passes.image.autoschedule.choices import Choice, Plan
 
 _MAX_GROUP = 24  # each stage adds to the rows that neighbouring strips both compute

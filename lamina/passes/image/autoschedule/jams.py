@@ -3,17 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from lamina.analysis.cost import (
-    JAMMED_ROWS,
-    LONG_LOOP,
-    arithmetic,
-    jammed,
-    jammed_arithmetic,
-    rounds,
-    walks_down_columns,
-)
-from lamina.analysis.expr import Expr, loads_in, postorder
-from lamina.analysis.stages import Definition, independent_loops, is_rectangular
+from lamina.analysis.cost import LONG_LOOP, arithmetic, rounds, walks_down_columns
+from lamina.analysis.expr import Expr, loads_in, reductions_in
+from lamina.analysis.jamming import JAMMED_ROWS, jammed, jammed_arithmetic
+from lamina.analysis.stages import Definition
+from lamina.analysis.updates import independent_loops, is_rectangular
 from lamina.passes.image.autoschedule.choices import Plan
 
 _JAM_GAIN = 0.8  # running rows together must leave no more than this share of the instructions
@@ -29,7 +23,7 @@ def choose_jams(plan: Plan) -> None:
         is_free = row in independent_loops(stage, definition) and is_rectangular(definition, row)
         if not is_free or rounds(plan.typical[definition].loops[row]) <= LONG_LOOP:
             continue
-        if reductions := [expr for expr in postorder([definition.value]) if expr.op == "reduce"]:
+        if reductions := reductions_in([definition.value]):
             choice.jam = 2 if not choice.unroll and _waits_on_floats(reductions, definition.loops[row]) else None
         elif not number and _pays_to_jam(definition, row, column):
             is_bytes = stage.stored_as.dtype.itemsize == 1 and not choice.unroll  # whose transposes take 16 a lane

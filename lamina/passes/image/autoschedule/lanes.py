@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from lamina.analysis.cost import (
-    JAMMED_ROWS,
     LONG_LOOP,
     SHORT_LOOP,
     accumulator_bytes,
@@ -16,20 +15,12 @@ from lamina.analysis.cost import (
     lanes_within,
     rounds,
 )
-from lamina.analysis.expr import Array, Expr, loads_in, postorder
+from lamina.analysis.expr import Array, Expr, loads_in, postorder, reductions_in
+from lamina.analysis.jamming import JAMMED_ROWS
 from lamina.analysis.ranges import narrowest
 from lamina.analysis.scans import scan_of, walks_along_rows
-from lamina.analysis.stages import (
-    Definition,
-    Input,
-    Pipeline,
-    Stage,
-    accumulation,
-    independent_loops,
-    is_innermost_independent,
-    is_rectangular,
-    treats_channels_alike,
-)
+from lamina.analysis.stages import Definition, Input, Pipeline, Stage, treats_channels_alike
+from lamina.analysis.updates import accumulation, independent_loops, is_innermost_independent, is_rectangular
 from lamina.passes.image.autoschedule.choices import Choice, Plan
 from lamina.passes.image.autoschedule.jams import shares_work
 from lamina.scalars import BOOL, I64, MATH_FUNCTIONS
@@ -88,7 +79,7 @@ def _along_records(plan: Plan, stage: Stage, definition: Definition, planes: lis
     last, extent = loops.index(field), plan.boxes[stage][-1].extent
     order = [i for i in range(len(loops)) if i != last]
     is_short = extent.is_constant and extent.data in _RECORD_FIELDS and rounds(typical.loops[last]) == extent.data
-    has_reductions = any(expr.op == "reduce" for expr in postorder([definition.value]))
+    has_reductions = reductions_in([definition.value])
     if not is_short or has_reductions or rounds(typical.loops[order[-1]]) <= LONG_LOOP:
         return None
     if definition is not stage.definitions[0]:
@@ -125,7 +116,7 @@ def _choice(
         unroll = [len(loops) - 1]
     order = [i for i in range(len(loops)) if i not in unroll]
     long = [i for i in order if i in free and i not in planes and counts[i] >= _MIN_VECTOR_ROUNDS]
-    reductions = [expr for expr in postorder([definition.value]) if expr.op == "reduce"]
+    reductions = reductions_in([definition.value])
 
     inner = max(long, key=lambda i: definition.indices.index(loops[i]), default=None)
     is_wavefront = not is_first and not accumulation(stage, definition) and is_innermost_independent(stage, definition)
@@ -176,8 +167,8 @@ def _prefers_own_lanes(typical: Definition, loop: Expr) -> bool:
     """
     return any(
         loop in earlier.free and reduce.args[-1] in later.free and loop not in later.free
-        for reduce in postorder([typical.value])
-        if reduce.op == "reduce" and reduce.data != "ordered_sum"
+        for reduce in reductions_in([typical.value])
+        if reduce.data != "ordered_sum"
         for read in loads_in([reduce])
         if not isinstance(read.data, Stage) or read.data.is_whole or not _can_be_plane(reduce.args[-1], loop)
         for earlier, later in zip(read.args, read.args[1:], strict=False)

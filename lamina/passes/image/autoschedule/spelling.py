@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from lamina.analysis.bounds import Interval, greatest
 from lamina.analysis.cost import LONG_LOOP
 from lamina.analysis.schedule.loop_directives import vectorizable_generators
-from lamina.analysis.schedule.loops import Nest, distinct
+from lamina.analysis.schedule.loops import Nest
 from lamina.analysis.stages import Stage
 from lamina.dialects.directives import Directive
+from lamina.dialects.labels import Names
 from lamina.passes.image.autoschedule.choices import Choice, Plan
 
 _Call = tuple[str | int, ...]  # a directive's name, then its arguments
@@ -42,7 +43,7 @@ class _Loops:
         self.nest, self.choice = nest, plan.choices[nest.definition]
         self.tile = ""
         self.names = [root.name for root in nest.roots]
-        self.taken, self.calls = [*self.names, *nest.generators()], list[_Call]()
+        self._new, self.calls = Names([*self.names, *nest.generators()]).new, list[_Call]()
         bounds = plan.boxes[nest.stage] if not nest.number else [Interval(*loop.args) for loop in nest.definition.loops]
         long = [axis for axis in self.choice.unroll if greatest(bounds[axis].extent).range.hi > LONG_LOOP]
         self.order = self._spell(self.choice, long)
@@ -53,10 +54,6 @@ class _Loops:
         host, rows = self.nest.stage.label, self.names[self.choice.rows]
         outside = self.order[: self.order.index(rows)]
         return [("store_at", host, outside[-1]) if outside else ("store_root",), ("compute_at", host, rows)]
-
-    def _new(self, name: str) -> str:
-        self.taken = distinct([*self.taken, name])
-        return self.taken[-1]
 
     def _spell(self, choice: Choice, long: Sequence[int]) -> list[str]:
         """Gives the loops' names, outermost first. Those in `long` were to be unrolled, but at some sizes cannot be."""

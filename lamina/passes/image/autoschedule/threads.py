@@ -3,7 +3,8 @@
 from collections.abc import Container
 
 from lamina.analysis.cost import LONG_LOOP, rounds
-from lamina.analysis.stages import Stage, independent_loops, is_rectangular
+from lamina.analysis.stages import Stage
+from lamina.analysis.updates import independent_loops, is_rectangular
 from lamina.passes.image.autoschedule.choices import Plan
 
 

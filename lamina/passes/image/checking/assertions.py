@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from lamina.analysis.algebra import apply, replace, rewrite, select
+from lamina.analysis.algebra import apply, redirected, replace, rewrite, select
 from lamina.analysis.doubts import Doubts, positive_stand_ins
 from lamina.analysis.expr import TRUE, Array, Expr, index, load
-from lamina.analysis.reader import greatest_code
+from lamina.analysis.reductions import greatest_code
 from lamina.analysis.stages import Check, Pipeline, Stage, Step, new_stage, walk
 from lamina.dialects.labels import STATUS
 from lamina.errors import Error
@@ -76,14 +76,11 @@ class Assertions:
         """Gives checks that seldom run their own copies of what they read, so that they stop no stage from fusing."""
         copies: dict[Array, Stage] = {}
 
-        def redirect(expr: Expr) -> Expr:
-            return load(copies[expr.data], expr.args) if expr.op == "load" and expr.data in copies else expr
-
         for stage, steps in walk(self.pipeline.steps) if self.made and self.seldom_runs else ():
             if isinstance(stage, Stage) and stage in self.made:
-                stage.definitions = [each.with_exprs(rewrite(each.exprs, redirect)) for each in stage.definitions]
+                stage.definitions = [each.with_exprs(redirected(each.exprs, copies)) for each in stage.definitions]
             elif isinstance(stage, Stage) and stage.axes and not stage.is_whole:
-                (value,) = rewrite([stage.definitions[0].value], redirect)
+                (value,) = redirected([stage.definitions[0].value], copies)
                 copies[stage] = new_stage(f"{stage.label}.checked", stage.axes, value, stage.extents, stage.element)
                 steps.insert(steps.index(stage) + 1, copies[stage])
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from xdsl.ir import Operation, SSAValue
 
 from lamina.analysis.algebra import all_of, any_of, apply, maximum, reduction, replace, select
+from lamina.analysis.borders import inside
 from lamina.analysis.doubts import Doubts
 from lamina.analysis.expr import FALSE, TRUE, ZERO, Array, Expr, const
-from lamina.analysis.reader import Reader, exists, greatest_code, inside
+from lamina.analysis.reader import Reader
+from lamina.analysis.reductions import exists, greatest_code
 from lamina.dialects import image
 from lamina.dialects.image import Reduction
 from lamina.scalars import BOOL

@@ -8,12 +8,13 @@ from lamina.analysis.bounds import is_modest
 from lamina.analysis.cost import can_unroll, constant_extent
 from lamina.analysis.expr import ZERO, Expr, const, index
 from lamina.analysis.reductions import COMBINERS
-from lamina.analysis.schedule.loops import Nest, distinct
+from lamina.analysis.schedule.loops import Nest
 from lamina.analysis.stages import Pipeline, Stage, new_axes, new_stage
 from lamina.dialects import labels
+from lamina.integers import power_of_two_above
 from lamina.passes.image.directing import Directives
 from lamina.passes.image.outlining import Site
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.scalars import MAX_EXTENT
 from lamina.target import Device
 
@@ -25,11 +26,10 @@ class Author:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline, self.device = pipeline, pipeline.device or Device()
-        self._labels, self._mentioned = {stage.label for stage in pipeline.stages}, pipeline.mentioned
+        self._labels, self._mentioned = labels.Names(stage.label for stage in pipeline.stages), pipeline.mentioned
 
     def label(self, owner: str, suffix: str) -> str:
-        self._labels.add(label := labels.distinct(f"{owner}.{suffix}", self._labels))
-        return label
+        return self._labels.new(f"{owner}.{suffix}")
 
     def stage(
         self, site: Site, suffix: str, axes: Mapping[str, Expr] | Sequence[str], value: Callable[..., Expr]
@@ -70,15 +70,11 @@ def loop_names(stage: Stage, definition: int = 0) -> list[str]:
 
 
 def named(counters: Sequence[Expr], extents: Sequence[Expr]) -> dict[str, Expr]:
-    return dict(zip(distinct(counter.data.label for counter in counters), extents, strict=True))
+    return dict(zip(labels.all_distinct(counter.data.label for counter in counters), extents, strict=True))
 
 
 def combined(kind: str, parts: Iterable[Expr]) -> Expr:
     return reduce(partial(apply, COMBINERS[kind]), parts)
-
-
-def power_of_two_above(count: int) -> int:
-    return 1 << max(count - 1, 0).bit_length()
 
 
 def is_known_ahead(loop: Expr, site: Site) -> bool:

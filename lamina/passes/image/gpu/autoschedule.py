@@ -7,7 +7,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from lamina.analysis.cost import typical_definitions
 from lamina.analysis.expr import Array, loads_in, postorder
 from lamina.analysis.reader import read_pipeline
 from lamina.analysis.schedule.boxes import root_boxes
@@ -16,6 +15,7 @@ from lamina.analysis.schedule.loop_directives import LOOP_DIRECTIVES
 from lamina.analysis.schedule.loops import Kind, Nest
 from lamina.analysis.schedule.replay import unchecked_levels
 from lamina.analysis.stages import Pipeline, Stage, Step, walk
+from lamina.analysis.typical import typical_definitions
 from lamina.dialects.directives import set_directives
 from lamina.passes.image.autoschedule.automatic import follow_producers
 from lamina.passes.image.autoschedule.lanes import has_flat_rows, widths_of

@@ -3,12 +3,14 @@
 import math
 
 from lamina.analysis.algebra import apply, maximum, most_points
-from lamina.analysis.cost import Typical, can_unroll, rounds, typical_definitions
+from lamina.analysis.cost import can_unroll, rounds
 from lamina.analysis.expr import Expr, const, index, load
 from lamina.analysis.ranges import FULL, Range
 from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.schedule.dependences import why_not_atomic
-from lamina.analysis.stages import Definition, Stage, accumulation, conditional, independent_loops, new_axes
+from lamina.analysis.stages import Definition, Stage, new_axes
+from lamina.analysis.typical import Typical, typical_definitions
+from lamina.analysis.updates import accumulation, conditional, independent_loops
 from lamina.dialects.directives import MAKES, Directive
 from lamina.passes.image.gpu.algorithms import (
     Author,
@@ -80,7 +82,7 @@ def _privatize(author: Author, site: Site, stage: Stage, update: Definition, cou
     private.definitions.append(Definition((*blocks, *loops), old.args, value))
 
     fresh = [index(block.data.label, *block.args) for block in blocks]
-    axes = new_axes([axis.data.label for axis in stage.axes], extents)
+    axes = new_axes(stage.axis_names, extents)
     merged = apply(COMBINERS[kind], load(stage, axes), load(private, (*fresh, *axes)))
     stage.definitions[site.number] = Definition((*fresh, *axes), axes, merged)
 

@@ -18,12 +18,14 @@ from lamina.analysis.algebra import (
     rewrite,
     select,
 )
-from lamina.analysis.cost import LONG_LOOP, rounds, typical_definitions
+from lamina.analysis.cost import LONG_LOOP, rounds
 from lamina.analysis.expr import ONE, ZERO, Expr, const, index, load
 from lamina.analysis.ranges import FULL
 from lamina.analysis.reductions import COMBINERS, neutral
 from lamina.analysis.scans import Scan, scan_of
-from lamina.analysis.stages import Definition, Stage, accumulation, last, new_axes, reclamped, safe_load
+from lamina.analysis.stages import Definition, Stage, last, new_axes, reclamped, safe_load
+from lamina.analysis.typical import typical_definitions
+from lamina.analysis.updates import accumulation
 from lamina.passes.image.gpu.algorithms import RADIX, Author, GpuRewrite, combined, is_known_ahead, named
 from lamina.passes.image.outlining import Site, sites
 from lamina.target import WARP
@@ -84,7 +86,7 @@ def _earlier(author: Author, stage: Stage, number: int) -> Stage:
 
 def _restart(stage: Stage, after: int, value: Callable[..., Expr]) -> None:
     """Puts a first definition in the place of all up to that one."""
-    axes = new_axes([axis.data.label for axis in stage.axes], stage.extents)
+    axes = new_axes(stage.axis_names, stage.extents)
     stage.definitions[: after + 1] = [Definition(axes, axes, value(*axes))]
 
 
@@ -156,7 +158,7 @@ def _totals(author: Author, site: Site, pieces: Stage, kind: str, levels: int) -
     *extents, threads = pieces.extents or [ONE]
     totals = author.stage(site, "totals", named(pieces.axes[:-1], extents), lambda *a: load(pieces, (*a, threads - 1)))
     totals.range = FULL[totals.element]
-    *rows, block = new_axes([axis.data.label for axis in totals.axes], extents)
+    *rows, block = new_axes(totals.axis_names, extents)
     loops = (*rows, block := index(block.data.label, ONE, last(extents[-1])))
     value = apply(COMBINERS[kind], load(totals, (*rows, block - 1)), load(totals, loops))
     totals.definitions.append(Definition(loops, loops, value))

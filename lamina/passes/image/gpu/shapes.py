@@ -6,21 +6,15 @@ from dataclasses import dataclass, field
 
 from lamina.analysis.bounds import Box, Interval, is_modest
 from lamina.analysis.cost import LONG_LOOP, SHORT_LOOP, arithmetic, rounds
-from lamina.analysis.expr import Expr, postorder
+from lamina.analysis.expr import Expr, reductions_in
 from lamina.analysis.products import product_in
 from lamina.analysis.reductions import bounds_a_reduction
 from lamina.analysis.schedule.dependences import why_not_atomic
 from lamina.analysis.schedule.local_memory import stored_element
 from lamina.analysis.schedule.loops import Nest
-from lamina.analysis.stages import (
-    Definition,
-    Grid,
-    Stage,
-    independent_loops,
-    is_innermost_independent,
-    is_rectangular,
-)
-from lamina.passes.image.gpu.algorithms import power_of_two_above
+from lamina.analysis.stages import Definition, Grid, Stage
+from lamina.analysis.updates import independent_loops, is_innermost_independent, is_rectangular
+from lamina.integers import power_of_two_above, power_of_two_below
 from lamina.target import WARP, Device
 
 WORD_BYTES = 4  # neighbouring threads that each take a word of local memory never wait for each other
@@ -125,7 +119,7 @@ def _choose_lanes(
         column = definition.loops[shape.grid[-1]]
         reads = [read for read in definition.loads if column in read.free and isinstance(read.data, Grid)]
         widest = max(map(_pixel_bytes, (stage, *(read.data for read in reads))))
-        shape.lanes = min(power_of_two_above(_VECTOR_BYTES // widest + 1) // 2 or 1, _MAX_LANES)
+        shape.lanes = min(power_of_two_below(_VECTOR_BYTES // widest), _MAX_LANES)
         while shape.lanes > 1 and patch_points(shape, counts) > MAX_PATCH:
             shape.lanes //= 2
 
@@ -139,7 +133,7 @@ def _pixel_bytes(array: Grid) -> int:
 
 def is_costly(typical: Definition) -> bool:
     """By the code that a copy of it takes, in which an innermost reduction has one term."""
-    terms = [expr.args[0] for expr in postorder([typical.value]) if expr.op == "reduce"]
+    terms = [expr.args[0] for expr in reductions_in([typical.value])]
     return arithmetic(terms[:1] or [typical.value]) > _COSTLY
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from lamina.analysis.reductions import bounds_a_reduction
-from lamina.analysis.schedule.loops import Nest, distinct
+from lamina.analysis.schedule.loops import Nest
 from lamina.analysis.stages import Stage
+from lamina.dialects.labels import Names
 from lamina.passes.image.directing import Directives
 from lamina.passes.image.gpu.shapes import Shape, is_costly, word_lanes
 
@@ -12,12 +13,7 @@ from lamina.passes.image.gpu.shapes import Shape, is_costly, word_lanes
 def spell(nest: Nest, shape: Shape, written: Directives) -> str | None:
     """Gives the innermost loop over blocks."""
     names = [root.name for root in nest.roots]
-    taken = [*names, *nest.generators()]
-
-    def new(name: str) -> str:
-        taken[:] = distinct([*taken, name])
-        return taken[-1]
-
+    new = Names([*names, *nest.generators()]).new
     if shape.is_one_block or not shape.grid:
         if shape.grid:
             written.gpu_threads(names[shape.grid[0]])

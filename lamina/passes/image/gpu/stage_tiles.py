@@ -18,7 +18,7 @@ from lamina.dialects.image import Border
 from lamina.passes.image.directing import Directives
 from lamina.passes.image.gpu.shapes import short_axes
 from lamina.passes.image.gpu.spelling import spell_tile
-from lamina.passes.image.writer import DirectivePass
+from lamina.passes.image.rewriting import DirectivePass
 from lamina.wording import one_of
 
 

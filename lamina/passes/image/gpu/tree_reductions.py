@@ -6,20 +6,14 @@ from functools import partial
 
 from lamina.analysis.algebra import apply, clamp, floordiv, most_points, reduction, replace
 from lamina.analysis.bounds import is_modest
-from lamina.analysis.cost import Typical, can_unroll, rounds, typical_definitions
+from lamina.analysis.cost import can_unroll, rounds
 from lamina.analysis.expr import ZERO, Expr, index, load, loads_in, postorder
 from lamina.analysis.reductions import COMBINERS
-from lamina.analysis.schedule.loops import distinct
 from lamina.analysis.stages import Stage, reclamped
-from lamina.passes.image.gpu.algorithms import (
-    RADIX,
-    Author,
-    GpuRewrite,
-    combined,
-    in_blocks,
-    power_of_two_above,
-    short_last,
-)
+from lamina.analysis.typical import Typical, typical_definitions
+from lamina.dialects.labels import all_distinct
+from lamina.integers import power_of_two_above
+from lamina.passes.image.gpu.algorithms import RADIX, Author, GpuRewrite, combined, in_blocks, short_last
 from lamina.passes.image.outlining import Site, sites
 from lamina.passes.image.split_reductions import cut
 from lamina.target import WARP
@@ -97,7 +91,7 @@ class _Reduction:
         author, site, (term, _, *loops) = self.author, self.site, reduce.args
         wanted = power_of_two_above(math.prod(counts) // _TERMS_PER_THREAD)
         threads = min(max(wanted, WARP), author.device.usual_work_items)
-        *outer, thread = distinct([*(counter.data.label for counter in (*owners, *blocks)), "thread"])
+        *outer, thread = all_distinct([*(counter.data.label for counter in (*owners, *blocks)), "thread"])
 
         def own_terms(*axes: Expr) -> Expr:
             # The clamps go once the boxes are known. Until then they keep the ranges narrow.

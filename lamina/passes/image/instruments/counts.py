@@ -12,9 +12,9 @@ from xdsl.ir import Block, SSAValue
 from lamina.analysis.algebra import apply, maximum
 from lamina.analysis.expr import ONE, ZERO, Array, Expr
 from lamina.dialects import facts
-from lamina.passes.affine.scalar_code import MATH_OPS
 from lamina.passes.image.instruments.probes import NO_PART, Part, ProbedCode, ProbePass
 from lamina.passes.image.lowering.buffers import Buffer, Layout
+from lamina.passes.scalar_code import MATH_OPS
 from lamina.scalars import Values
 
 _STORE, _START = "store", "start"

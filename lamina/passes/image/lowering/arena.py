@@ -5,9 +5,9 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from lamina.analysis.algebra import ceildiv, maximum
-from lamina.analysis.cost import Typical
 from lamina.analysis.expr import ZERO, Array, Expr
 from lamina.analysis.stages import Launch, Step
+from lamina.analysis.typical import Typical
 from lamina.passes.image.lowering.buffers import borrowed
 from lamina.target import CACHE_LINE_BYTES
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from lamina.analysis.algebra import floordiv, rewrite
 from lamina.analysis.bounds import Fixed, Interval, interval
-from lamina.analysis.cost import Typical
 from lamina.analysis.expr import FALSE, TRUE, Expr, may_overflow, postorder, terms_of
 from lamina.analysis.ranges import Range
+from lamina.analysis.typical import Typical
 from lamina.scalars import I64
 
 _EDGE = 0.3  # a test that changes further in than this is no border

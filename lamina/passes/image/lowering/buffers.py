@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from lamina.analysis.algebra import all_of, apply, ceildiv, clamp, floordiv, maximum, select
 from lamina.analysis.bounds import Box, Interval, whole
-from lamina.analysis.expr import ONE, ZERO, Expr, linear, may_overflow, terms_of
+from lamina.analysis.expr import ONE, ZERO, Expr, divisor_of, linear, may_overflow, terms_of
 from lamina.passes import ops
 from lamina.scalars import Element
 from lamina.target import CACHE_LINE_BYTES
@@ -49,7 +49,7 @@ def _rejoined(address: Expr) -> Expr:
     """d * (i // d) + i % d -> i"""
     terms = terms_of(address)[0]
     for rest, c in terms.items():
-        if rest.op == "mod" and rest.args[1].is_constant and rest.args[1].data > 0:
+        if divisor_of(rest, "mod"):
             i, d = rest.args
             if terms.get(quotient := floordiv(i, d)) == c * d.data:
                 return _rejoined(address + c * (i - rest - quotient * d))

@@ -11,7 +11,9 @@ from lamina.analysis.scans import Scan, scan_of
 from lamina.analysis.schedule.dependences import free_axes, takes_any_order
 from lamina.analysis.schedule.loop_directives import MAX_LANES
 from lamina.analysis.schedule.loops import Fusion, Kind, Loop, Nest
-from lamina.analysis.stages import Definition, is_rectangular
+from lamina.analysis.stages import Definition
+from lamina.analysis.updates import is_rectangular
+from lamina.integers import power_of_two_below
 
 MAX_UNROLLED = 256
 
@@ -88,7 +90,7 @@ def _innermost(
             return None
         counts = {loop: static_rounds(nest, loop, piece) for loop in along if nest.kind(loop) is not Kind.serial}
         period = math.prod(counts.get(loop, 1) for loop in pieces[pieces.index(main) + 1 :])
-        lanes = power_of_two(math.prod(counts.values()) // period) if main is vector else 1
+        lanes = vector_lanes(math.prod(counts.values()) // period) if main is vector else 1
         return Innermost(outer, along, body, axis, lanes=lanes, period=period)
 
     def with_scalar_row() -> Innermost | None:
@@ -100,7 +102,7 @@ def _innermost(
     if vector:
         found = with_row(vector) if len(vector.axes) == 1 else None
         return found or Innermost(
-            [*others, *unrolled], [vector], lanes=power_of_two(static_rounds(nest, vector, piece))
+            [*others, *unrolled], [vector], lanes=vector_lanes(static_rounds(nest, vector, piece))
         )
     if found := with_scalar_row():
         return found
@@ -114,7 +116,7 @@ def _is_one_vector(nest: Nest, piece: Definition, vector: Loop) -> bool:
     counter = piece.loops[min(vector.axes)]
     extent = constant_extent(counter) or 0
     is_plain = vector in nest.roots and is_rectangular(piece, min(vector.axes))
-    return is_plain and 1 < extent == power_of_two(max(extent, 1)) and not bounds_a_reduction(counter, piece.exprs)
+    return is_plain and 1 < extent == vector_lanes(max(extent, 1)) and not bounds_a_reduction(counter, piece.exprs)
 
 
 def _flat(nest: Nest, piece: Definition, others: list[Loop], serial: list[Loop], vector: Loop) -> Innermost | None:
@@ -127,11 +129,11 @@ def _flat(nest: Nest, piece: Definition, others: list[Loop], serial: list[Loop],
     outer = [loop for loop in others if loop not in along]
     if along not in ([vector], [*serial, vector]) or last is not fusion.outer or not nest.are_among(earlier, outer):
         return None
-    return Innermost(outer, along, [], axis, channel, power_of_two(static_rounds(nest, vector, piece)))
+    return Innermost(outer, along, [], axis, channel, vector_lanes(static_rounds(nest, vector, piece)))
 
 
-def power_of_two(most: int) -> int:
-    return 1 << min(most, MAX_LANES).bit_length() - 1
+def vector_lanes(most: int) -> int:
+    return power_of_two_below(min(most, MAX_LANES))
 
 
 def check_unrolled_size(nest: Nest, piece: Definition) -> None:

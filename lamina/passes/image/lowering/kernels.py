@@ -11,11 +11,11 @@ from lamina.analysis.expr import TRUE, ZERO, Expr, index
 from lamina.analysis.reader import entry_function
 from lamina.analysis.stages import Launch
 from lamina.dialects import facts
+from lamina.dialects.facts import NOALIAS
 from lamina.dialects.image import kernels_in
 from lamina.errors import Error
 from lamina.passes import ops
 from lamina.passes.image.lowering.loop_code import LoopCode
-from lamina.passes.llvm.outline_parallel import NOALIAS
 
 
 def link_kernels(module: ModuleOp) -> dict[str, func.FuncOp]:

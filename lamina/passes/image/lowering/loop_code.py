@@ -14,16 +14,16 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, A
 from lamina.analysis.algebra import apply, floordiv, maximum
 from lamina.analysis.bounds import Interval
 from lamina.analysis.cost import lanes_within
-from lamina.analysis.expr import ONE, TRUE, Array, Expr, linear, node, postorder, terms_of, variable
+from lamina.analysis.expr import ONE, TRUE, Array, Expr, linear, node, postorder, reductions_in, terms_of, variable
 from lamina.analysis.ranges import FULL, Range, narrowest
 from lamina.analysis.reductions import COMBINERS, Folds, fold, renamed
 from lamina.dialects import facts
 from lamina.dialects.upstream import OPS, memref
 from lamina.dialects.upstream.defining import ATOMIC_KINDS
 from lamina.passes import ops
-from lamina.passes.affine.scalar_code import ScalarCode
 from lamina.passes.image.lowering.buffers import Buffer, Layout
 from lamina.passes.image.lowering.stretches import Stretch
+from lamina.passes.scalar_code import ScalarCode
 from lamina.scalars import I64, Element
 
 # xDSL's own `*` refuses to multiply a dimension by a symbol.
@@ -264,7 +264,7 @@ class LoopCode(ScalarCode):
             return list(map(self._accumulator, opened.results, elements, steps.ranges))
 
         lanes = lanes_within(self.reduction_lanes.get(counter.data.label, 1), counter)
-        is_innermost = len(loops) == 1 and not any(e.op == "reduce" and counter in e.free for e in postorder(terms))
+        is_innermost = len(loops) == 1 and not any(counter in e.free for e in reductions_in(terms))
         if lanes > 1 and is_innermost and kind and kind in COMBINERS and len(state) == 1:
             rest = lo + floordiv(maximum(hi - lo + 1, 0), lanes) * lanes
             marks = {facts.VECTORIZE: lanes, facts.REDUCTION: _combining_kind(kind, elements[0])}

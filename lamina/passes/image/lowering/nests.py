@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from lamina.analysis.algebra import maximum, minimum, select
 from lamina.analysis.algebra import replace as substitute
 from lamina.analysis.bounds import Box, Interval, boxed_definitions
-from lamina.analysis.cost import Typical, constant_extent
+from lamina.analysis.cost import constant_extent
 from lamina.analysis.expr import TRUE, ZERO, Expr, index
 from lamina.analysis.running import running_stage
 from lamina.analysis.schedule.levels import Level, Schedule
 from lamina.analysis.schedule.loops import Kind, Loop, Sizing, Split
 from lamina.analysis.stages import Definition, Stage
+from lamina.analysis.typical import Typical
 from lamina.dialects import facts
 from lamina.passes.image.lowering.borders import Ruler
 from lamina.passes.image.lowering.innermost import Innermost, innermost, static_rounds

@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from functools import partial
 
 from lamina.analysis.algebra import all_of, apply, minimum, replace
-from lamina.analysis.cost import Typical, constant_extent
-from lamina.analysis.expr import FALSE, TRUE, ZERO, Expr, const, index, linear, terms_of
+from lamina.analysis.cost import constant_extent
+from lamina.analysis.expr import FALSE, TRUE, ZERO, Expr, const, divisor_of, index, linear, terms_of
 from lamina.analysis.reductions import bounds_a_reduction
 from lamina.analysis.scans import scan_of
 from lamina.analysis.schedule.dependences import free_axes
 from lamina.analysis.schedule.loops import Kind, Loop, Nest
-from lamina.analysis.stages import Definition, accumulation, conditional, is_rectangular
+from lamina.analysis.stages import Definition
+from lamina.analysis.typical import Typical
+from lamina.analysis.updates import accumulation, conditional, is_rectangular
 from lamina.passes.image.lowering.borders import Ruler, interior
-from lamina.passes.image.lowering.innermost import Innermost, check_unrolled_size, power_of_two, static_rounds
+from lamina.passes.image.lowering.innermost import Innermost, check_unrolled_size, static_rounds, vector_lanes
 from lamina.passes.image.lowering.loop_code import LoopCode
 from lamina.passes.image.lowering.positions import Position
 from lamina.passes.image.lowering.rows import Lanes, Row
@@ -98,8 +100,8 @@ def no_greater(a: Expr, b: Expr) -> Expr:
         for term in (term for term, c in terms.items() if c == 1 and (offset or terms.keys() - {term})):
             if term.op in ("min", "floordiv") and term.free:
                 return no_greater(a - (b - term), term)
-        if b.op == "floordiv" and b.args[1].is_constant and 0 < b.args[1].data < 1 << 16:
-            return no_greater(a * b.args[1], b.args[0])
+        if (d := divisor_of(b)) and d < 1 << 16:
+            return no_greater(a * d, b.args[0])
         moving = linear((term, c) for term, c in terms.items() if term.free)
         a, b = (a - moving, b - moving) if a.free else (a, b)
     return apply("le", a, b)
@@ -118,7 +120,7 @@ def _write_points(
         (lo, hi), rounds = counter.args, static_rounds(nest, loop, position.piece)
         offset = index("lane", ZERO, const(rounds - 1))
         point, first, last = starts[counter] + offset, lo, lo + (rounds - 1)
-        is_vector = nest.kind(loop) is Kind.vectorized and rounds == power_of_two(rounds) > 1
+        is_vector = nest.kind(loop) is Kind.vectorized and rounds == vector_lanes(rounds) > 1
         if is_vector and not bounds_a_reduction(counter, exprs):
             lanes, ((lo, hi), whole) = Lanes(offset, rounds), interior(whole, counter, code.fixed, rulers[counter])
         else:

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from lamina.analysis.bounds import Box, Fixed, Footprints
-from lamina.analysis.cost import Typical
 from lamina.analysis.expr import Expr
 from lamina.analysis.schedule.levels import Level, Schedule
 from lamina.analysis.schedule.loops import Kind
 from lamina.analysis.stages import Definition, Stage
+from lamina.analysis.typical import Typical
 from lamina.dialects import facts
 from lamina.passes import ops
 from lamina.passes.image.lowering.buffers import Buffer, Layout

@@ -20,8 +20,9 @@ from lamina.analysis.algebra import (
     select,
 )
 from lamina.analysis.bounds import Interval
-from lamina.analysis.cost import can_unroll, constant_extent, is_in_phase, jammed, lanes_within
+from lamina.analysis.cost import can_unroll, constant_extent, lanes_within
 from lamina.analysis.expr import ONE, TRUE, ZERO, Expr, const, index, loads_in, postorder
+from lamina.analysis.jamming import is_in_phase, jammed
 from lamina.analysis.reductions import bounds_a_reduction
 from lamina.analysis.stages import Stage
 from lamina.dialects import facts

@@ -10,7 +10,7 @@ from lamina.analysis.scans import Scan, scan_of
 from lamina.analysis.stages import Definition, Stage
 from lamina.dialects import facts
 from lamina.passes.image.lowering.loop_code import LoopCode
-from lamina.passes.llvm.pieces import MAX_PIECE_BYTES
+from lamina.target import MAX_PIECE_BYTES
 
 _MAX_BLOCK = 8
 

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from lamina.analysis.algebra import apply, floordiv, maximum, minimum
 from lamina.analysis.bounds import Box, Fixed, Interval, greatest
-from lamina.analysis.cost import Typical
 from lamina.analysis.expr import ZERO, Expr, const
 from lamina.analysis.proofs import at_most
 from lamina.analysis.schedule.levels import Schedule
 from lamina.analysis.schedule.local_memory import tile_strides
 from lamina.analysis.schedule.loops import Fusion, Kind
 from lamina.analysis.stages import Stage
+from lamina.analysis.typical import Typical
 from lamina.passes.image.lowering.buffers import Layout, packed
 from lamina.passes.image.lowering.windows import Window
 from lamina.scalars import MAX_EXTENT

@@ -10,7 +10,8 @@ from lamina.analysis.expr import ZERO, Array, Expr
 from lamina.analysis.proofs import at_most
 from lamina.analysis.running import running_stage
 from lamina.analysis.schedule.levels import Level, Schedule
-from lamina.analysis.stages import Definition, Stage, is_rectangular, pure_axes, row_counter
+from lamina.analysis.stages import Definition, Stage, row_counter
+from lamina.analysis.updates import is_rectangular, pure_axes
 from lamina.passes.image.lowering.positions import Position
 
 _LEADS = [0, *(1 << bits for bits in range(9))]

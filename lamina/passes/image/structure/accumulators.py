@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lamina.analysis.algebra import apply, maximum, most_points, reduction, replace
 from lamina.analysis.bounds import Box, whole
-from lamina.analysis.expr import Expr, load, postorder
+from lamina.analysis.expr import Expr, load, reductions_in
 from lamina.analysis.ranges import FULL
 from lamina.analysis.reductions import COMBINERS, PLAIN_SUM_TERMS, neutral
 from lamina.analysis.schedule.boxes import root_boxes
@@ -39,7 +39,7 @@ def lift(pipeline: Pipeline, site: Site, both: GeneratorNest, outside: Sequence[
 
 def _reduction(site: Site, names: Sequence[str], cause: Directive) -> Expr:
     assert site.definition
-    reductions = [expr for expr in postorder(site.definition.exprs) if expr.op == "reduce"]
+    reductions = reductions_in(site.definition.exprs)
     found = [expr for expr in reductions if any(loop.data.label in names for loop in expr.args[2:])]
     if site.number:
         why, help = "it is inside an update", "make it one of the update's `for` clauses"
@@ -55,7 +55,7 @@ def _reduction(site: Site, names: Sequence[str], cause: Directive) -> Expr:
 def _accumulators(stage: Stage, reduce: Expr, depth: int, box: Box, cause: Directive) -> Stage:
     """A long `f32` sum accumulates in `f64`, to stay as accurate as it would be in blocks."""
     kind, extents = reduce.data.removeprefix("ordered_"), stage.extents or [maximum(b.extent, 0) for b in box]
-    names = [axis.data.label for axis in stage.axes]
+    names = stage.axis_names
     axes = new_axes(names, extents)
     moves = {old: new + bounds.lo for old, new, bounds in zip(stage.axes, axes, box, strict=True)}
     term, _, *loops = replace(reduce.args, moves)

@@ -9,8 +9,8 @@ from lamina.dialects.directives import FORMS, Directive
 from lamina.errors import Error
 from lamina.passes.image.inline import expanded
 from lamina.passes.image.outlining import every_site
+from lamina.passes.image.rewriting import DirectivePass
 from lamina.passes.image.structure.stage_copies import redirect
-from lamina.passes.image.writer import DirectivePass
 from lamina.wording import one_of
 
 _LEVELS = ("compute_inline", "compute_root", "compute_at")

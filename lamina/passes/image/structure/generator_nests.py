@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from lamina.analysis.expr import ZERO, Expr, load, postorder
+from lamina.analysis.expr import ZERO, Expr, load, reductions_in
 from lamina.analysis.ranges import FULL
 from lamina.analysis.schedule.loop_directives import LOOP_DIRECTIVES
 from lamina.analysis.schedule.loops import Fusion, Kind, Loop, Nest, Sizing
@@ -28,7 +28,7 @@ class GeneratorNest:
 
     def __init__(self, stage: Stage, number: int, device: Device | None) -> None:
         definition, generators = stage.definitions[number], dict[str, Expr]()
-        for reduce in reversed([expr for expr in postorder(definition.exprs) if expr.op == "reduce"]):
+        for reduce in reversed(reductions_in(definition.exprs)):
             generators |= {loop.data.label: loop for loop in reduce.args[2:] if loop.data.label not in generators}
         stand_in = new_stage(stage.label, definition.loops, ZERO)
         stand_in.range = FULL[stand_in.element]

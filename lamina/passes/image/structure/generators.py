@@ -6,7 +6,7 @@ from typing import Literal
 
 from lamina.analysis.algebra import apply, most_points, reduction, replace, select
 from lamina.analysis.cost import constant_extent
-from lamina.analysis.expr import Expr, index, postorder
+from lamina.analysis.expr import Expr, index, postorder, reductions_in
 from lamina.analysis.reductions import COMBINERS, neutral
 from lamina.analysis.schedule.loop_directives import LOOP_DIRECTIVES, loop_directives
 from lamina.analysis.schedule.loops import Kind, Loop, Nest, Split
@@ -14,11 +14,11 @@ from lamina.analysis.stages import Pipeline, Stage
 from lamina.dialects.directives import Directive
 from lamina.dialects.directives import Kind as Argument
 from lamina.passes.image.outlining import Site, every_site
+from lamina.passes.image.rewriting import DirectivePass
 from lamina.passes.image.structure import pieces
 from lamina.passes.image.structure.accumulators import lift
 from lamina.passes.image.structure.generator_nests import GeneratorNest
 from lamina.passes.image.unroll_reductions import written_out
-from lamina.passes.image.writer import DirectivePass
 
 _MAX_NODES = 10_000
 _Form = Literal["nested", "rectangular", "groups"]  # see `pieces`
@@ -139,9 +139,7 @@ def _reordered(reduce: Expr, order: Sequence[str], cause: Directive) -> Expr:
     if any(loop.data.label not in order for loop in loops):
         return reduce  # what whole groups left over
     wanted = sorted(loops, key=lambda loop: order.index(loop.data.label))
-    nested = [
-        inner.data.label for e in postorder([term]) if e.op == "reduce" and e.free & {*loops} for inner in e.args[2:]
-    ]
+    nested = [inner.data.label for e in reductions_in([term]) if e.free & {*loops} for inner in e.args[2:]]
     if early := [name for name in nested if name in order[: order.index(wanted[-1].data.label)]]:
         why = f"`{early[0]}` belongs to a reduction inside the one over `{wanted[-1].data.label}`"
         raise cause.error(f"`{cause.stage}` cannot run in this order: {why}", "write one generator with both loops")

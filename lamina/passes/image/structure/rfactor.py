@@ -10,12 +10,13 @@ from lamina.analysis.reductions import COMBINERS, neutral
 from lamina.analysis.schedule.loop_directives import loop_directives
 from lamina.analysis.schedule.loops import Nest
 from lamina.analysis.schedule.replay import check_definition
-from lamina.analysis.stages import Definition, Pipeline, Stage, accumulation, new_axes, new_stage, reclamped
+from lamina.analysis.stages import Definition, Pipeline, Stage, new_axes, new_stage, reclamped
+from lamina.analysis.updates import accumulation
 from lamina.dialects.directives import Directive, Kind, made_label
 from lamina.errors import Error
 from lamina.passes.image.outlining import Site, every_site
+from lamina.passes.image.rewriting import DirectivePass
 from lamina.passes.image.structure import pieces
-from lamina.passes.image.writer import DirectivePass
 from lamina.scalars import MAX_EXTENT
 from lamina.wording import each_of
 
@@ -111,7 +112,7 @@ class _Factoring:
         exprs, place = self.split(update.loops, update.loops[position], [*update.indices, term], idle)
         lo, hi = exprs[place].args
         extents = (maximum(hi - lo + 1, 0), *(stage.extents or ()))
-        axes = new_axes([self.axis_name, *(axis.data.label for axis in stage.axes)], extents)
+        axes = new_axes([self.axis_name, *stage.axis_names], extents)
         parts = new_stage(self.label, axes, idle, extents)
         parts.range = FULL[parts.element]
         share = index(self.axis_name, ZERO, hi - lo)

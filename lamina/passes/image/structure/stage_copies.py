@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from lamina.analysis.algebra import rewrite
-from lamina.analysis.expr import Expr, load
+from lamina.analysis.algebra import redirected
 from lamina.analysis.stages import Grid, Pipeline, Repeat, Stage, Step, copy_of, walk
 from lamina.dialects import labels
 from lamina.dialects.directives import Directive, made_label
-from lamina.passes.image.writer import DirectivePass
+from lamina.passes.image.rewriting import DirectivePass
 from lamina.wording import each_of
 
 
@@ -60,7 +59,4 @@ def _insert(steps: list[Step], copy: Stage, readers: Sequence[Stage]) -> None:
 
 
 def redirect(reader: Stage, source: Grid, copy: Stage) -> None:
-    def rule(expr: Expr) -> Expr:
-        return load(copy, expr.args) if expr.op == "load" and expr.data is source else expr
-
-    reader.definitions = [definition.with_exprs(rewrite(definition.exprs, rule)) for definition in reader.definitions]
+    reader.definitions = [each.with_exprs(redirected(each.exprs, {source: copy})) for each in reader.definitions]

@@ -7,7 +7,7 @@ from lamina.analysis.bounds import Interval, interval, rises_with, union
 from lamina.analysis.expr import Expr, const, index, load, terms_of
 from lamina.analysis.stages import Grid, Pipeline, Stage, is_pure_load
 from lamina.passes.image.outlining import Site, sites
-from lamina.passes.image.writer import PipelinePass
+from lamina.passes.image.rewriting import PipelinePass
 
 _WIDE = 2**16
 _FAR = 2**40

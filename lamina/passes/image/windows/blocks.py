@@ -8,8 +8,8 @@ from lamina.analysis.expr import ZERO, Expr, index
 from lamina.analysis.running import running_window
 from lamina.analysis.stages import Pipeline, reclamped
 from lamina.passes.image.outlining import Site, sites
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.passes.image.windows.positions import sliding
-from lamina.passes.image.writer import PipelinePass
 
 _LONG_WINDOW = 11
 

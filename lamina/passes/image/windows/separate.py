@@ -7,9 +7,9 @@ from lamina.analysis.cost import constant_extent
 from lamina.analysis.expr import Expr
 from lamina.analysis.stages import Pipeline
 from lamina.passes.image.outlining import Site, sites
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.passes.image.windows.positions import Sliding, sliding
 from lamina.passes.image.windows.weights import factors
-from lamina.passes.image.writer import PipelinePass
 
 _MAX_BUFFERED_ROWS = 3
 

@@ -5,9 +5,9 @@ from lamina.analysis.cost import constant_extent
 from lamina.analysis.expr import TRUE, Expr
 from lamina.analysis.stages import Pipeline
 from lamina.passes.image.outlining import Site, sites
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.passes.image.windows.medians import MAX_SIDE, in_order, median_of_lines
 from lamina.passes.image.windows.positions import sliding
-from lamina.passes.image.writer import PipelinePass
 
 _MIN_SIDE = 4  # the lines of a smaller window are shared in registers, by rows that run together
 

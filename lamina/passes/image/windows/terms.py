@@ -6,8 +6,8 @@ from lamina.analysis.expr import Expr
 from lamina.analysis.reductions import COMBINERS
 from lamina.analysis.stages import Pipeline
 from lamina.passes.image.outlining import Site, sites
+from lamina.passes.image.rewriting import PipelinePass
 from lamina.passes.image.windows.positions import sliding
-from lamina.passes.image.writer import PipelinePass
 
 _LEAST_COST = 4  # in instructions: a cheaper term is hardly more than the load that would take its place
 

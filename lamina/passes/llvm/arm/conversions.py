@@ -6,10 +6,11 @@ from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import Operation, SSAValue
 
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.arm.registers import by_register
-from lamina.passes.llvm.matching import float_bound, made_by
+from lamina.passes.llvm.matching import float_bound
 from lamina.passes.llvm.registers import fills_registers
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.target import Target
 
 _ROUNDINGS = {"math.roundeven": ("fcvtns", round), "math.floor": ("fcvtms", math.floor), None: ("fcvtzs", math.trunc)}

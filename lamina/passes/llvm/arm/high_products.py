@@ -5,10 +5,10 @@ from xdsl.ir import Operation, SSAValue
 from lamina.analysis.ranges import Range
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.arm.registers import REGISTER_BYTES, by_register
 from lamina.passes.llvm.matching import range_of, scaled_product, unextended
 from lamina.passes.llvm.registers import bytes_of, fills_registers
-from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 

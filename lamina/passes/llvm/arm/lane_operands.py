@@ -11,11 +11,11 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.lifting import Lifter
 from lamina.passes.llvm.arm.registers import REGISTER_BYTES
 from lamina.passes.llvm.registers import bytes_of, fenced
 from lamina.passes.llvm.words import neighbouring_loads
-from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 _UNUSED_LANE = -1

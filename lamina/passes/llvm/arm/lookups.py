@@ -6,9 +6,9 @@ from xdsl.dialects.builtin import i8
 from xdsl.ir import Operation, SSAValue
 
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.arm.registers import REGISTER_BYTES
 from lamina.passes.llvm.tables import fixed_table, pieces_of, whole_index
-from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 _MAX_REGISTERS = 20

@@ -4,11 +4,12 @@ from xdsl.dialects.builtin import i8, i32
 from xdsl.ir import Operation, SSAValue
 
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.arm.registers import REGISTER_BYTES, by_register
-from lamina.passes.llvm.matching import as_short, made_by, picked_from, short_factors
+from lamina.passes.llvm.matching import as_short, picked_from, short_factors
 from lamina.passes.llvm.registers import fenced, fills_registers
 from lamina.passes.llvm.words import name_of
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.target import Target
 
 _DOT_PRODUCTS = {"dot_i8_i8": "sdot", "dot_u8_i8": "usdot"}

@@ -7,11 +7,11 @@ from xdsl.dialects.builtin import i8
 from xdsl.ir import Operation, SSAValue
 
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.arm.registers import REGISTER_BYTES, halved
-from lamina.passes.llvm.matching import made_by
 from lamina.passes.llvm.registers import bytes_of, fenced, fills_registers
 from lamina.passes.llvm.saturation import saturation_of
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.target import Target
 
 

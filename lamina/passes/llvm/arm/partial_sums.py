@@ -3,10 +3,10 @@
 from xdsl.ir import Operation, SSAValue
 
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.arm.registers import by_register
 from lamina.passes.llvm.matching import is_only_summed
 from lamina.passes.llvm.registers import fills_registers
-from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 

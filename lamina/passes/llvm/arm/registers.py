@@ -7,8 +7,8 @@ from xdsl.ir import Attribute, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.registers import in_registers
-from lamina.passes.vector.cursor import Cursor
 
 REGISTER_BYTES = 16
 

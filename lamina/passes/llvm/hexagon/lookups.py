@@ -4,9 +4,9 @@ from xdsl.dialects.builtin import i8, i32
 from xdsl.ir import Operation, SSAValue
 
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.hexagon.registers import REGISTER_BYTES, fills_registers, instruction, registers_of
 from lamina.passes.llvm.tables import fixed_table, pieces_of, whole_index
-from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 _SEGMENT = 32  # the entries that one instruction covers

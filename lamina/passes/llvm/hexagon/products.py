@@ -2,9 +2,9 @@
 
 from xdsl.ir import Operation, SSAValue
 
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.hexagon.registers import WORDS, fills_registers, instruction, registers_of
 from lamina.passes.llvm.words import accumulated
-from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 

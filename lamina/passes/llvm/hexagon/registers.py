@@ -6,8 +6,8 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.registers import bytes_of
-from lamina.passes.vector.cursor import Cursor
 
 REGISTER_BYTES = 128
 WORDS = REGISTER_BYTES // 4

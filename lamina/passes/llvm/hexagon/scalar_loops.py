@@ -7,8 +7,8 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.llvm.matching import made_by
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.target import Target
 
 _FEW_LANES = 8

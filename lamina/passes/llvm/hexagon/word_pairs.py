@@ -8,9 +8,9 @@ from xdsl.ir import Operation, SSAValue
 
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.hexagon.registers import WORDS, instruction, registers_of
-from lamina.passes.llvm.matching import made_by
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.target import Target
 
 _ORDERS = {"arith.minsi": "slt", "arith.minui": "ult", "arith.maxsi": "sgt", "arith.maxui": "ugt"}

@@ -4,10 +4,10 @@ from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import Operation, SSAValue
 
 from lamina.passes import ops
-from lamina.passes.llvm.matching import made_by
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.registers import bytes_of, fills_registers
 from lamina.passes.llvm.x86.registers import by_register
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.target import Target
 
 _NEAREST = {16: "sse2.cvtps2dq", 32: "avx.cvt.ps2dq.256", 64: "avx512.mask.cvtps2dq.512"}

@@ -9,11 +9,12 @@ from xdsl.ir import Operation, SSAValue
 
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.llvm.matching import as_short, is_short, is_splat, made_by, short_factors, shuffled_load
+from lamina.passes.cursor import Cursor
+from lamina.passes.llvm.matching import as_short, is_short, is_splat, short_factors, shuffled_load
 from lamina.passes.llvm.registers import fenced, fills_registers
 from lamina.passes.llvm.x86.lane_order import restored, side_by_side, unpacked_order
 from lamina.passes.llvm.x86.registers import PMADDUBSW, PMADDWD, by_register
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.target import Target
 
 _LINEAR = ("arith.addi", "arith.subi", "arith.muli")

@@ -6,9 +6,9 @@ from xdsl.ir import Operation, SSAValue
 from lamina.analysis.ranges import FULL, Range
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.matching import as_short, range_of, scaled_product
 from lamina.passes.llvm.x86.registers import LANE_BYTES, PMULHRSW, PMULHUW, PMULHW, by_register
-from lamina.passes.vector.cursor import Cursor
 from lamina.scalars import Element
 from lamina.target import Target
 

@@ -9,9 +9,10 @@ from itertools import permutations
 from xdsl.ir import Operation, SSAValue
 
 from lamina.passes import ops
-from lamina.passes.llvm.matching import is_splat, made_by, picked_from
+from lamina.passes.cursor import Cursor
+from lamina.passes.llvm.matching import is_splat, picked_from
 from lamina.passes.llvm.x86.registers import LANE_BYTES
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.target import Target
 
 Order = tuple[int, ...]

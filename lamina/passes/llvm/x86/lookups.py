@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import i8
 from xdsl.ir import Operation, SSAValue
 
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.registers import bytes_of
 from lamina.passes.llvm.tables import fixed_table, pieces_of, whole_index
 from lamina.passes.llvm.x86.registers import LANE_BYTES, PSHUFB, by_register
-from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 _MAX_PERMUTES = 8

@@ -11,9 +11,9 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from lamina.dialects.upstream import combining_kind
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.llvm.matching import made_by
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.registers import bytes_of, fenced, fills_registers
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.target import Target
 
 _LOGIC: dict[Attribute, str] = {combining_kind("and"): "arith.andi", combining_kind("or"): "arith.ori"}

@@ -8,11 +8,12 @@ from xdsl.ir import Operation, SSAValue
 
 from lamina.analysis.ranges import FULL, Range
 from lamina.passes import ops
-from lamina.passes.llvm.matching import by_constant, float_bound, made_by, parts_of, picked_from, stated_range
+from lamina.passes.cursor import Cursor
+from lamina.passes.llvm.matching import by_constant, float_bound, parts_of, picked_from, stated_range
 from lamina.passes.llvm.registers import bytes_of, fills_registers
 from lamina.passes.llvm.x86.conversions import converted
 from lamina.passes.llvm.x86.registers import LANE_BYTES, PACKS, PSHUFB, by_register
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.scalars import Element
 from lamina.target import Target
 

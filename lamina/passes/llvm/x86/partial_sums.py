@@ -4,9 +4,10 @@ from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from lamina.passes import ops
-from lamina.passes.llvm.matching import as_short, is_only_summed, is_short, made_by, range_of, short_factors
+from lamina.passes.cursor import Cursor
+from lamina.passes.llvm.matching import as_short, is_only_summed, is_short, range_of, short_factors
 from lamina.passes.llvm.x86.registers import LANE_BYTES, PMADDWD, PSADBW, by_register
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.target import Target
 
 

@@ -8,10 +8,10 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.matching import parts_of, picked_from, shuffled_load
 from lamina.passes.llvm.registers import bytes_of, fills_registers
 from lamina.passes.llvm.x86.registers import LANE_BYTES, PSHUFB, by_register
-from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 _ZEROED = -128  # as an index of `pshufb`

@@ -6,8 +6,8 @@ from xdsl.ir import Attribute, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.registers import bytes_of, in_registers
-from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 LANE_BYTES = 16  # most byte instructions work within pieces of this size

@@ -5,7 +5,7 @@ from xdsl.ir import Operation, SSAValue
 
 from lamina.dialects import facts
 from lamina.passes import ops
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.cursor import Cursor
 from lamina.target import Target
 
 

@@ -5,9 +5,9 @@ LLVM would make it a `vmaskmov`, which takes AMD's processors several times as l
 
 from xdsl.ir import Operation, SSAValue
 
-from lamina.passes.llvm.matching import made_by
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.registers import fenced, fills_registers
-from lamina.passes.vector.cursor import Cursor
+from lamina.passes.ops import made_by
 from lamina.target import Target
 
 

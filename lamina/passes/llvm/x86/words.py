@@ -5,10 +5,10 @@ from xdsl.ir import Operation, SSAValue
 
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.llvm.registers import fills_registers
 from lamina.passes.llvm.words import accumulated
 from lamina.passes.llvm.x86.registers import PMADDWD, by_register
-from lamina.passes.vector.cursor import Cursor
 from lamina.target import Target
 
 _ACCUMULATING = {  # the intrinsic, and the fields of its words

@@ -8,6 +8,7 @@ import numpy as np
 from lamina.analysis.algebra import apply, floordiv
 from lamina.analysis.expr import Expr
 from lamina.analysis.stages import Input, Stage
+from lamina.integers import power_of_two_above
 from lamina.passes.image.directing import Directives
 from lamina.passes.tensor.kernels.factors import Factors
 from lamina.passes.tensor.kernels.kernel import Kernel
@@ -47,7 +48,7 @@ def best_block(factors: Factors, rows: int, terms: int, columns: int, copy_cycle
     kernel = factors.kernel
     by_lanes, per_vector = kernel.target.multiplies_by_lanes, min(kernel.target.vector_bytes / 16, _CYCLES_PER_VECTOR)
     per_weight = _CYCLES_PER_WEIGHT if terms * columns >= _MANY_WEIGHTS else per_vector / kernel.lanes
-    lanes = min(kernel.lanes, max(1 << (columns - 1).bit_length(), FEWEST_LANES))
+    lanes = min(kernel.lanes, max(power_of_two_above(columns), FEWEST_LANES))
 
     def block(height: int, vectors: int) -> Block:
         width, results = vectors * lanes, height * vectors

@@ -3,8 +3,9 @@
 from xdsl.ir import SSAValue
 
 from lamina.analysis.algebra import apply
+from lamina.analysis.borders import inside
 from lamina.analysis.expr import ZERO, Expr, index
-from lamina.analysis.reader import exists, inside
+from lamina.analysis.reductions import exists
 from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.types import shape_of
 from lamina.passes.tensor.kernels.kernel import Kernel

@@ -7,8 +7,8 @@ from functools import reduce
 from xdsl.ir import SSAValue
 
 from lamina.analysis.algebra import all_of, apply, clamp, floordiv, reduction, select
+from lamina.analysis.borders import folded_back, inside
 from lamina.analysis.expr import ZERO, Expr, const, index, load, terms_of
-from lamina.analysis.reader import folded_back, inside
 from lamina.analysis.stages import last
 from lamina.dialects.image import Border
 from lamina.dialects.tensor import dims, functions, layers, meaning, quantized

@@ -12,6 +12,7 @@ from lamina.dialects.tensor import meaning
 from lamina.dialects.tensor.building import known_values
 from lamina.dialects.tensor.quantized import Lookup
 from lamina.dialects.tensor.types import type_of
+from lamina.integers import power_of_two_above
 from lamina.passes.tensor.kernels.kernel import Kernel, Point, simplest
 from lamina.scalars import Element, Values
 
@@ -48,5 +49,5 @@ def looked_up(kernel: Kernel, layer: Lookup, value: Expr, table: SSAValue, entry
 
 
 def _in_few_bits(values: Values) -> tuple[Values, Range]:
-    most = 1 << max(int(values.max()), -int(values.min())).bit_length()
+    most = power_of_two_above(max(int(values.max()), -int(values.min())) + 1)
     return (values.astype(np.int32), Range(-most, most)) if most < 2**31 else (values, FULL[Element.i64])

@@ -6,6 +6,7 @@ from lamina.analysis.algebra import apply, floordiv
 from lamina.analysis.expr import ZERO, Expr, load
 from lamina.analysis.stages import Stage
 from lamina.dialects.tensor.dims import Dim
+from lamina.integers import power_of_two_below
 from lamina.passes.image.directing import Directives
 from lamina.passes.tensor.kernels.kernel import Kernel
 from lamina.scalars import F32, Element
@@ -59,7 +60,7 @@ def in_lanes(kernel: Kernel, stage: Stage) -> Directives:
 
 def in_any_lanes(kernel: Kernel, stage: Stage, loop: str, rounds: int) -> None:
     """For a loop whose last vector may overlap the one before."""
-    if (lanes := min(kernel.lanes, 1 << rounds.bit_length() - 1)) > 1:
+    if (lanes := min(kernel.lanes, power_of_two_below(rounds))) > 1:
         kernel.schedule(stage).vectorize(loop, lanes)
 
 

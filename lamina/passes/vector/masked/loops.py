@@ -11,8 +11,7 @@ from lamina.dialects import facts
 from lamina.dialects.divergence import controls, divergent_values
 from lamina.dialects.hpvm.leaves import gives_own_value
 from lamina.dialects.upstream.defining import constant_of, element_of
-from lamina.passes import ops
-from lamina.passes.cleanup import surgery
+from lamina.passes import ops, surgery
 from lamina.passes.gpu.launches import Indices, accesses, move, start_of
 from lamina.passes.lifting import Lifter
 from lamina.passes.plain.code import Code, is_memref

@@ -9,10 +9,10 @@ from xdsl.ir import Operation, SSAValue
 from lamina.dialects import facts
 from lamina.dialects.upstream.defining import ATOMIC_KINDS, SEGMENT_SIZES, constant_of, segment_sizes
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.lifting import Lifter
 from lamina.passes.plain.code import Code
 from lamina.passes.plain.serialize import serialize_update
-from lamina.passes.vector.cursor import Cursor
 from lamina.passes.vector.masked.values import MaskedValues
 
 # A minimum or a maximum changes its element only where the value compares so with it.

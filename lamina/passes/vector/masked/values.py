@@ -12,8 +12,8 @@ from lamina.analysis.ranges import FULL
 from lamina.dialects.upstream import combining_kind
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.cursor import Cursor
 from lamina.passes.lifting import Lifter
-from lamina.passes.vector.cursor import Cursor
 from lamina.passes.vector.widening import LoopWidening
 from lamina.scalars import Element
 

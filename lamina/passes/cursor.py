@@ -1,4 +1,4 @@
-"""A place in a block at which vector ops are added."""
+"""A place in a block at which ops are added."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lamina.dialects.upstream.defining import bits_of
+from lamina.integers import power_of_two_below
 from lamina.passes import ops
 
 
@@ -79,7 +80,7 @@ class Cursor:
     def concatenate(self, vectors: Sequence[SSAValue]) -> SSAValue:
         if len(vectors) == 1:
             return vectors[0]
-        half = 1 << (len(vectors) - 1).bit_length() - 1
+        half = power_of_two_below(len(vectors) - 1)
         a, b = self.concatenate(vectors[:half]), self.concatenate(vectors[half:])
         return self.shuffle(a, b, range((ops.lanes_of(a) or 0) + (ops.lanes_of(b) or 0)))
 

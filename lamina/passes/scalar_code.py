@@ -10,7 +10,7 @@ from lamina.analysis.ranges import FULL, Range
 from lamina.dialects import facts
 from lamina.dialects.upstream import CONTRACT
 from lamina.passes import ops
-from lamina.passes.affine.legalize import legalized
+from lamina.passes.legalize import legalized
 from lamina.passes.placement import Placer
 from lamina.scalars import BOOL, DOT_PRODUCTS, F32, I64, MATH_FUNCTIONS, Element
 

@@ -1,4 +1,4 @@
-"""Changes to the IR that the clean-up passes share."""
+"""Changes to the IR that many passes share."""
 
 from collections.abc import Iterable, Sequence
 
