@@ -261,7 +261,7 @@ def test_no_frame_is_lost_when_a_device_fails(policy, overlap):
 
 
 def test_a_misspelt_device_is_refused():
-    with pytest.raises(lamina.Error, match="takes a device .* found 'opnecl'"), lamina.simulate("opnecl", fails=True):
+    with pytest.raises(lamina.Error, match=r"takes a device .* found 'opnecl'"), lamina.simulate("opnecl", fails=True):
         pass
     with pytest.raises(lamina.Error, match="cannot put the program on `tpu`: unknown target"):
         lamina.compile(TEXT, mapping="auto", devices=["tpu", "cpu"])(frame(0))
