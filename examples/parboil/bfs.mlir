@@ -13,7 +13,7 @@ func.func private @index(%n: i32) -> index {
 // Gives `depth` to the new neighbours of the vertices from `head` up to `tail` in the queue, and appends them to it.
 //
 // A group takes 128 of those vertices, and lays their edges end to end, so that every instance has work whatever their
-// degrees. It tries 1024 edges at a time, and appends its finds in one step.
+// degrees. It tries 1024 edges at a time, claims together the vertices that look new, and appends its finds in one step.
 func.func private @visit(
   %starts: memref<?xi32>, %targets: memref<?xi32>, %depths: memref<?xi32>, %queue: memref<?xi32>, %length: memref<i32>,
   %head: index, %tail: index, %depth: i32
@@ -31,10 +31,13 @@ func.func private @visit(
       %spans = hpvm.alloc : memref<3x128xi32>  // each vertex's first edge, degree, and place among the group's edges
       %edges = hpvm.alloc : memref<i32>
       %tried = hpvm.alloc : memref<1024xi32>
+      %hopes = hpvm.alloc : memref<1024xi32>
+      %hoped = hpvm.alloc : memref<i32>
       %finds = hpvm.alloc : memref<1024xi32>
       %count = hpvm.alloc : memref<i32>
       %base = hpvm.alloc : memref<i32>
       %c1 = arith.constant 1 : index
+      %c128 = arith.constant 128 : index
       %zero = arith.constant 0 : i32
       %one = arith.constant 1 : i32
       %unknown = arith.constant -1 : i32
@@ -96,6 +99,7 @@ func.func private @visit(
           }
         }
         affine.if #first(%id) {
+          affine.store %zero, %hoped[] : memref<i32>
           affine.store %zero, %count[] : memref<i32>
         }
         hpvm.barrier
@@ -104,13 +108,36 @@ func.func private @visit(
           affine.if affine_set<(done, k, id)[total] : (done + k * 128 + id <= total - 1)>(%done, %k, %id)[%total] {
             %target = affine.load %tried[%k * 128 + %id] : memref<1024xi32>
             %vertex = func.call @index(%target) : (i32) -> index
-            %known = hpvm.atomic umin %depth, %depths[%vertex]
-            %is_new = arith.cmpi eq, %known, %unknown : i32
-            scf.if %is_new {
-              %ticket = hpvm.atomic add %one, %count[]
+            %known = hpvm.atomic umin %unknown, %depths[%vertex]  // which only reads it
+            %looks_new = arith.cmpi eq, %known, %unknown : i32
+            scf.if %looks_new {
+              %ticket = hpvm.atomic add %one, %hoped[]
               %slot = func.call @index(%ticket) : (i32) -> index
-              memref.store %target, %finds[%slot] : memref<1024xi32>
+              memref.store %target, %hopes[%slot] : memref<1024xi32>
             }
+          }
+        }
+        hpvm.barrier
+
+        // An atomic update waits for its cache line, so all the lines are sent for first.
+        %number = affine.load %hoped[] : memref<i32>
+        %claims = func.call @index(%number) : (i32) -> index
+        scf.for %hope = %id to %claims step %c128 {
+          %target = memref.load %hopes[%hope] : memref<1024xi32>
+          %vertex = func.call @index(%target) : (i32) -> index
+          memref.prefetch %depths[%vertex], write, locality<3>, data : memref<?xi32>
+        }
+        hpvm.barrier
+
+        scf.for %hope = %id to %claims step %c128 {
+          %target = memref.load %hopes[%hope] : memref<1024xi32>
+          %vertex = func.call @index(%target) : (i32) -> index
+          %known = hpvm.atomic exchange %depth, %depths[%vertex]
+          %is_new = arith.cmpi eq, %known, %unknown : i32
+          scf.if %is_new {
+            %ticket = hpvm.atomic add %one, %count[]
+            %slot = func.call @index(%ticket) : (i32) -> index
+            memref.store %target, %finds[%slot] : memref<1024xi32>
           }
         }
         hpvm.barrier
@@ -125,7 +152,6 @@ func.func private @visit(
         %end = affine.load %base[] : memref<i32>
         %first = func.call @index(%end) : (i32) -> index
         %last = func.call @index(%found) : (i32) -> index
-        %c128 = arith.constant 128 : index
         scf.for %slot = %id to %last step %c128 {
           %find = memref.load %finds[%slot] : memref<1024xi32>
           %appended = arith.addi %first, %slot : index
