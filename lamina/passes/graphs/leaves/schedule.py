@@ -21,6 +21,7 @@ from lamina.passes.gpu.launches import Index, Indices, move, number_or_value, or
 from lamina.passes.graphs.leaves import groups
 from lamina.passes.graphs.leaves.grids import body_end, counter_of, role_of
 from lamina.passes.graphs.leaves.registers import keep_in_registers
+from lamina.passes.graphs.leaves.streams import prefetch_streams
 from lamina.passes.graphs.leaves.unrolling import constant_rounds, unroll_over_buffers
 from lamina.passes.lifting import Lifter
 from lamina.passes.plain.code import Code
@@ -37,9 +38,9 @@ _MAX_STRETCH = 256  # vectors along x in one piece of a leaf's grid
 class HpvmSchedulePass(ModulePass):
     """Fits the loops of `hpvm-to-loops` to the target, once their memrefs are flat.
 
-    On a CPU, the outermost grid is cut into tasks, and a leaf's instances along x become the lanes of masked vectors.
-    On a GPU, a leaf with no replicated parent is cut into groups. An instance's short loops are unrolled, and an atomic
-    update that no other thread can meet becomes an ordinary one.
+    On a CPU, the outermost grid is cut into tasks, and a leaf's instances along x become the lanes of masked vectors,
+    whose rows are prefetched. On a GPU, a leaf with no replicated parent is cut into groups. An instance's short loops
+    are unrolled, and an atomic update that no other thread can meet becomes an ordinary one.
     """
 
     name = "hpvm-schedule"
@@ -192,9 +193,10 @@ def _cut_into_tasks(nest: Sequence[Operation], lanes: int) -> None:
     remark(outermost, "shared among threads")
     _replace_nest(nest, ids, end)
     _hoist_buffers(run)
-    for loop in (op for op in tasks.walk() if role_of(op) == "thread.x"):
+    for loop in [op for op in tasks.walk() if role_of(op) == "thread.x"]:
         known = constant_rounds(loop)
         if (width := lanes if known is None else min(lanes, 1 << max(len(known) - 1, 0).bit_length())) > 1:
+            prefetch_streams(loop, tasks)
             facts.put(loop, facts.VECTORIZE, width)
             facts.put(loop, facts.MASKED, True)
             remark(loop, f"in vectors of {width}")
