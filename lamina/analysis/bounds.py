@@ -84,10 +84,12 @@ def interval(expr: Expr, fixed: Fixed = NOTHING_FIXED, given: Mapping[Expr, Inte
 
 
 def _entry(read: Expr) -> Expr:
-    """What is loaded from a table of indices. Its loads stay unknown, and so do floats, which may round otherwise."""
+    """What is loaded from a table of indices. Its loads stay unknown, and so do floats that differ from entry to entry,
+    which may round otherwise.
+    """
 
     def is_opaque(e: Expr) -> bool:
-        return e.op in ("load", "reduce") or any(arg.type.is_float for arg in e.args)
+        return e.op in ("load", "reduce") or any(arg.type.is_float and (arg.free or arg.arrays) for arg in e.args)
 
     table = read.data.definitions[0]
     opaque = filter(is_opaque, postorder([table.value], lambda e: () if is_opaque(e) else e.args))

@@ -13,12 +13,14 @@ from lamina.analysis.stages import Definition
 
 
 def contracted(definition: Definition) -> Definition:
-    """A product that is used twice is left alone, so that `a * b - a * b` stays zero."""
+    """A product that is used twice is left alone, so that `a * b - a * b` stays zero. So is a sum of sizes and
+    parameters alone, which must have the value that it has in an extent or a bound.
+    """
     exprs = list(postorder(definition.exprs))
     uses, new = Counter(arg for expr in exprs for arg in expr.args), dict[Expr, Expr]()
     for expr in exprs:
         args = [new[arg] for arg in expr.args]
-        is_sum = expr.op in ("add", "sub") and expr.type.is_float
+        is_sum = expr.op in ("add", "sub") and expr.type.is_float and bool(expr.free or expr.arrays)
         sides = [side for side, arg in enumerate(expr.args) if is_sum and args[side].op == "mul" and uses[arg] == 1]
         # Of two products, the one that does not change in the inner loop is better hoisted.
         side = max(sides, key=lambda side: _depth(args[side], definition.loops), default=None)

@@ -1,11 +1,11 @@
 """Writes expressions as scalar `arith` and `math` ops. Integers stay 64 bits wide; later passes narrow them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from xdsl.dialects.builtin import f16, i64
 from xdsl.ir import Attribute, Block, SSAValue
 
-from lamina.analysis.expr import Expr, const, terms_of
+from lamina.analysis.expr import Expr, const, operation, postorder, terms_of
 from lamina.analysis.ranges import FULL, Range
 from lamina.dialects import facts
 from lamina.dialects.upstream import CONTRACT
@@ -38,6 +38,11 @@ class ScalarCode(Placer):
     def __init__(self, block: Block, strict_fp: bool) -> None:
         super().__init__(block)
         self._float_flags = {} if strict_fp else {"fastmath": CONTRACT}
+        self._in_extents: set[Expr] = set()
+
+    def note_extents(self, extents: Iterable[Expr]) -> None:
+        """Their math functions will be correctly rounded, as they are where the runtime allocates and checks arrays."""
+        self._in_extents.update(e for e in postorder(extents) if e.op in MATH_FUNCTIONS and e.type is F32)
 
     def make(self, name: str, operands: Sequence[SSAValue], type: Attribute, **properties: Attribute) -> SSAValue:
         return self.add(ops.create(name, operands, type, **properties)).results[0]
@@ -70,6 +75,8 @@ class ScalarCode(Placer):
             return self.value(simpler)
         if expr.op == "rarely":
             return self._rarely(expr)
+        if expr in self._in_extents:
+            return self.value(operation("to_f32", operation(expr.op, *(operation("to_f64", a) for a in expr.args))))
         name, args, type = expr.op, self.values(expr.args), ops.TYPES[expr.type]
         if name == "const":
             return self.add(ops.constant(expr.data, type)).results[0]

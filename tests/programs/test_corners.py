@@ -121,3 +121,30 @@ def test_an_empty_argmin_is_no_index_to_read_at(build):
     assert program(np.uint8([1, 5, 4]), 1) == 4
     with pytest.raises(lamina.Error, match="no terms"):
         call_guarded(program, {"a": np.uint8([1, 5, 4]), "k": 200}, [np.uint8(0)], "end")
+
+
+@pytest.mark.parametrize(
+    ("formula", "n", "s", "length"),
+    [
+        ("n * s - 2.5", 5, 0.7, 1),
+        ("n * exp(s)", 20_000, 0.42660666, 30_640),
+        ("n * 2 ** s", 20_000, 0.87746936, 36_743),
+    ],
+)
+def test_an_extent_from_floats_is_the_same_in_the_code_as_in_the_runtime(formula, n, s, length):
+    program = lamina.compile(f"""pipeline p(n: i32, s: f32) -> (out: u8[i32({formula})], k: i64) {{
+      out[x] = 1
+      k = i32({formula})
+    }}""")
+    room = np.zeros(length + 2, np.uint8)
+    assert program(n, s, out=(room[:length], np.zeros((), np.int64)))[1] == room.sum() == length
+
+
+def test_a_resize_to_a_size_that_comes_from_floats():
+    program = lamina.compile("""import "std/geometry.lam"
+    def scaled(n, s) = max(i32(round(n * s)), 1)
+    pipeline p(a: u8[H, W], s: f32) -> (out: u8[scaled(H, s), scaled(W, s)]) {
+      out = resize_area(a, scaled(H, s), scaled(W, s))
+    }""")
+    small = np.arange(120, dtype=np.uint8).reshape(3, 40)
+    assert np.array_equal(program(small.repeat(2, 0).repeat(2, 1), 0.5), small)

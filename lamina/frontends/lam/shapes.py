@@ -15,7 +15,7 @@ from lamina.frontends.lam.limits import MAX_AXES, MAX_EXTENT_TERMS
 from lamina.frontends.lam.scopes import Scope
 from lamina.frontends.lam.spans import Span
 from lamina.frontends.lam.values import Computed, Constant, Origin, Scalar, Shape, describe, stored_type
-from lamina.scalars import BOOL, F64, I64, MAX_EXTENT, Element
+from lamina.scalars import BOOL, F64, I64, MATH_FUNCTIONS, MAX_EXTENT, Element
 from lamina.signature import Extent
 from lamina.wording import counted, one_of
 
@@ -180,6 +180,14 @@ def _spelled_value(value: SSAValue, depth: int) -> str:
     return f"{op.OPERATION.name.removeprefix('to_')}({', '.join(parts)})"
 
 
+def _approximated_in_f64(value: SSAValue) -> str | None:
+    if not isinstance(op := value.owner, image.ScalarOp):
+        return None
+    if op.OPERATION.name in MATH_FUNCTIONS and image.ELEMENTS[value.type] is F64:
+        return op.OPERATION.name
+    return next(filter(None, map(_approximated_in_f64, op.arguments)), None)
+
+
 def formula(extent: Scalar, names: Mapping[SSAValue, str], span: Span) -> Extent:
     """The extent as the runtime computes it, from the names of the function's arguments."""
     if isinstance(extent, Constant):
@@ -187,4 +195,7 @@ def formula(extent: Scalar, names: Mapping[SSAValue, str], span: Span) -> Extent
     assert isinstance(extent, Computed)
     if (found := formulas.formula(extent.value, names, MAX_EXTENT_TERMS)) is None:
         raise span.error(f"an extent in a signature has at most {MAX_EXTENT_TERMS} terms", "simplify it")
+    if name := _approximated_in_f64(extent.value):
+        cause = f"an extent in a signature cannot take `{name}` of an `f64`, whose last bit is not certain"
+        raise span.error(cause, "convert its operands with `f32(v)`")
     return found

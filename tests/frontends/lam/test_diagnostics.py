@@ -142,6 +142,8 @@ def test_statements(refusal, statements, underlined, words):
         ("pipeline p(a: u8[3] = 0) -> (b: u8) { }", "0", "only a scalar parameter"),
         ("pipeline p(a: u8 = 300) -> (b: u8) { b = a }", "300", "from 0 to 255"),
         ("pipeline p(a: u8[N]) -> (b: u8[M]) { }", "M", "not defined"),
+        ("pipeline p(a: u8[N]) -> (b: u8[m]) { m = N // 2 }", "m", "defined in the body.*`def`"),
+        ("pipeline p(s: f64) -> (b: u8[i32(exp(s))]) { }", "b", "cannot take `exp` of an `f64`"),
         ("pipeline p(a: T[T]) -> (b: u8) { }\npipeline q() -> (b: u8) { b = p(TAPS) }", "T", "both a type variable"),
         ("pipeline p(a: T[N]) -> (b: T) { b = a[0] }", "T", "only a call decides"),
         ("const C = K.real", "K.real", "only a schedule has dotted names"),

@@ -29,7 +29,8 @@ def computed(b: FunctionBuilder, target: Target, extents: Sequence[Extent], scal
     for (label, (element, _)), argument in zip(scalars.items(), block.args, strict=True):
         leaves[label] = leaf = symbol(label, element.reads_as, FULL[element])
         code.bind(leaf, code.widen(argument, BOOL, leaf.range) if element is BOOL else argument)
-    code.add(func.ReturnOp(*code.values([_expression(extent, leaves) for extent in extents])))
+    code.note_extents(exprs := [_expression(extent, leaves) for extent in extents])
+    code.add(func.ReturnOp(*code.values(exprs)))
     source = func.FuncOp("extents", (block.arg_types, [i64] * len(extents)), Region(block))
     Function(Program(RULES, target, {}, False, False, module=b.module), source, is_entry=False).convert_body()
 

@@ -16,7 +16,7 @@ from lamina.analysis.expr import Expr, symbol
 from lamina.analysis.reader import entry_function, read_pipeline
 from lamina.analysis.schedule.boxes import root_boxes
 from lamina.analysis.schedule.replay import replay
-from lamina.analysis.stages import Pipeline, Table, Weights
+from lamina.analysis.stages import Grid, Pipeline, Table, Weights
 from lamina.analysis.typical import Typical, typical_definitions
 from lamina.dialects import facts
 from lamina.passes import ops
@@ -59,6 +59,8 @@ def lower_to_affine(module: ModuleOp, kind: type[_Code]) -> _Code:
 def _function(module: ModuleOp, pipeline: Pipeline, block: Block, code: LoopCode) -> func.FuncOp:
     for stage in pipeline.stages if code.fuses else ():
         stage.definitions = list(map(contracted, stage.definitions))
+    given = (array for array in (*pipeline.arguments, *pipeline.outputs) if isinstance(array, Grid))
+    code.note_extents(extent for array in given for extent in array.extents or ())
     schedule, threads = replay(pipeline, pipeline.directives), symbol("threads", I64)
     (boxes, footprints), tasks = root_boxes(schedule), Tasks(schedule, threads, typical_definitions(pipeline))
     nests = (GridNests if pipeline.device else Nests)(code, schedule, boxes, tasks, Typical(pipeline))
