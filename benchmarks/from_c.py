@@ -3,7 +3,7 @@
 import subprocess
 import tempfile
 import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,44 +53,45 @@ def aligned(array: np.ndarray) -> np.ndarray:
     return copy
 
 
-def prepared(path: Path, entry: str | None, inputs: Sequence[Any], calls: int, folder: Path) -> Callable[[], str]:
-    """Compiles both ways, and gives a function that times them in turns and checks that they agree."""
-    inputs = [aligned(each) if isinstance(each, np.ndarray) else each for each in inputs]
-    program = lamina.load(path, entry=entry)
-    library = compiler.library(api.request_for_file(path, entry, "cpu", False, None), "program")
-    given = [*inputs, out := program(*inputs)]
-    arrays = {f"a{k}": each for k, each in enumerate(given) if isinstance(each, np.ndarray)}
-    sizes = extents.resolve(library.interface.signature, inputs, [None]).sizes
-    source = DRIVER.format(
-        arrays="".join(f"void *{name} = read_array({each.nbytes});" for name, each in arrays.items()),
-        arguments=", ".join(f"a{k}" if f"a{k}" in arrays else repr(each) for k, each in enumerate([*given, *sizes])),
-        seconds=SECONDS,
-        calls=calls,
-        last=len(inputs),
-        size=out.nbytes,
-    )
-    folder.mkdir()
-    for name, content in {
-        "main.c": source.encode(),
-        "program.h": library.header.encode(),
-        "program.o": library.code,
-    }.items():
-        (folder / name).write_bytes(content)
-    subprocess.run(["cc", "-O2", "main.c", "program.o", "-lm", "-pthread", "-o", "main"], cwd=folder, check=True)
-    sent = b"".join(bytes(each.nbytes) if each is out else each.tobytes() for each in arrays.values())
+class Linked:
+    """A program in a C executable, which is built in the folder. Each round of timing makes so many calls."""
 
-    def measure() -> str:
-        in_c, in_python = [], []
+    def __init__(self, path: Path, entry: str | None, inputs: Sequence[Any], calls: int, folder: Path) -> None:
+        self._inputs = [aligned(each) if isinstance(each, np.ndarray) else each for each in inputs]
+        self._program, self._calls, self._folder = lamina.load(path, entry=entry), calls, folder
+        self._library = compiler.library(api.request_for_file(path, entry, "cpu", False, None), "program")
+        self._out = self._program(*self._inputs)
+        given = [*self._inputs, self._out]
+        arrays = {f"a{k}": each for k, each in enumerate(given) if isinstance(each, np.ndarray)}
+        given += extents.resolve(self._library.interface.signature, self._inputs, [None]).sizes
+        source = DRIVER.format(
+            arrays="".join(f"void *{name} = read_array({each.nbytes});" for name, each in arrays.items()),
+            arguments=", ".join(f"a{k}" if f"a{k}" in arrays else repr(each) for k, each in enumerate(given)),
+            seconds=SECONDS,
+            calls=calls,
+            last=len(inputs),
+            size=self._out.nbytes,
+        )
+        folder.mkdir(exist_ok=True)
+        (folder / "main.c").write_text(source)
+        (folder / "program.h").write_text(self._library.header)
+        (folder / "program.o").write_bytes(self._library.code)
+        subprocess.run(["cc", "-O2", "main.c", "program.o", "-lm", "-pthread", "-o", "main"], cwd=folder, check=True)
+        self._sent = b"".join(bytes(each.nbytes) if each is self._out else each.tobytes() for each in arrays.values())
+
+    def seconds_in_c(self) -> float:
+        seconds, _, result = subprocess.check_output([self._folder / "main"], input=self._sent).partition(b"\n")
+        assert result == self._out.tobytes()
+        return float(seconds)
+
+    def beside_python(self) -> str:
+        in_c, in_python, call = [], [], lambda: self._program(*self._inputs, out=self._out)
         for _ in range(ROUNDS):
-            seconds, _, result = subprocess.check_output([folder / "main"], input=sent).partition(b"\n")
-            assert result == out.tobytes()
-            in_c.append(float(seconds))
-            repeat = min(max(round(SECONDS / calls / in_c[0]), 3), 300)
-            in_python.append(min(timeit.repeat(lambda: program(*inputs, out=out), number=calls, repeat=repeat)) / calls)
+            in_c.append(self.seconds_in_c())
+            repeat = min(max(round(SECONDS / self._calls / in_c[0]), 3), 300)
+            in_python.append(min(timeit.repeat(call, number=self._calls, repeat=repeat)) / self._calls)
         c, python = min(in_c), min(in_python)
-        return f"{1e6 * c:12.2f}{1e6 * python:12.2f}{python / c:7.2f}{len(library.code) / 1e3:12.0f}"
-
-    return measure
+        return f"{1e6 * c:12.2f}{1e6 * python:12.2f}{python / c:7.2f}{len(self._library.code) / 1e3:12.0f}"
 
 
 def main() -> None:
@@ -105,10 +106,10 @@ def main() -> None:
             **{f"{n}, 1280x1920": (EXAMPLES / f"{n}.lam", None, cases[n].arguments(1280, 1920), 1) for n in PIPELINES},
             "ResNet-18": (network, "resnet18", [image], 1),
         }
-        timers = {name: prepared(*each, folder / name) for name, each in programs.items()}
+        linked = {name: Linked(*each, folder / name) for name, each in programs.items()}
         print(f"{'':20}{'C, us':>12}{'Python, us':>12}{'ratio':>7}{'object, kB':>12}", flush=True)
-        for name, measure in timers.items():
-            print(f"{name:20}{measure()}", flush=True)
+        for name, each in linked.items():
+            print(f"{name:20}{each.beside_python()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,15 @@ AVX2_ONLY = bool(os.environ.get("YARDSTICK_AVX2"))  # holds Lamina and Halide, b
 HALIDE_TARGET = hl.Target("x86-64-linux-sse41-avx-avx2-fma-f16c") if AVX2_ONLY else hl.get_host_target()
 
 Run = Callable[[], Any]
+Timer = Callable[[], dict[str, float]]
+"""Gives the seconds of `lamina`, of each peer, and perhaps of a `copy` of as many bytes."""
+
+
+class Row(NamedTuple):
+    """A line of the table of everything. `prepare` compiles and checks."""
+
+    name: str
+    prepare: Callable[[], Timer]
 
 
 class HalideProgram(NamedTuple):
@@ -128,7 +137,7 @@ def traffic_floor(arguments: Sequence[Any], out: np.ndarray) -> float:
     """Seconds to move the program's input and output bytes at memcpy speed, if every thread kept that speed."""
     size = sum(value.nbytes for value in (*arguments, out) if isinstance(value, np.ndarray)) // 2
     source, copy = np.ones(size, np.uint8), np.ones(size, np.uint8)
-    return race({"copy": lambda: np.copyto(copy, source)})["copy"] / THREADS
+    return race({"copy": lambda: np.copyto(copy, source)}, seconds=0.01, rest=0)["copy"] / THREADS
 
 
 def race(

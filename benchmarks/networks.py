@@ -229,10 +229,10 @@ def race(runs: dict[str, Callable[[], Any]], rounds: int = 5, seconds: float = 0
     return best
 
 
-def saved(name: str, folder: Path) -> tuple[Path, int]:
+def saved(name: str, folder: Path, shape: tuple[int, ...] = ()) -> tuple[Path, int]:
     """The model's file, and how many multiply-adds it has."""
-    (build, shape), graph, path = NETWORKS[name], Graph(), folder / f"{name}.onnx"
-    graph.save(Value("x", shape), build(graph, Value("x", shape)), path)
+    x, graph, path = Value("x", shape or NETWORKS[name][1]), Graph(), folder / f"{name}.onnx"
+    graph.save(x, NETWORKS[name][0](graph, x), path)
     return path, graph.macs
 
 
@@ -242,17 +242,19 @@ def signal_to_noise(model: Model, tests: Sequence[np.ndarray], want: np.ndarray)
     return -10 * math.log10(noise) if noise else math.inf
 
 
-def measure(name: str, folder: Path, peak: float, options: argparse.Namespace) -> dict[str, float]:
-    """Prints a row for each entrant and returns its seconds per call. 'first s' starts cold, after quantizing."""
-    (path, macs), tests = saved(name, folder), [picture(NETWORKS[name][1], k) for k in range(4)]
+def checked_models(
+    path: Path, shape: Sequence[int], is_int8: bool, target: str
+) -> tuple[dict[str, Model], dict[str, float], dict[str, float]]:
+    """Each entrant, the seconds to its first result, and that result's decibels over its noise."""
+    tests = [picture(shape, k) for k in range(4)]
     want = np.array([*map(load_onnxruntime(path), tests)], np.float64)
-    theirs, ours = quantized(path, NETWORKS[name][1]) if options.int8 else (path, path)
+    theirs, ours = quantized(path, shape) if is_int8 else (path, path)
     loaders = {
         "onnxruntime": partial(load_onnxruntime, theirs),
         "openvino": partial(load_openvino, theirs),
-        "lamina": partial(load_lamina, ours, options.target),
+        "lamina": partial(load_lamina, ours, target),
     }
-    if options.target != "cpu":  # it cannot be held to fewer instructions
+    if target != "cpu":  # it cannot be held to fewer instructions
         del loaders["onnxruntime"]
     models, first, decibels = {}, {}, {}
     for entrant, load in loaders.items():
@@ -261,12 +263,17 @@ def measure(name: str, folder: Path, peak: float, options: argparse.Namespace) -
         models[entrant](tests[0])
         first[entrant] = time.perf_counter() - start
         decibels[entrant] = signal_to_noise(models[entrant], tests, want)
-    least = (
-        signal_to_noise(load_onnxruntime(theirs), tests, want) - INT8_SLACK_DECIBELS if options.int8 else FP32_DECIBELS
-    )
+    least = signal_to_noise(load_onnxruntime(theirs), tests, want) - INT8_SLACK_DECIBELS if is_int8 else FP32_DECIBELS
     if not decibels["lamina"] >= least:
-        raise SystemExit(f"{name}: Lamina is {decibels['lamina']:.1f} dB from ONNX Runtime's f32, under {least:.1f}")
-    times = race({entrant: partial(model, tests[0]) for entrant, model in models.items()})
+        raise SystemExit(f"{path.stem}: Lamina is {decibels['lamina']:.1f} dB from exact, under {least:.1f}")
+    return models, first, decibels
+
+
+def measure(name: str, folder: Path, peak: float, options: argparse.Namespace) -> dict[str, float]:
+    """Prints a row for each entrant and returns its seconds per call. 'first s' starts cold, after quantizing."""
+    (path, macs), x = saved(name, folder), picture(NETWORKS[name][1], 0)
+    models, first, decibels = checked_models(path, x.shape, options.int8, options.target)
+    times = race({entrant: partial(model, x) for entrant, model in models.items()})
     for entrant, seconds in times.items():
         speed = f"{1e3 * seconds:9.4f} {macs / 1e9 / seconds:8.1f} {macs / seconds / peak:8.0%}"
         print(f"{name:14} {entrant:12} {speed} {first[entrant]:8.2f} {decibels[entrant]:8.1f}", flush=True)

@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 
 import lamina
 import parboil_numba as peer
-from harness import THREADS, Run, geomean, keep_freed_memory, race
+from harness import THREADS, Run, Timer, geomean, keep_freed_memory, race
 from parboil_sizes import SIZES, problems
 
 Peers = dict[str, Run]
@@ -96,21 +96,25 @@ def check_agreement(name: str, runs: Peers, arguments: tuple[Any, ...]) -> None:
             raise SystemExit(f"{name}: {entrant} disagrees with Lamina")
 
 
+def timer(name: str, size: str, rounds: int) -> Timer:
+    numba.set_num_threads(THREADS)
+    arguments = problems.PROBLEMS[name].arguments(np.random.default_rng(0), *SIZES[size][name])
+    runs = {"lamina": compiled(name, arguments, "cpu"), **PEERS[name](*arguments)}
+    check_agreement(name, runs, arguments)
+    return lambda: race(runs, rounds, seconds=0.1, rest=0.2)  # OpenBLAS spins for long
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="programs to run (default: all)")
     parser.add_argument("--size", choices=SIZES, default="medium")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    numba.set_num_threads(THREADS)
     keep_freed_memory()
     speedups = []
     print(f"{'ms':8} {'library':>9} {'numba':>9} {'lamina':>9} {'speed-up':>9}")
     for name in options.names or PEERS:
-        arguments = problems.PROBLEMS[name].arguments(np.random.default_rng(0), *SIZES[options.size][name])
-        runs = {"lamina": compiled(name, arguments, "cpu"), **PEERS[name](*arguments)}
-        check_agreement(name, runs, arguments)
-        times = race(runs, options.rounds, seconds=0.1, rest=0.2)  # OpenBLAS spins for long
+        times = timer(name, options.size, options.rounds)()
         row = [
             min((time for entrant, time in times.items() if entrant.startswith(kind)), default=math.inf)
             for kind in ("library", "numba", "lamina")

@@ -37,10 +37,10 @@ func.func @sgemm(%alpha: f32, %a: memref<?x?xf32>, %b: memref<?x?xf32>, %beta: f
   %down = affine.apply affine_map<(n) -> (n ceildiv 96)>(%rows)
   %across = affine.apply affine_map<(n) -> (n ceildiv 64)>(%columns)
 
-  hpvm.node "tiles" grid [%across, %down] (%alpha, in %a, in %b, %beta, inout %c, %rows, %terms) {
+  hpvm.node "tiles" grid [%down, %across] (%alpha, in %a, in %b, %beta, inout %c, %rows, %terms) {
     hpvm.node "sums" grid [16, 16] (%alpha, in %a, in %b, %beta, inout %c, %rows, %terms) {
       %x, %y = hpvm.id x, y
-      %tile_x, %tile_y = hpvm.id x, y of "tiles"
+      %tile_y, %tile_x = hpvm.id x, y of "tiles"
       %left = hpvm.alloc : memref<96x32xf32>
       %right = hpvm.alloc : memref<32x64xf32>
       %sums = memref.alloca() : memref<6x4xf32>
