@@ -3,10 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lamina.api import compile, load, load_plugin, opencl_queue
+from lamina.api import compile, load, load_plugin, opencl_queue, simulate
 from lamina.errors import Error
 from lamina.quantizing import approximate, fake_quantize, quantize
-from lamina.runtime.graphs.frames import simulate
 from lamina.runtime.program import Program
 
 if TYPE_CHECKING:

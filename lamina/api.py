@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from lamina.errors import Error, diagnostic
-from lamina.extensions import present
+from lamina.extensions import added, present
 from lamina.runtime import cache, memory
 from lamina.runtime.artifact import Artifact, Binary, Request, Template, looks_like_mlir, model_format
 from lamina.runtime.executable import Executable
 from lamina.runtime.extents import Extents
-from lamina.runtime.graphs import mappings
+from lamina.runtime.graphs import frames, mappings
 from lamina.runtime.graphs.description import Graph
 from lamina.runtime.kernel import Kernel, Plan
 from lamina.runtime.opencl import names
@@ -90,6 +90,14 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
 
     with _compiling:
         loading.load([os.fsdecode(path)])
+
+
+def simulate(device: str, *, slowdown: float = 1.0, fails: bool = False) -> contextlib.AbstractContextManager[None]:
+    """For trying a policy out: in this block, a mapped program finds the device so many times slower, or failing."""
+    kind = str(device).partition(":")[0]
+    if kind not in (mappings.HOST, "reference", names.DEFAULT, *added.targets()) and "-" not in kind:  # as in a triple
+        raise Error(f"`simulate` takes a device such as 'cpu' or 'opencl', found {device!r}")
+    return frames.hindering(device, slowdown, fails)
 
 
 def opencl_queue(target: str = "opencl") -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 
 from lamina.errors import DeviceError, Error
 from lamina.runtime import arguments
-from lamina.runtime.graphs.mappings import device_of, is_device
+from lamina.runtime.graphs.mappings import device_of
 
 T = TypeVar("T")
 Arguments = tuple[Sequence[Any], Mapping[str, Any]]
@@ -105,10 +105,7 @@ def run_on(lane: str, name: str, work: Callable[[], T], is_copy: bool = False) -
 
 
 @contextlib.contextmanager
-def simulate(device: str, *, slowdown: float = 1.0, fails: bool = False) -> Generator[None]:
-    """For trying a policy out: in this block, a mapped program finds the device so many times slower, or failing."""
-    if not (isinstance(cast(object, device), str) and is_device(device)):
-        raise Error(f"`simulate` takes a device such as 'cpu' or 'opencl', found {device!r}")
+def hindering(device: str, slowdown: float, fails: bool) -> Generator[None]:
     if not (isinstance(cast(object, slowdown), int | float) and 1 <= slowdown <= 1e6):
         raise Error(f"`slowdown` must be a number from 1 to a million, found {slowdown!r}")
     outer, _simulated[device] = _simulated.get(device), (slowdown, fails)

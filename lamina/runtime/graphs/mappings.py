@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from lamina.errors import Error, diagnostic
-from lamina.extensions import added
 from lamina.runtime.opencl.names import Choice, is_opencl
 from lamina.wording import one_of
 
@@ -47,12 +46,6 @@ def updated(mapping: Mapping[str, str], changes: Mapping[str, str]) -> dict[str,
 
 def device_of(lane: str) -> str:
     return re.sub(rf"(#\d+|{COPIES})$", "", lane)
-
-
-def is_device(name: str) -> bool:
-    """Whether it starts as the name of one does. A triple has a hyphen."""
-    kind = name.partition(":")[0]
-    return kind in (HOST, "reference", *added.targets()) or is_opencl(name) or "-" in kind
 
 
 def memory_of(lane: str) -> str:
