@@ -1,7 +1,6 @@
 """Cuts a pipeline into parts wherever a value depends on many chunks, and gives a lazy array for each output."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
@@ -15,11 +14,12 @@ from lamina.analysis.expr import ONE, ZERO, Array, Expr, load, loads_in, postord
 from lamina.analysis.reader import read_pipeline
 from lamina.analysis.reductions import COMBINERS, neutral
 from lamina.analysis.stages import Check, Input, Repeat, Stage, copy_of, new_stage, safe_load
-from lamina.chunks import merging, tasks
+from lamina.chunks import merging, stores, tasks
+from lamina.chunks.layers import Source
 from lamina.chunks.parts import Call, Part, refusal
 from lamina.chunks.reach import Reach
+from lamina.chunks.windows import as_remainder, wrapped_axes
 from lamina.dialects import facts
-from lamina.errors import Error, diagnostic
 from lamina.passes.hpvm.merge_nodes import MergeNodesPass
 from lamina.passes.image.check_reads import CheckReadsPass
 from lamina.runtime import arguments, extents
@@ -39,11 +39,8 @@ def call(request: Request, positional: Sequence[Any], named: Mapping[str, Any], 
     for n, (parameter, value) in enumerate(zip(signature.parameters, values, strict=True)):
         if not parameter.extents:
             values[n] = arguments.scalar_reader(parameter)(value)
-        elif not arguments.is_chunked(value):
-            values[n] = arguments.as_array(parameter.name, value)
-        elif math.isnan(value.size):
-            way_out = "call its `compute_chunk_sizes()` first"
-            raise Error(diagnostic(f"`{parameter.name}` has chunks of unknown sizes", help=way_out))
+        else:
+            values[n] = stores.as_dask(value) if stores.is_lazy(value) else arguments.as_array(parameter.name, value)
     sizes = extents.resolve(signature, values, [None] * len(signature.outputs)).sizes
     compiler.run_passes(module, [*compiler.passes_for(module, "hpvm", "cpu"), MergeNodesPass(), CheckReadsPass()])
     with np.errstate(all="ignore"):
@@ -62,20 +59,21 @@ class _Splitter:
         numbers = {e: e.type.dtype.type(value).item() for e, value in given if isinstance(e, Expr)}
         arrays: dict[Array, Any] = {each: value for each, value in given if isinstance(each, Input)}
         tables = {each: value for each, value in arrays.items() if not arguments.is_chunked(value)}
-        arrays |= {each: tasks.module("dask.array").from_array(value, chunks=-1) for each, value in tables.items()}
+        arrays |= {each: stores.module("dask.array").from_array(value, chunks=-1) for each, value in tables.items()}
         self.chunked = {
             extent
             for each, array in arrays.items()
             for extent, blocks in zip(cast(Input, each).extents or (), array.numblocks, strict=True)
             if blocks > 1 and extent.range.hi > _SHORT_CONSTANT
         }
-        self.reach, sources = Reach(numbers, tables), {each: tasks.Source(array) for each, array in arrays.items()}
+        self.reach, sources = Reach(numbers, tables), {each: Source(array) for each, array in arrays.items()}
         self.call = Call(module, pipeline, scalars, numbers, self.reach, sources, self._is_long, code)
         self.done: list[Stage | Check] = []
         self.replaced: dict[Array, Array] = {}
         self.scalars: set[Array] = set()  # the inputs that stand for one
         self.merged: dict[Expr, Expr] = {}
         self.bounds: dict[Expr, Interval] = {}  # of the axes of stages, as far as they are read
+        self.wrapped: dict[Array, set[int]] = {}
 
     def outputs(self) -> list[Any]:
         steps, footprints = list[Stage | Check](), Footprints()
@@ -91,6 +89,7 @@ class _Splitter:
             elif (box := footprints.box(step)) is not None:
                 footprints.add_stage(step, box)
                 self.bounds |= zip(step.axes, box, strict=True)
+        self.wrapped = wrapped_axes(read for step in steps for read in self.reach.reads_of(step))
         for step in steps:
             if isinstance(step, Check):
                 self.done.append(Check(self._rewritten([step.condition], "assert", None)[0], step.error))
@@ -113,7 +112,7 @@ class _Splitter:
     def _add_stage(self, old: Stage) -> None:
         stage = self.replaced[old] = dataclasses.replace(old, definitions=[], exported=False)
         for definition in old.definitions:
-            if stage.definitions and any(map(self._is_empty, filter(self._spans_chunks, definition.loops))):
+            if stage.definitions and any(map(self._is_empty, definition.loops)):
                 continue
             definition = definition.with_exprs(self._rewritten(definition.exprs, old.label, stage))
             if stage.definitions and (
@@ -122,16 +121,20 @@ class _Splitter:
                 definition = merging.combining(stage, partial.kind, self._merged(partial))
             stage.definitions.append(definition)
         loops = (loop for update in stage.definitions[1:] for loop in update.loops)
-        if stage.is_whole and (any(map(self._is_long, stage.extents or ())) or any(map(self._spans_chunks, loops))):
+        long = {axis for axis, extent in enumerate(stage.extents or ()) if self._is_long(extent)}
+        # Only an input's window can be circular.
+        if long & self.wrapped[old] or (stage.is_whole and (long or any(map(self._spans_chunks, loops)))):
             self.replaced[old] = self._input(stage, Part(self.call, self.done, stage, []).array())
         else:
             self.done.append(stage)
 
     def _rewritten(self, exprs: Sequence[Expr], label: str, updated: Stage | None) -> list[Expr]:
         def rule(e: Expr) -> Expr:
-            if e.op == "load" and e.data in self.replaced:
-                array = self.replaced[e.data]
-                return load(array, e.args or ([ZERO] if isinstance(array, Input) else []))
+            if e.op == "load":
+                array = self.replaced.get(e.data) or e.data
+                if isinstance(array, Input):
+                    return load(array, [*map(as_remainder, e.args or [ZERO], array.extents or ())])
+                return load(array, e.args)
             if e.op == "reduce" and e.data in COMBINERS and updated not in e.arrays:
                 return self.merged.get(e) or self.merged.setdefault(e, self._reduced(e, label))
             return e
@@ -167,7 +170,7 @@ class _Splitter:
     def _input(self, stage: Stage, array: Any) -> Input:
         """A scalar becomes an array of one element."""
         made = Input(stage.label, stage.element, stage.range, stage.extents or (ONE,), 0)
-        self.call.sources[made] = tasks.Source(array if array.ndim else array[None])
+        self.call.sources[made] = Source(array if array.ndim else array[None])
         self.scalars |= set() if array.ndim else {made}
         return made
 

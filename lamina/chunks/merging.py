@@ -49,7 +49,8 @@ def of_update(stage: Stage, update: Definition, spans: Callable[[Expr], bool], s
 
 def combining(stage: Stage, kind: str, merged: Callable[[Sequence[Expr]], Expr]) -> Definition:
     """The update that takes the place of an accumulating one."""
-    loops = tuple(index(axis.data.label, *axis.args) for axis in stage.axes)
+    axes = zip(stage.axes, stage.extents or (), strict=True)
+    loops = tuple(index(axis.data.label, const(0), extent - 1) for axis, extent in axes)
     return Definition(loops, loops, apply(COMBINERS[kind], load(stage, loops), merged(loops)))
 
 

@@ -3,7 +3,8 @@
 Unlike `analysis.bounds`, it knows a call's sizes and parameters, so it follows floats, and mirrored borders too.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from lamina.analysis import ranges
 from lamina.analysis.expr import Array, Expr, loads_in, postorder
 from lamina.analysis.ranges import Range, hull
 from lamina.analysis.stages import Check, Stage, is_pure_load
+from lamina.chunks.windows import Window, Windows, unwrapped
 from lamina.scalars import I64, OPERATIONS, Values
 
 Given = Mapping[Expr, Range]
@@ -28,13 +30,14 @@ class Reach:
         self._leaves: dict[Expr, list[Expr]] = {}
         self._found: dict[object, Range] = {}
         self._reads: dict[Stage | Check, list[Expr]] = {}
+        self._unwrapped = functools.cache(unwrapped)
 
     def number(self, expr: Expr) -> int:
         return self.span(expr, {}).hi
 
-    def boxes(self, steps: Sequence[Stage | Check], given: Given, wanted: Iterable[Array]) -> dict[Array, Box]:
-        """What the last step and the checks need of each wanted array."""
-        boxes, wanted = dict[Array, Box](), set(wanted)
+    def boxes(self, steps: Sequence[Stage | Check], given: Given, wanted: Mapping[Array, Windows]) -> dict[Array, Box]:
+        """What the last step and the checks need of each wanted array. It may pass the ends of a circular axis."""
+        boxes = dict[Array, Box]()
         for step in reversed(steps):
             if isinstance(step, Check) or step is steps[-1] or (step in boxes and step.is_whole):
                 counters = given
@@ -42,12 +45,23 @@ class Reach:
                 counters = dict(zip(step.axes, boxes[step], strict=True))
             else:
                 continue
-            for read in (read for read in self._reads_of(step) if read.data in wanted):
-                box = [self.span(i, counters) for i in read.args]
-                boxes[read.data] = [*map(hull, zip(box, boxes.get(read.data, box), strict=True))]
+            for read in (read for read in self.reads_of(step) if read.data in wanted):
+                axes = enumerate(zip(read.args, boxes.get(read.data) or [None] * len(read.args), strict=True))
+                windows = wanted[read.data]
+                boxes[read.data] = [self._widened(old, i, counters, windows.get(axis)) for axis, (i, old) in axes]
         return boxes
 
-    def _reads_of(self, step: Stage | Check) -> list[Expr]:
+    def _widened(self, old: Range | None, i: Expr, given: Given, window: Window | None) -> Range:
+        """On a circular axis, the index counts in the period that is nearest to the others."""
+        if not (window and window.is_circular):
+            new = self.span(i, given)
+        else:
+            new, period = self.span(self._unwrapped(i, window.extent), given), max(self.number(window.extent), 1)
+            shift = (old.lo + old.hi - new.lo - new.hi + period) // (2 * period) * period if old else 0
+            new = Range(new.lo + shift, new.hi + shift)
+        return hull([old, new]) if old else new
+
+    def reads_of(self, step: Stage | Check) -> list[Expr]:
         if step not in self._reads:
             exprs = [step.condition] if isinstance(step, Check) else [e for d in step.definitions for e in d.exprs]
             self._reads[step] = [read for read in loads_in(exprs) if read.data is not step]

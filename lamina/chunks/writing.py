@@ -6,7 +6,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
 from lamina import text
-from lamina.analysis.expr import Expr
+from lamina.analysis.expr import ZERO, Expr
 from lamina.analysis.stages import Check, Input, Pipeline, Stage
 from lamina.analysis.typical import TYPICAL_SIZE, Typical
 from lamina.chunks.windows import Window
@@ -28,14 +28,14 @@ def part_text(
 ) -> str:
     """Its parameters are the inputs, the scalars, and then an empty array for each size, whose length gives it.
 
-    The sizes are the whole program's, each window's start and length, and the result's extents. Borders are partitioned
+    The sizes are the whole program's, each window's, and the result's extents. Borders are partitioned
     away by sizes alone, and their estimates make a chunk look like a whole image, so it gets the same schedule.
     """
     result, typical = steps[-1], Typical(whole)
     assert isinstance(result, Stage)
     result.exported = True
-    likely = [*whole.sizes, *(e for window in windows for e in (window.start * 0, window.extent))]
-    sizes = [*whole.sizes, *(e for window in windows for e in window[:2])]
+    likely = [*whole.sizes, *(w.extent if size is w.length else ZERO for w in windows for size in w.sizes)]
+    sizes = [*whole.sizes, *(size for window in windows for size in window.sizes)]
     estimates = [e.data if e.is_constant else TYPICAL_SIZE for e in typical.values(likely)]
     names = [f"size{number}" for number in range(len(sizes) + len(result.axes))]
 

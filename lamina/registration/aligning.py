@@ -17,9 +17,9 @@ from lamina.registration.verdict import Levels, Verdict, judge
 
 _SAMPLES = 1 << 14  # on the two finest levels, and half as many on each one above
 _LEAST_SAMPLES = 1 << 11
-_FLOOR = 0.3  # for `draw`
+FLOOR = 0.3  # for `draw`
 _CLEAR, _CLEAR_AFTER_A_MISS = 1.2, 1.4
-_TOLERANCE = 0.01  # in pixels of the level
+TOLERANCE = 0.01  # in pixels of the level
 
 
 class Alignment(NamedTuple):
@@ -55,16 +55,16 @@ def align(problem: Problem, model: str, starts: Floats, sweeps: list[Sweep], spl
 def polish(problem: Problem, model: str, found: Alignment, whole: Part) -> Alignment:
     """Climbs on, with the metric of all the pixels."""
     problem.report("using every pixel")
-    points = draw(problem.fixed, _LEAST_SAMPLES, _SAMPLES, _FLOOR, problem.random, (problem.moving, found.pose))
+    points = draw(problem.fixed, _LEAST_SAMPLES, _SAMPLES, FLOOR, problem.random, (problem.moving, found.pose))
     samples = Samples(points, problem.fixed[0].values(points), labelled(points, 0), 1)
     guide = SampledPart(samples, problem.moving[0], problem.metric.kernels)
     problem.metric.read([guide], found.pose)
-    pose, scores, _ = ascend(problem.metric, [whole], guide, Motions(model, points), found.pose, 0.5, _TOLERANCE)
+    pose, scores, _ = ascend(problem.metric, [whole], guide, Motions(model, points), found.pose, 0.5, TOLERANCE)
     return found._replace(pose=pose, history=[*found.history, scores])
 
 
 def _attempt(problem: Problem, model: str, pose: Floats, rivals: Floats, spline: Spline | None) -> Alignment:
-    points = draw(problem.fixed, _SAMPLES, _SAMPLES, _FLOOR, problem.random, (problem.moving, pose))
+    points = draw(problem.fixed, _SAMPLES, _SAMPLES, FLOOR, problem.random, (problem.moving, pose))
     if not points.size:
         return Alignment(
             pose, spline, [], -np.inf, Verdict("the images do not overlap in the best pose that was found")
@@ -79,7 +79,7 @@ def _attempt(problem: Problem, model: str, pose: Floats, rivals: Floats, spline:
             some, problem.fixed[number].values(some), thinned(labels, count) >> np.uint8(cuts - fewer), 1 << fewer
         )
         part, pixel = SampledPart(samples, problem.moving[number], problem.metric.kernels), 2.0**number
-        pose, scores, has_settled = ascend(problem.metric, [part], part, motions, pose, pixel, _TOLERANCE * pixel)
+        pose, scores, has_settled = ascend(problem.metric, [part], part, motions, pose, pixel, TOLERANCE * pixel)
         history.append(scores)
         if spline and number <= problem.top - 2:
             break

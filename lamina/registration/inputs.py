@@ -1,22 +1,33 @@
 """Checks what `lamina.register` is given, and makes pixels of its images."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lamina.chunks.stores import as_dask, is_lazy, module
 from lamina.errors import Error, diagnostic
+from lamina.registration import pooling
 from lamina.registration.intensities import window_of
 from lamina.registration.kernels import Kernels
-from lamina.registration.motions import Floats, homogeneous
+from lamina.registration.motions import Floats, homogeneous, translation
 from lamina.registration.pyramids import InMemory, spacing_of
+from lamina.runtime.arguments import is_chunked
 from lamina.scalars import Values
 from lamina.wording import one_of
 
 LEAST_EXTENT = 4
 _MOST_CHANNELS = 4
 _MOST_ANISOTROPY = 1e4
+
+
+class Cutting(NamedTuple):
+    """A part or a copy of an image. `placing` takes its indices to the image's."""
+
+    array: Any
+    placing: Floats
 
 
 def check_choice(word: object, choices: Sequence[str], what: str) -> None:
@@ -35,22 +46,33 @@ def array_of(value: Any, what: str) -> Values:
     return array
 
 
+def array_or_lazy(value: Any, what: str) -> Any:
+    """A Dask or Zarr array stays as it is."""
+    if not is_lazy(value):
+        return array_of(value, what)
+    array_of(np.empty(0, value.dtype), what)
+    return value
+
+
 def numbers(value: Any, what: str) -> Floats:
     if not np.isfinite(array := array_of(value, what).astype(float)).all():
         raise Error(f"{what} must be finite")
     return array
 
 
-def images_of(fixed: Any, moving: Any) -> tuple[Values, Values]:
-    first, second = _image_of(fixed, "fixed"), _image_of(moving, "moving")
+def images_of(fixed: Any, moving: Any, whole: bool = True) -> tuple[Any, Any]:
+    """Unless they are wanted `whole`, a large Dask or Zarr array gives a Dask array."""
+    first, second = _image_of(fixed, "fixed", whole), _image_of(moving, "moving", whole)
     if first.ndim != second.ndim:
         raise Error(f"the fixed image has {first.ndim} axes, and the moving image has {second.ndim}")
     return first, second
 
 
-def _image_of(value: Any, role: str) -> Values:
+def _image_of(value: Any, role: str, whole: bool) -> Any:
     """What a masked array hides is missing."""
-    array = array_of(value, f"the {role} image")
+    array = array_or_lazy(value, f"the {role} image")
+    if is_lazy(array) and (whole or math.prod(array.shape) <= pooling.MOST_PIXELS):
+        array = np.asarray(value := array.compute() if is_chunked(array) else array[(slice(None),) * array.ndim])
     if array.ndim not in (2, 3):
         raise Error(f"the {role} image must have 2 or 3 axes, found the shape {array.shape}")
     if array.ndim == 3 and array.shape[2] <= _MOST_CHANNELS:
@@ -59,6 +81,10 @@ def _image_of(value: Any, role: str) -> Values:
     if min(array.shape) < LEAST_EXTENT:
         cause = f"the {role} image has the shape {array.shape}, and each axis needs {LEAST_EXTENT} pixels or more"
         raise Error(diagnostic(cause, help="register a single slice as a 2-D image" if array.ndim == 3 else None))
+    if is_lazy(array):
+        if np.ma.isMaskedArray(module("dask.array.utils").meta_from_array(array := as_dask(array))):
+            return module("dask.array.ma").filled(array.astype(np.promote_types(array.dtype, np.float32)), np.nan)
+        return array
     return np.where(np.ma.getmaskarray(value), np.nan, array) if np.ma.is_masked(value) else array
 
 
@@ -97,32 +123,42 @@ def finest_spacing(to_world: Floats) -> float:
     return float(spacing_of(to_world).min())
 
 
-def pixels_of(array: Values, mask: ArrayLike | None, role: str, kernels: Kernels) -> tuple[InMemory, Floats]:
-    """Those in the box around the mask, and the index at which that starts."""
-    corner = np.zeros(array.ndim)
-    if mask is not None:
-        kept = array_of(mask, f"the {role} image's mask") != 0
-        if kept.shape != array.shape:
-            raise Error(f"the {role} image has the shape {array.shape}, but its mask has {kept.shape}")
-        box = _box_around(kept, role)
-        corner, array = (
-            np.array([axis.start for axis in box], float),
-            np.where(kept[box], array[box], np.float32("nan")),
-        )
+def masked(array: Any, mask: ArrayLike | None, role: str) -> Cutting:
+    """The box around the mask, with NaN outside the mask."""
+    if mask is None:
+        return Cutting(array, np.eye(array.ndim + 1))
+    what = f"the {role} image's mask"
+    kept: Any = (as_dask(array_or_lazy(mask, what)) if is_lazy(array) else array_of(mask, what)) != 0
+    if kept.shape != array.shape:
+        raise Error(f"the {role} image has the shape {array.shape}, but its mask has {kept.shape}")
+    box = _box_around(kept, role)
+    corner = np.array([axis.start for axis in box], float)
+    return Cutting(np.where(kept[box], array[box], np.float32("nan")), translation(corner))
+
+
+def pixels_of(array: Values, role: str, is_masked: bool, kernels: Kernels) -> InMemory:
+    if not (pixels := scaled(array, kernels)):
+        state = "is constant" if np.isfinite(array).any() else "has no finite value"
+        raise Error(f"the {role} image {state}{' inside its mask' * is_masked}, so there is nothing to match")
+    return pixels
+
+
+def scaled(array: Values, kernels: Kernels) -> InMemory | None:
+    """None if it has fewer than two values."""
     values = np.ascontiguousarray(array, np.promote_types(array.dtype, np.float32).newbyteorder("="))
     if not (window := window_of(values)):
-        state = "is constant" if np.isfinite(values).any() else "has no finite value"
-        raise Error(f"the {role} image {state}{' inside its mask' * (mask is not None)}, so there is nothing to match")
+        return None
     low, high = window
     if not max(1e-10, 1e-3 * abs(low)) < high - low < 1e10:  # f32 could not tell its values apart, or square them
         values, low, high = (np.clip(values, low, high, dtype=float) - low) / (high - low), 0.0, 1.0
     with np.errstate(over="ignore"):  # a wild value may become infinite
-        return InMemory(values.astype(np.float32, copy=False), low, high, kernels), corner
+        return InMemory(values.astype(np.float32, copy=False), low, high, kernels)
 
 
 def _box_around(kept: Values, role: str) -> tuple[slice, ...]:
     axes = range(kept.ndim)
-    used = [np.flatnonzero(kept.any(axis=tuple(other for other in axes if other != axis))) for axis in axes]
+    lines = (kept.any(axis=tuple(other for other in axes if other != axis)) for axis in axes)
+    used = [np.flatnonzero(np.asarray(line)) for line in lines]
     if not used[0].size:
         raise Error(f"the {role} image's mask is empty, so there is nothing to match")
     if min(line[-1] - line[0] + 1 for line in used) < LEAST_EXTENT:

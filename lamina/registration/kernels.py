@@ -4,13 +4,17 @@ import functools
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from lamina import api
 from lamina.runtime.program import Program
+from lamina.scalars import Values
 
 FOLDER = Path(__file__).parent.parent / "library" / "registration"
 _PIPELINES = {
     "shrink": ("pixels", ""),
     "halve": ("pixels", ""),
+    "pool": ("pixels", "Z"),
     "interpolate": ("pixels", "DZP"),
     "count": ("metric", ""),
     "weigh": ("metric", ""),
@@ -42,6 +46,12 @@ class Kernels(NamedTuple):
 
     def __call__(self, name: str) -> Program:
         return _load(name, self.rank, self.threads, self.target, self.is_exact and name in _COUNTING)
+
+
+def as_volume(image: Values) -> Values:
+    """With three axes, and of a type that Lamina has. A mask is 0 and 1."""
+    name = {"bool": "uint8", "uint64": "int64"}.get(image.dtype.name, image.dtype.name)
+    return np.asarray(image if image.ndim == 3 else image[None], name)
 
 
 @functools.cache

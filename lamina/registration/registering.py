@@ -8,14 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lamina import api
+from lamina.chunks.stores import is_lazy
 from lamina.errors import Error, diagnostic
 from lamina.registration import extra, inputs, search
 from lamina.registration.aligning import align, polish
 from lamina.registration.kernels import Kernels
+from lamina.registration.large import LargeImage, overlapping
 from lamina.registration.metric import MAX_REGIONS, METRICS, Metric
 from lamina.registration.motions import LINEAR, Floats, homogeneous, translation
 from lamina.registration.problem import Problem
-from lamina.registration.pyramids import InMemory, Pyramid, spacing_of
+from lamina.registration.pyramids import Pyramid, spacing_of
+from lamina.registration.refining import refine
 from lamina.registration.result import Registration
 from lamina.registration.sampling import draw
 from lamina.registration.slabs import SlabsPart
@@ -57,15 +60,16 @@ def register(
     (for `fixed`) and `moving_mask` are true count, and NaN never does. `initial` is a matrix like the result's, to
     start from. `grid_spacing` is the greatest distance between a B-spline's control points, in the spacings' units.
     With `devices`, a matrix is refined at the end by the metric of every pixel, as in `SplitPair`.
+    A large Dask or Zarr array is read a chunk at a time, by Dask's current scheduler.
 
     Check the result's `converged` before you use it.
     """
     inputs.check_choice(transform, TRANSFORMS, "transform")
     inputs.check_choice(metric, METRICS, "metric")
-    arrays = inputs.images_of(fixed, moving)
+    arrays = inputs.images_of(fixed, moving, whole=devices is not None)
     rank = arrays[0].ndim
     worlds = inputs.geometry_of(fixed_spacing, rank, "fixed"), inputs.geometry_of(moving_spacing, rank, "moving")
-    unit = max(map(inputs.finest_spacing, worlds))
+    unit = finest = max(map(inputs.finest_spacing, worlds))
     _check_sizes(arrays, worlds, unit)
     if transform != "bspline" and grid_spacing is not None:
         raise Error(f"`grid_spacing` is for the `bspline` transform, not `{transform}`")
@@ -76,25 +80,34 @@ def register(
     random = np.random.default_rng(api.integer(seed, "`seed`", 0, 2**64 - 1))
     kernels = Kernels(rank, api.thread_count(threads))
 
+    masks, given = (mask, moving_mask), initial.matrix if isinstance(initial, Registration) else initial
+    start = None if given is None else inputs.matrix_of(given, rank, "`initial`")
+
     with _reporting(progress) as report:
         report("shrinking")
+        parts, large = [*map(inputs.masked, arrays, masks, _ROLES)], list[LargeImage]()
+        if any(map(is_lazy, arrays)):
+            parts = parts if start is None else overlapping(parts, start)
+            large = [LargeImage(part, to_world, kernels) for part, to_world in zip(parts, worlds, strict=True)]
+            parts = [image.copy for image in large]
+            unit = _unit_of_copies(parts, worlds)
         spaces = [_space_of(array.shape, to_world, unit) for array, to_world in zip(arrays, worlds, strict=True)]
-        pixels: list[InMemory] = []
-        pyramids: list[Pyramid] = []
-        for role, array, kept, to_space in zip(_ROLES, arrays, (mask, moving_mask), spaces, strict=True):
-            held, corner = inputs.pixels_of(array, kept, role, kernels)
-            pixels.append(held)
-            pyramids.append(Pyramid(held, to_space @ translation(corner)))
+        pixels = [
+            inputs.pixels_of(parts[n].array, role, masks[n] is not None, kernels) for n, role in enumerate(_ROLES)
+        ]
+        pyramids = [Pyramid(pixels[n], spaces[n] @ part.placing) for n, part in enumerate(parts)]
         slabs = None if devices is None else split(pixels[0], pixels[1], devices, scheme, halo, regions)
         (first, second), top, measure = pyramids, search.first_level(*pyramids), Metric(kernels, metric == "nmi")
         problem = Problem(first, second, spaces[0], spaces[1], top, measure, regions, random, report)
-        if initial is None:
+        if start is None:
             starts, sweeps = _starts(problem, np.linalg.inv(worlds[1]) @ worlds[0]), search.SWEEPS[rank]
         else:
-            starts, sweeps = _given_start(problem, initial), [search.NEARBY, *search.SWEEPS[rank]]
+            starts, sweeps = _given_start(problem, start), [search.NEARBY, *search.SWEEPS[rank]]
         found = align(problem, "affine" if spline else transform, starts, sweeps, spline)
         if slabs and not found.verdict.doubt:
             found = polish(problem, transform, found, SlabsPart(slabs, first.to_space, second.to_space))
+        if large and not found.verdict.doubt:
+            found = refine(problem, transform, found, large, finest / unit)
     matrix = np.linalg.inv(spaces[1]) @ found.pose @ spaces[0]
     return Registration(
         transform,
@@ -117,6 +130,16 @@ def _check_sizes(arrays: Sequence[Values], worlds: Sequence[Floats], unit: float
             raise Error(diagnostic(cause, help="check the spacings, which must be in one unit"))
 
 
+def _unit_of_copies(copies: Sequence[inputs.Cutting], worlds: Sequence[Floats]) -> float:
+    spacings = [spacing_of(to_world @ copy.placing) for copy, to_world in zip(copies, worlds, strict=True)]
+    unit = max(float(spacing.min()) for spacing in spacings)
+    for role, copy, spacing in zip(_ROLES, copies, spacings, strict=True):
+        if (spacing * copy.array.shape).max() < inputs.LEAST_EXTENT * unit:
+            cause = f"the {role} image is too small to be found in a reduced copy of the other"
+            raise Error(diagnostic(cause, help="say roughly where it lies, with `initial` or with the other's mask"))
+    return unit
+
+
 def _space_of(shape: tuple[int, ...], to_world: Floats, unit: float) -> Floats:
     linear = to_world[:-1, :-1] / unit
     return homogeneous(linear, -linear @ (np.array(shape) - 1) / 2)
@@ -135,9 +158,8 @@ def _starts(problem: Problem, as_placed: Floats) -> Floats:
     return translation(np.array([shift, np.zeros(rank)] if is_another else [np.zeros(rank)]))
 
 
-def _given_start(problem: Problem, initial: ArrayLike | Registration) -> Floats:
-    given = initial.matrix if isinstance(initial, Registration) else initial
-    pose = _pose_of(problem, inputs.matrix_of(given, len(problem.fixed.shape), "`initial`"))
+def _given_start(problem: Problem, initial: Floats) -> Floats:
+    pose = _pose_of(problem, initial)
     if not draw(problem.fixed, 1, 1 << 12, 1, problem.random, (problem.moving, pose)).size:
         way_out = "it must take an index of the fixed image to the moving index that matches it, in NumPy's axis order"
         raise Error(diagnostic("the images do not overlap under `initial`, so there is nothing to match", help=way_out))

@@ -1,21 +1,20 @@
 """What `lamina.register` returns."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lamina.chunks.stores import as_dask, is_lazy
 from lamina.errors import Error, diagnostic
 from lamina.registration import inputs
 from lamina.registration.kernels import Kernels
-from lamina.registration.motions import Floats, lattice, translation
-from lamina.registration.splines import Spline, expanded
-from lamina.scalars import Values
+from lamina.registration.motions import Floats
+from lamina.registration.resampling import Resampler
+from lamina.registration.splines import Spline
 
 INTERPOLATIONS = ("linear", "nearest")
-_POINTS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,36 +46,19 @@ class Registration:
             points = points + self.spline.at(points.reshape(-1, rank)).reshape(points.shape)
         return points @ self.matrix[:-1, :-1].T + self.matrix[:-1, -1]
 
-    def resample(self, image: ArrayLike, interpolation: str = "linear", fill: float = 0) -> Values:
+    def resample(self, image: ArrayLike, interpolation: str = "linear", fill: float = 0) -> Any:
         """An image on the moving one's grid, with any channels last, as it lies on the fixed one's.
 
         The result has the image's element type, and `fill` where that does not reach. Use `nearest` for labels.
+        That of a Dask or Zarr array is a lazy Dask array.
         """
-        array, rank = inputs.array_of(image, "the image to resample"), len(self.fixed_shape)
+        array, rank = inputs.array_or_lazy(image, "the image to resample"), len(self.fixed_shape)
         if array.shape[:rank] != self.moving_shape:
             cause = f"the image to resample has the shape {array.shape}, and the moving image had {self.moving_shape}"
             raise Error(diagnostic(cause, help="give one on the moving image's grid; it may have channels last"))
         inputs.check_choice(interpolation, INTERPOLATIONS, "interpolation")
-        # A mask is interpolated as 0 and 1, and Lamina has no u64.
-        working = np.dtype({"bool": "uint8", "uint64": "int64"}.get(array.dtype.name, array.dtype.name))
-        if working.kind != "f" and isinstance(fill, float) and fill.is_integer():
-            fill = int(fill)
-        out = np.empty((*self.fixed_shape, *array.shape[rank:]), array.dtype)
-        for channel in np.ndindex(array.shape[rank:]):
-            source = np.ascontiguousarray(array[(..., *channel)], working)
-            self._resample(source if rank == 3 else source[None], out[(..., *channel)], interpolation, fill)
-        return out
-
-    def _resample(self, source: Values, out: Values, interpolation: str, fill: Any) -> None:
-        """A slab at a time, with one lattice of points that a matrix shifts to each."""
-        kernel, rank = self._kernels(f"resample_{interpolation}"), out.ndim
-        depth = min(max(_POINTS_AT_ONCE // math.prod(out.shape[1:]), 1), len(out))
-        lines = [np.arange(extent, dtype=np.float32) for extent in (depth, *out.shape[1:])]
-        slab = lattice(lines)
-        for first in (min(first, len(out) - depth) for first in range(0, len(out), depth)):
-            points = slab
-            if self.spline:
-                bases = [basis.astype(np.float32) for basis in self.spline.bases([lines[0] + first, *lines[1:]])]
-                points = slab + expanded(self.spline.coefficients, bases, self._kernels)
-            matrix = (self.matrix @ translation(first * np.eye(rank)[0]))[:-1].astype(np.float32)
-            out[first : first + depth] = kernel(source, points, matrix, fill).reshape(depth, *out.shape[1:])
+        resampler = Resampler(self.matrix, self.spline, self._kernels, interpolation, fill)
+        if not is_lazy(array):
+            return resampler(tuple(slice(0, extent) for extent in self.fixed_shape), np.zeros(rank), array)
+        resampler((slice(0, 1),) * rank, np.zeros(rank), np.zeros((1,) * rank, array.dtype))  # checks `fill` now
+        return resampler.lazily(self.fixed_shape, as_dask(array))

@@ -23,6 +23,12 @@ class Spline(NamedTuple):
     def origin(self) -> Floats:
         return -0.5 - self.spacing
 
+    @property
+    def steepest(self) -> Floats:
+        """A bound on each displacement's slope along each axis."""
+        axes = tuple(range(len(self.spacing)))
+        return np.array([np.abs(np.diff(self.coefficients, axis=a)).max(axis=axes) for a in axes]).T / self.spacing
+
     def bases(self, lines: list[Floats]) -> list[Floats]:
         """For each axis, the weight of each control point at each of these indices."""
         bases: list[Floats] = []

@@ -38,9 +38,7 @@ class SplitPair:
         first, second = inputs.images_of(fixed, moving)
         regions = api.integer(regions, "`regions`", 1, MAX_REGIONS)
         self._kernels = Kernels(first.ndim, api.thread_count(threads))
-        pixels = [
-            inputs.pixels_of(a, None, role, self._kernels)[0] for a, role in ((first, "fixed"), (second, "moving"))
-        ]
+        pixels = [inputs.pixels_of(a, role, False, self._kernels) for a, role in ((first, "fixed"), (second, "moving"))]
         self._slabs = split(pixels[0], pixels[1], devices, scheme, halo, regions)
 
     @property

@@ -8,6 +8,7 @@ It prints the matrix from a fixed index to the moving one. If the match is in do
 examples:
   lamina register t1.nii.gz t2.nii.gz -o t2_on_t1.nii.gz --transform-out t2_on_t1.tfm
   lamina register slide.tif stain.tif --transform bspline -o aligned.tif --overlay check.png
+  lamina register a.ome.zarr b.ome.zarr -o b_on_a.ome.zarr --scheduler tcp://head:8786
 """
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -38,6 +39,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--halo", type=int, default=0, metavar="N", help="widens each device's moving slab (default: 0)")
     add("--seed", type=int, default=0, metavar="N", help="chooses the samples (default: 0)")
     add("--threads", type=int, metavar="N", help="(default: one for each usable processor)")
+    add("--scheduler", metavar="ADDRESS", help="reads Zarr arrays in chunks: on this Dask cluster, `local`, or `none`")
     add("--force", action="store_true", help="writes the best guess, with a warning, where the match is in doubt")
 
 

@@ -69,7 +69,7 @@ def configure(parser: ArgumentParser) -> None:
         help="of the files written in a folder (default: the input's)",
     )
     parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help="runs on a Zarr array's chunks: on this Dask cluster, or `local`"
+        "--scheduler", metavar="ADDRESS", help="runs on a Zarr array's chunks: on this Dask cluster, `local`, or `none`"
     )
     parser.add_argument("--labels", metavar="FILE", help="the names of a classifier's classes, one a line")
 

@@ -76,6 +76,8 @@ class Update:
     def _write(self, scope: Scope) -> None:
         indices = [scope[index].spread(scope.count).needed() for index in self._store.indices]
         require(fails(self._array.excludes(indices), self._store.error))
+        if not self._array.data.size:  # a clamped store goes to the element 0 that an empty axis is taken to have
+            return
         places = np.broadcast_to(np.ravel_multi_index(indices, self._array.data.shape) if indices else 0, scope.count)
         data, fault = (part.reshape(-1) for part in self._array)
         # Either way, NumPy takes repeated places in order.

@@ -1,21 +1,25 @@
 """Reads the files of `lamina register`, aligns them, and writes the results."""
 
+import contextlib
+import math
 import os
 import warnings
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from lamina.chunks.stores import as_dask, is_lazy
 from lamina.errors import Error, diagnostic
 from lamina.registration import extra, inputs
 from lamina.registration.motions import Floats, homogeneous
 from lamina.registration.pyramids import spacing_of
 from lamina.registration.registering import register
 from lamina.registration.result import INTERPOLATIONS, Registration
-from lamina.scalars import Values
-from lamina.staging import staged_outputs
-from lamina.tools import files, options
+from lamina.staging import Writer, staged_outputs
+from lamina.tools import chunked, files, options
 from lamina.tools.registering import formats, itk, overlay
 from lamina.tools.registering.scans import Scan
 
@@ -23,10 +27,30 @@ from lamina.tools.registering.scans import Scan
 def run(given: Namespace) -> None:
     inputs.check_choice(given.interpolation, INTERPOLATIONS, "interpolation")
     _check_outputs(given)
-    fixed, moving = formats.read(given.fixed), formats.read(given.moving)
+    most = chunked.most_read_whole(given)
+    fixed, moving = formats.read(given.fixed, most), formats.read(given.moving, most)
     if fixed.rank != moving.rank:
         raise Error(f"{given.fixed} has {fixed.rank} axes of space, and {given.moving} has {moving.rank}")
+    masks = [formats.read(path, most).gray() != 0 if path else None for path in (given.mask, given.moving_mask)]
+    is_large = any(map(is_lazy, (fixed.array, moving.array, *masks)))
+    if is_large:
+        moving = moving._replace(array=as_dask(moving.array))  # so that it is resampled lazily
+    elif most < 0:
+        raise Error("--scheduler reads Zarr arrays a chunk at a time, and none is given")
+    scheduled = chunked.scheduled(given, (given.fixed, given.moving)) if is_large else contextlib.nullcontext()
+    # The tasks end before the drafts are moved or removed.
+    with staged_outputs() as write, scheduled:
+        found = _register(fixed, moving, masks, given, write)
+    if found.doubt:
+        warnings.warn(f"the registration failed: {found.doubt}", stacklevel=1)
+    print(_summary(found, given.metric))
+
+
+def _register(fixed: Scan, moving: Scan, masks: Sequence[Any], given: Namespace, write: Writer) -> Registration:
     fixed_world, moving_world = worlds = _worlds(fixed, moving, given)
+    if given.output and is_lazy(moving.array):
+        pixel = moving.array.nbytes // math.prod(moving.array.shape[: moving.rank])
+        chunked.check_fits(pixel * math.prod(fixed.array.shape[: fixed.rank]), given.output)
     grays = fixed.gray(), moving.gray()
     found = register(
         *grays,
@@ -35,8 +59,8 @@ def run(given: Namespace) -> None:
         regions=given.regions,
         fixed_spacing=fixed_world,
         moving_spacing=moving_world,
-        mask=_mask(given.mask),
-        moving_mask=_mask(given.moving_mask),
+        mask=masks[0],
+        moving_mask=masks[1],
         initial=_initial(given.initial, *worlds),
         grid_spacing=given.grid_spacing,
         devices=given.devices,
@@ -49,18 +73,14 @@ def run(given: Namespace) -> None:
     if not (found.converged or given.force):
         way_out = "try another --transform, a --mask or an --initial; --force --overlay FILE.png shows the best guess"
         raise Error(diagnostic(f"the registration failed: {found.doubt}", help=way_out))
-    with staged_outputs() as write:
-        if given.output:
-            aligned = Scan(found.resample(moving.array, given.interpolation), fixed.rank, fixed_world)
-            write(given.output, formats.writer(aligned, given.output))
-        if given.transform_out:
-            write(given.transform_out, lambda draft: draft.write_text(itk.text_of(found, *worlds), encoding="ascii"))
-        if given.overlay:
-            before = np.linalg.inv(moving_world) @ fixed_world
-            write(given.overlay, lambda draft: overlay.draw(draft, found, *grays, before, spacing_of(fixed_world)))
-    if found.doubt:
-        warnings.warn(f"the registration failed: {found.doubt}", stacklevel=1)
-    print(_summary(found, given.metric))
+    if given.output:
+        aligned = Scan(found.resample(moving.array, given.interpolation), fixed.rank, fixed_world)
+        write(given.output, formats.writer(aligned, given.output))
+    if given.transform_out:
+        write(given.transform_out, lambda draft: draft.write_text(itk.text_of(found, *worlds), encoding="ascii"))
+    if given.overlay:
+        write(given.overlay, lambda draft: overlay.draw(draft, found, *grays, worlds))
+    return found
 
 
 def _check_outputs(given: Namespace) -> None:
@@ -96,10 +116,6 @@ def _respaced(scan: Scan, role: str, spacing: float | list[float] | None) -> Flo
     to_world = np.eye(scan.rank + 1) if scan.to_world is None else scan.to_world
     lengths = inputs.lengths_of(spacing, scan.rank, f"--{role}-spacing")
     return to_world @ homogeneous(np.diag(lengths / spacing_of(to_world)))
-
-
-def _mask(path: str | None) -> Values | None:
-    return formats.read(path).gray() != 0 if path else None
 
 
 def _initial(path: str | None, fixed_world: Floats, moving_world: Floats) -> Floats | None:

@@ -1,9 +1,14 @@
 """Reads and writes scans, in the format that a file's suffix names."""
 
 import logging
+import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from lamina.chunks.stores import as_dask, is_stored
 from lamina.errors import Error, diagnostic
 from lamina.tools import files
 from lamina.tools.registering import nifti, ome_zarr, tiff
@@ -17,14 +22,19 @@ def _format_of(path: str) -> str | None:
     return "nifti" if Path(path).name.lower().endswith(nifti.SUFFIXES) else files.format_of(path)
 
 
-def read(path: str) -> Scan:
-    format = _format_of(path)
-    if format not in _MODULES or (format == "zarr" and not ome_zarr.is_group(path)):
-        return _unplaced(path)
+def read(path: str, most: float = math.inf) -> Scan:
+    """A Zarr array of more bytes than `most` is left in its store, as a Dask array."""
+    if (format := _format_of(path)) not in _MODULES:
+        return _unplaced(files.read(path, None), path)
     logging.disable()  # the libraries log what they find wrong with a file before they raise it
     try:
         Path(path).stat()
-        return _MODULES[format].read(path)
+        is_plain = format == "zarr" and not ome_zarr.is_group(path)
+        scan = _unplaced(files.open_zarr(path), path) if is_plain else _MODULES[format].read(path)
+        if not is_stored(array := scan.array):
+            return scan
+        is_large = math.prod(array.shape) * array.dtype.itemsize > most
+        return scan._replace(array=as_dask(array) if is_large else array[(slice(None),) * array.ndim])
     except Error:
         raise
     except MemoryError:
@@ -36,9 +46,8 @@ def read(path: str) -> Scan:
         logging.disable(logging.NOTSET)
 
 
-def _unplaced(path: str) -> Scan:
+def _unplaced(array: Any, path: str) -> Scan:
     """A short last axis holds channels."""
-    array = files.read(path, None)
     channels = array.shape[-1] if array.ndim > 2 and array.shape[-1] <= _MOST_CHANNELS else 0
     roles = ["space"] * (array.ndim - bool(channels)) + ["channel"] * bool(channels)
     return scan_of(array, roles, None, path, has_alpha=files.is_image(path) and channels in (2, 4))
@@ -59,6 +68,8 @@ def check_writable(path: str) -> None:
 
 def writer(scan: Scan, path: str) -> Callable[[Path], object]:
     """A function that writes the scan, in the format that `path` names, to wherever it is told."""
+    if _format_of(path) != "zarr":
+        scan = scan._replace(array=np.asarray(scan.array))
     if (format := _format_of(path)) in _MODULES:
         return lambda draft: _MODULES[format].write(scan, draft)
     return files.writer(scan.array, path)

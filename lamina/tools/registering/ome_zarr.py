@@ -9,7 +9,8 @@ import numpy as np
 from lamina.errors import Error, diagnostic
 from lamina.registration.motions import homogeneous
 from lamina.registration.pyramids import spacing_of
-from lamina.tools import files
+from lamina.runtime.arguments import is_chunked
+from lamina.tools import chunked, files
 from lamina.tools.registering.scans import Scan, millimetres, scan_of
 
 _ROLES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
@@ -21,7 +22,7 @@ def library() -> Any:
 
 def _group(path: str) -> Any:
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-        return library().open_group(Path(path), mode="r")
+        return library().open_group(Path(path).resolve(), mode="r")
     return None
 
 
@@ -42,7 +43,7 @@ def read(path: str) -> Scan:
         cause = f"cannot read {path}: it is a Zarr group with no OME `multiscales`"
         raise Error(diagnostic(cause, help="name one image or one array inside it"))
     image, dataset = images[0], images[0]["datasets"][0]
-    array = np.asarray(group[dataset["path"]][...])
+    array = group[dataset["path"]]
     # Before version 0.4 an axis was only a name, and before 0.3 there were always five.
     axes: list[Any] = [{"name": axis} if isinstance(axis, str) else axis for axis in image.get("axes", "tczyx")]
     roles = [axis.get("type") or _ROLES.get(axis["name"], "other") for axis in axes]
@@ -70,4 +71,9 @@ def write(scan: Scan, path: Path) -> None:
     image = {"axes": axes, "datasets": [{"path": "0", "coordinateTransformations": steps}]}
     group = library().create_group(path, zarr_format=3, attributes={"ome": {"version": "0.5", "multiscales": [image]}})
     array = np.moveaxis(scan.array, -1, 0) if has_channels else scan.array
-    group.create_array("0", data=array, dimension_names=[axis["name"] for axis in axes])
+    names = [axis["name"] for axis in axes]
+    if is_chunked(array):
+        chunked.storing(array, path / "0", dimension_names=names).compute()
+        chunked.sweep(path)
+    else:
+        group.create_array("0", data=array, dimension_names=names)

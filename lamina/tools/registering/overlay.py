@@ -1,15 +1,19 @@
 """Draws the two images over each other before and after their registration, beside the course of its score."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lamina.registration import extra
+from lamina.chunks.stores import as_dask, is_lazy
+from lamina.registration import extra, pooling
 from lamina.registration.intensities import window_of
 from lamina.registration.motions import Floats
+from lamina.registration.pyramids import spacing_of
 from lamina.registration.result import Registration
+from lamina.registration.splines import Spline
 from lamina.scalars import Values
 
 SUFFIXES = (".png", ".svg", ".pdf")
@@ -17,8 +21,12 @@ _INCHES, _DPI = 4, 150  # of a panel
 _MOST_PIXELS = 1024  # along a slice that is drawn
 
 
-def draw(path: Path, found: Registration, fixed: Values, moving: Values, before: Floats, spacing: Floats) -> None:
-    """`before` is the matrix under which the images lay. A volume shows its middle slice across each axis."""
+def draw(path: Path, found: Registration, fixed: Any, moving: Any, worlds: Sequence[Floats]) -> None:
+    """Before, the images lie as they do in the world. A volume shows its middle slice across each axis."""
+    if is_lazy(fixed) or is_lazy(moving):
+        draw(path, *_shrunk(found, fixed, moving, worlds))
+        return
+    before, spacing = np.linalg.inv(worlds[1]) @ worlds[0], spacing_of(worlds[0])
     views = range(3) if fixed.ndim == 3 else [None]
     figure: Any = extra.module("matplotlib.figure", "--overlay").Figure(
         figsize=(3 * _INCHES, len(views) * _INCHES), layout="constrained"
@@ -37,6 +45,19 @@ def draw(path: Path, found: Registration, fixed: Values, moving: Values, before:
     state = "converged" if found.converged else f"did not converge: {found.doubt}"
     figure.suptitle(f"Fixed in magenta, moving in green. The {found.transform} registration {state}.")
     figure.savefig(path, dpi=_DPI)
+
+
+def _shrunk(
+    found: Registration, fixed: Any, moving: Any, worlds: Sequence[Floats]
+) -> tuple[Registration, Values, Values, Sequence[Floats]]:
+    """The same, for small copies of the images."""
+    (fixed, first), (moving, second) = (
+        pooling.shrunk(as_dask(image), spacing_of(world)) for image, world in zip((fixed, moving), worlds, strict=True)
+    )
+    matrix = np.linalg.inv(second.to_pixels) @ found.matrix @ first.to_pixels
+    spline = found.spline and Spline(found.spline.coefficients / first.steps, found.spline.spacing / first.steps)
+    found = dataclasses.replace(found, matrix=matrix, spline=spline, fixed_shape=fixed.shape, moving_shape=moving.shape)
+    return found, fixed, moving, (worlds[0] @ first.to_pixels, worlds[1] @ second.to_pixels)
 
 
 def _shades(image: Values, axis: int | None) -> Floats:

@@ -1,14 +1,14 @@
 """An image with its place in the world."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lamina.chunks.stores import View, is_stored
 from lamina.errors import Error, diagnostic
 from lamina.registration import inputs
 from lamina.registration.motions import Floats
-from lamina.scalars import Values
 
 _UNITS = {
     1e3: "m meter",
@@ -23,18 +23,18 @@ _UNITS = {
 
 
 class Scan(NamedTuple):
-    """`array` has `rank` axes of space, and then may have one of channels.
+    """`array` has `rank` axes of space, and then may have one of channels. It may be lazy.
 
     `to_world` takes an index to millimetres along ITK's axes in reverse: superior, posterior and left, for a body. It
     is None if the file does not say.
     """
 
-    array: Values
+    array: Any
     rank: int
     to_world: Floats | None
     has_alpha: bool = False
 
-    def gray(self) -> Values:
+    def gray(self) -> Any:
         if self.array.ndim == self.rank:
             return self.array
         colours = self.array[..., :-1] if self.has_alpha else self.array
@@ -46,12 +46,12 @@ def millimetres(unit: object) -> float:
     return next((length for length, names in _UNITS.items() if str(unit).lower() in names.split()), 1)
 
 
-def scan_of(array: Values, roles: Sequence[str], to_world: Floats | None, path: str, has_alpha: bool = False) -> Scan:
+def scan_of(array: Any, roles: Sequence[str], to_world: Floats | None, path: str, has_alpha: bool = False) -> Scan:
     """From an array whose axes are each `space`, `channel` or something else. `to_world` is for those of space.
 
     Axes of length 1 are dropped, though a slice keeps its spacing.
     """
-    array, roles = inputs.array_of(array, path), [*roles]
+    array, roles = inputs.array_or_lazy(array, path), [*roles]
     space = [axis for axis, role in enumerate(roles) if role == "space"]
     kept = [axis for axis in space if array.shape[axis] != 1]
     others = [axis for axis, extent in enumerate(array.shape) if axis not in space and extent != 1]
@@ -60,7 +60,8 @@ def scan_of(array: Values, roles: Sequence[str], to_world: Floats | None, path: 
         way_out = "an image to register has 2 or 3 axes of space, and at most one more, of channels"
         raise Error(diagnostic(f"cannot register {path}: its axes are ({axes})", help=way_out))
     dropped = [axis for axis in range(array.ndim) if axis not in kept + others]
-    array = array.transpose(dropped + kept + others)[(0,) * len(dropped)]
+    order = kept + others
+    array = View(array, order) if is_stored(array) else array.transpose(dropped + order)[(0,) * len(dropped)]
     if to_world is not None:
         to_world = inputs.matrix_of(
             _sliced(to_world, [space.index(axis) for axis in kept]), len(kept), f"the geometry of {path}"
