@@ -54,7 +54,7 @@ def test_two_opencl_devices_give_that_of_the_cpu():
 @pytest.mark.parametrize("shape", [(61, 50), (17, 20, 23)])
 def test_it_is_the_sampled_metric_with_a_sample_on_each_pixel(shape, scheme):
     kernels, matrix, identity = Kernels(len(shape), 2), motion(shape, 40, 0.4), np.eye(len(shape) + 1)
-    fixed, moving = (pixels_of(image, None, "", kernels)[0] for image in images(shape))
+    fixed, moving = (pixels_of(image, "", False, kernels) for image in images(shape))
     points = lattice([np.arange(extent, dtype=np.float32) for extent in shape])
     values = np.clip((fixed.array.ravel() - fixed.low) / (fixed.high - fixed.low), 0, 1)
     samples = Samples(points, values, np.zeros(points.shape[1], np.uint8), 1)
