@@ -1,5 +1,6 @@
 """Nearly all that a compile allocates lives until it ends, so looking for garbage meanwhile is wasted time."""
 
+import atexit
 import gc
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -14,3 +15,8 @@ def without_collection() -> Generator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def skip_last_collection() -> None:
+    """For a command, which would otherwise spend a while on the IR's cycles before it exits."""
+    atexit.register(gc.freeze)

@@ -23,6 +23,7 @@ from lamina.analysis.expr import (
     node,
     operation,
     postorder,
+    remembering,
     terms_of,
 )
 from lamina.analysis.proofs import at_most
@@ -36,7 +37,11 @@ def apply(name: str, *operands: Operand) -> Expr:
     """An operation of `lamina.scalars`, or `fma`, `to_bits` or `rarely`. Python numbers take the others' type."""
     conditions = 1 if name in ("select", "rarely") else 0
     model = next((operand for operand in operands[conditions:] if isinstance(operand, Expr)), ZERO)
-    args = [model.like(operand) for operand in operands]
+    return _simplified(name, *map(model.like, operands))
+
+
+@remembering
+def _simplified(name: str, *args: Expr) -> Expr:
     rule = _RULES.get(name) or (_convert if name.startswith(("to_", "wrap_")) and name != "to_bits" else None)
     return (rule and rule(name, *args)) or operation(name, *args)
 

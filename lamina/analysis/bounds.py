@@ -16,6 +16,7 @@ from lamina.analysis.expr import (
     linear,
     may_overflow,
     postorder,
+    remembering,
     terms_of,
     variable,
 )
@@ -118,6 +119,7 @@ def _combined(expr: Expr, parts: Sequence[Interval]) -> Interval:
             return Interval(*(apply(expr.op, a, b) for a, b in zip(*parts, strict=True)))
 
 
+@remembering
 def greatest(expr: Expr, fixed: Fixed = NOTHING_FIXED) -> Expr:
     """An upper bound in terms of the fixed indices. Unlike `interval`, it lets what two terms share cancel."""
     steps = 0

@@ -31,8 +31,8 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from typing import Any, TypeVar, cast
+from functools import cache, lru_cache, wraps
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -42,6 +42,7 @@ from lamina.integers import wrapped
 from lamina.scalars import BOOL, F32, I64, OPERATIONS, Element
 
 T = TypeVar("T")
+_P = ParamSpec("_P")
 
 
 @dataclass(eq=False)
@@ -117,6 +118,7 @@ class Expr:
 
 
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
+_REMEMBERED = 1 << 13
 _MAX_BLENDED = 3
 _NEVER_PRODUCTS = ("const", "to_f32", "to_f64", "floor", "ceil", "round")
 _NOTHING: frozenset[Any] = frozenset()
@@ -129,6 +131,23 @@ def _text_key(text: str) -> int:
 
 def _union(a: frozenset[T], b: frozenset[T]) -> frozenset[T]:
     return a if b <= a else b if a <= b else a | b
+
+
+def remembering(function: Callable[_P, T]) -> Callable[_P, T]:
+    """Keeps the latest results for operands that load nothing. The same bounds come up for stage after stage.
+
+    What a load gives may change with its array, and keeping one would keep its whole pipeline.
+    """
+    remembered = cast(Callable[_P, T], lru_cache(_REMEMBERED)(function))
+
+    @wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> T:
+        for arg in args:
+            if type(arg) is Expr and arg.arrays:
+                return function(*args, **kwargs)
+        return remembered(*args, **kwargs)
+
+    return call
 
 
 def node(op: str, type: Element, args: tuple[Expr, ...], data: Any, values: Callable[[], Range]) -> Expr:
@@ -158,12 +177,13 @@ def node(op: str, type: Element, args: tuple[Expr, ...], data: Any, values: Call
 
 @lru_cache(maxsize=4096)
 def _integer(value: int) -> Expr:
+    value = wrapped(value)
     return node("const", I64, (), value, lambda: Range(value, value))
 
 
 def const(value: float, type: Element = I64) -> Expr:
     if type is I64:
-        return _integer(wrapped(int(value)))
+        return _integer(int(value))
     if type is F32:
         with np.errstate(over="ignore"):
             value = float(np.float32(value))

@@ -1,12 +1,13 @@
 """Proofs of inequalities between integers, from the bounds of loops and the structure of indices."""
 
-from lamina.analysis.expr import Expr, divisor_of, may_overflow, span, terms_of
+from lamina.analysis.expr import Expr, divisor_of, may_overflow, remembering, span, terms_of
 
 _STEPS = 48  # each proof gives up after this many, so that the cases of nested `min` and `max` cannot multiply
 
 _Terms = dict[Expr, int]
 
 
+@remembering
 def at_most(a: Expr, b: Expr, slack: int = 0) -> bool:
     """Whether `a <= b + slack` is certain."""
     if a.range.hi <= b.range.lo + slack:

@@ -7,9 +7,9 @@ from collections.abc import Generator, Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from lamina.dialects import facts, registry
+from lamina.dialects import facts
 from lamina.dialects.hpvm import nodes_in
-from lamina.dialects.verify import InvalidOp, verify
+from lamina.dialects.verify import InvalidOp, Passed, verify
 from lamina.dialects.verify.invalid import message_at
 from lamina.errors import Error, with_source
 from lamina.extensions import added, blame
@@ -48,11 +48,11 @@ def passes_for(module: ModuleOp, goal: str, target_name: str) -> list[ModulePass
 
 @without_collection()
 def run_passes(module: ModuleOp, steps: Sequence[ModulePass]) -> None:
-    verifies = os.environ.get("LAMINA_VERIFY") == "1"
-    for step in applied(steps, registry.context(), module):
+    verifies, passed = os.environ.get("LAMINA_VERIFY") == "1", Passed()
+    for step in applied(steps, module):
         if verifies:
             try:
-                verify(module)
+                verify(module, passed)
             except Exception as fault:
                 fault.add_note(f"after the pass {step.name}")
                 raise

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from lamina.dialects import registry
 from lamina.extensions import added
 from lamina.passes import guests
-from lamina.passes.image.rewriting import PipelinePass
+from lamina.passes.image.rewriting import ReadingPass
 
 
-def applied(steps: Iterable[ModulePass], context: Context, module: ModuleOp) -> Iterator[ModulePass]:
+def applied(steps: Iterable[ModulePass], module: ModuleOp) -> Iterator[ModulePass]:
     """Runs the passes, and gives each that may have changed the ops. One that has not saves the next a reading."""
-    pipeline = None
+    context, pipeline = registry.context(), None
     for step in steps:
-        if isinstance(step, PipelinePass) and not added.owner("passes", step.name):
+        if isinstance(step, ReadingPass) and not added.owner("passes", step.name):
             pipeline = step.resume(module, pipeline)
         else:
             pipeline = guests.apply(step, context, module)

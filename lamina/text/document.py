@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from lamina.dialects.registry import context
-from lamina.dialects.verify import InvalidOp, verify
+from lamina.dialects.verify import InvalidOp, Passed, verify
 from lamina.errors import Error, Place, diagnostic
 from lamina.extensions import blame
 from lamina.text import weights
@@ -44,6 +44,7 @@ class Document:
         self._text, self._path = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), path
         self._lines = Lines(self._text, first_line)
         self._starts: dict[Operation, int] = {}
+        self._passed = Passed()
         self.module = self._parse(allow_unregistered)
         self.imports = weights.attach(self.module, path, weights_path)
         self.verify()
@@ -51,7 +52,7 @@ class Document:
     def verify(self) -> None:
         """Checks the module as it stands."""
         try:
-            verify(self.module)
+            verify(self.module, self._passed)
         except InvalidOp as error:
             raise self.error(error.op, str(error)) from None
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from lamina import api
 from lamina.errors import Error, diagnostic
+from lamina.garbage import skip_last_collection
 from lamina.tools import bench, devices, emit, explain, quantize, register, run, tune
 from lamina.tools.reporting import exit_status
 
@@ -66,4 +67,5 @@ def main(words: Sequence[str] | None = None) -> int:
             api.load_plugin(plugin)
         given.main(given)
 
+    skip_last_collection()
     return exit_status(command)

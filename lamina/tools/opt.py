@@ -1,16 +1,14 @@
 """`lamina-opt`: runs passes on IR text, as `mlir-opt` does."""
 
-import atexit
-import gc
 import sys
 from collections.abc import Sequence
 
-from lamina.garbage import without_collection
+from lamina.garbage import skip_last_collection, without_collection
 from lamina.tools.reporting import exit_status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    atexit.register(gc.freeze)  # or Python would spend a while on the IR's cycles before it exits
+    skip_last_collection()
     return exit_status(lambda: _run(sys.argv[1:] if arguments is None else arguments))
 
 

@@ -1,65 +1,63 @@
 """Checks each op by its own verifier, and how each block ends."""
 
-from xdsl.ir import Block, Operation
+import sys
+
+from xdsl.ir import Block, Operation, Region
 from xdsl.traits import IsTerminator, NoTerminator
 
+from lamina.dialects.image.scalar_ops import SCALAR_OPS
 from lamina.dialects.traits import has_trait, may_have_trait
 from lamina.dialects.upstream import OPS
 from lamina.dialects.upstream.cf import edges
 from lamina.dialects.verify.invalid import InvalidOp, blaming
 
 _PLAIN_HOLDERS = ("affine.for", "affine.if", "scf.for", "scf.if")  # whose verifiers look only at how their blocks end
+_SCALAR = {op.name for op in SCALAR_OPS.values()}
+_FUNCTIONS = ("func.func", "llvm.func")  # passes make xDSL's, whose verifiers would check dominance again
+
+Passed = dict[tuple[int, ...], list[object]]
+"""The forms of ops that have passed. Their parts are told apart by identity, which is quick, and so are kept alive."""
 
 
-def check_operations(root: Operation) -> None:
-    _check(root, set())
-
-
-def _check(op: Operation, passed: set[tuple[object, ...]]) -> None:
-    """An op's verifier may rely on the ops inside it. Equal upstream ops fare alike, so `passed` holds their forms."""
+def check_operations(op: Operation, passed: Passed) -> None:
+    """An op's verifier may rely on the ops inside it. Ops of one form fare alike."""
     for region in op.regions:
         for block in region.blocks:
             inner = block.first_op
             while inner is not None:
-                _check(inner, passed)
+                check_operations(inner, passed)
                 inner = inner.next_op
             _check_end(op, block)
     if op.next_op is not None and (op.successor_uses or has_trait(type(op), IsTerminator)):
         raise InvalidOp(op, "must be the last operation in the parent block")
-    if (form := _form(op)) not in passed:
+    form = _form(op)
+    if (key := tuple(map(id, form))) not in passed:
         with blaming(op):
-            op.verify_()
-        if form is not None:
-            passed.add(form)
+            (OPS[op.name] if op.name in _FUNCTIONS else type(op)).verify_(op)
+        if form:
+            passed[key] = form
     if op.successor_uses:
         _check_branch(op)
 
 
-def _form(op: Operation) -> tuple[object, ...] | None:
-    """All that the op's verifier looks at, if that is known. Attributes are told apart by identity, which is quick."""
-    if op.name not in OPS or (op.regions and op.name not in _PLAIN_HOLDERS):
-        return None
+def _form(op: Operation) -> list[object]:
+    """All that the op's verifier looks at, if that is known."""
+    if (op.name not in OPS and op.name not in _SCALAR) or (op.regions and op.name not in _PLAIN_HOLDERS):
+        return []
     form = _outline(op)
     if op.next_op is None and not op.successor_uses and (parent := op.parent_op()):
-        form += (_outline(parent), *map(id, op.parent.arg_types if op.parent else ()))
+        form += (*_outline(parent), *(op.parent.arg_types if op.parent else ()))
     for region in op.regions:
         for block in region.blocks:
-            form += (*map(id, block.arg_types), block.last_op and _outline(block.last_op))
-        form += (None,)
+            form += (Block, *block.arg_types, *(_outline(block.last_op) if block.last_op else ()))
+        form.append(Region)
     return form
 
 
-def _outline(op: Operation) -> tuple[object, ...]:
-    types = [id(value.type) for value in (*op.operands, *op.results)]
-    return (
-        type(op),
-        len(op.results),
-        len(op.regions),
-        len(op.successor_uses),
-        *types,
-        *op.properties,
-        *map(id, op.properties.values()),
-    )
+def _outline(op: Operation) -> list[object]:
+    types = [value.type for value in (*op.operands, *op.results)]
+    counts = len(op.results), len(op.regions), len(op.successor_uses)
+    return [type(op), *counts, *types, *map(sys.intern, op.properties), *op.properties.values(), Operation]
 
 
 def _check_end(owner: Operation, block: Block) -> None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from lamina.analysis.stages import Pipeline
 from lamina.dialects import facts
 from lamina.dialects.image import kernels_in
 from lamina.passes.applying import applied
@@ -27,6 +27,7 @@ from lamina.passes.image.merge_duplicates import MergeDuplicatesPass
 from lamina.passes.image.pack_products import PackProductsPass
 from lamina.passes.image.pad_borders import PadBordersPass
 from lamina.passes.image.pad_reads import PadReadsPass
+from lamina.passes.image.rewriting import ReadingPass
 from lamina.passes.image.saturate_sums import SaturateSumsPass
 from lamina.passes.image.share_shifts import ShareShiftsPass
 from lamina.passes.image.sink_axes import SinkAxesPass
@@ -107,17 +108,21 @@ def _scheduling(target: Target) -> list[Callable[[], ModulePass]]:
     return [*rewrites, *_AS_WRITTEN, BlockSumsPass, GpuAutoschedulePass, StageTilesPass]
 
 
-class LowerKernelsPass(ModulePass):
+class LowerKernelsPass(ReadingPass):
     """Takes each kernel, which is a module of its own, through the standard passes to the `affine` level."""
 
     name = "image-lower-kernels"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        shared = {name: op.attributes[name] for name in (facts.TARGET, facts.STRICT_FP) if name in op.attributes}
-        for kernel in (each for each in kernels_in(op).values() if facts.get(each, facts.LEVEL) != "affine"):
+    def resume(self, module: ModuleOp, pipeline: Pipeline | None) -> Pipeline | None:
+        shared = {
+            name: module.attributes[name] for name in (facts.TARGET, facts.STRICT_FP) if name in module.attributes
+        }
+        kernels = [each for each in kernels_in(module).values() if facts.get(each, facts.LEVEL) != "affine"]
+        for kernel in kernels:
             kernel.attributes = shared | kernel.attributes
-            kinds = _AS_WRITTEN if facts.get(kernel, facts.FINAL) else _scheduling(facts.target(op))
-            list(applied((make() for make in (*kinds, ImageToAffinePass)), ctx, kernel))
+            kinds = _AS_WRITTEN if facts.get(kernel, facts.FINAL) else _scheduling(facts.target(module))
+            list(applied((make() for make in (*kinds, ImageToAffinePass)), kernel))
+        return None if kernels else pipeline
 
 
 def to_affine(target: Target) -> list[Callable[[], ModulePass]]:

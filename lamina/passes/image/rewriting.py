@@ -1,4 +1,4 @@
-"""The two kinds of pass that read a module as a `Pipeline`, change that, and write it back."""
+"""The kinds of pass that read a module as a `Pipeline`, change that, and write it back."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -14,7 +14,18 @@ from lamina.dialects.directives import directives_of, set_directives
 from lamina.passes.image.writer import write_pipeline
 
 
-class PipelinePass(ModulePass):
+class ReadingPass(ModulePass):
+    """A pass that can start from the `Pipeline` that the one before it read."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        self.resume(op, None)
+
+    def resume(self, module: ModuleOp, pipeline: Pipeline | None) -> Pipeline | None:
+        """Takes the module as a pipeline, if that is at hand, and gives it back if the ops are unchanged."""
+        raise NotImplementedError
+
+
+class PipelinePass(ReadingPass):
     """A pass that rewrites the stages of the entry function, whose reads have been checked.
 
     It need not know of the schedule. If it takes away a stage or a loop that a directive names, it runs again with the
@@ -27,11 +38,7 @@ class PipelinePass(ModulePass):
     def rewrite(self, pipeline: Pipeline) -> None:
         raise NotImplementedError
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        self.resume(op, None)
-
     def resume(self, module: ModuleOp, pipeline: Pipeline | None) -> Pipeline | None:
-        """Takes the module as a pipeline, if that is at hand, and gives it back if it is unchanged."""
         held: set[str] = set()
         while True:
             pipeline = pipeline or read_pipeline(module)
@@ -44,7 +51,7 @@ class PipelinePass(ModulePass):
             held, pipeline = held | broken, None
 
 
-class DirectivePass(ModulePass):
+class DirectivePass(ReadingPass):
     """A pass that acts on some kinds of directive, and leaves alone a module that has none."""
 
     consumes: ClassVar[Sequence[str]]
@@ -52,12 +59,13 @@ class DirectivePass(ModulePass):
     def rewrite(self, pipeline: Pipeline) -> None:
         raise NotImplementedError
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if any(directive.name in self.consumes for directive in directives_of(op)):
-            pipeline = read_pipeline(op)
-            before = pipeline.contents
-            self.rewrite(pipeline)
-            _committed(op, pipeline, before)
+    def resume(self, module: ModuleOp, pipeline: Pipeline | None) -> Pipeline | None:
+        if not any(each.name in self.consumes for each in (pipeline.directives if pipeline else directives_of(module))):
+            return pipeline
+        pipeline = pipeline or read_pipeline(module)
+        before, pipeline.held = pipeline.contents, set()
+        self.rewrite(pipeline)
+        return _committed(module, pipeline, before)
 
 
 def _committed(module: ModuleOp, pipeline: Pipeline, before: object) -> Pipeline | None:

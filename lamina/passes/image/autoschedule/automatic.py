@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from lamina.analysis.reader import read_pipeline
 from lamina.analysis.schedule.boxes import root_boxes
 from lamina.analysis.schedule.levels import Schedule
 from lamina.analysis.schedule.replay import replay, unchecked_levels
-from lamina.analysis.stages import Stage
+from lamina.analysis.stages import Pipeline, Stage
 from lamina.analysis.typical import typical_definitions
 from lamina.dialects import facts
 from lamina.dialects.directives import Directive, set_directives
@@ -26,20 +24,21 @@ from lamina.passes.image.autoschedule.spelling import spelled
 from lamina.passes.image.autoschedule.streams import choose_prefetches
 from lamina.passes.image.autoschedule.threads import choose_parallel_loops
 from lamina.passes.image.autoschedule.tiles import choose_tiles
+from lamina.passes.image.rewriting import ReadingPass
 
 
-class AutoschedulePass(ModulePass):
+class AutoschedulePass(ReadingPass):
     """Adds directives for each stored stage that the module's schedule does not mention."""
 
     name = "image-autoschedule"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        pipeline = read_pipeline(op)
+    def resume(self, module: ModuleOp, pipeline: Pipeline | None) -> Pipeline:
+        pipeline = pipeline or read_pipeline(module)
         written, mentioned = unchecked_levels(pipeline, pipeline.directives), pipeline.mentioned
         boxes, _ = root_boxes(written)
         stages = [stage for stage in pipeline.stages if stage.label not in mentioned and stage in boxes]
         placed = follow_producers(written, stages)
-        plan = Plan(pipeline, facts.target(op), typical_definitions(pipeline), boxes, stages)
+        plan = Plan(pipeline, facts.target(module), typical_definitions(pipeline), boxes, stages)
         choose_lanes(plan)
         choose_register_blocks(plan)
         choose_batches(plan)
@@ -50,7 +49,9 @@ class AutoschedulePass(ModulePass):
         choose_bands(plan)
         choose_prefetches(plan)
         choose_tiles(plan)
-        set_directives(op, [*pipeline.directives, *spelled(plan, placed)])
+        pipeline.directives += spelled(plan, placed)
+        set_directives(module, pipeline.directives)
+        return pipeline
 
 
 def follow_producers(written: Schedule, stages: Sequence[Stage]) -> dict[Stage, list[Directive]]:

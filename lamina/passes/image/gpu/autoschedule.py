@@ -3,9 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from lamina.analysis.expr import Array, loads_in, postorder
 from lamina.analysis.reader import read_pipeline
@@ -24,18 +22,20 @@ from lamina.passes.image.gpu.groups import Group
 from lamina.passes.image.gpu.shapes import Shape, shape_of, short_axes
 from lamina.passes.image.gpu.spelling import innermost_block, spell, spell_tile
 from lamina.passes.image.outlining import every_site
+from lamina.passes.image.rewriting import ReadingPass
 from lamina.target import Device
 
 
-class GpuAutoschedulePass(ModulePass):
+class GpuAutoschedulePass(ReadingPass):
     """Adds directives that make each definition a kernel, or a tile in the local memory of its readers' kernel."""
 
     name = "image-gpu-autoschedule"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        pipeline = read_pipeline(op)
+    def resume(self, module: ModuleOp, pipeline: Pipeline | None) -> Pipeline:
+        pipeline = pipeline or read_pipeline(module)
         _Scheduler(pipeline, unchecked_levels(pipeline, pipeline.directives)).run()
-        set_directives(op, pipeline.directives)
+        set_directives(module, pipeline.directives)
+        return pipeline
 
 
 class _Scheduler:

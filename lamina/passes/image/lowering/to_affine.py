@@ -2,14 +2,9 @@
 
 from typing import TypeVar
 
-from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    ModuleOp,
-)
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.ir import Block, Region
-from xdsl.passes import ModulePass
 
 from lamina.analysis.contraction import contracted
 from lamina.analysis.expr import Expr, symbol
@@ -27,12 +22,13 @@ from lamina.passes.image.lowering.nests import Nests
 from lamina.passes.image.lowering.operands import Operands
 from lamina.passes.image.lowering.steps import Steps
 from lamina.passes.image.lowering.tasks import Tasks
+from lamina.passes.image.rewriting import ReadingPass
 from lamina.scalars import I64
 
 _Code = TypeVar("_Code", bound=LoopCode)
 
 
-class ImageToAffinePass(ModulePass):
+class ImageToAffinePass(ReadingPass):
     """Takes checked stages with their schedules, and leaves scalar loops over buffers.
 
     It infers each stage's box, applies the schedule and partitions borders. Loops whose rounds are independent are
@@ -41,15 +37,15 @@ class ImageToAffinePass(ModulePass):
 
     name = "image-to-affine"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lower_to_affine(op, LoopCode)
+    def resume(self, module: ModuleOp, pipeline: Pipeline | None) -> None:
+        lower_to_affine(module, LoopCode, pipeline)
 
 
-def lower_to_affine(module: ModuleOp, kind: type[_Code]) -> _Code:
+def lower_to_affine(module: ModuleOp, kind: type[_Code], pipeline: Pipeline | None = None) -> _Code:
     """Has a `LoopCode` of that kind write the new function, and gives it."""
     old, block = entry_function(module), Block()
     code = kind(block, facts.target(module).has_fma and not facts.get(module, facts.STRICT_FP, False))
-    module.body.block.add_op(_function(module, read_pipeline(module), block, code))
+    module.body.block.add_op(_function(module, pipeline or read_pipeline(module), block, code))
     module.body.block.erase_op(old)
     module.attributes.pop(facts.ERRORS, None)
     facts.put(module, facts.LEVEL, "affine")
