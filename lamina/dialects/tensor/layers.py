@@ -116,7 +116,6 @@ class Window(Layer):
         for extent, reach, stride, (before, after) in zip(
             image.shape[1:-1], self.reaches(window), self.strides, self.padding, strict=True
         ):
-            require.at_most(1, extent, "an image that is not empty")
             require.at_most(reach, before + extent + after, "an image as large as the window")
             extents.append((before + extent + after - reach) // stride + 1)
         return extents
@@ -188,6 +187,8 @@ class Pool(Window):
     def infer(self, require: Requirements, operands: Sequence[Type]) -> Type:
         (image,) = operands
         extents = self.slid(require, image, self.window)
+        for extent in image.shape[1:-1]:
+            require.at_most(1, extent, "an image that is not empty")
         return image.with_shape([image.shape[0], *extents, image.shape[-1]])
 
 

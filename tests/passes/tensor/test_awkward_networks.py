@@ -80,6 +80,19 @@ def test_an_open_axis_that_is_reduced_may_be_empty(function):
     assert_agrees(source(write, (N, W), element=Element.u8), (2, 0), dtype=np.uint8)
 
 
+@pytest.mark.parametrize("channels, groups", [(3, 1), (16, 16)])
+def test_a_convolution_of_nothing_but_padding(channels, groups):
+    def write(build, x):
+        kernel = build.constant(GENERATOR.normal(size=(3, 3, channels // groups, 16)), F32)
+        padded = build.add(layers.Extend(((0, 0), (2, 2), (2, 2), (0, 0))), x)
+        return build.map("add", build.add(layers.Conv((1, 1), (1, 1), ((0, 0), (0, 0)), groups), padded, kernel), 1)
+
+    program = lamina.compile(source(write, (1, H, W, channels)))
+    for height, width in (0, 5), (5, 0), (0, 0):
+        found = program(np.ones((1, height, width, channels), np.float32))
+        np.testing.assert_array_equal(found, np.ones((1, height + 2, width + 2, 16)))
+
+
 def test_an_empty_array_is_not_read_with_other_extents():
     def write(build, x, y):
         return build.add(layers.Concatenate(0), build.view(x, [N // 5000, 5000]), y)
