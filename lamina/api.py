@@ -227,7 +227,6 @@ def _save(origin: Origin, path: str | os.PathLike[str]) -> None:
 
 
 def write_saved(path: str | os.PathLike[str], printed: Callable[["WeightsOutput"], str]) -> None:
-    from lamina.staging import staged_outputs
     from lamina.text import WeightsOutput
 
     _expect(path, (str, os.PathLike), "the path to save to must be a string or a path")
@@ -237,8 +236,7 @@ def write_saved(path: str | os.PathLike[str], printed: Callable[["WeightsOutput"
         raise Error(f"cannot save {path}: there is no folder {folder}")
     with _compiling:
         saved = printed(weights := WeightsOutput(path))
-    with staged_outputs() as write:
-        weights.write(write)
+    with weights.staged() as write:
         write(path, lambda draft: draft.write_text(saved, encoding="utf-8"))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-_USERS_OF_THE_COMPILER = ("benchmarks", "c", "registration", "tools", "test_api.py", "test_manual.py")
+_USERS_OF_THE_COMPILER = ("benchmarks", "c", "registration", "tools", "test_api.py", "test_faults.py", "test_manual.py")
 
 
 @pytest.fixture(autouse=True, scope="session")

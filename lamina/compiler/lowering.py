@@ -22,12 +22,14 @@ from lamina.target import Target
 
 @contextlib.contextmanager
 def located(request: Request) -> Generator[None]:
-    """Shows the source line of an op that a pass refuses."""
+    """Shows the source line of an op that a pass refuses, and reports a lack of memory."""
     try:
         with blame.guarded():
             yield
     except InvalidOp as refusal:
         raise Error(with_source(message_at(refusal.op, str(refusal)), request.path, request.text)) from None
+    except MemoryError as problem:
+        raise Error(": ".join(filter(None, [f"compiling {request.path} ran out of memory", str(problem)]))) from None
 
 
 def level_of(module: ModuleOp) -> str:

@@ -65,16 +65,16 @@ def write(key: str, parts: Sequence[Values]) -> None:
     """Stores arrays of bytes, all or none, then makes room."""
     path = folder() / f"{key}.lamina"
     draft = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
-    try:
+    with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(draft, "wb") as file:
-            file.write(_checksum(key, parts) + " ".join(str(part.size) for part in parts).encode() + b"\n")
-            file.writelines(part.data for part in parts)
-        draft.replace(path)
+        try:
+            with open(draft, "wb") as file:
+                file.write(_checksum(key, parts) + " ".join(str(part.size) for part in parts).encode() + b"\n")
+                file.writelines(part.data for part in parts)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
         _evict(path.parent)
-    except OSError:
-        with contextlib.suppress(OSError):
-            draft.unlink()
 
 
 def _checksum(key: str, parts: Sequence[Values]) -> bytes:

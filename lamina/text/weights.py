@@ -1,11 +1,14 @@
 """The safetensors file that holds the weights which a module's text names. docs/networks.md has its format."""
 
+import contextlib
+import functools
 import importlib
 import os
 import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Generator, Iterable
+from pathlib import Path
 from typing import Any, cast
 
 from xdsl.dialects import llvm, memref
@@ -17,7 +20,7 @@ from lamina.dialects.blobs import Blob
 from lamina.errors import Error, diagnostic
 from lamina.runtime import cache, memory
 from lamina.scalars import Values
-from lamina.staging import Writer
+from lamina.staging import Writer, staged_outputs
 
 VERSION = 1  # of the weights file, and of a saved program's text
 _IN_CACHE = re.compile(r"cache:([0-9a-f]{64})")  # as `lamina.weights`, for text that was printed with no file for them
@@ -97,8 +100,8 @@ def _beside(text_path: str) -> list[str]:
     return [*[stem + _SUFFIX] * (suffix.lower() == ".mlir"), text_path + _SUFFIX]
 
 
-def _from_file(path: str, names: Iterable[str]) -> tuple[str, dict[str, Values]]:
-    """The file's digest, and those of the arrays that it has."""
+def _from_file(path: str, names: Collection[str] | None = None) -> tuple[str, dict[str, Values]]:
+    """The file's digest, and its arrays: all, or those of them that have these names."""
     library: Any = importlib.import_module("safetensors")
     if not os.path.isfile(path):
         raise Error(f"cannot read {path}: {'it is not a file' if os.path.exists(path) else 'there is no such file'}")
@@ -109,12 +112,24 @@ def _from_file(path: str, names: Iterable[str]) -> tuple[str, dict[str, Values]]
                 cause = f"{path} is not a weights file of Lamina's: its metadata has no `{facts.FORMAT}`"
                 raise Error(diagnostic(cause, help="use the file that was written with the `.mlir` file"))
             _expect_version(version, path)
-            return digest, {name: file.get_tensor(name) for name in {*names} & {*file.keys()}}
+            stored = file.keys()
+            return digest, {name: file.get_tensor(name) for name in stored if names is None or name in names}
     except OSError as problem:
         raise Error(f"cannot read {path}: {problem.strerror or problem}") from None
     except (library.SafetensorError, TypeError, AttributeError):  # the last two are for a type that NumPy lacks
         way_out = "copy it again, or save the program again from its source"
         raise Error(diagnostic(f"the weights file {path} is cut off or damaged", help=way_out)) from None
+
+
+def _earlier(path: str) -> dict[str, Values]:
+    with contextlib.suppress(Error):
+        return _from_file(path)[1]
+    return {}
+
+
+def _to_file(arrays: dict[str, Values], path: Path) -> None:
+    library: Any = importlib.import_module("safetensors.numpy")
+    path.write_bytes(library.save(arrays, {facts.FORMAT: str(VERSION)}))
 
 
 def _version(file: Any) -> str | None:
@@ -133,7 +148,7 @@ def _is_replaceable(path: str) -> bool:
 
 
 def _from_cache(key: str, text_path: str) -> dict[str, Values]:
-    if not (parts := cache.read(key)):
+    if not (parts := cache.read(key)) or cache.digest(parts[0].tobytes().decode(errors="replace")) != key:
         cause = f"{text_path} was printed with no file for its weights, and the cache no longer has them"
         raise Error(diagnostic(cause, help="write it again with `-o`, or name their file with `--weights`"))
     listed = (line.split() for line in parts[0].tobytes().decode().splitlines())
@@ -186,9 +201,23 @@ class WeightsOutput:
             return
         raise Error(diagnostic(f"cannot write the weights to {path}: {reason}", help="choose another name"))
 
-    def write(self, stage: Writer) -> None:
-        if self._path and self._arrays:
-            library: Any = importlib.import_module("safetensors.numpy")
-            stage(self._path, lambda draft: draft.write_bytes(library.save(self._arrays, {facts.FORMAT: str(VERSION)})))
-        elif self._is_cached and os.path.isfile("/dev/stdout") and sys.stdout is sys.__stdout__:
-            warnings.warn("the weights are only in the cache: `-o FILE` writes them beside the text", stacklevel=1)
+    @contextlib.contextmanager
+    def staged(self) -> Generator[Writer]:
+        """Writes the weights together with what the block writes, which is the text.
+
+        Two files cannot be replaced at once, and a kill may come between them. So earlier weights stay beside the new
+        ones until the text that names them has gone.
+        """
+        with staged_outputs() as stage:
+            if not (self._path and self._arrays):
+                yield stage
+                if self._is_cached and os.path.isfile("/dev/stdout") and sys.stdout is sys.__stdout__:
+                    warnings.warn(
+                        "the weights are only in the cache: `-o FILE` writes them beside the text", stacklevel=1
+                    )
+                return
+            both = _earlier(self._path) | self._arrays
+            stage(self._path, functools.partial(_to_file, both))
+            yield stage
+            if len(both) > len(self._arrays):
+                stage(self._path, functools.partial(_to_file, self._arrays))

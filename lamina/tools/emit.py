@@ -17,7 +17,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from lamina.errors import Error
-from lamina.staging import staged_outputs
 from lamina.tools import library, options
 
 _NOT_MLIR = ("llvm-ir", "asm", "opencl", "schedule")
@@ -54,8 +53,7 @@ def _print(given: Namespace) -> None:
         options.check_apart(output, filter(None, (given.program, given.weights)))
     weights = WeightsOutput(given.output, given.weights_out)
     text = compiler.emit(options.request(given), given.emit, weights).rstrip("\n") + "\n"
-    with staged_outputs() as write:
-        weights.write(write)
+    with weights.staged() as write:
         if given.output:
             write(given.output, lambda draft: draft.write_text(text, encoding="utf-8"))
     if not given.output:

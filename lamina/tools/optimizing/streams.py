@@ -43,9 +43,7 @@ def is_stream(path: str) -> bool:
 
 
 def write(path: str, text: str, weights: WeightsOutput | None = None) -> None:
-    with staged_outputs() as stage:
-        if weights:
-            weights.write(stage)
+    with weights.staged() if weights else staged_outputs() as stage:
         if not is_stream(path):
             stage(path, lambda draft: draft.write_bytes(text.encode()))
     if path == "-":
