@@ -80,6 +80,8 @@ class Document:
             return parser.parse_module()
         except ParseError as error:
             cause, position = error.msg, error.span.start
+        except MemoryError:
+            raise
         except RecursionError:
             cause, position = "this is nested too deeply", parser.pos if parser else 0
         except Exception as error:

@@ -3,16 +3,18 @@
 import re
 from typing import Any, cast
 
+from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import KIND_BY_PUNCTUATION_SPELLING, MLIRLexer, MLIRToken, MLIRTokenKind
 
+_MAX_DIGITS = 3000  # Python refuses to convert many more
 _SUFFIX = r"(?:[0-9]+|[a-zA-Z$._-][\w$.-]*)"
 _PATTERNS = {
     None: r"->|[:,()}\[\]<>=+/*?|-]|\{(?!-#)",
     MLIRTokenKind.PERCENT_IDENT: f"%{_SUFFIX}",
     MLIRTokenKind.BARE_IDENT: r"[a-zA-Z_][\w$.]*",
     MLIRTokenKind.FLOAT_LIT: r"[0-9]++\.[0-9]*(?:[eE][+-]?[0-9]+)?",
-    MLIRTokenKind.INTEGER_LIT: r"0x[0-9a-fA-F]+|[0-9]+",
+    MLIRTokenKind.INTEGER_LIT: rf"0x[0-9a-fA-F]{{1,{_MAX_DIGITS}}}+(?![0-9a-fA-F])|[0-9]{{1,{_MAX_DIGITS}}}+(?![0-9])",
     MLIRTokenKind.CARET_IDENT: rf"\^{_SUFFIX}",
     MLIRTokenKind.AT_IDENT: r"@[a-zA-Z_][\w$.]*",
     MLIRTokenKind.HASH_IDENT: rf"#(?!-\}}){_SUFFIX}",
@@ -47,3 +49,9 @@ class Lexer(MLIRLexer):
         text, self.pos = match[group], match.end()
         token: Any = _Token(_KINDS[group] or KIND_BY_PUNCTUATION_SPELLING[text], text, self.pos, self.input)
         return token
+
+    def _lex_number(self, start_pos: int) -> MLIRToken:
+        """Only what the pattern above has passed over comes here."""
+        raise ParseError(
+            Span(start_pos, self.pos, self.input), f"a number has at most {_MAX_DIGITS} digits, from 0 to 9"
+        )

@@ -33,11 +33,13 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
 from lamina.dialects.hpvm import NodeOp
 from lamina.dialects.upstream import OPS, ExactParser
+from lamina.text import aliases
 from lamina.text.lexer import Lexer
 from lamina.text.repeats import Repeats
 from lamina.text.types import check_type
 
 MAX_NESTING = 64
+_TOO_DEEP = f"regions and attributes may nest at most {MAX_NESTING} deep"
 _SIMPLE_TYPE = re.compile(r"!?[\w.]++(?:<(?:[^<>\n]|<[^<>\n]*+>)*+(?<!-)>)?+(?!\s*<)")
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*(?=loc\b)", re.MULTILINE)
 _WHOLE_NUMBER = re.compile(r"-?\s*[0-9]++(?![.x])")
@@ -84,6 +86,8 @@ class TextParser(ExactParser):
         self._ops: dict[str, type[Operation]] = {}
         self._outside_node = 0  # how many of the visible names are defined around the innermost node
         self._shadowed: dict[str, tuple[SSAValue, ...]] = {}  # those of them that it has defined again
+        self._expansions: dict[str, aliases.Expansion] = {}
+        self._later_aliases: dict[str, LocationAttr] = {}
         self._repeats = Repeats(text, self.ssa_values)
 
     # Tokens. These run for each one, so they take the shortest way.
@@ -165,6 +169,19 @@ class TextParser(ExactParser):
         module = ModuleOp(Region(block))
         module.location = FileLineColLoc(self._path, _number(0), _number(0))
         return module
+
+    def _parse_alias_def(self) -> None:
+        name = self._current_token
+        super()._parse_alias_def()
+        self._measure_alias(name, name.span.end)
+
+    def _measure_alias(self, name: MLIRToken, start: int) -> None:
+        """Once its definition, which begins at `start`, has been read."""
+        found = self._expansions[name.text] = aliases.expansion(self._text[start : self.pos], self._expansions)
+        if found.borrowed > aliases.MAX_BORROWED:
+            self.raise_error(f"other aliases may add at most {aliases.MAX_BORROWED:,} characters to one", name.span)
+        if found.depth > MAX_NESTING:
+            self.raise_error(_TOO_DEEP, name.span)
 
     def _skip_metadata(self) -> None:
         if (end := self._text.find("#-}", self.pos)) < 0:
@@ -346,7 +363,7 @@ class TextParser(ExactParser):
     def _descend(self) -> None:
         self._depth += 1
         if self._depth > MAX_NESTING:
-            self.raise_error(f"regions and attributes may nest at most {MAX_NESTING} deep")
+            self.raise_error(_TOO_DEEP)
 
     # Attributes, types and locations.
 
@@ -438,8 +455,10 @@ class TextParser(ExactParser):
         token = self._consume_token()
         if token.text not in self._location_aliases:
             self.raise_error(f"operation location alias {token.text} was never defined", token.span)
-        resume = self.pos
-        self._resume_from(self._location_aliases[token.text])
-        location = cast(LocationAttr, self.parse_optional_location())
-        self._resume_from(resume)
-        return location
+        if token.text not in self._later_aliases:
+            resume = self.pos
+            self._resume_from(start := self._location_aliases[token.text])
+            self._later_aliases[token.text] = self.parse_optional_location() or self._missing("a location")
+            self._measure_alias(token, start)
+            self._resume_from(resume)
+        return self._later_aliases[token.text]

@@ -2,17 +2,28 @@
 
 from typing import cast
 
-from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, MemRefType, NoneAttr, StridedLayoutAttr, VectorType
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    NoneAttr,
+    StridedLayoutAttr,
+    VectorType,
+)
 from xdsl.ir import TypeAttribute
 from xdsl.ir.affine import AffineMap
 from xdsl.parser import Parser
 from xdsl.utils.hints import isa
 
+_MAX_BITS = 2**24 - 1
 _NO_ELEMENTS = ("fun", "tensor", "tuple", "none_type")
 
 
 def check_type(parser: Parser, type: TypeAttribute, start: int) -> TypeAttribute:
     """The type, less an identity layout and memory space 0, which make no difference."""
+    if isinstance(type, IntegerType) and cast(IntegerType, type).bitwidth > _MAX_BITS:
+        parser.raise_error(f"integer bitwidth is limited to {_MAX_BITS} bits", start)
     if isinstance(type, VectorType):
         if (size := min(cast(VectorType, type).get_shape(), default=1)) <= 0:
             parser.raise_error(f"vector types must have positive constant sizes but got {size}", start)

@@ -27,6 +27,11 @@ class Unfit(Error):
     """A layer cannot take its operands. A front end may catch this to say where the layer was written."""
 
 
+def check_operations(count: int) -> None:
+    if count > MAX_LAYERS:
+        raise Unfit(f"a network has at most {MAX_LAYERS:,} operations")
+
+
 class Builder:
     """Adds layers to a block: before an op, or else at its end. Each gets the current `label`."""
 
@@ -36,8 +41,7 @@ class Builder:
 
     def add(self, layer: Layer, *operands: SSAValue) -> SSAValue:
         self._count += 1
-        if self._count > MAX_LAYERS:
-            raise Unfit(f"a network has at most {MAX_LAYERS:,} operations")
+        check_operations(self._count)
         try:
             op = LayerOp.of(layer, operands, self.label)
         except (VerifyException, OverflowError) as problem:

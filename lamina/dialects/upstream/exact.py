@@ -34,6 +34,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from lamina.dialects.upstream.affine_expressions import SemiAffineParser, spell_map, spell_set
 from lamina.dialects.upstream.defining import bits_of
 
+_MAX_DENSE_BYTES = 1 << 30  # a splat is held in full
 _LONGEST_LIST = 256  # a longer constant is one hexadecimal string, which is far quicker to print and to parse
 
 
@@ -142,6 +143,8 @@ class ExactParser(Parser):
             element.name == "integer_type" and bits_of(element) > 64
         ):
             self.raise_error(f"a dense constant must have integers of up to 64 bits, or floats; found {element}")
+        if count * element.compile_time_size > _MAX_DENSE_BYTES:
+            self.raise_error(f"a dense constant has at most {_MAX_DENSE_BYTES:,} bytes")
         if shape and tuple(shape) != type.get_shape():
             self.raise_error(
                 f"inferred shape of elements literal ({shape}) does not match type ({[*type.get_shape()]})"

@@ -21,6 +21,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, SymbolOpInterface
+from xdsl.utils.hints import isa
 
 from lamina.dialects.syntax import write
 from lamina.dialects.upstream.cf import Branch, ConditionalBranch, Switch
@@ -65,6 +66,10 @@ class FuncOp(llvm.FuncOp):
 
     def verify_(self) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
         verify_function(self, signature_of(self))
+        for key, choices in _NUMBERED_WORDS.items():
+            number = self.properties.get(key)
+            fits = number is None or (isa(number, IntegerAttr) and 0 <= number.value.data < len(choices))
+            require(fits, f"0 to {len(choices) - 1} as {key}", number)
 
     def print(self, printer: Printer) -> None:
         words = [self.linkage.linkage.data]

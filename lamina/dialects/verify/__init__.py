@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 from lamina.dialects.verify.affine_operands import check_affine_operands
 from lamina.dialects.verify.dominance import check_dominance
 from lamina.dialects.verify.invalid import InvalidOp, blaming
+from lamina.dialects.verify.marks import check_marks
 from lamina.dialects.verify.module_facts import check_facts
 from lamina.dialects.verify.operations import Passed, check_operations
 from lamina.dialects.verify.pipelines import check_pipelines
@@ -20,6 +21,7 @@ def verify(module: ModuleOp, passed: Passed | None = None) -> None:
     check_operations(module, {} if passed is None else passed)
     check_symbol_uses(in_order)
     check_affine_operands(in_order)
+    check_marks(in_order)
     with blaming(module):
         check_facts(module)
     check_pipelines(module, {op.name for op in in_order})

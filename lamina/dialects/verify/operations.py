@@ -3,6 +3,7 @@
 import sys
 
 from xdsl.ir import Block, Operation, Region
+from xdsl.irdl import IRDLOperation, OptionalDef, VerificationContext
 from xdsl.traits import IsTerminator, NoTerminator
 
 from lamina.dialects.image.scalar_ops import SCALAR_OPS
@@ -21,6 +22,8 @@ Passed = dict[tuple[int, ...], list[object]]
 
 def check_operations(op: Operation, passed: Passed) -> None:
     """An op's verifier may rely on the ops inside it. Ops of one form fare alike."""
+    if op.regions and op.name not in _PLAIN_HOLDERS:
+        _check_properties(op)
     for region in op.regions:
         for block in region.blocks:
             inner = block.first_op
@@ -38,6 +41,16 @@ def check_operations(op: Operation, passed: Passed) -> None:
             passed[key] = form
     if op.successor_uses:
         _check_branch(op)
+
+
+def _check_properties(op: Operation) -> None:
+    """Before the ops inside it, since a terminator's verifier reads them."""
+    for name, definition in op.get_irdl_definition().properties.items() if isinstance(op, IRDLOperation) else ():
+        if name in op.properties:
+            with blaming(op):
+                definition.constr.verify(op.properties[name], VerificationContext())
+        elif not isinstance(definition, OptionalDef):
+            raise InvalidOp(op, f"requires attribute '{name}'")
 
 
 def _form(op: Operation) -> list[object]:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any, NoReturn, cast, dataclass_transform
 
 from xdsl.ir import SSAValue
 
 from lamina.dialects.tensor import layers
-from lamina.dialects.tensor.building import MAX_LAYERS, Network, Unfit
+from lamina.dialects.tensor.building import Network, Unfit
 from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.types import shape_of, type_of
 from lamina.frontends.keras.options import Axes, BadArgument, matched
@@ -48,6 +49,11 @@ class Layer(_Options):
         """What it computes in. Half precision is widened."""
         return F64 if self.dtype == "float64" else F32
 
+    @cached_property
+    def calls(self) -> int:
+        """How many calls of simple layers one call of it comes to."""
+        return max(sum(part.calls for parts in self.parts().values() for part in parts), 1)
+
     def option(self, name: str) -> Any:
         """For a base class, which cannot declare it without fixing its place among the arguments."""
         return vars(self).get(name)
@@ -84,12 +90,10 @@ class Builder(Network):
 
     def __init__(self, name: str, weights: Weights, version: Version = LATEST) -> None:
         super().__init__(name)
-        self.version, self.source, self._calls = version, weights, 0
+        self.version, self.source = version, weights
 
     def call(self, layer: Layer, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
-        outer, self.label, self._calls = self.label, layer.name, self._calls + 1
-        if self._calls > MAX_LAYERS:
-            raise Unfit(f"a network has at most {MAX_LAYERS:,} operations")
+        outer, self.label = self.label, layer.name
         modes = {"training", "mask"}.difference(layer.option("parameters") or ())
         if any(leaf is not None and leaf is not False for mode in modes for leaf in leaves(named.get(mode))):
             self.refuse("is called with `training` or `mask`, which Lamina does not support")

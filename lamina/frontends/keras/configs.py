@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
-from lamina.dialects.tensor.building import Unfit
+from lamina.dialects.tensor.building import MAX_LAYERS, Unfit
 from lamina.errors import Error, diagnostic
 from lamina.frontends.keras import table, tensorflow
 from lamina.frontends.keras.activations import ACTIVATIONS
@@ -148,6 +148,8 @@ class _Reader:
 
     def _model(self, kind: str, config: Mapping[str, Any], build: Mapping[str, Any]) -> Model:
         entries = config["layers"]
+        if sum(entry["class_name"] != "InputLayer" for entry in entries) > MAX_LAYERS:
+            raise self._blame(f"a model has at most {MAX_LAYERS:,} layers")
         layers = [*map(self.layer, entries)]
         if kind == "Sequential":
             shape = config.get("build_input_shape") or build.get("input_shape")

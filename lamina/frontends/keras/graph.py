@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 
 from xdsl.ir import SSAValue
 
-from lamina.dialects.tensor.building import Unfit
+from lamina.dialects.tensor.building import Unfit, check_operations
 from lamina.errors import Error
 from lamina.frontends.composites import Names
 from lamina.frontends.keras.building import Builder, Layer
@@ -48,6 +48,10 @@ class Model(Layer):
     def parts(self) -> Mapping[str, Sequence[Layer]]:
         return {"layers": self._deepest_first() if self.layers is None else self.layers}
 
+    @cached_property
+    def calls(self) -> int:
+        return max(sum(call.layer.calls for call in self._walk[0]) - len(self.inputs), 1)
+
     def run(self, net: Builder, inputs: Sequence[SSAValue], names: Names) -> dict[str, SSAValue]:
         """As a whole network, whose outputs get distinct names."""
         outputs: dict[str, SSAValue] = {}
@@ -58,6 +62,7 @@ class Model(Layer):
         return outputs
 
     def call(self, net: Builder, *positional: Any, **named: Any) -> list[Any]:
+        check_operations(self.calls)
         given = [*positional, *named.values()]
         match given:
             case [dict()] if given[0].keys() == self.inputs.keys():

@@ -32,6 +32,8 @@ def resize(
         net.refuse("cannot both crop and pad to the aspect ratio")
     first = 2 if data_format == "channels_first" else 1
     height, width = shape_of(images)[first : first + 2]
+    if 0 in size:
+        net.refuse(f"cannot resize images to {size[0]} by {size[1]} pixels")
     in_proportion = width * size[0] // size[1], height * size[1] // size[0]
     for axis, extent, fitting, wanted in zip((first, first + 1), (height, width), in_proportion, size, strict=True):
         if crop_to_aspect_ratio:
@@ -51,6 +53,8 @@ def resampled(
     x = x if method == "nearest" else net.floats(x)
     if new == old:
         return x
+    if old == 0:
+        net.refuse(f"cannot resize an empty axis to {new} elements")
     step, divisor = (1, factor) if isinstance(factor := new // old, int) and old * factor == new else (old, new)
     if method == "nearest":
         return net.add(layers.Resize("nearest", axis, new, 2 * step, step, 2 * divisor), x)

@@ -122,6 +122,7 @@ class _Function:
         for parameter in self._definition.parameters:
             name, rank = parameter.name.text, len(parameter.type.extents)
             element = shapes.element_of(parameter.type.element, scope)
+            shapes.check_axes(rank, parameter.type.span)
             self._arguments[name] = value = emit.argument(name, image.ArrayType.of(element, rank) if rank else element)
             stage = self._add(parameter, is_input=True)
             stage.final = None if rank else Computed(value, Origin.arguments, element)

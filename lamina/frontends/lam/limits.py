@@ -28,8 +28,12 @@ class Budget:
         self._depth = 0
 
     def spend(self, span: Span, terms: int = 1) -> None:
+        self.foresee(span, terms)
         self.spent += terms
-        if self.spent > MAX_TERMS:
+
+    def foresee(self, span: Span, terms: int) -> None:
+        """Refuses now what is sure to be refused later."""
+        if self.spent + terms > MAX_TERMS:
             raise span.error(
                 f"the program has more than {MAX_TERMS:,} terms once its loops, functions and calls are expanded",
                 "use a reduction or `repeat`, which are not unrolled",

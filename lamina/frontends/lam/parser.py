@@ -85,9 +85,11 @@ def _unexpected(word: Name, accepted: set[str], opened: list[Name]) -> Error:
 
 def parse_file(file: File) -> list[syntax.Item]:
     with_networks = "network" in file.text and re.search(r"(?m)(^|})[^\S\n]*network\b", file.text) is not None
-    parser = cast(Any, _lark(with_networks)).parse_interactive(file.text)
+    lark: Any = _lark(with_networks)
+    parser = lark.parse_interactive(file.text)
     opened: list[Name] = []
     try:
+        tokens.check_count(lark.lex(file.text), file)
         for token in tokens.prepare(parser.lexer_thread.lex(parser.parser_state), file, opened):
             parser.feed_token(token)
     except UnexpectedCharacters as error:

@@ -176,6 +176,7 @@ class Body:
                 "use `repeat`, a reduction or an update's `for` clause, which are not unrolled",
             )
         self.evaluate.budget.spend(loop.span, len(values))
+        self.evaluate.budget.foresee(loop.span, len(values) * _least_terms(statement.body))
         for value in values:
             self.run(statement.body, LoopScope(scope, [(loop.name.text, Constant.of(value))]))
         self.iterations = outer
@@ -185,6 +186,24 @@ class Body:
             Body(self.evaluate, self.emit_call, inner, carried, self.iterations).run(statement.body, inner)
 
         repeats.repeat(self.evaluate, statement, scope, run_round)
+
+
+def _least_terms(statements: Sequence[syntax.Statement]) -> int:
+    """Those that are plain to see: the statements, and what is written in their points' values."""
+    pending = [each.value for each in statements if isinstance(each, syntax.Assignment) and each.indices]
+    count = len(statements)
+    while pending:
+        count += 1
+        match pending.pop():
+            case syntax.Binary(left=left, right=right):
+                pending += left, right
+            case syntax.Subscript(array=array, indices=indices):
+                pending += array, *indices
+            case syntax.Call(arguments=arguments):
+                pending += (argument.value for argument in arguments)
+            case _:
+                pass
+    return count
 
 
 def _callee(node: syntax.Expression, scope: Scope) -> Pipeline | Network | None:

@@ -1,6 +1,7 @@
 """Between the lexer and the parser: where statements end, and which names act as keywords."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from lark import Token
 
@@ -42,6 +43,14 @@ def _is_network_keyword(word: Name, previous: str, is_inside: bool) -> bool:
     return (previous, word.text) in (("RPAR", "weights"), ("EQUAL", "load"))
 
 
+def check_count(lexed: Iterable[Token], file: File) -> None:
+    """Ahead of the parse, which takes several times as long."""
+    if len(file.text) > MAX_TOKENS and (extra := next(islice(lexed, MAX_TOKENS, None), None)):
+        start = extra.start_pos or 0
+        cause = f"a file has at most {MAX_TOKENS:,} tokens"
+        raise Span(file, start, start + len(extra)).error(cause, "pass large tables as array arguments")
+
+
 def prepare(lexed: Iterable[Token], file: File, opened: list[Name]) -> Iterator[Token]:
     """The tokens with a `Name` as each one's value, and exactly one `_END` after each statement and definition.
 
@@ -49,11 +58,9 @@ def prepare(lexed: Iterable[Token], file: File, opened: list[Name]) -> Iterator[
     """
     previous, item = "_END", ""
     end: Name | None = None  # held back, since a line that starts with `{`, `->` or `.` continues the one before
-    for count, token in enumerate(lexed):
+    for token in lexed:
         start = token.start_pos or 0
         word, type = Name(Span(file, start, start + len(token)), str(token)), token.type
-        if count == MAX_TOKENS:
-            raise word.span.error(f"a file has at most {MAX_TOKENS:,} tokens", "pass large tables as array arguments")
         if type == "_END":
             end = end or (word if not opened or opened[-1].text == "{" else None)
             continue

@@ -55,7 +55,8 @@ class Importer:
         self.file, self.net = file, Net(identifier(Path(file.path).stem))
         self.functions = {(each.domain, each.name, each.overload): each for each in file.model.functions}
         self._unsupported, self._faults = dict[str, dict[str, None]](), list[str]()
-        self._names, self._sizes, self._nodes = Names("out"), dict[str, Dim](), itertools.count(1)
+        self._names, self._sizes, self._nodes = Names("out"), dict[str, Dim](), 0
+        self._function_nodes: dict[tuple[str, str, str], int] = {}
 
     def module(self) -> ModuleOp:
         graph, scope = self.file.model.graph, Scope(_opsets(self.file.model))
@@ -119,19 +120,32 @@ class Importer:
     def _body(self, nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope) -> list[Tensor | None]:
         if scope.depth > _MAX_DEPTH:
             raise Error(f"{self.file.path}: its functions and branches are nested more than {_MAX_DEPTH} deep")
+        if self._nodes + self._expanded(nodes, scope.depth) > _MAX_NODES:
+            raise Error(f"{self.file.path}: a model has at most {_MAX_NODES:,} nodes")
+        self._nodes += len(nodes)
         for node in self._in_order(nodes, scope):
-            if next(self._nodes) > _MAX_NODES:
-                raise Error(f"{self.file.path}: a model has at most {_MAX_NODES:,} nodes")
             results: Iterable[Value] = ()
             with self._about("the layer", label := _label(node, scope), f"`{_kind(node)}`"):
                 results = self._node(node, label, scope)
             for name, result in zip(node.output, itertools.chain(results, itertools.repeat(None)), strict=False):
-                scope.values[name] = result
+                if name:
+                    scope.values[name] = result
         found: list[Tensor | None] = []
         for name in outputs:
             with self._about("the output", name, "an output"):
                 found.append(self._tensor(name, scope))
         return found
+
+    def _expanded(self, nodes: Sequence[NodeProto], depth: int) -> int:
+        """How many there are with those of the functions that they call. A branch counts only once it is taken."""
+        count = len(nodes)
+        for node in nodes if self.functions and depth <= _MAX_DEPTH else ():
+            if function := self.functions.get(key := (node.domain, node.op_type, node.overload)):
+                if key not in self._function_nodes:
+                    self._function_nodes[key] = 0  # for one that calls itself, which its depth will stop
+                    self._function_nodes[key] = self._expanded(function.node, depth + 1)
+                count += self._function_nodes[key]
+        return count
 
     def _in_order(self, nodes: Sequence[NodeProto], scope: Scope) -> Sequence[NodeProto]:
         """They should be in order already, but tools that edit graphs do not all keep them so."""

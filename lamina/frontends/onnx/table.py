@@ -87,6 +87,11 @@ def known(net: Net, tensor: Tensor, name: str, may_vary: bool = False) -> Values
     return values
 
 
+def finite_ratios(values: Values, name: str) -> Values:
+    expect(values.dtype == object or bool(np.isfinite(values).all()), f"finite values as `{name}`", values)
+    return as_ratios(values)
+
+
 def _argument(net: Net, tensor: Tensor, parameter: inspect.Parameter) -> Any:
     name, type, is_list = parameter.name, type_of(tensor), get_origin(parameter.annotation) is Sequence
     form = get_args(parameter.annotation)[0] if is_list else parameter.annotation
@@ -97,8 +102,7 @@ def _argument(net: Net, tensor: Tensor, parameter: inspect.Parameter) -> Any:
     else:
         expect(values.size == 1, f"one value as `{name}`", type)
     if form is Ratio:
-        expect(values.dtype == object or bool(np.isfinite(values).all()), f"finite values as `{name}`", values)
-        items = as_ratios(values).tolist()
+        items = finite_ratios(values, name).tolist()
     else:
         items = [item.numerator if isinstance(item, Ratio) else item for item in values.tolist()]
     return items if is_list else items[0]

@@ -135,14 +135,14 @@ class Networks:
             return Callee(layer(with_own_weights, kind="Network"), len(declared.outputs))
         model = (spec := self._spec(definition, network.scope, {})).model()
         if definition.weights:
-            return Callee(layer(with_own_weights, kind="Network"), len(model.outputs))
+            return Callee(layer(with_own_weights, expanded=model.calls, kind="Network"), len(model.outputs))
 
         def nested(caller: Builder, _: Mapping[str, int]) -> FuncOp:
             self._budget.spend(span, len(model.parts()["layers"]))
             with self._budget.nested(span):
                 return _built(model, spec.inputs, caller.source)[0]
 
-        return Callee(layer(nested, model, kind=model.kind), len(model.outputs))
+        return Callee(layer(nested, model, model.calls, kind=model.kind), len(model.outputs))
 
     @contextlib.contextmanager
     def _weights(self, definition: syntax.Network, scope: Scope, model: Model) -> Generator[Weights]:

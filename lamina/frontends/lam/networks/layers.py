@@ -1,6 +1,7 @@
 """The layers by which a network calls a pipeline or another network."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,20 @@ from lamina.wording import counted
 
 
 class NetworkCall(Layer):
-    """`function` builds the callee with some sizes fixed. `inner` is its model, if it has the caller's weights."""
+    """`function` builds the callee with some sizes fixed. `inner` is its model, if it has the caller's weights.
+
+    `expanded` is the callee's `calls`, if they are known.
+    """
 
     parameters: Sequence[str]
     declared: Signature
     function: Callable[[Builder, Mapping[str, int]], FuncOp]
     inner: Layer | None = None
+    expanded: int = 1
+
+    @cached_property
+    def calls(self) -> int:
+        return self.expanded
 
     def parts(self) -> Mapping[str, Sequence[Layer]]:
         return self.inner.parts() if self.inner else {}

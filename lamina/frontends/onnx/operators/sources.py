@@ -7,9 +7,8 @@ from lamina.dialects.tensor import dims
 from lamina.dialects.tensor.dims import Dim
 from lamina.dialects.tensor.types import shape_of
 from lamina.frontends.onnx import ratios
-from lamina.frontends.onnx.known import as_ratios
 from lamina.frontends.onnx.network import Net, Tensor, element_of
-from lamina.frontends.onnx.table import known, operator
+from lamina.frontends.onnx.table import finite_ratios, known, operator
 from lamina.scalars import F32, F64, I64, Values
 
 
@@ -50,7 +49,7 @@ def size(net: Net, x: Tensor) -> Tensor:
 def range_(net: Net, start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
     start, limit, delta = (net.view(each, ()) for each in (start, limit, delta))
     first, end, step = (
-        as_ratios(known(net, each, name, may_vary=True)).item()
+        finite_ratios(known(net, each, name, may_vary=True), name).item()
         for name, each in (("start", start), ("limit", limit), ("delta", delta))
     )
     expect(step.numerator != 0, "a `delta` other than 0", 0)

@@ -1,0 +1,95 @@
+"""Inputs on which fuzzing (see tests/fuzz) once met a crash, a hang or an unclear error."""
+
+from pathlib import Path
+
+import onnx
+import pytest
+
+import lamina
+
+
+def pipeline(body, parameters="a: i32[N]"):
+    return ".lam", f"pipeline p({parameters}) -> (out: i32[N]) {{\n{body}\n}}"
+
+
+def network(body, parameters="x: f32[N, 4]"):
+    return ".lam", f"network n({parameters}) weights random(0) {{\n{body}\n}}"
+
+
+def function(body, parameters=""):
+    return ".mlir", f"func.func @f({parameters}) {{\n{body}\nreturn\n}}"
+
+
+def generic(name, properties, end):
+    return ".mlir", f'"{name}"() <{{{properties}}}> ({{ "{end}"() : () -> () }}) : () -> ()'
+
+
+def loop(marks):
+    return function(f"scf.for %i = %n to %n step %n {{ }} {{{marks}}}", "%n: index")
+
+
+def graph(body, inputs="float[N] x", outputs="float[N] y", rest=""):
+    text = f'<ir_version: 10, opset_import: ["": 18, "my": 1]> g ({inputs}) => ({outputs}) {{ {body} }} {rest}'
+    return ".onnx", onnx.parser.parse_model(text).SerializeToString()
+
+
+def doubled(first, step):
+    return "\n".join([first, *(step.format(i=i, h=i - 1) for i in range(1, 31))])
+
+
+ONNX_FUNCTION = '<domain: "my", opset_import: ["": 18, "my": 1]> '
+CALLS = "f{i}(a) => (b) {{ c = my.f{h}(a)  b = my.f{h}(c) }}"
+REFUSED = {
+    "many axes": (pipeline("out[i] = 0", f"a: i32[{'N, ' * 40}]"), "at most 8 axes, found 40"),
+    "empty image": (network("Resizing(4, 5)", "x: f32[N, 0, 4, 4]"), "cannot resize an empty axis"),
+    "foreign digit": (function("%c = arith.constant \u00b2 : i64"), "digits, from 0 to 9"),
+    "long number": (function(f"%c = arith.constant {'9' * 5000} : i64"), "at most 3000 digits"),
+    "no name": (generic("func.func", "function_type = () -> ()", "func.return"), "requires attribute 'sym_name'"),
+    "no type": (generic("func.func", 'function_type = index, sym_name = "f"', "func.return"), "op index should be"),
+    "visibility": (
+        (".mlir", "llvm.func @f() attributes {visibility_ = 33 : i64}"),
+        "0 to 2 as visibility_",
+    ),
+    "lanes": (loop("lamina.vectorize = 0.0"), "1 to 4096 lanes"),
+    "counter": (loop("lamina.counter = [1]"), r"\[least, greatest\] as `lamina.counter`"),
+    "range": (function("", '%n: index {lamina.range = "a"}'), r"\[least, greatest\] as `lamina.range`"),
+    "wide integer": (function("%c = arith.constant 1 : i9999999999"), "limited to 16777215 bits"),
+    "large splat": (function("%c = arith.constant dense<1> : vector<2000000000xi64>"), "at most 1,073,741,824 bytes"),
+    "doubled attributes": ((".mlir", doubled("#a0 = [1]", "#a{i} = [#a{h}, #a{h}]")), "add at most 1,000,000"),
+    "doubled types": ((".mlir", doubled("!a0 = i32", "!a{i} = tuple<!a{h}, !a{h}>")), "add at most 1,000,000"),
+    "doubled locations": (
+        (".mlir", doubled("module {} loc(#a30)\n#a0 = loc(unknown)", "#a{i} = loc(fused[#a{h}, #a{h}])")),
+        "add at most 1,000,000",
+    ),
+    "deep aliases": ((".mlir", doubled("#a0 = [1]", "#a{i} = [[[#a{h}]]]")), "at most 64 deep"),
+    "doubled networks": (
+        (".lam", doubled("network n0(x: f32[N]) { ReLU() }", "network n{i}(x: f32[N]) {{ n{h}(n{h}(x)) }}")),
+        "at most 50,000 operations",
+    ),
+    "doubled functions": (
+        graph("y = my.f30(x)", rest=doubled(ONNX_FUNCTION + "f0(a) => (b) { b = Relu(a) }", ONNX_FUNCTION + CALLS)),
+        "at most 100,000 nodes",
+    ),
+    "unrolled terms": (
+        pipeline(f"for k in range(9000) {{ f(k)[i] = undefined + {' + '.join('i' * 9)} }}"),
+        "more than 100,000 terms",
+    ),
+    "unnamed output": (graph('"" = Acos(x)', outputs='float[N] ""'), "the output `` expected an input, weights"),
+    "NaN range": (
+        graph("z = Constant<value_float = 0.0>()  n = Div(z, z)  y = Range(z, n, n)"),
+        "finite values as `limit`",
+    ),
+}
+
+
+def written(suffix, content, folder):
+    path = Path(folder, f"input{suffix}")
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refused(name, tmp_path):
+    file, cause = REFUSED[name]
+    with pytest.raises(lamina.Error, match=cause):
+        lamina.load(written(*file, tmp_path))
