@@ -1,7 +1,10 @@
 """Inputs on which fuzzing (see tests/fuzz) once met a crash, a hang or an unclear error."""
 
+import io
+import json
 from pathlib import Path
 
+import h5py
 import onnx
 import pytest
 
@@ -31,6 +34,19 @@ def loop(marks):
 def graph(body, inputs="float[N] x", outputs="float[N] y", rest=""):
     text = f'<ir_version: 10, opset_import: ["": 18, "my": 1]> g ({inputs}) => ({outputs}) {{ {body} }} {rest}'
     return ".onnx", onnx.parser.parse_model(text).SerializeToString()
+
+
+def keras(layers, **config):
+    """Each layer's config has its `class_name` too. Without a graph in `config`, the model is sequential."""
+    layers = [{"class_name": "InputLayer", "batch_shape": [None, 4]}, *layers]
+    entries = [
+        {"class_name": each.pop("class_name"), "name": f"l{k}", "config": each, "inbound_nodes": []}
+        for k, each in enumerate(layers)
+    ]
+    description = {"class_name": "Functional" if config else "Sequential", "config": {"layers": entries, **config}}
+    with h5py.File(content := io.BytesIO(), "w") as file:
+        file.attrs["model_config"] = json.dumps(description)
+    return ".h5", content.getvalue()
 
 
 def doubled(first, step):
@@ -74,6 +90,7 @@ REFUSED = {
         pipeline(f"for k in range(9000) {{ f(k)[i] = undefined + {' + '.join('i' * 9)} }}"),
         "more than 100,000 terms",
     ),
+    "output of no layer": (keras([], input_layers=["l0", 0, 0], output_layers={"y": True}), "not as Keras writes it"),
     "unnamed output": (graph('"" = Acos(x)', outputs='float[N] ""'), "the output `` expected an input, weights"),
     "NaN range": (
         graph("z = Constant<value_float = 0.0>()  n = Div(z, z)  y = Range(z, n, n)"),

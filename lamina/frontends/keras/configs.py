@@ -227,6 +227,8 @@ def _input(name: str, shape: Sequence[Any], dtype: Any) -> Input:
 
 def _by_name(results: Any) -> list[tuple[str, _Reference]]:
     """A model's inputs or outputs, under their keys or else their layers' names."""
+    if not all(isinstance(each, _Reference) for each in leaves(results)):
+        raise ValueError
     if isinstance(results, dict):
         return [(key, each) for key, part in sorted(cast(dict[str, Any], results).items()) for each in leaves(part)]
     return [(each.layer, each) for each in leaves(results)]
