@@ -22,6 +22,7 @@ from lamina.runtime.opencl.protocol import GroupTooLarge
 from lamina.runtime.plain import Code, PlainKernel
 from lamina.runtime.processors import at_fork, default_threads
 from lamina.runtime.program import AnyKernel, Origin, Program
+from lamina.runtime.views import Copier
 from lamina.scalars import MAX_EXTENT, Element
 from lamina.target import Device
 
@@ -330,10 +331,15 @@ def native_kernel(binary: Binary, threads: int, target: str = "cpu") -> Kernel:
         nonlocal executable
         if executable is None:
             code = _linked(binary, support)
-            executable = Executable(binary.signature, binary.errors, code.address, code, threads)
+            executable = Executable(binary.signature, binary.errors, code.address, code, threads, _copier(threads))
         return executable.plan(operands, extents)
 
     return Kernel(binary.signature, plan)
+
+
+@functools.cache
+def _copier(threads: int) -> Copier:
+    return Copier(functools.partial(compile, threads=threads))
 
 
 def _linked(binary: Binary, support: bytes, imports: Mapping[str, int] | None = None) -> Code:

@@ -13,6 +13,7 @@ from lamina.runtime import memory
 from lamina.runtime.extents import Extents
 from lamina.runtime.kernel import Plan
 from lamina.runtime.memory import address
+from lamina.runtime.views import Copier
 from lamina.scalars import F32, F64, Values
 from lamina.signature import Parameter, Signature
 
@@ -28,7 +29,10 @@ def slot_format(declared: Parameter, is_array: bool) -> str:
 class Executable:
     """The entry point at `entry`, which stays valid while `owner` lives. `signature.py` describes its slots."""
 
-    def __init__(self, signature: Signature, errors: Sequence[str], entry: int, owner: object, threads: int) -> None:
+    def __init__(
+        self, signature: Signature, errors: Sequence[str], entry: int, owner: object, threads: int, copier: Copier
+    ) -> None:
+        self._copier = copier
         self._errors, self._entry, self._owner, self._threads = errors, Entry(entry), owner, threads
         self._declared = (*signature.parameters, *signature.outputs)
         self._inputs = len(signature.parameters)
@@ -107,7 +111,7 @@ class Executable:
                 used[index] = allocate()
         results = used[self._inputs :]
         for index in self._arrays:
-            used[index] = _readable(self._declared[index], used[index])
+            used[index] = self._readable(self._declared[index], used[index])
 
         if code := self._entry(self._pack(*self._slots(used, extents))):
             raise Error(self._errors[code - 1])
@@ -119,8 +123,7 @@ class Executable:
         others = (operands[i] for i in self._arrays if i != index and operands[i] is not None)
         return any(np.may_share_memory(operands[index], other) for other in others)
 
-
-def _readable(declared: Parameter, array: Values) -> Values:
-    if not array.size:
-        return memory.stand_in(declared, array.shape)
-    return array if memory.has_dense_rows(declared, array) else array.astype(declared.element.dtype, order="C")
+    def _readable(self, declared: Parameter, array: Values) -> Values:
+        if not array.size:
+            return memory.stand_in(declared, array.shape)
+        return array if memory.has_dense_rows(declared, array) else self._copier.dense(array)
