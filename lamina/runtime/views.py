@@ -75,7 +75,6 @@ def _pipeline(itemsize: int, axes: tuple[_Axis, ...]) -> str:
     length = " + ".join(["1", *(f"{abs(step)} * ({extents[k]} - 1)" for k in numbers if (step := axes[k].step))])
     lines = ", ".join([*(extents[k] for k in across), length, "1"])
     place = ", ".join([*(f"i{k}" for k in across), " + ".join(along), "0"])
-    return f"""
-pipeline dense({"".join(f"n{k}: i32, " for k in numbers)}lines: {word}[{lines}]) -> (out: {word}[{", ".join(extents)}]) {{
-  out[{", ".join(f"i{k}" for k in numbers)}] = lines[{place}]
-}}"""
+    sizes, counters = ", ".join(f"n{k}: i32" for k in numbers), ", ".join(f"i{k}" for k in numbers)
+    head = f"pipeline dense({sizes}, lines: {word}[{lines}]) -> (out: {word}[{', '.join(extents)}])"
+    return f"{head} {{ out[{counters}] = lines[{place}] }}"
