@@ -35,6 +35,7 @@ class Nests:
     boxes: Mapping[Stage, Box]
     tasks: Tasks
     typical: Typical
+    expects_short_rows: bool
     _copies: int = 1
 
     def write_root(self, stage: Stage) -> bool:
@@ -167,7 +168,7 @@ class Nests:
                 )
             else:
                 unrolled.append(counter)
-        row = Row(code, nest.stage, exprs, unrolled, nest.number > 0)
+        row = Row(code, nest.stage, exprs, unrolled, nest.number > 0, may_be_short=self.expects_short_rows)
         if inner.inside is not None:
             row.inside = Lanes(loops[inner.inside], constant_extent(loops[inner.inside]) or 1)
         row.streams = streams_in(code, self.schedule, position, inner.along)

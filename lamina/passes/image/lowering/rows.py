@@ -35,6 +35,8 @@ from lamina.scalars import I64
 
 _MAX_PERIOD = 4
 _ALIGNED_VECTORS = 16  # a row of fewer does not make up for the one more that aligning it takes
+_FEWER_LANES = {32: 8, 64: 16, 128: 16, 256: 16}  # for a row that is shorter than its vector
+_MAX_COPIED = 200  # expressions in a body that is written a second time for that, which costs compile time
 _MAX_SCALAR_PERIOD = 8  # of a row whose lanes are inside each point, so that a period costs no shuffles
 
 
@@ -57,6 +59,7 @@ class _Interior:
     marks: Mapping[str, int]
     exprs: list[Expr]  # the indices and the value, for each x of a period in turn
     inside: Lanes | None
+    short: "_Interior | None" = None  # the same with fewer lanes, which runs where this one cannot
 
 
 class Jam(NamedTuple):
@@ -78,6 +81,7 @@ class Row:
     is_update: bool
     inside: Lanes | None = None
     streams: Sequence[Stream] = ()
+    may_be_short: bool = False
 
     @property
     def stores(self) -> list[Sequence[Expr]]:
@@ -110,6 +114,8 @@ class Row:
             for jam in jams:
                 loops.enter_context(self.code.loop(jam.counter))
             self._write_interior(dataclasses.replace(fast, count=count))
+            if fast.short:
+                dataclasses.replace(self, streams=())._write_interior(fast.short)
             self._write_rest(fast, x, channel)
 
     def _opened(self, lanes: Lanes | None) -> AbstractContextManager[object]:
@@ -165,14 +171,18 @@ class Row:
         if not (channel and period == 1 and lanes > 1 and is_flat(self.stage, exprs, step, channel, self.code.buffers)):
             channel = None
         count, marks = maximum(last - first + 1, 0), {facts.VECTORIZE: lanes} if lanes > 1 else {}
-        if lanes > 1 and not self.is_update:
-            elements = count * (Interval(*channel.args).extent if channel else 1)
-            count, marks[facts.OVERLAP] = select(apply("lt", elements, lanes), 0, count), True
-            if elements.range.hi >= _ALIGNED_VECTORS * lanes and apply("mod", first, lanes) is not ZERO:
-                marks[facts.ALIGN] = True
-        else:
-            count = floordiv(count, lanes) * lanes
-        return _Interior(step, first, count, period, channel, marks, exprs, inside)
+        if lanes == 1 or self.is_update:
+            return _Interior(step, first, floordiv(count, lanes) * lanes, period, channel, marks, exprs, inside)
+        elements = count * (Interval(*channel.args).extent if channel else 1)
+        is_short, marks[facts.OVERLAP] = apply("lt", elements, lanes), True
+        fast = _Interior(step, first, select(is_short, 0, count), period, channel, marks, exprs, inside)
+        if self.may_be_short and (few := _FEWER_LANES.get(lanes)) and len([*postorder(exprs)]) <= _MAX_COPIED:
+            fits = select(all_of([is_short, apply("le", few, elements)]), count, 0)
+            short = dataclasses.replace(fast, count=fits, marks=marks | {facts.VECTORIZE: few})
+            fast = dataclasses.replace(fast, short=short)
+        if elements.range.hi >= _ALIGNED_VECTORS * lanes and apply("mod", first, lanes) is not ZERO:
+            marks[facts.ALIGN] = True
+        return fast
 
     def _write_interior(self, fast: _Interior) -> None:
         counter, k, unrolled, exprs = fast.step, ONE, self.unrolled, fast.exprs
@@ -199,7 +209,11 @@ class Row:
 
     def _write_rest(self, fast: _Interior, x: Expr, channel: Expr | None) -> None:
         """The points on both sides of the interior."""
-        code, (lo, hi), skipped = self.code, x.args, fast.period * fast.count
+        code, (lo, hi), skipped = (
+            self.code,
+            x.args,
+            fast.period * (fast.count + (fast.short.count if fast.short else 0)),
+        )
         if apply("lt", hi - skipped, lo) is not TRUE:
             with code.loop(rest := index(x.data.label, lo, hi - skipped)), ExitStack() as inner:
                 at = select(apply("lt", rest, fast.period * fast.first), rest, rest + skipped)

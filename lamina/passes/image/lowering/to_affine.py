@@ -59,7 +59,8 @@ def _function(module: ModuleOp, pipeline: Pipeline, block: Block, code: LoopCode
     code.note_extents(extent for array in given for extent in array.extents or ())
     schedule, threads = replay(pipeline, pipeline.directives), symbol("threads", I64)
     (boxes, footprints), tasks = root_boxes(schedule), Tasks(schedule, threads, typical_definitions(pipeline))
-    nests = (GridNests if pipeline.device else Nests)(code, schedule, boxes, tasks, Typical(pipeline))
+    has_short_rows = not facts.target(module).device and not facts.get(module, facts.FINAL, False)
+    nests = (GridNests if pipeline.device else Nests)(code, schedule, boxes, tasks, Typical(pipeline), has_short_rows)
     steps = Steps(nests, link_kernels(module), facts.get(module, facts.ERRORS, []))
 
     signature, operands = facts.signature(module), Operands(module, block, code)
