@@ -35,7 +35,7 @@ FLOATS = [0.0, -0.0, 0.5, -1.0, 1.5, 1e-45, 1e-320, 3e38, 1e308, float("inf"), f
 TEXTS = ["", " ", "a/b", "x", "N", "out", "0", "-1", "\u00b2", "\u00e9\n", "\0", '"', "%s{}", "x" * 300]
 _NUMERALS = [*map(str, INTEGERS), str(2**64), "9" * 40, "0.0", "0.5", "-1.5", "1.0e39", "1.0e999", "0x7FC00000"]
 _TOKEN = re.compile(
-    r'\s+|"[^"\n]{0,40}"|\d+\.\d*(?:e[+-]?\d+)?|\d+|[%@#!^]?[^\W\d][\w.]*|%\d+|->|[<>=!+*/-]=|\*\*|//|.'
+    r'\s+|"[^"\n]{0,40}"|\d+\.\d*(?:e[+-]?\d+)?|\d+|(?<=[\d?])x|[%@#!^]?[^\W\d][\w.]*|%\d+|->|[<>=!+*/-]=|\*\*|//|.'
 )
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
@@ -72,12 +72,11 @@ class Tokens:
             others = [(tokens, place) for place in places if _context(tokens, place) == context]
         match rng.choice(["number", "token", "token", "phrase", "phrase", "count", "any"]):
             case "number" if numbers := [place for place in places if tokens[place][0].isdigit()]:
-                tokens[rng.choice(numbers)] = rng.choice(_NUMERALS)
+                _replace(tokens, rng.choice(numbers), rng.choice(_NUMERALS), rng)
             case "token":
-                alike = [
-                    source[k] for source, k in rng.choices(others, k=20) if _sort(source[k]) == _sort(tokens[start])
-                ]
-                tokens[start] = next((token for token in alike if token != tokens[start]), rng.choice(_NUMERALS))
+                old, found = tokens[start], (source[place] for source, place in rng.choices(others, k=20))
+                alike = (token for token in found if token != old and _sort(token) == _sort(old))
+                _replace(tokens, start, next(alike, rng.choice(_NUMERALS)), rng)
             case "count":
                 end += tokens[end : end + 1] == [","]
                 tokens[start:end] = tokens[start:end] * rng.choice([0, 0, 2, 3, 40])
@@ -96,8 +95,14 @@ class Tokens:
         return "".join(lines)
 
 
+def _replace(tokens, place, new, rng):
+    """Often wherever it occurs, which keeps types and extents in agreement."""
+    old, is_everywhere = tokens[place], rng.random() < 0.5
+    tokens[:] = (new if k == place or (is_everywhere and token == old) else token for k, token in enumerate(tokens))
+
+
 def _places(tokens):
-    return [k for k, token in enumerate(tokens) if not token.isspace() and token not in ")]}>,"]
+    return [k for k, token in enumerate(tokens) if not token.isspace() and token not in ")]}>,=:->"]
 
 
 def _sort(token):

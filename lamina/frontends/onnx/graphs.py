@@ -70,8 +70,9 @@ class Importer:
         results = self._graph(graph, scope)
         if self._unsupported or self._faults:
             raise Error(self._everything_unsupported() if self._unsupported else self._faults[0])
+        kept = {*results}
         for op in [*reversed(self.net.block.ops)]:
-            if not op.results[0].first_use and op.results[0] not in results:
+            if not op.results[0].first_use and op.results[0] not in kept:
                 self.net.block.erase_op(op)
         return self.net.module(dict(zip(names, cast(list[Tensor], results), strict=True)))
 
