@@ -236,12 +236,24 @@ def test_a_lack_of_memory_is_one_error(what, capfd):
     assert (error := capfd.readouterr().err).count("error: ") == 1 and "out of memory" in error
 
 
-def test_more_threads_than_cores_give_the_same_result():
+def test_no_room_for_a_thread_is_one_error(capfd):
+    def run():
+        threading.stack_size(1 << 30)
+        limit_memory(1 << 29)
+        return lamina_command("run p.lam a.npy -o old.npy")
+
+    before = snapshot()
+    assert apart(run) == 1 and snapshot() == before
+    assert capfd.readouterr().err.startswith("error: cannot start a thread")
+
+
+def test_more_threads_than_cores_give_the_same_result_and_are_not_all_started():
     def run():
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         totals = [lamina.compile(source, threads=threads)(values) for threads in (1, 3, 64, 1024) for _ in range(3)]
         assert len({*totals}) == 1 and np.isclose(totals[0], values.sum(dtype=np.float64))
+        assert len(os.listdir("/proc/self/task")) == 4
 
-    source = "pipeline total(a: f32[N]) -> (out: f32) { out = sum(a[i] for i in range(N)) }"
-    values = np.random.default_rng(0).random(1 << 22, np.float32)
+    source = "pipeline total(a: f32[H, W]) -> (s: f32) { s = sum(a[y, x] for y in range(H) for x in range(W)) }"
+    values = np.random.default_rng(0).random((2000, 2000), np.float32)
     assert apart(run) == 0

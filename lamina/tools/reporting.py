@@ -52,5 +52,7 @@ def exit_status(command: Callable[[], int | None]) -> int:
         summary = str(fault).partition("\n")[0]
         way_out = "please report it, with what LAMINA_TRACEBACK=1 shows"
         message = diagnostic(f"a fault in Lamina: {type(fault).__name__}: {summary}", help=way_out)
+        if summary == "can't start new thread":  # Python has no exception of its own for this
+            message = "cannot start a thread: the process is out of memory, or may have no more threads"
     print(f"error: {message}", file=sys.stderr)
     return 1

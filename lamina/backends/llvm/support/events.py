@@ -1,4 +1,4 @@
-"""A counting event with one waiter, which spins for a moment before it sleeps. Only sleep needs a system call."""
+"""A counting event with one waiter, which may spin for a moment before it sleeps. Only sleep needs a system call."""
 
 from enum import IntEnum
 
@@ -34,9 +34,10 @@ def signal(b: FunctionBuilder, address: SSAValue) -> None:
         system.post(b, event.at(_Event.SEMAPHORE))
 
 
-def wait(b: FunctionBuilder, address: SSAValue) -> None:
+def wait(b: FunctionBuilder, address: SSAValue, spins: SSAValue) -> None:
     event = Record(b, address)
-    b.call_void("lamina.spin", event.at(_Event.COUNT))
+    with b.when(spins):
+        b.call_void("lamina.spin", event.at(_Event.COUNT))
     with b.when(b.compare("sle", b.atomic("sub", event.at(_Event.COUNT), 1), 0)):
         system.sleep_on(b, event.at(_Event.SEMAPHORE))
 

@@ -3,7 +3,8 @@
 The caller sits in seat 0 and each worker in a seat of its own. Every seat gets the same stretch of the indices on each
 call, so that it finds its data in its cache; when that runs out it takes from the other seats. The caller only offers
 the job to a worker, and withdraws the offer once no task is left, so it never waits for a thread that has not begun.
-While one caller has the pool, any other runs its tasks by itself.
+While one caller has the pool, any other runs its tasks by itself. With more seats than processors, nobody spins,
+since that would keep a thread with work from running.
 
 The result is 0, or the status of the failed task with the lowest index, however many threads there are.
 """
@@ -21,6 +22,7 @@ from lamina.passes.llvm.function import STATUS
 from lamina.target import Target
 
 MAX_THREADS = 256
+_THREADS_A_PROCESSOR = 4  # at most; waking any more costs more than their tasks
 _STATUS_BITS = 24  # a failure is the task's index above its status, so that the least one is the first
 _NO_FAILURE = -1
 
@@ -33,6 +35,7 @@ class _Pool(IntEnum):
     CONTEXT = 17
     SEATS = 18  # that take part in this job
     FAILURE = 19
+    PROCESSORS = 20  # the most that a caller who hired could use
     WORDS = 32
 
 
@@ -61,6 +64,7 @@ def define(module: ModuleBuilder, target: Target) -> None:
 def forget(b: FunctionBuilder) -> None:
     _pool(b).set(_Pool.BUSY, 0)
     _pool(b).set(_Pool.WORKERS, 0)
+    _pool(b).set(_Pool.PROCESSORS, 0)
 
 
 def _pool(b: FunctionBuilder) -> Record:
@@ -73,6 +77,11 @@ def _seat(b: FunctionBuilder, number: SSAValue) -> Record:
 
 def _least(b: FunctionBuilder, x: SSAValue, y: Operand) -> SSAValue:
     return b.call("llvm.smin", [x, y], i64)
+
+
+def _wait(b: FunctionBuilder, event: SSAValue) -> None:
+    seats, processors = (b.peek(_pool(b).at(field)) for field in (_Pool.SEATS, _Pool.PROCESSORS))
+    events.wait(b, event, spins=b.compare("sle", seats, processors))
 
 
 def _define_work(b: FunctionBuilder) -> None:
@@ -97,7 +106,7 @@ def _define_work(b: FunctionBuilder) -> None:
 def _define_worker(b: FunctionBuilder) -> None:
     seat = Record(b, b.arguments[0])
     with b.forever():
-        events.wait(b, seat.at(_Seat.WAKE))
+        _wait(b, seat.at(_Seat.WAKE))
         with b.when(b.compare("ne", b.atomic("xchg", seat.at(_Seat.OFFER), 0), 0)):
             b.call_void("lamina.work", seat.get(_Seat.NUMBER))
             events.signal(b, seat.at(_Seat.FINISHED))
@@ -132,11 +141,14 @@ def _run_alone(b: FunctionBuilder) -> None:
 
 
 def _hire(b: FunctionBuilder, wanted: SSAValue) -> SSAValue:
-    """Starts workers until `wanted` seats are filled or the system refuses, and gives the number of seats to use."""
+    """Starts workers until `wanted` seats are filled or there is no room for more, and gives the number to use."""
     pool = _pool(b)
     with b.forever() as done:
         number = b.binary("add", pool.get(_Pool.WORKERS), 1)
         b.leave_unless(b.compare("slt", number, wanted), done)
+        processors = b.call("llvm.smax", [system.allowed_processors(b), pool.get(_Pool.PROCESSORS)], i64)
+        pool.set(_Pool.PROCESSORS, processors)
+        b.leave_unless(b.compare("slt", number, b.binary("mul", processors, _THREADS_A_PROCESSOR)), done)
         seat = _seat(b, number)
         seat.set(_Seat.NUMBER, number)
         seat.set(_Seat.OFFER, 0)
@@ -164,4 +176,4 @@ def _run_job(b: FunctionBuilder, seats: SSAValue) -> None:
     with b.count(1, seats) as number:
         seat = _seat(b, number)
         with b.when(b.compare("eq", b.atomic("xchg", seat.at(_Seat.OFFER), 0), 0)):
-            events.wait(b, seat.at(_Seat.FINISHED))
+            _wait(b, seat.at(_Seat.FINISHED))
