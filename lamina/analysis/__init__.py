@@ -1,1 +1,1 @@
-"""Questions about IR. Nothing here rewrites it."""
+"""Questions about IR, which nothing here rewrites. The files here are about stages: start at `expr` and `stages`."""

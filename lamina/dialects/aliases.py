@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Operation, SSAValue, Use
 from xdsl.traits import IsTerminator
 
 from lamina.dialects.hpvm import NodeOp, OutputOp
+from lamina.dialects.regions import values_of
 from lamina.dialects.upstream import OPS
 
 Functions = Mapping[str, func.FuncOp]
@@ -55,16 +56,12 @@ def _successors(op: Operation, position: int, functions: Functions) -> Sequence[
         position -= len(op.operands) - len(op.results)
         return [op.results[position], *_carried(op, position)]
     if op.has_trait(IsTerminator) and parent:
-        return [] if isinstance(parent, func.FuncOp) else _passed(parent)
-    return _passed(op)
+        return [] if isinstance(parent, func.FuncOp) else values_of(parent)
+    return values_of(op)
 
 
 def _carried(op: Operation, position: int) -> list[SSAValue]:
     return [op.regions[0].block.args[position + 1]] if op.name.endswith(".for") else []
-
-
-def _passed(op: Operation) -> list[SSAValue]:
-    return [*op.results, *(argument for region in op.regions for block in region.blocks for argument in block.args)]
 
 
 def uses_of(memref: SSAValue, functions: Functions, short_of: Operation | None = None) -> Iterator[Use]:

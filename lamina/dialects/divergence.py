@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from lamina.dialects.regions import blocks_of
+
 _LOOPS = ("scf.for", "affine.for")
 
 
@@ -34,12 +36,12 @@ def controls(op: Operation) -> Sequence[SSAValue]:
 
 
 def _passed_on(op: Operation) -> list[Sequence[SSAValue]]:
-    return [block.last_op.operands for region in op.regions for block in region.blocks if block.last_op]
+    return [block.last_op.operands for block in blocks_of(op) if block.last_op]
 
 
 def _flows(op: Operation) -> Iterator[tuple[Sequence[SSAValue], Sequence[SSAValue]]]:
     """Values of an op with regions, and those that differ if any of them does."""
-    arguments = [block.args for region in op.regions for block in region.blocks]
+    arguments = [block.args for block in blocks_of(op)]
     everything, passed = [*op.results, *(value for values in arguments for value in values)], _passed_on(op)
     if op.name in _LOOPS:
         initial, (counter, *carried) = op.operands[len(controls(op)) :], arguments[0]

@@ -1,9 +1,11 @@
 """Finds what a symbol names in constant time. xDSL searches the module at each look-up."""
 
-from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Operation
 from xdsl.traits import SymbolTable
 
+from lamina.dialects.regions import ops_directly_in
 from lamina.dialects.traits import has_trait
 
 
@@ -21,7 +23,7 @@ class Symbols:
     def table(self, holder: Operation) -> dict[str | None, Operation]:
         """The first op of each name directly inside the holder."""
         if holder not in self._tables:
-            ops = [op for region in holder.regions for block in region.blocks for op in block.ops]
+            ops = [*ops_directly_in(holder)]
             self._tables[holder] = {symbol_name(op): op for op in reversed(ops)}
         return self._tables[holder]
 
@@ -32,3 +34,7 @@ class Symbols:
         for name in (reference.root_reference, *reference.nested_references):
             found = found and self.table(found).get(name.data)
         return found
+
+
+def functions_of(module: ModuleOp) -> dict[str, func.FuncOp]:
+    return {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp)}

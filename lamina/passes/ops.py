@@ -32,6 +32,7 @@ from lamina.scalars import BOOL, F32, F64, I64, Element
 
 OPS = upstream.OPS | {op.name: op for op in Packed.operations}
 INDEX = IndexType()
+Index = int | SSAValue
 TYPES: dict[Element, Attribute] = {BOOL: i1, I64: i64, Element.f16: f16, F32: f32, F64: f64}
 
 
@@ -175,3 +176,11 @@ def erase_unused(root: Operation | Block) -> None:
 
 def made_by(value: SSAValue, *names: str) -> Operation | None:
     return value.op if type(value) is OpResult and value.op.name in names else None
+
+
+def is_buffer(value: SSAValue) -> bool:
+    return isinstance(value.type, MemRefType)
+
+
+def number_or_value(index: Index) -> Index:
+    return index if isinstance(index, int) or (number := defining.constant_of(index)) is None else int(number)

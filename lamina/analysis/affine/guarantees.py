@@ -1,5 +1,6 @@
 """What the loops and conditions around an op guarantee: that a loop runs, that a load is inside its memref."""
 
+from collections.abc import Iterator
 from typing import cast
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, MemRefType
@@ -38,20 +39,11 @@ def may_fault(op: Operation) -> bool:
     if op.name == "scf.for":  # by its step, to count its rounds
         return (constant_of(op.operands[2]) or 0) < 1
     if isinstance(op, ForOp):
-        return any(map(_divides_by_unknown, nests.lower(op) + nests.upper(op)))
+        return any(divisor for form in nests.lower(op) + nests.upper(op) for divisor in doubtful_divisors(form))
     if not isinstance(held := op.properties.get("map"), AffineMapAttr):
         return False
     operands = op.operands[len(op.operands) - held.data.num_dims - held.data.num_symbols :]
-    return any(map(_divides_by_unknown, forms_of(held, operands)))
-
-
-def _divides_by_unknown(form: Form) -> bool:
-    return any(
-        (term.kind is not AffineBinaryOpKind.Mul and not term.divisor)
-        or any(map(_divides_by_unknown, (term.lhs, term.rhs)))
-        for term in form.terms
-        if isinstance(term, Term)
-    )
+    return any(divisor for form in forms_of(held, operands) for divisor in doubtful_divisors(form))
 
 
 def is_in_bounds(access: Access, place: Operation) -> bool:
@@ -75,3 +67,11 @@ def _extents(memref: SSAValue, axis: int) -> list[Form]:
     if isinstance(op := memref.owner, Operation) and op.name in ALLOCATIONS:
         return [form_of(op.operands[shape[:axis].count(DYNAMIC_INDEX)]), *map(form_of, values)]
     return list(map(form_of, values))
+
+
+def doubtful_divisors(form: Form) -> Iterator[Form]:
+    """Those that are not known to be positive, inner ones first."""
+    for term in (atom for atom in form.terms if isinstance(atom, Term)):
+        yield from (*doubtful_divisors(term.lhs), *doubtful_divisors(term.rhs))
+        if term.kind is not AffineBinaryOpKind.Mul and not term.divisor:
+            yield term.rhs

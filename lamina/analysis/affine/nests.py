@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineConstraintKind, AffineMap
 
 from lamina.analysis.affine.forms import Form, Reader, forms_of
+from lamina.dialects.regions import ops_directly_in
 from lamina.dialects.upstream.affine import ForOp, IfOp, ParallelOp
 
 
@@ -115,7 +116,7 @@ def perfect_band(loop: ForOp) -> list[ForOp]:
 def outermost_loops(root: Operation) -> list[ForOp]:
     """The `affine.for` loops under `root` that have no other between them and it."""
     found: list[ForOp] = []
-    for op in (op for region in root.regions for block in region.blocks for op in block.ops):
+    for op in ops_directly_in(root):
         found += [op] if isinstance(op, ForOp) else outermost_loops(op)
     return found
 

@@ -1,16 +1,11 @@
-"""Values and elements that a loop only accumulates into, so that its rounds may be combined in any order."""
+"""Values that a loop only accumulates into, so that its rounds may be combined in any order."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue, Use
 
-from lamina.analysis.affine.accesses import accesses
-from lamina.analysis.affine.dependences import Analysis
-from lamina.analysis.affine.distances import POSITIVE
-from lamina.analysis.affine.forms import forms_of
-from lamina.dialects.upstream.affine import ForOp, LoadOp, StoreOp
+from lamina.dialects.upstream.affine import ForOp
 
 _COMMUTATIVE = "addf mulf maximumf minimumf maxnumf minnumf addi muli maxsi minsi maxui minui andi ori xori"
 
@@ -24,12 +19,11 @@ KINDS = {(f"arith.{kind}", position): kind for kind in _COMMUTATIVE.split() for 
 
 @dataclass(frozen=True)
 class Reduction:
-    """`kind` names the `arith` op that joins two partial results. A reduction in memory has a load and a store."""
+    """`kind` names the `arith` op that joins two partial results."""
 
     kind: str
-    accumulator: SSAValue  # the carried argument, or what the load gives
+    accumulator: SSAValue  # the carried argument
     combiners: tuple[Operation, ...]
-    store: StoreOp | None = None
 
 
 class _Chain(NamedTuple):
@@ -49,23 +43,6 @@ def carried_reductions(loop: ForOp) -> list[Reduction] | None:
     """One for each of the loop's `iter_args`, if all are reductions."""
     found = [each for position in range(len(loop.inits)) if (each := carried_reduction(loop, position))]
     return found if len(found) == len(loop.inits) else None
-
-
-def only_reductions(analysis: Analysis, loop: ForOp) -> list[Reduction] | None:
-    """The reductions that the loop carries, in values or in memory, if it carries nothing else."""
-    if (carried := carried_reductions(loop)) is None:
-        return None
-    if not analysis.carried_by(loop):
-        return carried
-    updates = {op: each for each in _updates(analysis, loop) for op in (each.accumulator.owner, each.store)}
-    found: dict[Reduction, None] = {}
-    for dependence in analysis.dependences(loop):
-        if dependence.may_be({0: POSITIVE}):
-            source, sink = updates.get(dependence.source.op), updates.get(dependence.sink.op)
-            if not (source and sink and source.kind == sink.kind and source.accumulator.type == sink.accumulator.type):
-                return None
-            found |= {source: None, sink: None}
-    return carried + list(found)
 
 
 def _chain(value: SSAValue) -> _Chain | None:
@@ -91,22 +68,3 @@ def _chain(value: SSAValue) -> _Chain | None:
 def _yielded_chain(loop: ForOp, position: int) -> _Chain | None:
     chain = _chain(loop.body.block.args[1 + position])
     return chain if chain and (chain.end.operation, chain.end.index) == (loop.body.block.last_op, position) else None
-
-
-def _updates(analysis: Analysis, loop: ForOp) -> Iterator[Reduction]:
-    """Each load whose value is combined and stored back, with no other store to its memref between."""
-    for load in loop.walk():
-        if not (isinstance(load, LoadOp) and (chain := _chain(load.result)) and len(chain.kinds) == 1):
-            continue
-        store = chain.end.operation
-        if not isinstance(store, StoreOp) or store.memref is not load.memref:
-            continue
-        writes = (access for op in _between(load, store) for access in accesses(op) if access.writes)
-        is_same_element = forms_of(load.map, load.indices) == forms_of(store.map, store.indices)
-        if is_same_element and not any(analysis.may_alias(access.memref, load.memref) for access in writes):
-            yield Reduction(min(chain.kinds), load.result, chain.combiners, store)
-
-
-def _between(first: Operation, last: Operation) -> Iterator[Operation]:
-    while first.next_op and (first := first.next_op) is not last:
-        yield first

@@ -14,6 +14,7 @@ from xdsl.traits import IsolatedFromAbove
 from lamina.analysis.affine import nests
 from lamina.analysis.affine.accesses import Access, is_pure
 from lamina.analysis.affine.forms import Atom, Form, Reader, Term
+from lamina.dialects.regions import blocks_of
 from lamina.dialects.upstream.affine import IfOp
 
 _MAX_OPERATIONS = 200_000  # of isl's, for one question: about a tenth of a second
@@ -46,7 +47,7 @@ class Scope:
         for op in (op for root in roots for op in root.walk()):
             if not (op.results and self._varying.isdisjoint(op.operands) and is_pure(op)):
                 self._varying.update(op.results)
-                self._varying.update(arg for region in op.regions for block in region.blocks for arg in block.args)
+                self._varying.update(arg for block in blocks_of(op) for arg in block.args)
 
     def is_fixed(self, atom: Atom) -> bool:
         return self._varying.isdisjoint(Form.leaf(atom).values)

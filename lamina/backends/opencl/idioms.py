@@ -10,6 +10,7 @@ from lamina.dialects.upstream.defining import constant_of
 from lamina.dialects.upstream.gpu_kernels import PlaceOp
 from lamina.passes import ops
 from lamina.passes.lifting import stated_range
+from lamina.passes.ops import made_by
 from lamina.target import Device
 
 
@@ -20,14 +21,10 @@ class Idiom(NamedTuple):
     operands: tuple[SSAValue, ...]
 
 
-def _made_by(value: SSAValue, *names: str) -> Operation | None:
-    return value.owner if isinstance(value.owner, Operation) and value.owner.name in names else None
-
-
 def _nested(op: Operation, name: str) -> tuple[Operation, SSAValue] | None:
     """For a commutative op, the operand that only it uses and is of that kind, and the other."""
     for one, other in (op.operands, op.operands[::-1]):
-        if (inner := _made_by(one, name)) and one.has_one_use():
+        if (inner := made_by(one, name)) and one.has_one_use():
             return inner, other
     return None
 
@@ -54,12 +51,12 @@ def _place(op: Operation) -> Idiom | None:
 
 
 def _high_product(op: Operation) -> Idiom | None:
-    bits, shift = ops.bits_of(op.results[0]), _made_by(op.operands[0], "arith.shrui")
+    bits, shift = ops.bits_of(op.results[0]), made_by(op.operands[0], "arith.shrui")
     if not shift or constant_of(shift.operands[1]) != bits or ops.bits_of(op.operands[0]) != 2 * bits:
         return None
-    if not (product := _made_by(shift.operands[0], "arith.muli")):
+    if not (product := made_by(shift.operands[0], "arith.muli")):
         return None
-    factors = [cast.operands[0] if (cast := _made_by(value, "arith.extui")) else value for value in product.operands]
+    factors = [cast.operands[0] if (cast := made_by(value, "arith.extui")) else value for value in product.operands]
     are_narrow = (
         ops.bits_of(f) == bits or (constant_of(f) is not None and 0 <= constant_of(f) < 1 << bits) for f in factors
     )
@@ -67,7 +64,7 @@ def _high_product(op: Operation) -> Idiom | None:
 
 
 def _saturated_integer(op: Operation) -> Idiom | None:
-    limit = _made_by(op.operands[0], "arith.minsi")
+    limit = made_by(op.operands[0], "arith.minsi")
     if not limit or not (clamp := _clamp(limit)):
         return None
     size, (value, *bounds) = 1 << ops.bits_of(op.results[0]), clamp.operands
@@ -78,8 +75,8 @@ def _saturated_integer(op: Operation) -> Idiom | None:
 
 def _limited(value: SSAValue, is_top: bool) -> tuple[SSAValue, float] | None:
     """`x < bound ? x : bound`, or for the bottom `bound < x ? x : bound`."""
-    select = _made_by(value, "arith.select")
-    if not select or not (test := _made_by(select.operands[0], "arith.cmpf")) or ops.predicate_of(test) != "olt":
+    select = made_by(value, "arith.select")
+    if not select or not (test := made_by(select.operands[0], "arith.cmpf")) or ops.predicate_of(test) != "olt":
         return None
     _, inner, bound = select.operands
     left, right = test.operands if is_top else test.operands[::-1]
@@ -89,9 +86,9 @@ def _limited(value: SSAValue, is_top: bool) -> tuple[SSAValue, float] | None:
 
 def _saturated_float(op: Operation) -> Idiom | None:
     """To an unsigned type, since both ways take NaN to 0."""
-    if not (whole := _made_by(op.operands[0], "arith.fptosi")):
+    if not (whole := made_by(op.operands[0], "arith.fptosi")):
         return None
-    rounded = _made_by(whole.operands[0], "math.roundeven")
+    rounded = made_by(whole.operands[0], "math.roundeven")
     top = _limited((rounded or whole).operands[0], is_top=True)
     bottom = top and _limited(top[0], is_top=False)
     if not top or not bottom or not -0.5 < bottom[1] <= 0 or top[1] != (1 << ops.bits_of(op.results[0])) - 1:
@@ -101,7 +98,7 @@ def _saturated_float(op: Operation) -> Idiom | None:
 
 def _from_lanes(op: Operation) -> Idiom:
     """Neighbouring lanes of one vector can be taken together."""
-    extracts = (_made_by(element, "vector.extract") for element in op.operands)
+    extracts = (made_by(element, "vector.extract") for element in op.operands)
     sources = (
         e.operands[0] if e and len(e.operands) == 1 else old for e, old in zip(extracts, op.operands, strict=True)
     )

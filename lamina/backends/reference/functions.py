@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.dialects.func import CallOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.backends.reference.arrays import Bounded, Unbounded
@@ -29,6 +29,7 @@ from lamina.dialects.image import (
     array_type,
     kernels_in,
 )
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.tensor.building import is_network
 from lamina.dialects.tensor.ops import RunOp
 from lamina.errors import Error, diagnostic
@@ -74,7 +75,7 @@ def _needed(item: Item) -> Values:
 
 class _Program:
     def __init__(self, module: ModuleOp) -> None:
-        self.functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+        self.functions = functions_of(module)
         self._kernels = kernels_in(module)
         self._expressions = Expressions(facts.get(module, facts.STRICT_FP, False))
         self._arrays = self._expressions.arrays

@@ -22,6 +22,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator
 
 from lamina.dialects import syntax
 from lamina.dialects.checks import expect, expect_count, expect_parent, expect_terminator, expect_types
+from lamina.dialects.regions import ops_directly_in
 from lamina.signature import MAX_INDEX
 
 AXES = "xyz"
@@ -254,7 +255,7 @@ def across_port(value: SSAValue) -> SSAValue | None:
 
 def nodes_in(parent: Operation) -> Iterator[NodeOp]:
     """Its children: the nodes inside it, perhaps in loops and branches, but in no other node."""
-    for op in (op for region in parent.regions for block in region.blocks for op in block.ops if op.regions):
+    for op in (op for op in ops_directly_in(parent) if op.regions):
         yield from [op] if isinstance(op, NodeOp) else nodes_in(op)
 
 

@@ -35,7 +35,7 @@ def requantized(
     """`limits` are the least and the greatest integer that the result may be, as after a ReLU."""
 
     def constant(values: ArrayLike, element: Element) -> SSAValue:
-        return build.constant(_shortest(np.asarray(values)), element)
+        return build.constant(shortest(np.asarray(values)), element)
 
     multipliers, shift = [np.asarray(term.multiplier, np.float64) for term in terms], list[SSAValue]()
     if fixed_point:
@@ -53,6 +53,6 @@ def requantized(
     return result
 
 
-def _shortest(values: Values) -> Values:
+def shortest(values: Values) -> Values:
     """One number, if all are the same."""
     return np.asarray(values.flat[0]) if values.size and (values == values.flat[0]).all() else values

@@ -10,6 +10,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 
+from lamina.dialects.regions import blocks_of
 from lamina.dialects.syntax import write
 from lamina.dialects.upstream.defining import check
 
@@ -138,7 +139,7 @@ def parse_branches(parser: Parser, terminator: type[Operation]) -> list[Region]:
 
 
 def verify_branches(op: Operation) -> None:
-    check(not any(block.args for region in op.regions for block in region.blocks), "regions should have no arguments")
+    check(not any(block.args for block in blocks_of(op)), "regions should have no arguments")
     check(not op.results or bool(op.regions[1].blocks), "must have an else block if defining values")
 
 

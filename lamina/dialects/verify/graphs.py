@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import MemRefType, ModuleOp
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue, Use
 
 from lamina.dialects import aliases, facts
@@ -12,6 +11,7 @@ from lamina.dialects.divergence import controls
 from lamina.dialects.hpvm import AllocOp, BarrierOp, NodeOp, Port, RepeatOp, across_port, nodes_in
 from lamina.dialects.hpvm.leaves import own_values
 from lamina.dialects.image import ArrayType
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.verify.invalid import blaming
 
 _AROUND_BARRIERS = ("scf.for", "scf.if", "scf.while", "affine.for", "affine.if")
@@ -30,7 +30,7 @@ def is_explicit(module: ModuleOp) -> bool:
 
 
 def check_graphs(module: ModuleOp) -> None:
-    functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+    functions = functions_of(module)
     for node in nodes_in(module):
         with blaming(node):
             expect(node.parent is not module.body.block, "to be in a function", "none around it")

@@ -30,6 +30,7 @@ from lamina.dialects.image import (
 )
 from lamina.dialects.image.statements import SCOPES
 from lamina.dialects.image.types import expect_value_type
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.tensor.building import is_network
 from lamina.dialects.tensor.ops import LayerOp, RunOp
 from lamina.dialects.upstream import OPS
@@ -52,7 +53,7 @@ def check_pipelines(module: ModuleOp, op_names: Set[str]) -> None:
     if NodeOp.name in op_names and is_explicit(module):
         check_graphs(module)
         return
-    functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+    functions = functions_of(module)
     networks = [
         function
         for function in functions.values()

@@ -1,1 +1,1 @@
-"""Passes over scalar loop nests."""
+"""Passes that spell out math functions, quotients and affine maps in scalar loops, ahead of the vectorizer."""

@@ -9,11 +9,12 @@ from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 
+from lamina.dialects.regions import blocks_of, ops_directly_in
 from lamina.dialects.traits import has_trait
 from lamina.dialects.upstream import OPS
 from lamina.dialects.upstream.cf import edges, set_edges
 from lamina.dialects.upstream.defining import SEGMENT_SIZES
-from lamina.passes.cleanup.effects import Effect, effect_of, ops_directly_in
+from lamina.passes.cleanup.effects import Effect, effect_of
 from lamina.passes.ops import reachable_blocks
 from lamina.passes.surgery import end_of, erase, replace
 
@@ -131,7 +132,7 @@ class _Liveness:
 
     def _drop_results(self, op: Operation) -> None:
         operands, properties, results = list(op.operands), dict(op.properties), self._kept(op.results, op.results)
-        for block in (block for region in op.regions for block in region.blocks):
+        for block in blocks_of(op):
             end_of(block).operands = self._kept(end_of(block).operands, op.results)
         if op.name in _LOOPS:
             operands[-len(op.results) :] = self._kept(operands[-len(op.results) :], op.results)

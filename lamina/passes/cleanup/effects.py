@@ -1,6 +1,6 @@
 """What an op does besides giving its results."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import IntEnum
 from functools import cache
 
@@ -19,6 +19,7 @@ from xdsl.traits import (
     get_effects,
 )
 
+from lamina.dialects.regions import ops_directly_in
 from lamina.dialects.traits import has_trait, may_have_trait
 
 
@@ -50,16 +51,6 @@ def effect_of(op: Operation) -> Effect:
         if (effect := max(effect, effect_of(inner))) is Effect.ANY:
             break
     return effect
-
-
-def ops_directly_in(op: Operation) -> Iterator[Operation]:
-    for region in op.regions:
-        for block in region.blocks:
-            inner = block.first_op
-            while inner is not None:
-                following = inner.next_op
-                yield inner
-                inner = following
 
 
 @cache

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.dialects import facts
+from lamina.dialects.regions import blocks_of
 from lamina.passes import ops
 from lamina.passes.cursor import Cursor
 from lamina.passes.gpu.launches import Access, accesses, gives_values, written_by
@@ -68,7 +69,7 @@ class _Barriers:
             kinds = _BY_FIRST if written_by(op) else {}
             made = Accesses(Access(buffer, kinds.get(kind, kind)) for buffer, kind in accesses(op))
             return made, made
-        ends = {block: self.separate(block) for region in op.regions for block in region.blocks}
+        ends = {block: self.separate(block) for block in blocks_of(op)}
         leading, trailing = Accesses().union(*(first for first, _ in ends.values())), Accesses()
         for block, (_, last) in ends.items():
             meets_next_round = op.name != "scf.if" and _conflict(last, leading)

@@ -13,8 +13,10 @@ from lamina.dialects.upstream.gpu import LaunchOp
 from lamina.passes import ops, surgery
 from lamina.passes.cleanup.dce import remove_dead_code
 from lamina.passes.gpu import launches
-from lamina.passes.gpu.launches import Indices, accesses, inputs_of, is_buffer, move
+from lamina.passes.gpu.launches import Indices, accesses
 from lamina.passes.lifting import Lifter
+from lamina.passes.ops import is_buffer
+from lamina.passes.surgery import inputs_of, move
 
 _HOST_ONLY = ("gpu.launch", "gpu.memcpy", "cf.assert", "func.call")
 
@@ -119,7 +121,7 @@ def _launch_run(run: Sequence[Operation], before: Operation) -> list[SSAValue]:
                 launches.state_range(loaded, lifter(value).range)
             loaded = _converted(host, loaded, ops.element_of(value))
             loaded.name_hint, place = value.name_hint, place + (lanes or 1)
-            launches.substitute(users, {value: loaded})
+            surgery.substitute(users, {value: loaded})
     return cells
 
 
@@ -160,5 +162,5 @@ def _read_back(cell: SSAValue) -> None:
         host = Indices(loads[0])
         copy = host.make("memref.alloc", [], cell.type)
         host.add(ops.create("gpu.memcpy", [copy, cell]))
-        launches.substitute(loads, {cell: copy})
+        surgery.substitute(loads, {cell: copy})
         Indices(surgery.end_of(block)).add(ops.create("memref.dealloc", [copy]))

@@ -8,10 +8,10 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.dialects.upstream.gpu import LaunchOp
 from lamina.dialects.verify import InvalidOp
-from lamina.passes import ops
+from lamina.passes import ops, surgery
 from lamina.passes.gpu import launches
-from lamina.passes.gpu.launches import Indices, inputs_of
-from lamina.passes.surgery import end_of
+from lamina.passes.gpu.launches import Indices
+from lamina.passes.surgery import end_of, inputs_of
 
 
 def largest(index: SSAValue, user: Operation, launch: LaunchOp) -> SSAValue:
@@ -54,7 +54,7 @@ class _Search:
                 raise InvalidOp(self.user, cause)
             return True
 
-        launches.recompute(values, before, is_inside, self.copies)
+        surgery.recompute(values, before, is_inside, self.copies)
         return [self.copies.get(value, value) for value in values]
 
     def over(

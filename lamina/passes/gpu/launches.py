@@ -1,10 +1,10 @@
 """What the passes that build and rewrite `gpu.launch` share."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.analysis.ranges import FULL, Range
@@ -14,10 +14,10 @@ from lamina.dialects.upstream.gpu import LaunchOp
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops
 from lamina.passes.cursor import Cursor
+from lamina.passes.ops import Index, is_buffer, number_or_value
+from lamina.passes.surgery import captured_by, recompute, substitute
 from lamina.scalars import I64
 from lamina.target import Device, Target
-
-Index = SSAValue | int
 
 
 class Indices(Cursor):
@@ -91,10 +91,6 @@ def device_target(module: ModuleOp) -> Target:
     return target._replace(device=target.device or Device())
 
 
-def number_or_value(index: Index) -> Index:
-    return index if isinstance(index, int) or (number := constant_of(index)) is None else int(number)
-
-
 def state_range(value: SSAValue, known: Range) -> None:
     if known[:2] != FULL[I64][:2] and isinstance(value.owner, Operation):
         facts.put(value.owner, facts.RANGE, known[:2])
@@ -121,22 +117,6 @@ def threads_of(launch: LaunchOp) -> list[int]:
 def is_alone(launch: LaunchOp) -> bool:
     """Whether each block has one thread."""
     return math.prod(threads_of(launch)) == 1
-
-
-def start_of(block: Block) -> Operation:
-    assert block.first_op
-    return block.first_op
-
-
-def move(moved: Iterable[Operation], before: Operation) -> None:
-    assert before.parent
-    for op in moved:
-        op.detach()
-        before.parent.insert_op_before(op, before)
-
-
-def is_buffer(value: SSAValue) -> bool:
-    return isinstance(value.type, MemRefType)
 
 
 def origin(buffer: SSAValue) -> SSAValue:
@@ -167,46 +147,8 @@ def gives_values(op: Operation) -> bool:
     return any(result.first_use for result in op.results)
 
 
-def inputs_of(op: Operation) -> list[SSAValue]:
-    """Its operands, and the values that its regions take from around it."""
-    return [*dict.fromkeys((*op.operands, *captured_by(op)))] if op.regions else list(op.operands)
-
-
-def captured_by(holder: Operation) -> list[SSAValue]:
-    """The values that its regions take from around it, in the order of their first uses."""
-    inner = [op for region in holder.regions for op in region.walk()]
-    inside = {*inner, *(op.parent for op in inner)}
-    return [*dict.fromkeys(value for op in inner for value in op.operands if value.owner not in inside)]
-
-
-def recompute(
-    values: Iterable[SSAValue], before: Operation, wanted: Callable[[SSAValue], bool], copies: dict[SSAValue, SSAValue]
-) -> None:
-    """Copies the ops that give those of the values which are `wanted`, and so on for their inputs, into `copies`."""
-    assert before.parent
-    pending = [*values][::-1]
-    while pending:
-        value = pending[-1]
-        if value not in copies and wanted(value):
-            op = ops.owner(value)
-            if missing := [each for each in inputs_of(op) if each not in copies and wanted(each)]:
-                pending += missing[::-1]
-                continue
-            copy = op.clone(copies)
-            copy.location = op.location
-            before.parent.insert_op_before(copy, before)
-        pending.pop()
-
-
 def pull_in(launch: LaunchOp, wanted: Callable[[SSAValue], bool]) -> None:
     """Has the launch compute for itself those of the host's values that are `wanted`."""
     copies, body = dict[SSAValue, SSAValue](), list(launch.body.walk())
     recompute(captured_by(launch), body[0], wanted, copies)
     substitute(body, copies)
-
-
-def substitute(users: Iterable[Operation], replacements: dict[SSAValue, SSAValue]) -> None:
-    for op in users:
-        for position, operand in enumerate(op.operands):
-            if operand in replacements:
-                op.operands[position] = replacements[operand]

@@ -11,14 +11,16 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from lamina.dialects import facts
+from lamina.dialects.regions import ops_directly_in
 from lamina.dialects.upstream.gpu import LaunchOp
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops, surgery
-from lamina.passes.cleanup.effects import ops_directly_in
 from lamina.passes.gpu import launches
 from lamina.passes.gpu.barriers import place_barriers
-from lamina.passes.gpu.launches import Index, Indices, move, written_by
+from lamina.passes.gpu.launches import Indices, written_by
 from lamina.passes.lifting import Lifter
+from lamina.passes.ops import Index, number_or_value
+from lamina.passes.surgery import move
 
 _AXES = "xyz"
 _LOOP_MARKS = (facts.GPU, facts.PARALLEL, facts.ROUNDS, facts.WORK_GROUP, facts.KERNEL)
@@ -110,7 +112,7 @@ class _Kernel:
             return inside
 
         host, copies = Indices(self.outermost), dict[SSAValue, SSAValue]()
-        launches.recompute(loop.operands, self.outermost, is_inside, copies)
+        surgery.recompute(loop.operands, self.outermost, is_inside, copies)
         start, stop, step = (copies.get(bound, bound) for bound in loop.operands[:3])
         count, counter = host.pieces(host.minus(stop, start), step), self.counters[loop]
         most = min(facts.get(loop, facts.ROUNDS, math.inf), counter.hi - counter.lo + 1)
@@ -177,7 +179,7 @@ class _Kernel:
 
         code, count = Indices(loop), math.prod(self.sizes[axis] for axis in axes)
         thread = code.linear([ids[axis] for axis in axes], [self.sizes[axis] for axis in axes])
-        span, step = self.spans[loop], launches.number_or_value(loop.step)
+        span, step = self.spans[loop], number_or_value(loop.step)
         reach = (count - 1) * step if isinstance(step, int) else None
         if facts.get(loop, facts.ROUNDS, math.inf) > count and (not isinstance(step, int) or span.hi > count * step):
             loop.operands[0] = code.value(code.plus(loop.lb, code.times(thread, step)))

@@ -20,7 +20,8 @@ from lamina.passes.cleanup.dce import remove_dead_code
 from lamina.passes.cleanup.effects import Effect, effect_of
 from lamina.passes.cursor import Cursor
 from lamina.passes.gpu import launches
-from lamina.passes.gpu.launches import captured_by, inputs_of, is_buffer
+from lamina.passes.ops import is_buffer
+from lamina.passes.surgery import captured_by, inputs_of
 
 _PLACES = ("block_id", "thread_id", "grid_dim", "block_dim")
 _CHEAP = {f"arith.{name}" for name in ("addi", "subi", "muli", "minsi", "maxsi", "cmpi", "select", "andi", "ori")}
@@ -55,7 +56,7 @@ class GpuOutlineKernelsPass(ModulePass):
             if name not in used:
                 surgery.erase(outliner.symbols[name])
         if outliner.kernels.body.block.ops:
-            op.body.block.insert_op_before(outliner.kernels, launches.start_of(op.body.block))
+            op.body.block.insert_op_before(outliner.kernels, surgery.start_of(op.body.block))
             op.attributes[gpu.CONTAINER] = UnitAttr()
 
 
@@ -91,7 +92,7 @@ class _Outliner:
         for value, parameter in zip(captured, body.args, strict=True):
             parameter.name_hint = _name_for(value)
         body.add_op(end := gpu_kernels.ReturnOp.create())
-        launches.substitute(launch.body.walk(), dict(zip(captured, body.args, strict=True)))
+        surgery.substitute(launch.body.walk(), dict(zip(captured, body.args, strict=True)))
         inside: list[SSAValue] = [
             Cursor(end).add(gpu_kernels.place(name, axis)).results[0] for name in _PLACES for axis in range(3)
         ]

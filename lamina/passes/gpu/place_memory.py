@@ -19,8 +19,9 @@ from lamina.passes.gpu import launches
 from lamina.passes.gpu.grids import MAX_BLOCKS, in_batches
 from lamina.passes.gpu.host_code import launch_host_code
 from lamina.passes.gpu.largest import largest
-from lamina.passes.gpu.launches import Index, Indices
+from lamina.passes.gpu.launches import Indices
 from lamina.passes.lifting import Lifter
+from lamina.passes.ops import Index, is_buffer, number_or_value
 from lamina.target import STACK_BUFFER_BYTES, Device
 
 _GPU_PRIVATE_BYTES = 2 << 10  # for each thread
@@ -89,7 +90,7 @@ def _replace(allocation: Operation, home: SSAValue) -> None:
     buffer = allocation.results[0]
     home.name_hint = buffer.name_hint
     for user in {use.operation for use in buffer.uses}:
-        if user.regions or user.next_op is None or any(map(launches.is_buffer, user.results)):
+        if user.regions or user.next_op is None or any(map(is_buffer, user.results)):
             raise InvalidOp(user, "cannot pass on a buffer that a kernel has allocated")
     surgery.replace(allocation, [home])
 
@@ -108,7 +109,7 @@ def _slice_scratch(launch: LaunchOp, allocations: Sequence[Operation]) -> None:
     batch: list[Index] = []
     room = host.over(_SCRATCH_BYTES, host.greatest(for_block, 1))
     for blocks, limit in zip(launch.grid, MAX_BLOCKS, strict=True):
-        is_single = launches.number_or_value(blocks) == 1
+        is_single = number_or_value(blocks) == 1
         batch.append(1 if is_single else host.least(host.greatest(host.least(blocks, room), 1), limit))
         room = host.over(room, batch[-1])
     total = host.times(host.times(host.times(for_block, batch[0]), batch[1]), batch[2])
@@ -117,10 +118,10 @@ def _slice_scratch(launch: LaunchOp, allocations: Sequence[Operation]) -> None:
     assert launch.next_op
     Indices(launch.next_op).add(ops.create("gpu.dealloc", [scratch]))
     for axis in (2, 1, 0):
-        if launches.number_or_value(launch.grid[axis]) != 1:
+        if number_or_value(launch.grid[axis]) != 1:
             in_batches(launch, axis, batch[axis])
 
-    device = Indices(launches.start_of(launch.body.block))
+    device = Indices(surgery.start_of(launch.body.block))
     base = device.times(device.linear(launches.block_ids(launch), batch), for_block)
     thread = device.linear(launches.thread_ids(launch), threads)
     for op, (start, size) in zip(allocations, slices, strict=True):

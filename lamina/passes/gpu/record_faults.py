@@ -10,9 +10,11 @@ from lamina.analysis.affine.guarantees import may_fault
 from lamina.dialects import facts
 from lamina.dialects.upstream.defining import ATOMIC_KINDS, SEGMENT_SIZES, segment_sizes
 from lamina.passes import ops, surgery
-from lamina.passes.gpu.launches import Indices, accesses, is_buffer, start_of, state_range
+from lamina.passes.gpu.launches import Indices, accesses, state_range
 from lamina.passes.gpu.map_loops import kernel_loops
 from lamina.passes.lifting import Lifter
+from lamina.passes.ops import is_buffer
+from lamina.passes.surgery import start_of
 
 _NONE = -1  # the greatest of all as an unsigned number, so that the least is the first that failed
 

@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
+from lamina.dialects.regions import blocks_of
 from lamina.dialects.upstream import gpu_kernels
 
 
@@ -45,5 +46,5 @@ def _sink(block: Block) -> None:
 
 
 def _only_branch(op: Operation, users: list[Operation]) -> Block | None:
-    branches = (block for region in op.regions for block in region.blocks) if op.name == "scf.if" else ()
+    branches = blocks_of(op) if op.name == "scf.if" else ()
     return next((block for block in branches if all(map(block.is_ancestor, users))), None)

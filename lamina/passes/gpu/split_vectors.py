@@ -10,6 +10,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from lamina.analysis.ranges import FULL, Range
+from lamina.dialects.regions import values_of
 from lamina.dialects.upstream.defining import constant_of
 from lamina.dialects.upstream.gpu_kernels import kernels_of
 from lamina.dialects.verify import InvalidOp
@@ -80,8 +81,7 @@ class _Splitter(Pieces):
     def split(self, kernel: Operation) -> None:
         ops.erase_unused(kernel)
         for op in list(kernel.regions[0].walk()):
-            arguments = (value for region in op.regions for block in region.blocks for value in block.args)
-            vectors = [value for value in (*op.operands, *op.results, *arguments) if ops.lanes_of(value)]
+            vectors = [value for value in (*op.operands, *values_of(op)) if ops.lanes_of(value)]
             is_whole = all(value not in self.cut and ops.lanes_of(value) in self._sizes(op, value) for value in vectors)
             if op.name == "vector.reduction" or (not is_whole and op.name != "arith.constant"):
                 self._rewrite(op, Cursor(op), vectors)

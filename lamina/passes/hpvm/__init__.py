@@ -1,1 +1,1 @@
-"""Passes over the dataflow graph."""
+"""Passes that make a pipeline's calls a dataflow graph, and dissolve that again."""

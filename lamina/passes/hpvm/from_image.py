@@ -17,6 +17,7 @@ from lamina.dialects.directives import directives_of, set_directives
 from lamina.dialects.hpvm import NodeOp, OutputOp, RepeatOp
 from lamina.dialects.image import StageOp
 from lamina.dialects.labels import Names
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.tensor.ops import RunOp
 from lamina.errors import Error, diagnostic
 
@@ -36,7 +37,7 @@ class ImageToHpvmPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if (level := facts.get(op, facts.LEVEL, "image")) != "image":
             raise Error(f"`{self.name}` expected a module at level `image`, found level `{level}`")
-        functions = {function.sym_name.data: function for function in op.ops if isinstance(function, FuncOp)}
+        functions = functions_of(op)
         entries = entries_of(op, functions)
         _check_expansion(functions, entries)
         for name, function in functions.items():

@@ -11,6 +11,7 @@ from xdsl.rewriter import Rewriter
 
 from lamina.dialects import facts
 from lamina.dialects.facts import NOALIAS
+from lamina.dialects.regions import ops_directly_in
 from lamina.dialects.upstream.defining import constant_of
 
 # Cheaper to compute again than to pass, and LLVM can only fold what it sees.
@@ -50,7 +51,7 @@ def _is_parallel(loop: scf.ForOp) -> bool:
 
 
 def _parallel_loops(parent: Operation) -> Iterator[scf.ForOp]:
-    for op in (op for region in parent.regions for block in region.blocks for op in block.ops if op.regions):
+    for op in (op for op in ops_directly_in(parent) if op.regions):
         if isinstance(op, scf.ForOp) and _is_parallel(op):
             yield op
         else:

@@ -19,6 +19,7 @@ from lamina.dialects.upstream.affine_expressions import constraint
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, element_of, kind_of, segment_sizes
 from lamina.passes import ops
 from lamina.passes.remarks import remark
+from lamina.passes.surgery import end_of
 
 _MAX_REACH = 1 << 62
 
@@ -70,18 +71,13 @@ def _new_body(types: Sequence[Attribute], like: Operation) -> Block:
     return Block([located(YieldOp(), like)], arg_types=types)
 
 
-def terminator(block: Block) -> Operation:
-    assert block.last_op
-    return block.last_op
-
-
 def new_loop(
     lower: Sequence[Form], upper: Sequence[Form], step: int, like: Operation, inits: Sequence[SSAValue] = ()
 ) -> ForOp:
     """A loop with the location of `like`, whose body yields what it is given."""
     types = [init.type for init in inits]
     body = _new_body([ops.INDEX, *types], like)
-    terminator(body).operands = body.args[1:]
+    end_of(body).operands = body.args[1:]
     loop = ForOp.create(operands=inits, result_types=types, regions=[Region(body)], location=like.location)
     set_bounds(loop, lower, upper, step)
     return loop
@@ -144,7 +140,7 @@ def append(op: Operation, block: Block) -> Operation:
     """Puts the op last in a body, from wherever it was."""
     if op.parent:
         op.detach()
-    return insert(op, terminator(block))
+    return insert(op, end_of(block))
 
 
 def mapped(values: Iterable[SSAValue], mapping: Mapping[SSAValue, SSAValue]) -> list[SSAValue]:

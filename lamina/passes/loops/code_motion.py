@@ -8,7 +8,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint
 
 from lamina.analysis.affine import nests
 from lamina.analysis.affine.accesses import Access, accesses, is_pure
@@ -19,8 +18,9 @@ from lamina.dialects import facts
 from lamina.dialects.upstream.affine import ForOp
 from lamina.passes.cursor import Cursor
 from lamina.passes.loops.building import is_scalar
-from lamina.passes.loops.guards import guard, move
+from lamina.passes.loops.guards import guard
 from lamina.passes.remarks import remark
+from lamina.passes.surgery import move
 
 _ACCESSES = ("affine.load", "affine.store", "affine.vector_load", "affine.vector_store")
 _STRUCTURES = ("affine.for", "affine.if", "affine.parallel", "scf.if", "scf.for")
@@ -59,7 +59,7 @@ def hoist_invariants(analysis: Analysis, root: Operation) -> None:
 
 
 def _hoist(op: Operation, loop: ForOp, needs_guard: bool) -> None:
-    move([op], InsertPoint.before(loop))
+    move([op], loop)
     if needs_guard:
         guard([op], run_conditions(loop), [Cursor(op).constant(0, result.type) for result in op.results])
 

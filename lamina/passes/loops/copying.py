@@ -11,6 +11,7 @@ from lamina.dialects import facts
 from lamina.dialects.upstream.affine import ForOp
 from lamina.passes.loops import building
 from lamina.passes.loops.building import Declined, mapped
+from lamina.passes.surgery import end_of
 
 MAX_OPS = 100_000  # in all the copies of one loop's body
 
@@ -41,7 +42,7 @@ def stretches(loop: ForOp, shared: Collection[ForOp]) -> list[ForOp | list[Opera
 def replicate(loop: ForOp, factor: int, shared: Collection[ForOp] = ()) -> None:
     """The loop's rounds must come in whole groups, and each carried value be ready before the next copy needs it."""
     block, originals = loop.body.block, nests.body_ops(loop)
-    end, counter = building.terminator(block), nests.counter(loop)
+    end, counter = end_of(block), nests.counter(loop)
     copies: list[_Copy] = [{} for _ in range(factor)]
 
     def prepare(number: int) -> None:
@@ -97,5 +98,5 @@ def _share_loop(inner: ForOp, copies: Sequence[_Copy], block: Block, shared: Col
         else:
             for copy in copies:
                 _copy_ops(stretch, copy, new)
-    yielded = building.terminator(old).operands
-    building.terminator(new).operands = [value for copy in copies for value in mapped(yielded, copy)]
+    yielded = end_of(old).operands
+    end_of(new).operands = [value for copy in copies for value in mapped(yielded, copy)]

@@ -9,18 +9,19 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint
 
 from lamina.analysis.affine.accesses import accesses
 from lamina.analysis.affine.dependences import Analysis
 from lamina.analysis.affine.overlaps import conflict
+from lamina.dialects.regions import blocks_of
 from lamina.dialects.upstream.affine import ForOp
 from lamina.passes.loops.building import Declined, require_scalar
-from lamina.passes.loops.guards import lift, move
+from lamina.passes.loops.guards import lift
 from lamina.passes.loops.merging import merge, plan_merge
 from lamina.passes.loops.shrinking import shrink
 from lamina.passes.loops.slicing import slice_into
 from lamina.passes.remarks import remark
+from lamina.passes.surgery import move
 
 # These keep the time linear in the number of nests.
 _MAX_LOOK_BACK = 16
@@ -72,7 +73,7 @@ class _Fuser:
 
     def fuse_under(self, root: Operation) -> None:
         """From the outside in: once two loops are one, the loops that they held are neighbours."""
-        for block in (block for region in root.regions for block in region.blocks):
+        for block in blocks_of(root):
             for loop in [op for op in block.ops if isinstance(op, ForOp)]:
                 fused: ForOp | None = loop
                 while fused:
@@ -108,7 +109,8 @@ class _Fuser:
         followers = self._followers(first, second)
         fused = self._fused(first, second, is_sibling)
         self._absorbed[fused] = absorbed
-        move(followers, InsertPoint.after(fused))
+        assert fused.next_op
+        move(followers, fused.next_op)
         return fused
 
     def _fused(self, first: ForOp, second: ForOp, is_sibling: bool) -> ForOp:

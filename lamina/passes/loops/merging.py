@@ -12,9 +12,10 @@ from lamina.analysis.affine.accesses import accesses
 from lamina.analysis.affine.dependences import Analysis, Conflict
 from lamina.analysis.affine.forms import Form
 from lamina.dialects.upstream.affine import ForOp
-from lamina.passes.loops.building import Declined, insert, new_loop, simplify_maps, terminator, value_of
+from lamina.passes.loops.building import Declined, insert, new_loop, simplify_maps, value_of
 from lamina.passes.loops.guards import guard
 from lamina.passes.loops.interchange import permute
+from lamina.passes.surgery import end_of
 
 
 @dataclass(frozen=True)
@@ -167,11 +168,11 @@ def merge(plan: Merge, guards: list[Operation]) -> ForOp:
         strict=True,
     ):
         new.name_hint = old.name_hint
-    end, arguments, results = terminator(fused.body.block), iter(fused.body.block.args[1:]), iter(fused.results)
+    end, arguments, results = end_of(fused.body.block), iter(fused.body.block.args[1:]), iter(fused.results)
     yielded: list[SSAValue] = []
     for loop in (first, second):
         counter = value_of(Form.leaf(nests.counter(fused)) + (plan.lead if loop is first else 0), end)
-        own_end = terminator(loop.body.block)
+        own_end = end_of(loop.body.block)
         Rewriter.inline_block(
             loop.body.block, InsertPoint.before(end), [counter, *(next(arguments) for _ in loop.inits)]
         )

@@ -9,6 +9,7 @@ from lamina.analysis.affine.polyhedra import always_holds, pruned
 from lamina.dialects.upstream.affine import ForOp
 from lamina.passes.loops import building
 from lamina.passes.loops.building import Declined
+from lamina.passes.surgery import end_of
 
 
 def split_remainder(loop: ForOp, factor: int) -> ForOp | None:
@@ -52,11 +53,11 @@ def _split_in_each_group(loop: ForOp, span: Span, stride: int) -> ForOp:
     start = Form.leaf(nests.counter(groups))
     branch = building.new_if([end - start - (stride - span.step) - 1 for end in span.upper], loop, loop.result_types)
     building.append(branch, groups.body.block)
-    building.terminator(groups.body.block).operands = branch.results
+    end_of(groups.body.block).operands = branch.results
     building.set_inits(loop, groups.body.block.args[1:])
     rest = loop.clone()
     for inner, region, upper in ((loop, branch.then_region, [start + stride]), (rest, branch.else_region, span.upper)):
         building.append(inner, region.block)
         building.set_bounds(inner, [start], upper)
-        building.terminator(region.block).operands = inner.results
+        end_of(region.block).operands = inner.results
     return rest

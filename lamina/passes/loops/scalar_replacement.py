@@ -14,6 +14,7 @@ from lamina.analysis.affine.accesses import Access, accesses
 from lamina.analysis.affine.buffers import ALLOCATIONS
 from lamina.analysis.affine.dependences import Analysis, Conflict
 from lamina.analysis.affine.overlaps import overlap
+from lamina.dialects.regions import blocks_of
 from lamina.passes.remarks import remark
 
 _LOADS = ("affine.load", "affine.vector_load")
@@ -35,7 +36,7 @@ class AffineScalarReplacementPass(ModulePass):
 def replace_scalars(analysis: Analysis, root: Operation) -> None:
     replacer = _Replacer(analysis, root)
     replacer.forward_within(root, ChainMap())
-    for block in [block for op in root.walk() for region in op.regions for block in region.blocks]:
+    for block in [block for op in root.walk() for block in blocks_of(op)]:
         replacer.erase_overwritten(block)
     for op in [op for op in root.walk() if op.name in ALLOCATIONS]:
         _erase_if_unread(op)
@@ -77,7 +78,7 @@ class _Replacer:
             self._writes += [access for access in self._inside(holder) if access.writes]
         elif holder.name not in _BRANCHES:
             known = ChainMap()
-        for block in (block for region in holder.regions for block in region.blocks):
+        for block in blocks_of(holder):
             here = known.new_child()
             for op in list(block.ops):
                 self._writes += [access for access in self._accesses.get(op, ()) if access.writes]

@@ -5,7 +5,6 @@ from itertools import takewhile
 from math import prod
 
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint
 
 from lamina.analysis.affine import nests
 from lamina.analysis.affine.accesses import accesses
@@ -15,10 +14,11 @@ from lamina.analysis.affine.lifetimes import reads_only_own_writes
 from lamina.analysis.affine.nests import Span
 from lamina.analysis.affine.slices import Slice, slices
 from lamina.dialects import facts
+from lamina.dialects.regions import ops_directly_in
 from lamina.dialects.upstream.affine import AccessOp, ForOp, StoreOp
 from lamina.passes.loops.building import set_span, simplify_maps
-from lamina.passes.loops.guards import move
 from lamina.passes.loops.unroll import inline_single_round
+from lamina.passes.surgery import move, start_of
 
 _TYPICAL_TRIP_COUNT = 100  # where it is not a number
 
@@ -94,13 +94,13 @@ def _work(op: Operation, trips: Mapping[ForOp, int]) -> int:
     """Roughly how many ops run, if some loops have these trip counts in place of their own."""
     if not op.regions:
         return int(op.name not in ("affine.yield", "arith.constant"))
-    inside = sum(_work(inner, trips) for region in op.regions for block in region.blocks for inner in block.ops)
+    inside = sum(_work(inner, trips) for inner in ops_directly_in(op))
     return inside * trips.get(op, _trips(nests.span(op))) if isinstance(op, ForOp) else inside
 
 
 def _move(band: Sequence[ForOp], part: Slice) -> None:
     hosts = part.hosts
-    move(band[:1], InsertPoint.at_start(hosts[-1].body.block))
+    move(band[:1], start_of(hosts[-1].body.block))
     for loop, span in zip(band, part.spans, strict=True):
         set_span(loop, span)
     for loop in reversed(band):

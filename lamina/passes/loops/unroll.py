@@ -14,6 +14,7 @@ from lamina.dialects.upstream.affine import ForOp
 from lamina.passes.loops import building, copying
 from lamina.passes.loops.building import Declined
 from lamina.passes.loops.remainders import split_remainder
+from lamina.passes.surgery import end_of
 
 _FULL = -1
 
@@ -101,7 +102,7 @@ def unroll_fully(loop: ForOp) -> None:
             copy[span.counter] = building.value_of(span.lower[0] + number * span.step, loop)
         for op in nests.body_ops(loop):
             building.insert(op.clone(copy), loop)
-        carried = building.mapped(building.terminator(block).operands, copy)
+        carried = building.mapped(end_of(block).operands, copy)
     Rewriter.replace_op(loop, [], carried)
 
 

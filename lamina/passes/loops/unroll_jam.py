@@ -21,6 +21,7 @@ from lamina.passes.loops import accumulators, building, copying
 from lamina.passes.loops.building import Declined
 from lamina.passes.loops.remainders import split_remainder
 from lamina.passes.loops.unroll import inline_single_round
+from lamina.passes.surgery import end_of
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def unroll_and_jam(loop: ForOp, factor: int) -> ForOp | None:
     shared = shared_loops(loop)
     late = {position: _reorderable(loop, position) for position in _late_values(loop, shared)}
     rest = split_remainder(loop, factor)
-    end = building.terminator(loop.body.block)
+    end = end_of(loop.body.block)
     for position, reduction in late.items():
         accumulators.start_from_neutral(loop, reduction)
         total = accumulators.combined(reduction, reduction.accumulator, end.operands[position])
@@ -84,7 +85,7 @@ def shared_loops(loop: ForOp) -> set[ForOp]:
 
 def _late_values(loop: ForOp, shared: set[ForOp]) -> Iterator[int]:
     """The positions of the carried values that a copy would need before the copy before it had made them."""
-    block, yielded = loop.body.block, building.terminator(loop.body.block).operands
+    block, yielded = loop.body.block, end_of(loop.body.block).operands
     starts: dict[Operation, int] = {}
     ends: dict[Operation, int] = {}
     for number, stretch in enumerate(copying.stretches(loop, shared)):

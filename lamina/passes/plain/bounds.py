@@ -12,8 +12,9 @@ from lamina.analysis.affine.forms import Atom, Form, Reader, Term
 from lamina.dialects.upstream import affine
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
+from lamina.passes.ops import Index, is_buffer
 from lamina.passes.plain import flow
-from lamina.passes.plain.code import Code, Index, is_memref, name_of, shape_of
+from lamina.passes.plain.code import Code, name_of, shape_of
 from lamina.passes.plain.extents import Extents
 from lamina.passes.plain.lanes import below
 from lamina.signature import MAX_INDEX
@@ -58,7 +59,7 @@ def check_accesses(written: Sequence[Operation], extents: Extents) -> None:
 
 
 def _subscripts(op: Operation, reader: Reader, extents: Extents) -> Iterator[_Subscript]:
-    position, memref = next(pair for pair in enumerate(op.operands) if is_memref(pair[1]))
+    position, memref = next(pair for pair in enumerate(op.operands) if is_buffer(pair[1]))
     rank, verb = len(shape_of(memref)), "written" if op.name in flow.WRITTEN else "read"
     if isinstance(op, affine.AccessOp):
         forms = reader.results(op.map, op.operands[position + 1 :])

@@ -1,26 +1,28 @@
 """Makes a plain function report what would otherwise be undefined."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, StringAttr, i1
 from xdsl.ir import Operation
-from xdsl.ir.affine import AffineBinaryOpKind
 from xdsl.passes import ModulePass
 
 from lamina.analysis.affine import nests
-from lamina.analysis.affine.forms import Form, Reader, Term
+from lamina.analysis.affine.forms import Reader
+from lamina.analysis.affine.guarantees import doubtful_divisors
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.upstream import affine
 from lamina.dialects.upstream.defining import constant_of
 from lamina.dialects.upstream.memref import GlobalOp
 from lamina.dialects.verify import InvalidOp
 from lamina.dialects.verify.invalid import message_at
 from lamina.passes import ops
+from lamina.passes.ops import Index, number_or_value
 from lamina.passes.plain import flow, reshaping
 from lamina.passes.plain.bounds import check_accesses
-from lamina.passes.plain.code import Code, Index, folded, mixed, name_of, shape_of
+from lamina.passes.plain.code import Code, mixed, name_of, shape_of
 from lamina.passes.plain.extents import Extents
 from lamina.passes.plain.recursion import bound_recursion
 from lamina.signature import MAX_INDEX
@@ -38,15 +40,15 @@ class PlainCheckPass(ModulePass):
     name = "plain-check"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        functions = flow.functions_of(op)
+        functions = functions_of(op)
         _check_constant_globals(op, functions)
         for function in functions.values():
-            extents, written = Extents(function), list(function.walk())
+            extents, reader, written = Extents(function), Reader(), list(function.walk())
             for inner in written:
                 if rule := _RULES.get(inner.name):
                     rule(Code(inner), inner, extents)
                 elif inner.name.startswith("affine."):
-                    _affine_divisions(Code(inner), inner)
+                    _affine_divisions(Code(inner), inner, reader)
             check_accesses(written, extents)
         bound_recursion(functions)
 
@@ -69,27 +71,18 @@ def _division(code: Code, op: Operation, extents: Extents) -> None:
         code.require(code.in_all_lanes(code.make("arith.ori", tests)), f"integer division overflows: {least} by -1")
 
 
-def _affine_divisions(code: Code, op: Operation) -> None:
-    reader = Reader()
+def _affine_divisions(code: Code, op: Operation, reader: Reader) -> None:
     if isinstance(op, affine.MapOp | affine.AccessOp):
         forms = reader.results(op.map, op.args if isinstance(op, affine.MapOp) else op.operands[op.STORES + 1 :])
     elif isinstance(op, affine.IfOp):
         forms = nests.condition(op, reader)
     else:
         forms = [form for span in nests.spans(op, reader) for form in (*span.lower, *span.upper)]
-    divisors = [divisor for form in forms for divisor in _divisors(form)]
+    divisors = [divisor for form in forms for divisor in doubtful_divisors(form)]
     if isinstance(op, affine.DelinearizeIndexOp):
         divisors += (reader.value(size) for size in op.dynamic_basis)
     for divisor in dict.fromkeys(divisors):
         code.require(code.test("sgt", code.evaluate(divisor), 0), "division by a number that is not positive")
-
-
-def _divisors(form: Form) -> Iterator[Form]:
-    """Those that are not known to be positive, inner ones first."""
-    for term in (atom for atom in form.terms if isinstance(atom, Term)):
-        yield from (*_divisors(term.lhs), *_divisors(term.rhs))
-        if term.kind is not AffineBinaryOpKind.Mul and not term.divisor:
-            yield term.rhs
 
 
 def _step(code: Code, op: Operation, extents: Extents) -> None:
@@ -150,7 +143,7 @@ def _subview(code: Code, op: Operation, extents: Extents) -> None:
 
 
 def _dim(code: Code, op: Operation, extents: Extents) -> None:
-    axis, rank = folded(op.operands[1]), len(shape_of(op.operands[0]))
+    axis, rank = number_or_value(op.operands[1]), len(shape_of(op.operands[0]))
     if not (isinstance(axis, int) and 0 <= axis < rank):
         code.require(code.test("ult", axis, rank), f"{name_of(op.operands[0])} has no such axis")
 

@@ -11,14 +11,14 @@ from xdsl.ir.affine import AffineBinaryOpKind
 from xdsl.rewriter import Rewriter
 
 from lamina.analysis.affine.forms import Atom, Form
+from lamina.dialects.regions import values_of
 from lamina.dialects.upstream import combining_kind
-from lamina.dialects.upstream.defining import SEGMENT_SIZES, constant_of, segment_sizes
+from lamina.dialects.upstream.defining import SEGMENT_SIZES, segment_sizes
 from lamina.dialects.verify.invalid import message_at
 from lamina.integers import wrapped
 from lamina.passes import ops
 from lamina.passes.cursor import Cursor
-
-Index = int | SSAValue
+from lamina.passes.ops import Index, number_or_value
 
 _TERMS = {
     AffineBinaryOpKind.Mul: "arith.muli",
@@ -126,15 +126,6 @@ class Code(Cursor):
         self.add(ops.create("cf.assert", [condition], msg=StringAttr(message_at(culprit or self.origin, cause))))
 
 
-def folded(value: SSAValue) -> Index:
-    number = constant_of(value)
-    return value if number is None else int(number)
-
-
-def is_memref(value: SSAValue) -> bool:
-    return isinstance(value.type, MemRefType)
-
-
 def as_memref(type: Attribute) -> MemRefType | None:
     return cast(MemRefType, type) if isinstance(type, MemRefType) else None
 
@@ -151,7 +142,7 @@ def name_of(memref: SSAValue) -> str:
 def mixed(static: Iterable[int], dynamic: Iterable[SSAValue]) -> list[Index]:
     """The list that upstream writes as numbers, with a mark for each place that an operand fills."""
     operands = iter(dynamic)
-    return [folded(next(operands)) if number == DYNAMIC_INDEX else number for number in static]
+    return [number_or_value(next(operands)) if number == DYNAMIC_INDEX else number for number in static]
 
 
 def inline_block(code: Code, block: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
@@ -171,7 +162,7 @@ def retyped(value: SSAValue, type: Attribute) -> SSAValue:
 
 def change_types(op: Operation, changed: Callable[[Attribute], Attribute]) -> None:
     """Of the values that the op defines, and of a function."""
-    for value in (*op.results, *(arg for region in op.regions for block in region.blocks for arg in block.args)):
+    for value in values_of(op):
         retyped(value, changed(value.type))
     if isinstance(op, func.FuncOp):
         inputs, outputs = ([*map(changed, types)] for types in (op.function_type.inputs, op.function_type.outputs))

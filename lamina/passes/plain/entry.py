@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from lamina import wording
 from lamina.dialects import facts
 from lamina.dialects.hpvm import nodes_in
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.upstream.memref import GlobalOp
 from lamina.dialects.verify import InvalidOp
 from lamina.errors import Error, diagnostic
@@ -41,7 +42,7 @@ class PlainEntryPass(ModulePass):
         while isinstance(inner := op.body.block.first_op, ModuleOp) and not inner.next_op:
             op.body.detach_block(0)
             inner.body.move_blocks(op.body)
-        functions = flow.functions_of(op)
+        functions = functions_of(op)
         if not functions and (first := op.body.block.first_op):
             raise InvalidOp(first, "cannot be run: expected one module, with a `func.func` directly in it")
         entry = _chosen(functions, self.entry)
@@ -123,7 +124,7 @@ def _signature(entry: func.FuncOp, functions: flow.Functions, is_strided: bool) 
 
 def _call_from_new_entry(module: ModuleOp, function: func.FuncOp) -> None:
     """An entry point has its own calling convention, so it cannot be what a recursion calls."""
-    name, taken = function.sym_name.data, flow.functions_of(module)
+    name, taken = function.sym_name.data, functions_of(module)
     inner = next(each for k in range(len(taken) + 1) if (each := f"{name}.{k}") not in taken)
     for call in flow.calls_in(module):
         if flow.callee_of(call) == name:

@@ -5,8 +5,9 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Block, Operation, SSAValue
 
 from lamina.passes import ops
+from lamina.passes.ops import Index, number_or_value
 from lamina.passes.plain import reshaping
-from lamina.passes.plain.code import Code, Index, folded, mixed, replace, shape_of
+from lamina.passes.plain.code import Code, mixed, replace, shape_of
 from lamina.signature import MAX_INDEX
 
 
@@ -16,7 +17,7 @@ class Extents:
     def __init__(self, function: func.FuncOp) -> None:
         self._dims: dict[tuple[SSAValue, int], SSAValue] = {}
         for op in [op for op in function.walk() if op.name == "memref.dim"]:
-            memref, axis = op.operands[0], folded(op.operands[1])
+            memref, axis = op.operands[0], number_or_value(op.operands[1])
             if isinstance(axis, int) and 0 <= axis < len(shape_of(memref)):
                 extent = Code(op).index(self.of(memref, axis))
                 extent.name_hint = extent.name_hint or op.results[0].name_hint

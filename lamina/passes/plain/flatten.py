@@ -23,12 +23,15 @@ from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 
 from lamina.dialects import facts
+from lamina.dialects.regions import blocks_of
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, bits_of, element_of, segment_sizes, with_element
 from lamina.dialects.upstream.memref import AllocOp, GlobalOp
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops
+from lamina.passes.ops import Index, is_buffer, number_or_value
 from lamina.passes.plain import flow, reshaping
-from lamina.passes.plain.code import Code, Index, folded, is_memref, mixed, shape_of
+from lamina.passes.plain.code import Code, mixed, shape_of
 from lamina.passes.plain.lifetimes import place_deallocations
 from lamina.passes.plain.views import View, converted, flat_type, stored
 from lamina.signature import MAX_INDEX, Parameter, Signature
@@ -50,7 +53,7 @@ class PlainFlattenPass(ModulePass):
     name = "plain-flatten"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        signature, functions = facts.signature(op), flow.functions_of(op)
+        signature, functions = facts.signature(op), functions_of(op)
         if facts.get(op, facts.GRAPH) and facts.target(op).device and any(p.memref for p in signature.outputs):
             raise InvalidOp(functions[signature.name], "cannot return a memref from a device; write to an argument")
         place_deallocations(op, functions)
@@ -103,7 +106,7 @@ class _Flattening:
 
     def rewrite(self, signature: Signature | None) -> None:
         function = self._function
-        blocks = [block for op in function.walk() for region in op.regions for block in region.blocks]
+        blocks = [block for op in function.walk() for block in blocks_of(op)]
         arguments = [(block, block.args) for block in blocks if block.args]
         if signature:
             self._unpack_slots(signature)
@@ -112,7 +115,7 @@ class _Flattening:
         else:
             function.properties.pop("arg_attrs", None)
         for block, old in arguments:
-            if any(map(is_memref, old)) and not (signature and block is self._start):
+            if any(map(is_buffer, old)) and not (signature and block is self._start):
                 self._rebind(old, (block.insert_arg(t, len(block.args)) for t in _flat_types(a.type for a in old)))
         self._visit(function)
 
@@ -132,7 +135,7 @@ class _Flattening:
                 if isinstance(op, func.ReturnOp) and self._outputs is not None:
                     self._give_outputs(Code(op), op.operands, self._outputs)
                     self._dead.append(op)
-                elif any(map(is_memref, (*op.operands, *op.results))):
+                elif any(map(is_buffer, (*op.operands, *op.results))):
                     self._dead.append(op)
                     op = self._replace(op, Code(op)) or op
                 self._visit(op)
@@ -148,11 +151,11 @@ class _Flattening:
                 value.replace_all_uses_with(copy)
 
     def _parts(self, code: Code, values: Iterable[SSAValue]) -> list[SSAValue]:
-        return [part for v in values for part in (self._views[v].parts(code) if is_memref(v) else [v])]
+        return [part for v in values for part in (self._views[v].parts(code) if is_buffer(v) else [v])]
 
     def _replace(self, op: Operation, code: Code) -> Operation | None:
         """Adds what stands for the op. Gives the op that has taken over its regions, if any."""
-        views, name = [self._views[value] for value in op.operands if is_memref(value)], op.name
+        views, name = [self._views[value] for value in op.operands if is_buffer(value)], op.name
         if name in _ACCESSES:
             _access(code, op, views[0])
         elif name in reshaping.RULES:
@@ -169,7 +172,7 @@ class _Flattening:
         elif name == "memref.copy":
             views[0].copy_to(code, views[1])
         elif name == "memref.dim":
-            op.results[0].replace_all_uses_with(_extent(code, views[0], folded(op.operands[1])))
+            op.results[0].replace_all_uses_with(_extent(code, views[0], number_or_value(op.operands[1])))
         elif name == "memref.rank":
             op.results[0].replace_all_uses_with(code.index(len(views[0].sizes)))
         elif name == "memref.extract_aligned_pointer_as_index":
@@ -250,7 +253,7 @@ class _Flattening:
 
     def _give_outputs(self, code: Code, results: Sequence[SSAValue], outputs: Sequence[SSAValue | None]) -> None:
         for result, output in zip(results, outputs, strict=True):
-            if output and is_memref(result):
+            if output and is_buffer(result):
                 is_whole = len(self._function.body.blocks) == 1 and isinstance(result.owner, AllocOp)
                 _hand_over(code, self._views[result], View(output, 0, [], [1]), is_whole)
             elif output:
@@ -279,9 +282,9 @@ def _allocated(code: Code, op: Operation) -> View:
 
 
 def _access(code: Code, op: Operation, view: View) -> None:
-    start = next(position for position, operand in enumerate(op.operands) if is_memref(operand))
+    start = next(position for position, operand in enumerate(op.operands) if is_buffer(operand))
     end, element = start + 1 + len(view.sizes), ops.element_of(view.buffer)
-    position = code.index(view.position(code, [folded(index) for index in op.operands[start + 1 : end]]))
+    position = code.index(view.position(code, [number_or_value(index) for index in op.operands[start + 1 : end]]))
     if "vector" in op.name and view.strides and view.strides[-1] != 1:
         code.require(code.test("eq", view.strides[-1], 1), "the last axis of a memref must be dense for this access")
     operands = [*op.operands[:start], view.buffer, position, *op.operands[end:]]

@@ -7,12 +7,9 @@ from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.ir import Operation
 
 from lamina.dialects.aliases import WRITTEN, Functions, aliases, writers
+from lamina.dialects.symbols import functions_of
 
 __all__ = ["WRITTEN", "Functions", "aliases", "writers"]
-
-
-def functions_of(module: ModuleOp) -> dict[str, func.FuncOp]:
-    return {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp)}
 
 
 def calls_in(root: Operation) -> list[func.CallOp]:

@@ -10,6 +10,7 @@ from lamina.analysis.affine import nests
 from lamina.analysis.affine.forms import Reader
 from lamina.dialects import facts
 from lamina.dialects.hpvm import nodes_in
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.upstream import OPS
 from lamina.passes import ops
 from lamina.passes.affine.lower import LowerAffinePass
@@ -31,7 +32,7 @@ class PlainInlinePass(ModulePass):
     name = "plain-inline"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        functions = flow.functions_of(op)
+        functions = functions_of(op)
         recursive, room = flow.recursive_functions(functions), _MAX_GROWTH
         entry = functions[facts.signature(op).name]
         pending = [

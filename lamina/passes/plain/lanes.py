@@ -15,7 +15,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from lamina.dialects import facts
 from lamina.dialects.upstream.defining import bits_of
 from lamina.passes import ops
-from lamina.passes.plain.code import Code, Index, mixed
+from lamina.passes.ops import Index
+from lamina.passes.plain.code import Code, mixed
 from lamina.scalars import Values
 
 Shape = tuple[int, ...]

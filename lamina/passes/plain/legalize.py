@@ -16,7 +16,8 @@ from lamina.dialects.upstream import CONTRACT
 from lamina.dialects.upstream.defining import constant_of, element_of, with_element
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops
-from lamina.passes.plain.code import Code, folded, replace, retyped
+from lamina.passes.ops import number_or_value
+from lamina.passes.plain.code import Code, replace, retyped
 from lamina.signature import MAX_INDEX
 
 Rule = Callable[..., SSAValue | Sequence[SSAValue] | None]
@@ -201,7 +202,7 @@ def _ipowi(code: Code, op: Operation, x: SSAValue, n: SSAValue) -> SSAValue:
 def _for(code: Code, op: Operation, start: SSAValue, stop: SSAValue, step: SSAValue, *_: SSAValue) -> None:
     """Any loop counts in signed indices. It counts its rounds if they are tasks, or if its counter might overflow."""
     block, is_unsigned = op.regions[0].block, op.properties.pop("unsignedCmp", None) is not None
-    is_parallel = facts.get(op, facts.PARALLEL) and (folded(start), folded(step)) != (0, 1)
+    is_parallel = facts.get(op, facts.PARALLEL) and (number_or_value(start), number_or_value(step)) != (0, 1)
     counts_rounds = is_unsigned or is_parallel or not 0 < (constant_of(step) or 0) <= MAX_INDEX
     if start.type == ops.INDEX and not counts_rounds:
         return
@@ -213,7 +214,7 @@ def _for(code: Code, op: Operation, start: SSAValue, stop: SSAValue, step: SSAVa
         count = code.make("arith.divui", [code.index(code.sum(span, -1)), divisor])
         runs = code.compare("ult" if is_unsigned else "slt", first, end)
         rounds = code.make("arith.select", [runs, code.index(code.sum(count, 1)), code.index(0)])
-        counter = inside.index(inside.sum(first, inside.product(counter, folded(stride))))
+        counter = inside.index(inside.sum(first, inside.product(counter, number_or_value(stride))))
         first, end, stride = code.index(0), rounds, code.index(1)
     old.replace_all_uses_with(_as_type(inside, counter, old, signed=True))
     block.erase_arg(old)

@@ -11,8 +11,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from lamina.analysis.affine import nests
 from lamina.analysis.affine.buffers import ALLOCATIONS
 from lamina.passes import ops
+from lamina.passes.ops import is_buffer
 from lamina.passes.plain import flow
-from lamina.passes.plain.code import Code, is_memref, replace
+from lamina.passes.plain.code import Code, replace
 
 _Operand = tuple[Operation, int]
 
@@ -42,7 +43,7 @@ def place_deallocations(module: ModuleOp, functions: flow.Functions) -> None:
 def _heirs(op: Operation) -> dict[SSAValue, list[_Operand]]:
     """The memrefs that a loop or a conditional defines, with the operands that they come from."""
     found: dict[SSAValue, list[_Operand]] = {}
-    for result in filter(is_memref, op.results if op.name in ("scf.for", "scf.if") else ()):
+    for result in filter(is_buffer, op.results if op.name in ("scf.for", "scf.if") else ()):
         position = op.results.index(result)
         found[result] = [(end, position) for region in op.regions if (end := region.block.last_op)]
         if op.name == "scf.for":

@@ -16,9 +16,10 @@ from lamina.dialects.upstream import affine
 from lamina.dialects.upstream.affine_values import Role, Roles
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
-from lamina.passes.loops.building import new_if, new_loop, terminator
+from lamina.passes.loops.building import new_if, new_loop
 from lamina.passes.plain.code import Code, replace
 from lamina.passes.plain.extents import Extents
+from lamina.passes.surgery import end_of
 from lamina.signature import MAX_INDEX
 
 # A comparison of `a` with `b` holds where `sign * (a - b) >= least`, for each of its pairs.
@@ -116,5 +117,5 @@ def _take_over(old: Operation, new: Operation) -> None:
         if source.blocks:
             region.detach_block(0).erase(safe_erase=False)
             region.add_block(body := source.detach_block(0))
-            Rewriter.replace_op(end := terminator(body), ops.create("affine.yield", end.operands))
+            Rewriter.replace_op(end := end_of(body), ops.create("affine.yield", end.operands))
     replace(old, Code(old).add(new).results)

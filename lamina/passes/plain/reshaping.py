@@ -8,7 +8,8 @@ from xdsl.ir import Operation
 
 from lamina.dialects import facts
 from lamina.dialects.verify import InvalidOp
-from lamina.passes.plain.code import Code, Index, mixed, name_of, shape_of
+from lamina.passes.ops import Index
+from lamina.passes.plain.code import Code, mixed, name_of, shape_of
 from lamina.passes.plain.views import View, dense_strides
 from lamina.signature import MAX_INDEX
 

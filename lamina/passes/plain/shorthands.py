@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap
 from xdsl.utils.hints import isa
 
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.upstream import OPS, affine
 from lamina.dialects.upstream.defining import shape_of
 from lamina.dialects.verify import InvalidOp
@@ -48,7 +49,7 @@ _HEEDLESS_OF_ELEMENTS = (
 
 def spell_out(module: ModuleOp) -> None:
     """Calls of C's math functions, `memref.realloc`, `llvm.mlir.undef` and memrefs of vectors."""
-    functions = flow.functions_of(module)
+    functions = functions_of(module)
     for op in list(module.walk()):
         if isinstance(op, func.CallOp) and functions[flow.callee_of(op)].is_declaration:
             _call_elsewhere(op)

@@ -14,7 +14,8 @@ from lamina.analysis.affine.forms import forms_of
 from lamina.dialects import facts
 from lamina.dialects.upstream import affine
 from lamina.passes import ops
-from lamina.passes.plain.code import Code, Index, is_memref, shape_of
+from lamina.passes.ops import Index, is_buffer
+from lamina.passes.plain.code import Code, shape_of
 from lamina.passes.plain.lanes import Rule, Shape, Shapes, below
 from lamina.passes.plain.views import dense_strides
 
@@ -55,7 +56,7 @@ def _lowered(
     op: Operation,
     shapes: Shapes,
 ) -> Sequence[SSAValue] | None:
-    memref = next(filter(is_memref, op.operands))
+    memref = next(filter(is_buffer, op.operands))
     is_dense = has_dense_rows and _has_dense_rows(cast(MemRefType, memref.type))
     if is_dense and op.name in _DIRECT and len(_vector_shape(shapes)) == 1:
         return None
@@ -79,7 +80,7 @@ def _vector_shape(shapes: Shapes) -> Shape:
 
 
 def _access(code: Code, op: Operation, shapes: Shapes) -> _Transfer:
-    position, memref = next(pair for pair in enumerate(op.operands) if is_memref(pair[1]))
+    position, memref = next(pair for pair in enumerate(op.operands) if is_buffer(pair[1]))
     rank, shape = len(shape_of(memref)), _vector_shape(shapes)
     if isinstance(op, affine.AccessOp):
         start, rest = [code.evaluate(form) for form in forms_of(op.map, op.operands[position + 1 :])], ()

@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute
 
+from lamina.dialects.regions import blocks_of
 from lamina.dialects.verify import InvalidOp
 
 MAX_LANES = 8192
@@ -25,7 +26,7 @@ MAX_BITS = 1024
 def check_types(module: ModuleOp) -> None:
     """Refuses the first op with a builtin type that cannot be run. A plugin's types are left to its lowering."""
     for op in module.walk():
-        arguments = (type for region in op.regions for block in region.blocks for type in block.arg_types)
+        arguments = (type for block in blocks_of(op) for type in block.arg_types)
         for type in (*arguments, *op.result_types):
             if limit := _broken_limit(type):
                 raise InvalidOp(op, f"has the type `{type}`, which cannot be run: {limit}")

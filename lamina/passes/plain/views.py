@@ -11,7 +11,8 @@ from lamina.dialects.upstream.defining import bits_of, element_of
 from lamina.dialects.upstream.layouts import layout_of
 from lamina.integers import power_of_two_above
 from lamina.passes import ops
-from lamina.passes.plain.code import Code, Index
+from lamina.passes.ops import Index
+from lamina.passes.plain.code import Code
 
 
 @cache

@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 
 from lamina.dialects.tensor.building import Builder
 from lamina.dialects.tensor.quantized import Dequantize, Quantize
+from lamina.dialects.tensor.quantizing import shortest
 from lamina.passes.quantization.marks import Ranges
 from lamina.scalars import F32, Element, Values
 
@@ -33,11 +34,6 @@ class Grid(NamedTuple):
 
     def dequantize(self, build: Builder, q: SSAValue) -> SSAValue:
         return dequantized(build, q, self.zero, self.scale)
-
-
-def shortest(values: Values) -> Values:
-    """One number, if all are the same."""
-    return np.asarray(values.flat[0]) if values.size and (values == values.flat[0]).all() else values
 
 
 def constant(build: Builder, values: Values, element: Element) -> SSAValue:

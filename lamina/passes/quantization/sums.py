@@ -9,9 +9,8 @@ from lamina.dialects.tensor import layers
 from lamina.dialects.tensor.building import Builder, known_values
 from lamina.dialects.tensor.ops import LayerOp, layer_of
 from lamina.dialects.tensor.quantized import NARROW, Dequantize
-from lamina.dialects.tensor.quantizing import Term
+from lamina.dialects.tensor.quantizing import Term, shortest
 from lamina.dialects.tensor.types import type_of
-from lamina.passes.quantization.grids import shortest
 from lamina.passes.quantization.roles import Role, is_along_channels, role_of
 from lamina.passes.tensor.rewriting import operands_of
 from lamina.scalars import Element, Values

@@ -14,10 +14,10 @@ from lamina.dialects.tensor import layers, meaning
 from lamina.dialects.tensor.building import Builder, known_values
 from lamina.dialects.tensor.ops import LayerOp, layer_of
 from lamina.dialects.tensor.quantized import Dequantize, Quantize, QuantizedConv, QuantizedDense
-from lamina.dialects.tensor.quantizing import requantized
+from lamina.dialects.tensor.quantizing import requantized, shortest
 from lamina.dialects.tensor.types import shape_of, type_of
 from lamina.passes.quantization import roles, sums, tables
-from lamina.passes.quantization.grids import Grid, constant, dequantized, shortest
+from lamina.passes.quantization.grids import Grid, constant, dequantized
 from lamina.passes.quantization.roles import Role
 from lamina.passes.quantization.sums import Scaled, Sum
 from lamina.passes.tensor.fold_constants import FoldConstantsPass

@@ -1,1 +1,1 @@
-"""Passes over vector code."""
+"""Passes that turn marked loops into vectors, and narrow their lanes."""

@@ -15,6 +15,7 @@ from lamina.analysis.stages import Launch, walk
 from lamina.backends import llvm
 from lamina.dialects import facts
 from lamina.dialects.directives import directives_of, printable, to_text
+from lamina.dialects.regions import ops_directly_in
 from lamina.passes import ops
 from lamina.passes.hpvm.merge_nodes import MergeNodesPass
 from lamina.passes.image.instruments.origins import LocatePass, inherit_locations, part_at
@@ -115,7 +116,7 @@ class Compilation:
 
 def _on_usual_path(parent: Operation) -> Iterator[Operation]:
     """All the ops but those of the slow paths of math functions."""
-    for op in (op for region in parent.regions for block in region.blocks for op in block.ops):
+    for op in ops_directly_in(parent):
         yield op
         if not (op.name == "scf.if" and any(map(ops.lanes_of, op.results))):
             yield from _on_usual_path(op)

@@ -16,6 +16,7 @@ from xdsl.passes import ModulePass
 from lamina import compiler
 from lamina.analysis.reader import Reader, entry_function
 from lamina.dialects import facts, image
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.tensor import layers, quantized
 from lamina.dialects.tensor.ops import LayerOp, RunOp
 from lamina.dialects.tensor.types import Type, shape_of, sizes_in, type_of
@@ -155,7 +156,7 @@ def _sizes_of_networks(module: ModuleOp, scalars: Mapping[str, float]) -> dict[s
     """At each one's first call, as far as they follow from the entry point's sizes and scalars."""
     signature, functions = (
         facts.signature(module),
-        {f.sym_name.data: f for f in module.ops if isinstance(f, func.FuncOp)},
+        functions_of(module),
     )
     found = {signature.name: {name: int(scalars[name]) for name in signature.sizes}}
     names = [*(parameter.name for parameter in signature.parameters), *signature.sizes]

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.traits import IsolatedFromAbove
 
+from lamina.dialects.regions import ops_directly_in
 from lamina.dialects.verify import InvalidOp
 
 
@@ -16,7 +17,7 @@ def anchored(module: ModuleOp, anchors: Sequence[str]) -> list[Operation]:
     """The ops that a pipeline runs on, if it is nested in these anchors."""
     ops: list[Operation] = [module]
     for anchor in anchors:
-        inner = (op for parent in ops for region in parent.regions for block in region.blocks for op in block.ops)
+        inner = (op for parent in ops for op in ops_directly_in(parent))
         ops = [op for op in inner if op.name == anchor or (anchor == "any" and _is_isolated(op))]
         if open_op := next((op for op in ops if not _is_isolated(op)), None):
             raise InvalidOp(open_op, "passes can be nested only in an op that is isolated from above, as a function is")

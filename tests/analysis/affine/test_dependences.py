@@ -5,7 +5,6 @@ import pytest
 from lamina.analysis.affine import groups, relations
 from lamina.analysis.affine.dependences import Analysis
 from lamina.analysis.affine.distances import distances_of
-from lamina.analysis.affine.reductions import only_reductions
 from lamina.text import Document
 from tests.analysis.affine.small_nests import loops_of
 
@@ -133,28 +132,6 @@ def test_independent_rounds(case):
 @pytest.mark.parametrize("case", DEPENDENT)
 def test_dependent_rounds(case):
     assert carried(*DEPENDENT[case]) is not None
-
-
-def update(*lines, target="%A[0]"):
-    return "\n".join([f"%old = affine.load %A[0] : {M}", *lines, f"affine.store %new, {target} : {M}"])
-
-
-@pytest.mark.parametrize(
-    ("body", "kinds"),
-    [
-        (update("%new = arith.addi %v, %old : i32"), ["addi"]),
-        (update("%part = arith.subi %old, %v : i32", "%new = arith.addi %part, %v : i32"), ["addi"]),
-        (update("%new = arith.subi %v, %old : i32"), None),
-        (update("%part = arith.muli %old, %v : i32", "%new = arith.addi %part, %v : i32"), None),
-        (update("%new = arith.addi %old, %v : i32", target="%A[%i]"), None),
-        (update("%new = arith.addi %old, %v : i32", f"affine.store %new, %B[%i] : {M}"), None),
-        (update("%new = arith.addi %old, %v : i32", f"%seen = affine.load %A[0] : {M}"), None),
-        (shift("%A", "%B"), []),
-    ],
-)
-def test_reductions_in_memory(body, kinds):
-    found = only_reductions(*first_loop(body))
-    assert (found and [reduction.kind for reduction in found]) == kinds
 
 
 def unrolled(copies):

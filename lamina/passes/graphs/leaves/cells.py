@@ -9,7 +9,8 @@ from lamina.dialects import facts
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops, surgery
 from lamina.passes.graphs.leaves.grids import allocate, counts_of
-from lamina.passes.plain.code import Code, Index, is_memref, name_of, shape_of
+from lamina.passes.ops import Index, is_buffer
+from lamina.passes.plain.code import Code, name_of, shape_of
 
 _BUFFER_POSITIONS = {"memref.load": 0, "memref.store": 1, "memref.atomic_rmw": 1}
 
@@ -26,7 +27,7 @@ class Cells:
 
     def new(self, like: SSAValue) -> SSAValue:
         """For a scalar, or for the contents of a buffer."""
-        shape = shape_of(like) if is_memref(like) else ()
+        shape = shape_of(like) if is_buffer(like) else ()
         if ops.lanes_of(like) or DYNAMIC_INDEX in shape:
             raise self.refusal(like)
         counts = counts_of(code := Code(self._leaf), self._grid)
@@ -37,7 +38,7 @@ class Cells:
 
     def refusal(self, value: SSAValue) -> InvalidOp:
         what = "scalars, and buffers of constant size that only loads, stores and atomics use"
-        name = name_of(value) if is_memref(value) else f"a `{value.type}`"
+        name = name_of(value) if is_buffer(value) else f"a `{value.type}`"
         culprit = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
         return InvalidOp(culprit or self._leaf, f"cannot keep {name} across a barrier: an instance keeps {what}")
 

@@ -7,13 +7,14 @@ from xdsl.ir import Operation, SSAValue
 from lamina.dialects.hpvm import AXES, IdOp, NodeOp, Port
 from lamina.passes import ops
 from lamina.passes.graphs.leaves.grids import allocate, counts_of
-from lamina.passes.plain.code import Code, is_memref, replace, retyped
+from lamina.passes.ops import is_buffer
+from lamina.passes.plain.code import Code, replace, retyped
 
 
 def store_instance_values(root: Operation) -> None:
     """Each scalar that a replicated node gives becomes a buffer with an element for each instance."""
     for node in [op for op in root.walk(region_first=True) if isinstance(op, NodeOp) and op.grid]:
-        if not all(map(is_memref, node.results)):
+        if not all(map(is_buffer, node.results)):
             _store_results(node)
 
 
@@ -25,7 +26,7 @@ def _store_results(node: NodeOp) -> None:
     outside, inside, body = Code(node), Code(node.output), node.body.block
     inputs, ports, passed = [*node.inputs], node.ports, list[SSAValue]()
     for result, value in zip(node.results, node.output.values, strict=True):
-        if not is_memref(result):
+        if not is_buffer(result):
             inputs.append(buffer := allocate(outside, result.type, counts_of(outside, node.grid)[::-1]))
             ports.append(Port("out"))
             port = body.insert_arg(buffer.type, len(body.args))
@@ -38,7 +39,7 @@ def _store_results(node: NodeOp) -> None:
     device = node.device and node.device.data
     made = NodeOp(node.label.data, inputs, node.body.detach_block(0), None, device, ports, node.grid)
     kept = iter(outside.add(made).results)
-    replace(node, [next(kept) if is_memref(result) else result for result in node.results])
+    replace(node, [next(kept) if is_buffer(result) else result for result in node.results])
 
 
 def _load_in_users(result: SSAValue, buffer: SSAValue) -> None:

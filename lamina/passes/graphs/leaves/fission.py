@@ -14,10 +14,12 @@ from lamina.dialects.aliases import WRITTEN
 from lamina.dialects.hpvm import AllocOp, BarrierOp, IdOp, NodeOp
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import ops, surgery
-from lamina.passes.gpu.launches import gives_values, inputs_of, move, recompute, start_of, substitute
+from lamina.passes.gpu.launches import gives_values
 from lamina.passes.graphs.leaves.cells import Cells
 from lamina.passes.graphs.leaves.grids import body_end, counter_of, nest_over
-from lamina.passes.plain.code import Code, Index, is_memref
+from lamina.passes.ops import Index, is_buffer
+from lamina.passes.plain.code import Code
+from lamina.passes.surgery import inputs_of, move, recompute, start_of, substitute
 
 Phase = list[Operation]
 
@@ -74,7 +76,7 @@ class Fission:
                     self._carry([(giver, first + position) for giver, first in givers], values)
 
     def _carry(self, givers: Sequence[tuple[Operation, int]], takers: Sequence[SSAValue]) -> None:
-        if is_memref(takers[0]):
+        if is_buffer(takers[0]):
             raise self._cells.refusal(takers[0])
         cell = self._cells.new(takers[-1])
         for giver, position in givers:
@@ -134,7 +136,7 @@ class Fission:
             members = set(phase)
             for value in [result for op in phase for result in op.results if result not in self._repeatable]:
                 if self._leaves(value, members):
-                    if is_memref(value):
+                    if is_buffer(value):
                         raise self._cells.refusal(value)
                     following = phase[-1].next_op
                     assert following

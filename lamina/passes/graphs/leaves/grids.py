@@ -9,14 +9,15 @@ from lamina.dialects import facts
 from lamina.dialects.hpvm import AXES
 from lamina.dialects.upstream.defining import SEGMENT_SIZES, segment_sizes
 from lamina.passes import ops
-from lamina.passes.plain.code import Code, Index, folded
+from lamina.passes.ops import Index, number_or_value
+from lamina.passes.plain.code import Code
 from lamina.passes.surgery import end_of
 from lamina.signature import MAX_INDEX
 
 
 def counts_of(code: Code, grid: Sequence[Index]) -> list[Index]:
     """A size below zero gives no instances, as it would give a loop no rounds."""
-    counts = [size if isinstance(size, int) else folded(size) for size in grid]
+    counts = [number_or_value(size) for size in grid]
     return [max(n, 0) if isinstance(n, int) else code.make("arith.maxsi", [n, code.index(0)]) for n in counts]
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from lamina.passes.plain.code import Index
+from lamina.passes.ops import Index
 from lamina.target import Device
 
 _USUAL = {1: (256,), 2: (64, 4), 3: (64, 4, 1)}  # by the dimensions of a grid whose size is not known

@@ -9,9 +9,10 @@ from lamina.analysis.affine.accesses import is_pure
 from lamina.analysis.affine.guarantees import may_fault
 from lamina.analysis.expr import terms_of
 from lamina.passes import ops, surgery
-from lamina.passes.gpu.launches import Indices, move, origin, written_by
+from lamina.passes.gpu.launches import Indices, origin, written_by
 from lamina.passes.graphs.leaves.unrolling import constant_rounds, is_fixed_buffer
 from lamina.passes.lifting import Lifter
+from lamina.passes.surgery import move
 
 
 def keep_in_registers(instances: Operation) -> None:

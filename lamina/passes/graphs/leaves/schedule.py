@@ -12,21 +12,23 @@ from lamina.analysis.affine.guarantees import may_fault
 from lamina.analysis.ranges import Range
 from lamina.dialects import facts
 from lamina.dialects.hpvm import AXES
+from lamina.dialects.regions import ops_directly_in
 from lamina.dialects.upstream.defining import constant_of
 from lamina.dialects.verify import InvalidOp
 from lamina.passes import surgery
 from lamina.passes.cleanup.cse import CsePass
-from lamina.passes.cleanup.effects import ops_directly_in
-from lamina.passes.gpu.launches import Index, Indices, move, number_or_value, origin, start_of, state_range
+from lamina.passes.gpu.launches import Indices, origin, state_range
 from lamina.passes.graphs.leaves import groups
 from lamina.passes.graphs.leaves.grids import body_end, counter_of, role_of
 from lamina.passes.graphs.leaves.registers import keep_in_registers
 from lamina.passes.graphs.leaves.streams import prefetch_streams
 from lamina.passes.graphs.leaves.unrolling import constant_rounds, unroll_over_buffers
 from lamina.passes.lifting import Lifter
+from lamina.passes.ops import Index, number_or_value
 from lamina.passes.plain.code import Code
 from lamina.passes.plain.serialize import serialize_update
 from lamina.passes.remarks import remark
+from lamina.passes.surgery import move, start_of
 from lamina.target import Device, Target
 
 _TASK_OPS = 1 << 17  # on scalars: fewer are not worth a task

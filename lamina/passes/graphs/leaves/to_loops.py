@@ -30,13 +30,14 @@ from lamina.errors import Error, diagnostic
 from lamina.passes import ops, surgery
 from lamina.passes.affine.lower import lower_inside
 from lamina.passes.cleanup.dce import remove_dead_code
-from lamina.passes.gpu.launches import start_of
 from lamina.passes.graphs.leaves.edges import store_instance_values
 from lamina.passes.graphs.leaves.fission import Fission
 from lamina.passes.graphs.leaves.grids import body_end, counter_of, counts_of, nest_over
 from lamina.passes.graphs.leaves.groups import work_group
 from lamina.passes.graphs.leaves.unrolling import fold_tables
-from lamina.passes.plain.code import Code, Index, folded, replace
+from lamina.passes.ops import Index, number_or_value
+from lamina.passes.plain.code import Code, replace
+from lamina.passes.surgery import start_of
 from lamina.signature import MAX_INDEX
 from lamina.target import Device
 
@@ -83,7 +84,7 @@ def _source(value: SSAValue) -> SSAValue:
 
 
 def _grid(node: NodeOp) -> list[Index]:
-    return [size if isinstance(size, int) else folded(size) for size in node.grid]
+    return [number_or_value(size) for size in node.grid]
 
 
 class _Lowering:

@@ -15,6 +15,7 @@ from lamina.dialects import facts, labels
 from lamina.dialects.directives import directives_of
 from lamina.dialects.hpvm import NodeOp
 from lamina.dialects.image import kernels_in
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.tensor.ops import LayerOp
 from lamina.errors import Error, diagnostic
 from lamina.passes.hpvm.mapping import names
@@ -56,7 +57,7 @@ def checked_tree(module: ModuleOp, mapping: Mapping[str, str]) -> Node:
 
 def assign(module: ModuleOp, mapping: Mapping[str, str], target: str | None = None) -> None:
     """With a `target`, that is written for the layers that have no lane, whose kernels will suit nothing else."""
-    root, functions = checked_tree(module, mapping), names.functions_of(module)
+    root, functions = checked_tree(module, mapping), functions_of(module)
     visits = Counter(node.inner for node in root.descendants())
     copied: list[Operation] = []
 
@@ -110,7 +111,7 @@ def _copy_for(calls: list[Operation], function: FuncOp, functions: dict[str, Fun
 def written_lanes(module: ModuleOp) -> set[str]:
     """Those that its text names."""
     lanes: set[str] = set()
-    for op in (op for function in names.functions_of(module).values() for op in function.walk()):
+    for op in (op for function in functions_of(module).values() for op in function.walk()):
         if isinstance(op, NodeOp) and op.device:
             lanes.add(op.device.data)
         if op.attributes:
@@ -119,5 +120,5 @@ def written_lanes(module: ModuleOp) -> set[str]:
 
 
 def has_schedule(module: ModuleOp) -> bool:
-    holders = [module, *(op for f in names.functions_of(module).values() for op in f.walk() if isinstance(op, NodeOp))]
+    holders = [module, *(op for f in functions_of(module).values() for op in f.walk() if isinstance(op, NodeOp))]
     return any(each.stage for op in holders for name in facts.SCHEDULES.values() for each in directives_of(op, name))

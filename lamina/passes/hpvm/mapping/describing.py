@@ -8,10 +8,11 @@ from lamina import text
 from lamina.dialects import facts, image, labels
 from lamina.dialects.hpvm import CopyOp, NodeOp, RepeatOp
 from lamina.passes.hpvm.mapping import explicit, names
-from lamina.passes.hpvm.mapping.flows import end_of, source_of
+from lamina.passes.hpvm.mapping.flows import source_of
 from lamina.passes.hpvm.mapping.names import Node
 from lamina.passes.hpvm.mapping.parts import formula, part_module
 from lamina.passes.hpvm.mapping.place_copies import is_buffer, written_by
+from lamina.passes.surgery import end_of
 from lamina.runtime import cache
 from lamina.runtime.graphs.description import WHOLE, Copy, Graph, Loop, Part, Step, Value
 from lamina.runtime.graphs.mappings import HOST

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -11,13 +11,14 @@ from lamina import text
 from lamina.analysis.affine.accesses import is_pure
 from lamina.dialects import aliases, facts, labels
 from lamina.dialects.hpvm import CopyOp, NodeOp, OutputOp, Port, nodes_in
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.verify import InvalidOp
 from lamina.passes.graphs.flatten import flatten
 from lamina.passes.graphs.leaves.edges import store_instance_values
-from lamina.passes.hpvm.mapping import names
-from lamina.passes.hpvm.mapping.flows import end_of
 from lamina.passes.hpvm.mapping.ordering import Run, joined
+from lamina.passes.ops import is_buffer
 from lamina.passes.plain import flow
+from lamina.passes.surgery import end_of
 from lamina.runtime.graphs.mappings import HOST, memory_of
 
 ALLOCATIONS = ("memref.alloc", "memref.alloca")
@@ -34,10 +35,6 @@ def merge_explicit(module: ModuleOp, entry: FuncOp, target: str) -> None:
     store_instance_values(entry)
     cutter = _Cutter(module, entry, target)
     cutter.rebuild(joined(cutter.runs()))
-
-
-def _is_buffer(value: SSAValue) -> bool:
-    return isinstance(value.type, MemRefType)
 
 
 def _lanes(op: Operation, lane: str) -> set[str]:
@@ -80,7 +77,7 @@ class _Cutter:
 
     def __init__(self, module: ModuleOp, entry: FuncOp, target: str) -> None:
         self.module, self.entry, self.block, self.target = module, entry, entry.body.block, target
-        self.functions, self.end = names.functions_of(module), end_of(entry.body.block)
+        self.functions, self.end = functions_of(module), end_of(entry.body.block)
         self.allocations = {op for op in self.block.ops if op.name in ALLOCATIONS}
         self.pure = {op for op in self.block.ops if op.results and is_pure(op)} - self.allocations
         self.pure -= {value.owner for value in self.end.operands}
@@ -97,11 +94,11 @@ class _Cutter:
             runs.append(run := holders.setdefault(op, Run(lane, nodes, [op])))
             needed, ports = closure([op], self.block, repeated)
             run.after |= {holders[port.owner] for port in ports if isinstance(port.owner, Operation)}
-            if not isinstance(op, NodeOp) or any(_is_buffer(p) and p not in self.block.args for p in ports):
+            if not isinstance(op, NodeOp) or any(is_buffer(p) and p not in self.block.args for p in ports):
                 run.after.update(runs[:-1])  # it may be an assertion, or use a buffer by another name
                 writers = dict.fromkeys(self.buffers(), run)
             for buffer in (
-                *filter(_is_buffer, ports),
+                *filter(is_buffer, ports),
                 *(r for each in needed if each in self.allocations for r in each.results),
             ):
                 run.after.update([writers[buffer]] if buffer in writers else [])
@@ -113,7 +110,7 @@ class _Cutter:
         return runs
 
     def buffers(self) -> list[SSAValue]:
-        return [*filter(_is_buffer, self.block.args), *(op.results[0] for op in self.allocations)]
+        return [*filter(is_buffer, self.block.args), *(op.results[0] for op in self.allocations)]
 
     def writes(self, ops: Sequence[Operation], buffer: SSAValue) -> bool:
         def is_inside(writer: Operation) -> bool:
@@ -143,7 +140,7 @@ class _Cutter:
             taken.add(label := labels.distinct(run.label or "host", taken))
             new.add_op(node := self.part(run, label, _function(label, ops, own, results), own, outside))
             for result, output in zip(results, node.results, strict=True):
-                if _is_buffer(result):
+                if is_buffer(result):
                     raise InvalidOp(run.ops[0], "gives a buffer to another device, which must be allocated outside it")
                 outside[result], output.name_hint = output, result.name_hint
         new.add_ops(op.clone(outside) for op in kept if not op.results or op.results[0] not in outside)
@@ -165,7 +162,7 @@ class _Cutter:
         body.add_op(call := CallOp(name, body.args, function.function_type.outputs.data))
         body.add_op(OutputOp(call.results))
         writes = (any(aliases.writers(argument, self.functions)) for argument in function.args)
-        marks = [Port(("inout" if w else "in") if _is_buffer(p) else None) for p, w in zip(ports, writes, strict=True)]
+        marks = [Port(("inout" if w else "in") if is_buffer(p) else None) for p, w in zip(ports, writes, strict=True)]
         lane = run.lane if run.lane and (run.nodes or memory_of(run.lane) == HOST) else HOST
         return NodeOp(label, [outside[port] for port in ports], body, device=lane, ports=marks)
 
@@ -175,7 +172,7 @@ def part_module(whole: ModuleOp, op: Operation) -> tuple[ModuleOp, list[SSAValue
     entry, block = op.parent_op(), op.parent
     assert isinstance(entry, FuncOp) and block
     if isinstance(op, NodeOp) and isinstance(call := op.body.block.first_op, CallOp):
-        function, inputs = names.functions_of(whole)[call.callee.string_value()].clone(), [*op.inputs]
+        function, inputs = functions_of(whole)[call.callee.string_value()].clone(), [*op.inputs]
     else:
         ops, inputs = closure([op], block, {each for each in block.ops if each.results and is_pure(each)})
         function = _function("", ops, inputs, op.results)

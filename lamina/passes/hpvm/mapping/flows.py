@@ -31,11 +31,6 @@ def homes_in(block: Block, home: Home, prefix: str = "") -> dict[Operation, Home
     return homes
 
 
-def end_of(block: Block) -> Operation:
-    assert block.last_op
-    return block.last_op
-
-
 def source_of(value: SSAValue) -> SSAValue:
     while isinstance(value.owner, ShapedOp):
         value = value.owner.source

@@ -18,9 +18,10 @@ from lamina.errors import Error
 from lamina.passes import ops
 from lamina.passes.hpvm.mapping import names
 from lamina.passes.hpvm.mapping.explicit import merge_explicit
-from lamina.passes.hpvm.mapping.flows import Flows, Home, Reach, end_of, extents_of, homes_in
+from lamina.passes.hpvm.mapping.flows import Flows, Home, Reach, extents_of, homes_in
 from lamina.passes.hpvm.mapping.ordering import Run, joined
 from lamina.passes.hpvm.merge_nodes import dissolve
+from lamina.passes.surgery import end_of
 
 
 @dataclass(frozen=True)

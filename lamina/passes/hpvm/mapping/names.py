@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from lamina.dialects import facts
 from lamina.dialects.hpvm import NodeOp, nodes_in
 from lamina.dialects.image import ArrayType
+from lamina.dialects.symbols import functions_of
 from lamina.dialects.tensor import layers
 from lamina.dialects.tensor.building import is_network
 from lamina.dialects.tensor.ops import LayerOp
@@ -40,10 +41,6 @@ class Node:
     @property
     def is_layer(self) -> bool:
         return bool(self.ops) and isinstance(self.ops[0], LayerOp)
-
-
-def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
-    return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
 
 
 def entry_of(module: ModuleOp) -> FuncOp | None:

@@ -10,7 +10,8 @@ from lamina.dialects.hpvm import CopyOp, NodeOp, RepeatOp, nodes_in
 from lamina.dialects.image import ArrayType
 from lamina.errors import Error
 from lamina.passes.hpvm.mapping import names
-from lamina.passes.hpvm.mapping.flows import end_of, source_of
+from lamina.passes.hpvm.mapping.flows import source_of
+from lamina.passes.surgery import end_of
 from lamina.runtime.graphs.mappings import HOST, memory_of
 
 

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, ModuleOp, NameLoc, 
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from lamina.dialects.regions import blocks_of
 from lamina.passes.image.instruments.probes import Part, WatchedCode
 from lamina.passes.image.lowering.to_affine import lower_to_affine
 
@@ -40,7 +41,7 @@ class LocatePass(ModulePass):
 
 def inherit_locations(parent: Operation) -> None:
     """Gives each op that a pass left without a location that of a user, or else of the op before it or around it."""
-    for block in (block for region in parent.regions for block in region.blocks):
+    for block in blocks_of(parent):
         for op in reversed(block.ops):
             if isinstance(op.location, UnknownLoc):
                 users = (result.first_use.operation for result in op.results if result.first_use)

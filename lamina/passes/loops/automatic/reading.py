@@ -13,6 +13,7 @@ from lamina.analysis.affine import nests
 from lamina.analysis.affine.accesses import is_pure
 from lamina.analysis.affine.buffers import identity
 from lamina.analysis.affine.forms import Form, Reader
+from lamina.dialects.regions import values_of
 from lamina.dialects.upstream.affine import AccessOp, IfOp
 from lamina.dialects.upstream.defining import constant_of
 from lamina.passes import ops
@@ -55,11 +56,7 @@ class Reading:
 
     def __init__(self, loops: Sequence[Operation], polyhedra: Polyhedra) -> None:
         self._polyhedra, self._reader, self._clock = polyhedra, Reader(arithmetic=True), count()
-        self._inner = {
-            value
-            for op in (op for loop in loops for op in loop.walk())
-            for value in (*op.results, *(arg for region in op.regions for block in region.blocks for arg in block.args))
-        }
+        self._inner = {value for op in (op for loop in loops for op in loop.walk()) for value in values_of(op)}
         self._counters: dict[SSAValue, Form] = {}  # each loop's counter, in terms of one that steps by 1
         self._nodes: ChainMap[SSAValue, Node] = ChainMap()
         self._heights: dict[Node, int] = {}

@@ -11,6 +11,7 @@ from lamina.analysis.affine.accesses import accesses, is_pure
 from lamina.analysis.affine.buffers import ALLOCATIONS, Aliases, may_repeat_elements
 from lamina.analysis.affine.nests import ancestors, is_inside
 from lamina.dialects import facts
+from lamina.dialects.regions import blocks_of
 from lamina.passes.loops.automatic.bodies import may_fault
 from lamina.passes.loops.automatic.code import Code
 from lamina.passes.loops.automatic.context import Context
@@ -53,7 +54,7 @@ def _depth(root: Operation) -> int:
 
 def _runs(parent: Operation) -> Iterator[list[Operation]]:
     """Outermost loops, together where nothing between them needs the earlier ones to have run."""
-    for block in (block for region in parent.regions for block in region.blocks):
+    for block in blocks_of(parent):
         run: list[Operation] = []
         for op in block.ops:
             is_marked = facts.PARALLEL in op.attributes or facts.VECTORIZE in op.attributes or _is_grid(op)

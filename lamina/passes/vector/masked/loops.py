@@ -12,10 +12,12 @@ from lamina.dialects.divergence import controls, divergent_values
 from lamina.dialects.hpvm.leaves import gives_own_value
 from lamina.dialects.upstream.defining import constant_of, element_of
 from lamina.passes import ops, surgery
-from lamina.passes.gpu.launches import Indices, accesses, move, start_of
+from lamina.passes.gpu.launches import Indices, accesses
 from lamina.passes.lifting import Lifter
-from lamina.passes.plain.code import Code, is_memref
+from lamina.passes.ops import is_buffer
+from lamina.passes.plain.code import Code
 from lamina.passes.plain.serialize import serialize_update
+from lamina.passes.surgery import move, start_of
 from lamina.passes.vector.masked.memory import MaskedMemory
 
 _EFFECTS = (
@@ -51,7 +53,7 @@ def _can_widen(op: Operation, varying: set[SSAValue]) -> bool:
         return False
     if op.name in _EFFECTS:
         return op.name != "memref.alloc" or (constant_of(op.operands[0]) or 0) > 0
-    if any(is_memref(value) and value in varying for value in values):
+    if any(is_buffer(value) and value in varying for value in values):
         return False
     return op.name in _STRUCTURES or (op.name.startswith(("arith.", "math.")) and len(op.results) == 1)
 
