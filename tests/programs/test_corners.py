@@ -1,5 +1,8 @@
 """Programs at the edges of what the analyses assume, each against a value worked out without them."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.ndimage
@@ -148,3 +151,15 @@ def test_a_resize_to_a_size_that_comes_from_floats():
     }""")
     small = np.arange(120, dtype=np.uint8).reshape(3, 40)
     assert np.array_equal(program(small.repeat(2, 0).repeat(2, 1), 0.5), small)
+
+
+def test_no_pixel_is_searched_for_a_fault_that_the_sizes_rule_out(command):
+    """Not for the sake of the mean, nor because the `min` might be empty at any size."""
+    Path("p.lam").write_text("""pipeline p(a: u8[N], b: u8[M]) -> (out: u8[N]) {
+      both[x] = a[x] + b[x]
+      mean = sum(both[x] for x in range(N)) // N
+      low = min(a[x] for x in range(N) if a[x] >= a[0])
+      out[x] = both[x] - low - mean
+    }""")
+    assert re.search(r"^out\.fault .* 0$", command("explain p.lam --set N=300 --set M=500"), re.MULTILINE)
+    command("bench p.lam --set N=300 --set M=299", fails="`b` is read outside")

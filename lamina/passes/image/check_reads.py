@@ -39,43 +39,49 @@ class CheckReadsPass(ModulePass):
 class _Checker:
     def __init__(self, reader: Reader, messages: Sequence[str]) -> None:
         self.reader, self.doubts = reader, Doubts(reader)
-        self.faults, self.assertions = Faults(reader, self.doubts), Assertions(reader.pipeline, self.doubts, messages)
-        self.updates: dict[Stage, Updates] = {}
+        self.kinds = [Faults(reader, self.doubts, by_sizes) for by_sizes in (True, False)]
+        self.assertions = Assertions(reader.pipeline, self.doubts, messages)
+        self.updates: dict[Stage, list[Updates]] = {}
 
     def check_block(self, block: Block, steps: list[Step]) -> None:
         """The checks of a stage follow it, and those of any other step, or of the block's end, come before."""
         for op in block.ops:
             step = self.reader.made.get(op)
             if not step and op is not block.last_op:
-                self.faults.check_value(op)
+                for faults in self.kinds:
+                    faults.check_value(op)
                 continue
             self.assertions.steps = steps
             self.assertions.place = steps.index(step) + isinstance(step, Stage) if step else len(steps)
             if not isinstance(step, Stage):
-                self.require_operands(op)
+                for faults in self.kinds:
+                    self.require_operands(faults, op)
                 if isinstance(step, Repeat):
                     self.check_block(op.regions[0].block, step.steps)
             elif isinstance(op, image.UpdateOp):
                 if step not in self.updates:
-                    self.updates[step] = Updates(step, self.faults, self.assertions)
-                self.updates[step].check(op)
+                    self.updates[step] = [Updates(step, faults, self.assertions) for faults in self.kinds]
+                for updates in self.updates[step]:
+                    updates.check(op)
             else:
-                self.check_stage(step, op.regions[0].block)
+                for faults in self.kinds:
+                    self.check_stage(faults, step, op.regions[0].block)
 
-    def require_operands(self, op: Operation) -> None:
-        self.assertions.require(self.faults.of(op.operands))
+    def require_operands(self, faults: Faults, op: Operation) -> None:
+        self.assertions.require(faults.of(op.operands))
         for array in (self.reader.arrays[value] for value in op.operands if value in self.reader.arrays):
             loops = [index("i", ZERO, extent - 1) for extent in array.extents or ()]
-            self.assertions.require_over(self.faults.shadow(array, loops), loops)
+            self.assertions.require_over(faults.shadow(array, loops), loops)
 
-    def check_stage(self, stage: Stage, body: Block) -> None:
+    def check_stage(self, faults: Faults, stage: Stage, body: Block) -> None:
         """A fault that differs from point to point becomes a stage of its own."""
         *values, end = body.ops
         for op in values:
-            self.faults.check_value(op)
+            faults.check_value(op)
         positive = self.doubts.positive.get(stage, frozenset())
-        fault = self.faults.of(end.operands).map(lambda code: given_positive([code], positive)[0])
+        fault = faults.of(end.operands).map(lambda code: given_positive([code], positive)[0])
         if len(stage.definitions) == 1 and not fault.code.free.isdisjoint(stage.axes):
-            self.assertions.insert(shadow := new_stage(f"{stage.label}.fault", stage.axes, fault.code, stage.extents))
+            shadow = new_stage(f"{stage.label}.fault", stage.axes, fault.code, stage.extents)
+            self.assertions.insert(shadow, fault.errors)
             fault = Fault(load(shadow, stage.axes), fault.errors)
-        self.faults.shadows[stage] = stage.axes, fault
+        faults.shadows[stage] = stage.axes, fault

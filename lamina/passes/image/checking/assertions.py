@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from lamina.analysis.algebra import apply, redirected, replace, rewrite, select
+from lamina.analysis.algebra import apply, redirected, replace, rewrite
 from lamina.analysis.doubts import Doubts, positive_stand_ins
-from lamina.analysis.expr import TRUE, Array, Expr, index, load
+from lamina.analysis.expr import TRUE, Array, Expr, load
 from lamina.analysis.reductions import greatest_code
 from lamina.analysis.stages import Check, Pipeline, Stage, Step, new_stage, walk
 from lamina.dialects.labels import STATUS
 from lamina.errors import Error
-from lamina.passes.image.checking.faults import Fault
+from lamina.passes.image.checking.faults import Fault, guarded
 
 
 class Assertions:
@@ -17,26 +17,22 @@ class Assertions:
         self.pipeline, self.doubts, self.messages = pipeline, doubts, messages
         self.steps, self.place = pipeline.steps, 0  # where the next new step goes
         self.made: set[Stage] = set()
-        self.seldom_runs = True  # every check over many points is behind a test of the sizes
+        self.seldom_run: set[Stage] = set()  # those of them whose long loops are behind a test of the sizes
 
-    def doubt(self, errors: Iterable[int]) -> Expr:
-        doubt = self.doubts.about(errors)
-        self.seldom_runs &= doubt is not TRUE
-        return doubt
-
-    def insert(self, step: Step) -> None:
+    def insert(self, step: Step, errors: Iterable[int]) -> None:
         self.steps.insert(self.place, step)
         self.place += 1
         if isinstance(step, Stage):
             self.made.add(step)
+            self.seldom_run.update([step] * (self.doubts.about(errors) is not TRUE))
 
     def require(self, fault: Fault) -> None:
         """Fails the call, at the current place, if the fault is not zero."""
         if fault.errors:
             status = new_stage(STATUS, (), fault.code)
-            self.insert(status)
+            self.insert(status, fault.errors)
             for error in sorted(fault.errors):
-                self.insert(Check(apply("ne", load(status, ()), error + 1), error))
+                self.insert(Check(apply("ne", load(status, ()), error + 1), error), [error])
 
     def require_over(self, fault: Fault, loops: Sequence[Expr]) -> None:
         """Requires a fault to be zero at every point of the loops, which run only at sizes that leave a doubt."""
@@ -44,7 +40,7 @@ class Assertions:
             return
         self.refuse_if_certain(fault, loops)
         if loops and loops[0] in fault.code.free:
-            code, *loops = guarded([fault.code, *loops], loops[0], self.doubt(fault.errors))
+            code, *loops = guarded([fault.code, *loops], loops[0], self.doubts.about(fault.errors))
             fault = Fault(code, fault.errors)
         self.require(fault.map(lambda code: greatest_code(code, loops)))
 
@@ -76,16 +72,18 @@ class Assertions:
         """Gives checks that seldom run their own copies of what they read, so that they stop no stage from fusing."""
         copies: dict[Array, Stage] = {}
 
-        for stage, steps in walk(self.pipeline.steps) if self.made and self.seldom_runs else ():
-            if isinstance(stage, Stage) and stage in self.made:
+        for stage, steps in walk(self.pipeline.steps) if self.seldom_run else ():
+            if isinstance(stage, Stage) and stage in self.seldom_run:
                 stage.definitions = [each.with_exprs(redirected(each.exprs, copies)) for each in stage.definitions]
-            elif isinstance(stage, Stage) and stage.axes and not stage.is_whole:
+            elif isinstance(stage, Stage) and stage not in self.made and _is_local(stage):
                 (value,) = redirected([stage.definitions[0].value], copies)
                 copies[stage] = new_stage(f"{stage.label}.checked", stage.axes, value, stage.extents, stage.element)
                 steps.insert(steps.index(stage) + 1, copies[stage])
 
 
-def guarded(exprs: Sequence[Expr], loop: Expr, doubt: Expr) -> list[Expr]:
-    """The expressions with a loop that runs only if the doubt holds."""
-    lo, hi = loop.args
-    return replace(exprs, {loop: index(loop.data.label, lo, select(doubt, hi, lo - 1))})
+def _is_local(stage: Stage) -> bool:
+    """Whether a few of its points need only a few of its producers'. Copying any other repeats all their work."""
+    if not stage.axes or stage.is_whole:
+        return False
+    indices = (i for read in stage.definitions[0].loads for i in read.args if i.free.isdisjoint(stage.axes))
+    return all(end.is_constant for i in indices for loop in i.free for end in loop.args)

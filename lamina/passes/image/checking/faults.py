@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from lamina.analysis.algebra import all_of, any_of, apply, maximum, reduction, replace, select
 from lamina.analysis.borders import inside
 from lamina.analysis.doubts import Doubts
-from lamina.analysis.expr import FALSE, TRUE, ZERO, Array, Expr, const
+from lamina.analysis.expr import FALSE, TRUE, ZERO, Array, Expr, const, index
 from lamina.analysis.reader import Reader
 from lamina.analysis.reductions import exists, greatest_code
 from lamina.dialects import image
@@ -37,15 +37,19 @@ class Fault:
 NO_FAULT = Fault()
 
 
-def raised(error: int, condition: Expr) -> Fault:
-    return Fault(const(error + 1), frozenset([error])).where(condition)
+def guarded(exprs: Sequence[Expr], loop: Expr, doubt: Expr) -> list[Expr]:
+    """The expressions with a loop that runs only if the doubt holds."""
+    lo, hi = loop.args
+    return replace(exprs, {loop: index(loop.data.label, lo, select(doubt, hi, lo - 1))})
 
 
 class Faults:
-    """Those of the values and arrays met so far."""
+    """Those of the values and arrays met so far, from the errors that a test of the sizes can rule out (`by_sizes`), or
+    else from the others. The two kinds go apart, so that one of the second does not make a call look for the first.
+    """
 
-    def __init__(self, reader: Reader, doubts: Doubts) -> None:
-        self.reader, self.values, self.doubts = reader, reader.values, doubts
+    def __init__(self, reader: Reader, doubts: Doubts, by_sizes: bool) -> None:
+        self.reader, self.values, self.doubts, self.by_sizes = reader, reader.values, doubts, by_sizes
         self.faults: dict[SSAValue, Fault] = {}
         self.shadows: dict[Array, tuple[Sequence[Expr], Fault]] = {}  # an array's axes, and its fault there
 
@@ -59,19 +63,30 @@ class Faults:
         axes, fault = self.shadows.get(array, ((), NO_FAULT))
         return fault.map(lambda code: replace([code], dict(zip(axes, indices, strict=True)))[0])
 
+    def raised(self, error: int, condition: Expr) -> Fault:
+        is_followed = (self.doubts.about([error]) is not TRUE) == self.by_sizes
+        return Fault(const(error + 1), frozenset([error])).where(condition) if is_followed else NO_FAULT
+
+    def over(self, fault: Fault, loop: Expr) -> Fault:
+        """The worst in a reduction's loop. One whose length is not fixed runs only at sizes that leave a doubt."""
+        if loop in fault.code.free and not all(end.is_constant for end in loop.args):
+            code, loop = guarded([fault.code, loop], loop, self.doubts.about(fault.errors))
+            fault = Fault(code, fault.errors)
+        return fault.map(lambda code: greatest_code(code, [loop]))
+
     def own_fault(self, op: Operation) -> Fault:
         """What an op itself can fail by, but for an empty reduction."""
         if not isinstance(op, image.ReadOp | image.StoreOp | image.RangeOp) or op.error is None:
             return NO_FAULT
         error = op.error.value.data
         if isinstance(op, image.RangeOp):
-            return raised(error, apply("eq", self.values[op.step], 0))
+            return self.raised(error, apply("eq", self.values[op.step], 0))
         if self.doubts.at(op) is FALSE:
             return NO_FAULT
         extents = self.doubts.array_of(op).extents or ()
         if isinstance(op, image.ReadOp) and op.border:
-            return raised(error, any_of(apply("eq", extent, 0) for extent in extents))
-        return raised(error, apply("not", inside([self.values[i] for i in op.indices], extents)))
+            return self.raised(error, any_of(apply("eq", extent, 0) for extent in extents))
+        return self.raised(error, apply("not", inside([self.values[i] for i in op.indices], extents)))
 
     def check_value(self, op: Operation) -> None:
         if isinstance(op, image.ScalarOp) and op.OPERATION.name == "select":
@@ -108,7 +123,7 @@ class Faults:
                 if decided is not FALSE:
                     first = reduction("min", select(decided, loop, loop.args[1]), [loop])
                     fault = fault.where(apply("le", loop, first))
-                fault = fault.map(lambda code, loop=loop: greatest_code(code, [loop]))
+                fault = self.over(fault, loop)
                 has_term, decided = (apply("ne", exists(test, [loop]), 0) for test in (has_term, decided))
             fault |= self.of(inner.operands) | self.own_fault(inner)
-        return fault | raised(op.error.value.data, apply("not", has_term)) if op.error is not None else fault
+        return fault | self.raised(op.error.value.data, apply("not", has_term)) if op.error is not None else fault

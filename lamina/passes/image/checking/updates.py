@@ -7,8 +7,8 @@ from lamina.analysis.expr import TRUE, ZERO, Array, Expr, const, load
 from lamina.analysis.ranges import FULL, Range
 from lamina.analysis.stages import Definition, Stage, new_axes, new_stage
 from lamina.dialects import image
-from lamina.passes.image.checking.assertions import Assertions, guarded
-from lamina.passes.image.checking.faults import NO_FAULT, Fault, Faults
+from lamina.passes.image.checking.assertions import Assertions
+from lamina.passes.image.checking.faults import NO_FAULT, Fault, Faults, guarded
 from lamina.scalars import BOOL, I64
 
 _INHERITED = -1  # in the place of an error: whichever the stage's own elements have
@@ -56,7 +56,7 @@ class Updates:
         new = (fault.errors for fault, code in zip(found, codes, strict=True) if code is not ZERO)
         del self.faults.shadows[stage]
         if errors := frozenset[int]().union(*new) - {_INHERITED}:
-            self.assertions.insert(twin := self.twin(self.assertions.doubt(errors)))
+            self.assertions.insert(twin := self.twin(self.faults.doubts.about(errors)), errors)
             self.assertions.require(Fault(_code(twin, _STATUS, [ZERO] * len(stage.axes)), errors))
             self.faults.shadows[stage] = stage.axes, Fault(maximum(_code(twin, _FAULTS, stage.axes), 0), errors)
 
