@@ -33,19 +33,22 @@ class Settings:
                 raise Error(f"`{name}` must be True or False, found {value!r}")
         if not isinstance(self.percentile, Real) or not 50 < self.percentile <= 100:
             raise Error(f"`percentile` must be above 50 and at most 100, found {self.percentile!r}")
+        if self.percentile != Settings.percentile and self.method != "percentile":
+            raise Error(f"`percentile` is for the calibration `percentile`, and has no effect on `{self.method}`")
 
     @staticmethod
     def for_search(options: Mapping[str, Any]) -> "Settings":
         known = [field.name for field in fields(Settings) if field.name != "activations"]
         for name in options.keys() - known:
             raise Error(diagnostic(f"a search has no option `{name}`", help=one_of(name, known)))
-        given = Settings(**options)
-        return replace(given, calibration=given.calibration or "min-max")  # its ranges serve 16 bits too
+        given = Settings("int16", **options)  # its ranges must serve 16 bits too
+        return replace(given, activations="int8", calibration=given.method)
 
     @property
     def method(self) -> Method:
         """16 bits have nothing to gain from clipping."""
-        return self.calibration or ("least-error" if self.activations == "int8" else "min-max")
+        usual = "least-error" if self.activations == "int8" else "min-max"
+        return self.calibration or (usual if self.percentile == Settings.percentile else "percentile")
 
     @property
     def equalizes(self) -> bool:

@@ -1,5 +1,6 @@
 """Turns the files that `lamina quantize` is given into calls of the network, one at a time."""
 
+import contextlib
 import runpy
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +16,7 @@ from lamina.quantizing.batches import Batch
 from lamina.quantizing.recipe import Subject
 from lamina.runtime.arguments import count
 from lamina.runtime.program import Program
-from lamina.scalars import Values
+from lamina.scalars import MAX_EXTENT, Values
 from lamina.signature import Signature
 from lamina.tools import files, options, pictures
 
@@ -100,11 +101,18 @@ def _labels(path: str) -> Values:
     if not files.is_image(path):
         return files.read(path, None)
     try:
-        return np.array([int(word) for word in Path(path).read_text(encoding="utf-8-sig").split()], np.int64)
-    except OSError as problem:
-        raise Error(f"cannot read {path}: {problem.strerror}") from None
-    except (ValueError, OverflowError):
-        raise Error(f"cannot read {path}: expected UTF-8 text with the number of a class on each line") from None
+        lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeDecodeError) as problem:
+        raise Error(f"cannot read {path}: {getattr(problem, 'strerror', 'it is not UTF-8 text')}") from None
+    return np.array([_class(word, f"{path}:{k}") for k, line in enumerate(lines, 1) for word in line.split()], np.int64)
+
+
+def _class(word: str, place: str) -> int:
+    """NumPy's `savetxt` writes 3 as 3.000e+00."""
+    with contextlib.suppress(ValueError):
+        if (number := float(word)).is_integer() and abs(number) <= MAX_EXTENT:
+            return int(number)
+    raise Error(f"{place}: expected the number of a class on each line, found {word[:40]!r}")
 
 
 def metric_named(name: str) -> metrics.Metric:
