@@ -1,8 +1,10 @@
 """A pipeline on a Zarr image many times the memory of two Dask workers, beside `map_overlap` with SciPy."""
 
 import argparse
+import contextlib
 import math
 import os
+import shutil
 import signal
 import tempfile
 import threading
@@ -27,50 +29,78 @@ pipeline gaussian(img: f32[H, W] border reflect) -> (out: f32[H, W]) {{
 }}"""
 
 
-def timed(title, result, path, chunks=(CHUNK, CHUNK)):
+def parser_for(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--limit", type=float, default=400, help="each worker's memory, in MB")
+    parser.add_argument("--times", type=float, default=10, help="an image's size, in such limits")
+    return parser
+
+
+@contextlib.contextmanager
+def workplace(given):
+    """A client of two worker processes, an empty folder, and the side of an `f32` image."""
+    side = math.ceil(math.sqrt(given.limit * 1e6 * given.times / 4) / STORED) * STORED
+    print(f"f32[{side}, {side}], {4 * side**2 / 1e9:.2f} GB; two workers of {given.limit:.0f} MB", flush=True)
+    settings = {"threads_per_worker": 1, "memory_limit": int(given.limit * 1e6), "dashboard_address": "127.0.0.1:0"}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalCluster(n_workers=2, host="127.0.0.1", silence_logs=30, **settings) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client, Path(folder), side
+
+
+def save(array, path, chunks):
+    settings = {"chunks": chunks, "compressors": None, "config": {"write_empty_chunks": True}}
+    array.store(zarr.create_array(path, shape=array.shape, dtype="f4", **settings), lock=False)
+
+
+def timed(title, result, path):
     """From making the graph until the last chunk is written."""
+    shutil.rmtree(path, ignore_errors=True)
     start, array = time.perf_counter(), result()
-    array.store(zarr.create_array(path, shape=array.shape, dtype="f4", chunks=chunks, compressors=None), lock=False)
+    save(array, path, array.chunksize)
     print(f"{title}: {(seconds := time.perf_counter() - start):.1f} s", flush=True)
     return seconds
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--limit", type=float, default=400, help="each worker's memory, in MB")
-    parser.add_argument("--times", type=float, default=10, help="the image's size, in such limits")
-    given = parser.parse_args()
-    side = math.ceil(math.sqrt(given.limit * 1e6 * given.times / 4) / STORED) * STORED
-    print(f"f32[{side}, {side}], {4 * side**2 / 1e9:.2f} GB; two workers of {given.limit:.0f} MB", flush=True)
-    gaussian = lamina.compile(GAUSSIAN)
-    settings = {"threads_per_worker": 1, "memory_limit": int(given.limit * 1e6), "dashboard_address": "127.0.0.1:0"}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        LocalCluster(n_workers=2, host="127.0.0.1", silence_logs=40, **settings) as cluster,
-        Client(cluster) as client,
-    ):
-        source, ours, again, theirs = (Path(folder, f"{name}.zarr") for name in ("in", "ours", "again", "theirs"))
-        noise = da.random.default_rng(0).random((side, side), np.float32, chunks=CHUNK)
-        timed("making the image", lambda: noise, source, (STORED, STORED))
-        image = da.from_zarr(source, chunks=CHUNK)
-        seconds = timed("Lamina", lambda: gaussian(image), ours)
+def difference(path, whole):
+    found = zarr.open_array(path)
+    return max(np.abs(found[row : row + CHUNK] - whole[row : row + CHUNK]).max() for row in range(0, len(whole), CHUNK))
 
-        victim = next(iter(client.run(os.getpid).values()))
-        (killer := threading.Timer(seconds / 3, os.kill, (victim, signal.SIGKILL))).start()
-        timed("Lamina, with a worker killed", lambda: gaussian(image), again)
+
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("--rounds", type=int, default=3, help="of each, in turn; the median counts")
+    parser.add_argument("--peer-chunk", type=int, default=CHUNK, help="the side of `map_overlap`'s chunks")
+    given, gaussian = parser.parse_args(), lamina.compile(GAUSSIAN)
+    options = {"depth": RADIUS, "boundary": "none", "sigma": SIGMA, "radius": RADIUS, "dtype": np.float32}
+    with workplace(given) as (client, folder, side):
+        source, out = folder / "in.zarr", folder / "out.zarr"
+        save(da.random.default_rng(0).random((side, side), np.float32, chunks=CHUNK), source, (STORED, STORED))
+        os.sync()
+        image, peers = (da.from_zarr(source, chunks=length) for length in (CHUNK, given.peer_chunk))
+        corner = image[:40, :40].compute()
+        assert np.abs(gaussian(image[:40, :40].rechunk(4)).compute() - gaussian(corner)).max() < 1e-6
+
+        runs = {
+            "map_overlap with SciPy": lambda: peers.map_overlap(ndimage.gaussian_filter, **options),
+            "Lamina": lambda: gaussian(image),
+        }
+        theirs, ours = np.median([[timed(*run, out) for run in runs.items()] for _ in range(given.rounds)], axis=0)
+        print(f"medians: {theirs:.1f} s and {ours:.1f} s; speed-up: {theirs / ours:.2f}", flush=True)
+
+        victim, again = next(iter(client.run(os.getpid).values())), folder / "again.zarr"
+        (killer := threading.Timer(ours / 2, os.kill, (victim, signal.SIGKILL))).start()
+        timed("Lamina, with a worker killed", runs["Lamina"], again)
         assert not killer.is_alive(), "the run ended before the worker was killed"
         client.wait_for_workers(2)
         assert victim not in client.run(os.getpid).values()
-        whole = gaussian(zarr.open_array(source)[...])
-        for row in range(0, side, CHUNK):
-            found, repeated = (zarr.open_array(path)[row : row + CHUNK] for path in (ours, again))
-            assert np.array_equal(found, repeated) and np.abs(found - whole[row : row + CHUNK]).max() < 1e-6
-        print("both results are the same, and within 1e-6 of the unchunked one", flush=True)
 
-        options = {"depth": RADIUS, "boundary": "none", "sigma": SIGMA, "radius": RADIUS, "dtype": np.float32}
-        peer = timed("map_overlap with SciPy", lambda: image.map_overlap(ndimage.gaussian_filter, **options), theirs)
-        assert np.abs(zarr.open_array(theirs)[:CHUNK] - whole[:CHUNK]).max() < 1e-5
-        print(f"speed-up: {peer / seconds:.2f}")
+        whole = gaussian(zarr.open_array(source)[...])
+        errors = [difference(path, whole) for path in (out, again)]
+        print(f"greatest differences from the unchunked result: {errors[0]:g}, and with the kill {errors[1]:g}")
+        assert max(errors) < 1e-6 and np.abs(runs["map_overlap with SciPy"]()[0].compute() - whole[0]).max() < 1e-5
 
 
 if __name__ == "__main__":

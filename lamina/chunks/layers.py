@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lamina.chunks.stores import Region, module, store_of
+from lamina.chunks.stores import Region, is_stored, module
 from lamina.scalars import Values
 
 _MOST_DECODED = 2.5  # times a region's size. Beyond that, it is cheaper for tasks to share the blocks that they read
@@ -42,10 +42,15 @@ class Blocks:
 
 
 class Source:
-    """A Dask array, with its store if it has one."""
+    """A Dask array, with the Zarr array that it reads, if that is all that it does."""
 
     def __init__(self, array: Any) -> None:
-        self.array, self.store, self.blocks = array, store_of(array), Blocks(array.chunks)
+        self.array, self.blocks, key = array, Blocks(array.chunks), f"original-{array.name}"
+        self.store: Any = None
+        if key in array.dask.layers and is_stored(stored := array.dask.layers[key][key]):
+            from lamina.chunks.mapping import mapped
+
+            self.store = mapped(stored)
 
     def is_cheap(self, region: Region) -> bool:
         """Whether the store can give the region without decoding much else."""

@@ -85,10 +85,3 @@ def as_dask(array: Any) -> Any:
     lengths = "auto" if all(array.shape) else -1
     chunks = arrays.core.normalize_chunks(lengths, array.shape, CHUNK_BYTES, array.dtype, previous_chunks=stored)
     return arrays.from_array(array, chunks, name=False, meta=np.empty((0,) * array.ndim, array.dtype))
-
-
-def store_of(array: Any) -> Any:
-    """What the Dask array reads, if that is all that it does."""
-    key = f"original-{array.name}"
-    stored = array.dask.layers[key][key] if key in array.dask.layers else None
-    return stored if is_stored(stored) else None
