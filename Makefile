@@ -29,6 +29,8 @@ bench: .venv/has-benchmarks
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/from_c.py
 	$(BIN)/python benchmarks/streams.py
+	$(BIN)/python benchmarks/parboil.py
+	$(BIN)/python benchmarks/everything.py
 
 reference: .venv/has-lamina
 	for page in passes dialects; do \
