@@ -24,6 +24,9 @@ class Typical:
         self.bounding = dict.fromkeys(pipeline.sizes, const(TYPICAL_SIZE)) | pipeline.estimates
         self.bounding |= {twin: pipeline.typical[parameter] for parameter, twin in self.twins.items()}
         self.all = self.bounding | pipeline.typical
+        self.doubled = self.all | {size: 2 * self.all[size] for size in pipeline.sizes}
+        extents = [extent for stage in pipeline.stages for extent in stage.extents or ()]
+        self.placing = self.twins.keys() - postorder(extents)  # the parameters that size no array
 
     def __call__(self, exprs: Sequence[Expr]) -> list[Expr]:
         return replace(self.in_loops(exprs), self.bounding)
@@ -45,6 +48,9 @@ class Typical:
 
     def values(self, exprs: Sequence[Expr]) -> list[Expr]:
         return replace(exprs, self.all)
+
+    def grows_with_sizes(self, expr: Expr) -> bool:
+        return replace([expr], self.doubled)[0].range.lo > self.values([expr])[0].range.lo
 
     def box(self, stage: Stage, box: Box) -> Box:
         ends = (replace(bounds, self.bounding) for bounds in box)

@@ -20,10 +20,17 @@ class Ruler:
     typical: Typical
     span: Range
 
-    def position(self, value: Expr) -> float | None:
-        """From 0 at the start to 1 at the end, or None if that varies."""
+    def position(self, value: Expr, loop: Expr) -> float | None:
+        """From 0 at the start to 1 at the end, or None if that varies.
+
+        If a parameter sets the loop's length, the span is only a guess, and an input's far edge counts as its end.
+        """
         known, length = self.typical.values([value])[0].range, self.span.hi - self.span.lo + 1
-        return (known.lo - self.span.lo) / length if 8 * (known.hi - known.lo) < length else None
+        if 8 * (known.hi - known.lo) >= length:
+            return None
+        place = (known.lo - self.span.lo) / length
+        is_guess = place <= _EDGE and not self.typical.twins.keys().isdisjoint(postorder([loop]))
+        return 1 if is_guess and self.typical.grows_with_sizes(value) else place
 
     def along(self, loop: Expr) -> "Ruler":
         return Ruler(self.typical, self.typical([loop])[0].range)
@@ -33,7 +40,7 @@ class Ruler:
 
     def is_placed_by_caller(self, test: Expr) -> bool:
         """A test against a parameter, as for a region of interest, may change anywhere."""
-        return any(e in self.typical.twins for e in postorder([test], lambda e: () if e.op == "index" else e.args))
+        return any(e in self.typical.placing for e in postorder([test], lambda e: () if e.op == "index" else e.args))
 
 
 def interior(exprs: Sequence[Expr], x: Expr, fixed: Fixed, ruler: Ruler) -> tuple[Interval, list[Expr]]:
@@ -52,7 +59,7 @@ def interior(exprs: Sequence[Expr], x: Expr, fixed: Fixed, ruler: Ruler) -> tupl
     def assume_side(found: tuple[bool, Interval] | None, margin: int = 0) -> bool | None:
         """Whether `a <= b` in the interior, which shrinks to make that so."""
         nonlocal bounds
-        place = found and ruler.position(found[1].lo)
+        place = found and ruler.position(found[1].lo, x)
         if not found or place is None or _EDGE < place < 1 - _EDGE:
             return None
         rising, last = found
