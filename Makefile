@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Which tests `make test` runs. These kinds need more than pip installs by default; MARKERS= runs every test.
-MARKERS ?= not c and not mlir_opt and not opencl and not peers and not browser
+MARKERS ?= not c and not mlir_opt and not opencl and not peers and not browser and not scans
 
 .PHONY: demo test lint bench reference
 

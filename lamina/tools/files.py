@@ -39,6 +39,8 @@ def inputs_among(paths: Sequence[str]) -> list[str]:
 
 def read(path: str, element: Element | None) -> Values:
     """The array in a file. `element` is the type wanted, which settles only what a one-bit image becomes."""
+    if not path:
+        raise Error("a file's name is empty")
     try:
         if is_image(path):
             return images.decode(Path(path).read_bytes(), path, element)

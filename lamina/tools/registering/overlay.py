@@ -38,9 +38,12 @@ def draw(path: Path, found: Registration, fixed: Any, moving: Any, worlds: Seque
         placed = state.resample(moving, fill=np.nan)
         for row, axis in enumerate(views):
             magenta, green = _shades(fixed, axis), _shades(placed, axis)
-            height, width = np.delete(spacing * fixed.shape, [] if axis is None else axis)
+            shown = np.delete(np.arange(fixed.ndim), [] if axis is None else axis)
+            height, width = (spacing * fixed.shape)[shown]
             panel = figure.add_subplot(grid[row, column], xticks=[], yticks=[], title="" if row else title)
             panel.imshow(np.dstack([magenta, green, magenta]), extent=(0, width, height, 0))
+            if axis is not None:  # for a body, superior and anterior are up
+                panel.yaxis.set_inverted(worlds[0][1, shown[0]] > worlds[0][0, shown[0]])
     _plot_history(figure.add_subplot(grid[0, 2]), found.history)
     state = "converged" if found.converged else f"did not converge: {found.doubt}"
     figure.suptitle(f"Fixed in magenta, moving in green. The {found.transform} registration {state}.")

@@ -56,7 +56,7 @@ def scan_of(array: Any, roles: Sequence[str], to_world: Floats | None, path: str
     kept = [axis for axis in space if array.shape[axis] != 1]
     others = [axis for axis, extent in enumerate(array.shape) if axis not in space and extent != 1]
     if len(kept) not in (2, 3) or [roles[axis] for axis in others] not in ([], ["channel"]):
-        axes = ", ".join(f"{role} {extent}" for role, extent in zip(roles, array.shape, strict=True))
+        axes = ", ".join(f"{role} {extent}" for role, extent in zip(roles, array.shape, strict=True) if extent != 1)
         way_out = "an image to register has 2 or 3 axes of space, and at most one more, of channels"
         raise Error(diagnostic(f"cannot register {path}: its axes are ({axes})", help=way_out))
     dropped = [axis for axis in range(array.ndim) if axis not in kept + others]
