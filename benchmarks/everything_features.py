@@ -12,7 +12,7 @@ from harness import Case, Row, Timer, compile_halide, compile_lamina, race, traf
 from run import CASES
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-SHAPES = ((131, 173), (2503, 1877))
+SHAPES = ((271, 349), (2503, 1877))  # Halide's schedules need a whole tile
 INPUTS = (
     ("resnet18", (1, 3, 96, 160)),
     ("mobilenet_v2", (3, 3, 160, 128)),

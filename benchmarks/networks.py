@@ -173,8 +173,9 @@ NETWORKS: dict[str, tuple[Callable[[Graph, Value], Value], tuple[int, ...]]] = {
 def picture(shape: Sequence[int], seed: int) -> np.ndarray:
     """Noise at four scales. On white noise alone, a random classifier gives nearly the same answer to every input."""
     random, (n, c, h, w) = np.random.default_rng(seed), shape
-    scales = (np.kron(random.normal(0, 0.5, (n, c, k, k)), np.ones((h // k, w // k))) for k in (1, 4, h // 4, h))
-    return np.asarray(sum(scales), np.float32)
+    grids = (random.normal(0, 0.5, (n, c, k, k)) for k in (1, 4, h // 4, h))
+    y, x = np.indices((h, w))
+    return np.asarray(sum(g[..., y * g.shape[2] // h, x * g.shape[3] // w] for g in grids), np.float32, order="C")
 
 
 def load_onnxruntime(path: Path) -> Model:

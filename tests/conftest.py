@@ -14,9 +14,10 @@ _USERS_OF_THE_COMPILER = ("benchmarks", "c", "registration", "tools", "test_api.
 
 @pytest.fixture(autouse=True, scope="session")
 def _compiler_settings(tmp_path_factory):
-    """Keeps tests out of the user's cache, and has every compile verify its module after each pass."""
+    """Gives the workers one new cache, and has every compile verify its module after each pass."""
+    own = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LAMINA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("LAMINA_CACHE_DIR", str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"))
         patch.setenv("LAMINA_VERIFY", "1")
         yield
 
