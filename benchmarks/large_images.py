@@ -83,6 +83,7 @@ def main():
         corner = image[:40, :40].compute()
         assert np.abs(gaussian(image[:40, :40].rechunk(4)).compute() - gaussian(corner)).max() < 1e-6
 
+        timed("a plain copy", lambda: image, out)
         runs = {
             "map_overlap with SciPy": lambda: peers.map_overlap(ndimage.gaussian_filter, **options),
             "Lamina": lambda: gaussian(image),
