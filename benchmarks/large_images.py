@@ -44,7 +44,7 @@ def workplace(given):
     settings = {"threads_per_worker": 1, "memory_limit": int(given.limit * 1e6), "dashboard_address": "127.0.0.1:0"}
     with (
         tempfile.TemporaryDirectory() as folder,
-        LocalCluster(n_workers=2, host="127.0.0.1", silence_logs=30, **settings) as cluster,
+        LocalCluster(n_workers=2, host="127.0.0.1", silence_logs=40, **settings) as cluster,
         Client(cluster) as client,
     ):
         yield client, Path(folder), side
@@ -82,6 +82,7 @@ def main():
         image, peers = (da.from_zarr(source, chunks=length) for length in (CHUNK, given.peer_chunk))
         corner = image[:40, :40].compute()
         assert np.abs(gaussian(image[:40, :40].rechunk(4)).compute() - gaussian(corner)).max() < 1e-6
+        whole = gaussian(zarr.open_array(source)[...])
 
         timed("a plain copy", lambda: image, out)
         runs = {
@@ -90,16 +91,17 @@ def main():
         }
         theirs, ours = np.median([[timed(*run, out) for run in runs.items()] for _ in range(given.rounds)], axis=0)
         print(f"medians: {theirs:.1f} s and {ours:.1f} s; speed-up: {theirs / ours:.2f}", flush=True)
+        errors = [difference(out, whole)]
 
-        victim, again = next(iter(client.run(os.getpid).values())), folder / "again.zarr"
+        victim = next(iter(client.run(os.getpid).values()))
+        shutil.rmtree(out)
         (killer := threading.Timer(ours / 2, os.kill, (victim, signal.SIGKILL))).start()
-        timed("Lamina, with a worker killed", runs["Lamina"], again)
+        timed("Lamina, with a worker killed", runs["Lamina"], out)
         assert not killer.is_alive(), "the run ended before the worker was killed"
         client.wait_for_workers(2)
         assert victim not in client.run(os.getpid).values()
+        errors.append(difference(out, whole))
 
-        whole = gaussian(zarr.open_array(source)[...])
-        errors = [difference(path, whole) for path in (out, again)]
         print(f"greatest differences from the unchunked result: {errors[0]:g}, and with the kill {errors[1]:g}")
         assert max(errors) < 1e-6 and np.abs(runs["map_overlap with SciPy"]()[0].compute() - whole[0]).max() < 1e-5
 

@@ -71,6 +71,7 @@ def main():
         save(scene(side, truth, False), pair[0], (STORED, STORED))
         save(scene(side, np.eye(3), True), pair[1], (STORED, STORED))
         os.sync()
+        client.restart()  # or the workers would keep the memory in which they compiled the scene
         register(client, "the matrix", *pair, "--transform-out", folder / "found.tfm")
         numbers = np.array((folder / "found.tfm").read_text().split("Parameters:")[1].split()[:6], float)
         found = np.c_[numbers[3::-1].reshape(2, 2), numbers[:3:-1]]
