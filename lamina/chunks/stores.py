@@ -80,7 +80,8 @@ def as_dask(array: Any) -> Any:
         if np.isnan(array.size):
             way_out = "call its `compute_chunk_sizes()` first"
             raise Error(diagnostic("a Dask array has chunks of unknown sizes", help=way_out))
-        return array
+        # Slicing can leave empty chunks, which have no least value.
+        return array.rechunk(tuple((*filter(None, lengths),) or (0,) for lengths in array.chunks))
     arrays, stored = module("dask.array"), array.chunks if is_stored(array) else None
     lengths = "auto" if all(array.shape) else -1
     chunks = arrays.core.normalize_chunks(lengths, array.shape, CHUNK_BYTES, array.dtype, previous_chunks=stored)

@@ -80,6 +80,11 @@ def test_several_outputs_of_an_empty_or_a_full_image():
         np.testing.assert_equal(dask.compute(*both(da.from_array(whole, (5, 8)))), both(whole))
 
 
+def test_empty_chunks_add_nothing_to_a_reduction():
+    least = program("clamp", "i32", "out = min(img[y, x] for y in range(H) for x in range(W))")
+    check(least, image(23, 37) | 8, ((0, 9, 0, 14), (30, 7, 0)))
+
+
 def regions_read(monkeypatch):
     """The shape of each region that is read of a store."""
     shapes = []

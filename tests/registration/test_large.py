@@ -57,7 +57,7 @@ def test_the_result_is_exact_to_the_full_resolution_despite_wild_and_missing_val
     fixed, moving = images()
     spoiled = np.where(np.random.default_rng(0).random(SHAPE) < 5e-4, np.float32(1e6), moving)
     spoiled[:150, :100] = np.nan
-    found = lamina.register(da.from_array(fixed, (170, 230)), stored(spoiled), "affine")
+    found = lamina.register(da.from_array(fixed, ((170, 0, 300, 230), 230)), stored(spoiled), "affine")
     assert found.converged and error(found.matrix, TRUTH, SHAPE) < 0.1  # a copy's pixel is 9 wide
 
     lazy = found.resample(da.from_array(np.dstack([moving, -moving]), (333, 211, 1)), fill=7)
