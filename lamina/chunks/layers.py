@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -47,7 +48,7 @@ class Source:
     def __init__(self, array: Any) -> None:
         self.array, self.blocks, key = array, Blocks(array.chunks), f"original-{array.name}"
         self.store: Any = None
-        if key in array.dask.layers and is_stored(stored := array.dask.layers[key][key]):
+        if key in array.dask.layers and is_stored(stored := array.dask.layers[key][key]) and _only_slices(array):
             from lamina.chunks.mapping import mapped
 
             self.store = mapped(stored)
@@ -57,6 +58,12 @@ class Source:
         spans = zip(region, self.store.chunks, self.array.shape, strict=True)
         decoded = math.prod(min(-(-span.stop // n) * n, end) - span.start // n * n for span, n, end in spans)
         return decoded <= _MOST_DECODED * math.prod(shape_of(region))
+
+
+def _only_slices(array: Any) -> bool:
+    """`from_array` may have been given a `getitem` that changes the values."""
+    core, task = module("dask.array.core"), getattr(array.dask.layers[array.name], "task", None)
+    return getattr(task, "func", None) in (core.getter, core.getter_nofancy, operator.getitem)
 
 
 class Layer:

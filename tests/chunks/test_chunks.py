@@ -85,6 +85,12 @@ def test_empty_chunks_add_nothing_to_a_reduction():
     check(least, image(23, 37) | 8, ((0, 9, 0, 14), (30, 7, 0)))
 
 
+def test_a_store_is_not_read_past_its_own_getitem():
+    blur, stored = program("clamp", "i32[H, W]", WIDE), zarr.create_array({}, data=image(9, 9))
+    halved = da.from_array(stored, 5, getitem=lambda array, region, **_: array[region] // 2)
+    np.testing.assert_array_equal(blur(halved).compute(), blur(image(9, 9) // 2))
+
+
 def regions_read(monkeypatch):
     """The shape of each region that is read of a store."""
     shapes = []
