@@ -39,8 +39,12 @@ def call(request: Request, positional: Sequence[Any], named: Mapping[str, Any], 
     for n, (parameter, value) in enumerate(zip(signature.parameters, values, strict=True)):
         if not parameter.extents:
             values[n] = arguments.scalar_reader(parameter)(value)
+        elif stores.is_lazy(value):
+            values[n] = stores.as_dask(value)
+            # This refuses a masked array.
+            arguments.as_array(parameter.name, stores.module("dask.array.utils").meta_from_array(values[n]))
         else:
-            values[n] = stores.as_dask(value) if stores.is_lazy(value) else arguments.as_array(parameter.name, value)
+            values[n] = arguments.as_array(parameter.name, value)
     sizes = extents.resolve(signature, values, [None] * len(signature.outputs)).sizes
     compiler.run_passes(module, [*compiler.passes_for(module, "hpvm", "cpu"), MergeNodesPass(), CheckReadsPass()])
     with np.errstate(all="ignore"):

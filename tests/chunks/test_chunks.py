@@ -91,6 +91,11 @@ def test_a_store_is_not_read_past_its_own_getitem():
     np.testing.assert_array_equal(blur(halved).compute(), blur(image(9, 9) // 2))
 
 
+def test_a_masked_array_is_refused_as_it_is_whole():
+    with pytest.raises(lamina.Error, match="its mask would be lost"):
+        program("clamp", "i32[H, W]", WIDE)(da.ma.masked_less(da.from_array(image(9, 9), 5), 9))
+
+
 def regions_read(monkeypatch):
     """The shape of each region that is read of a store."""
     shapes = []
