@@ -128,6 +128,8 @@ def test_a_failure_writes_nothing_unless_forced(command, capfd):
         ("moving.npy -o fixed.npy", "would replace"),
         ("moving.npy -o out.dcm", "cannot tell which format"),
         ("moving.npy -o group.zarr", "would replace a folder"),
+        ("moving.npy -o old.zarr --transform-out old.zarr/a.tfm", "would remove old.zarr/a.tfm"),
+        ("moving.npy -o old.zarr --mask old.zarr/mask.npy", "would remove old.zarr/mask.npy"),
         ("moving.npy -o a.png --overlay a.png", "two outputs would be written to one file"),
         ("moving.npy -o a.png --transform-out a.tfm", "PNG holds only"),
         ("moving.npy --transform-out a.mat", "end its name with .tfm or .txt"),
@@ -146,6 +148,7 @@ def test_mistakes_get_one_error_and_change_no_file(command, words, message):
     for suffix in ("nii.gz", "tif"):
         Path(f"cut.{suffix}").write_bytes(Path(f"whole.{suffix}").read_bytes()[:3000])
     zarr.create_group("group.zarr")
+    zarr.create_array("old.zarr", shape=(4, 4), dtype="u1")
     before = sorted(Path().rglob("*"))
     command(f"register fixed.npy {words}", fails=message)
     assert sorted(Path().rglob("*")) == before

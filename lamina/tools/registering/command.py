@@ -98,6 +98,9 @@ def _check_outputs(given: Namespace) -> None:
         options.check_apart(path, read, may_be_folder=files.format_of(path) == "zarr")
     if len({os.path.realpath(path) for path in written}) < len(written):
         raise Error(diagnostic("two outputs would be written to one file", help="give them different names"))
+    for path in (*read, *written):
+        if given.output and Path(os.path.realpath(given.output)) in Path(os.path.realpath(path)).parents:
+            raise Error(diagnostic(f"writing {given.output} would remove {path}", help="choose another name"))
 
 
 def _worlds(fixed: Scan, moving: Scan, given: Namespace) -> tuple[Floats, Floats]:
