@@ -154,6 +154,12 @@ def test_mistakes_get_one_error_and_change_no_file(command, words, message):
     assert sorted(Path().rglob("*")) == before
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_array_inside_a_group_can_be_named(tmp_path, version):
+    zarr.create_group(tmp_path / "group.zarr", zarr_format=version).create_array("0", data=VOLUME)
+    np.testing.assert_array_equal(formats.read(str(tmp_path / "group.zarr/0")).array, VOLUME)
+
+
 def test_a_missing_library_names_the_extra(command, monkeypatch):
     save_pair()
     monkeypatch.setitem(sys.modules, "nibabel", None)
