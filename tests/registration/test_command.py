@@ -123,7 +123,7 @@ def test_a_failure_writes_nothing_unless_forced(command, capfd):
         ("cut.nii.gz", "cannot read cut.nii.gz"),
         ("cut.tif", "cannot read cut.tif"),
         ("group.zarr", "a Zarr group with no OME `multiscales`"),
-        ("film.nii", r"its axes are \(channel 1, time 5, space 6, space 7, space 8\)"),
+        ("film.nii", r"its axes are \(time 5, space 6, space 7, space 8\)"),
         ("whole.nii.gz", "fixed.npy has 2 axes of space, and whole.nii.gz has 3"),
         ("moving.npy -o fixed.npy", "would replace"),
         ("moving.npy -o out.dcm", "cannot tell which format"),
