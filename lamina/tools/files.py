@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import mimetypes
+import os
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
@@ -17,9 +18,13 @@ from lamina.tools import images
 
 FORMATS = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "tif": "tiff", "tiff": "tiff", "npy": "npy", "zarr": "zarr"}
 """The format for each suffix."""
+_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
 def format_of(path: str) -> str | None:
+    """By its suffix, which what lies inside a Zarr group lacks."""
+    if any(os.path.isfile(Path(path, name)) for name in _ZARR_METADATA):
+        return "zarr"
     return FORMATS.get(Path(path).suffix[1:].lower())
 
 
@@ -68,7 +73,11 @@ def _read_zarr(path: str) -> Values:
 def open_zarr(path: str) -> Any:
     """By its absolute path, which holds in other processes too."""
     with _reading_zarr(path):
-        return zarr_module().open_array(Path(path).resolve(strict=True), mode="r")
+        if isinstance(node := zarr_module().open(Path(path).resolve(strict=True), mode="r"), zarr_module().Array):
+            return node
+        inside = min(node.keys(), default=None)
+        way_out = inside and f"name an array inside it, such as {Path(path, inside)}"
+        raise Error(diagnostic(f"cannot read {path}: it is a Zarr group, and not an array", help=way_out))
 
 
 @contextlib.contextmanager

@@ -194,7 +194,9 @@ def test_zarr_replaces_only_an_array(copy, command):
     assert np.array_equal(zarr.open_array("out.zarr"), RGB)
     zarr.open_group("group.zarr").create_array("precious", data=RGB)
     command("run copy.lam in.zarr -o group.zarr --target reference", fails="not a Zarr array")
-    copy("u8[H, W, 3]", "group.zarr", fails="cannot read group.zarr as a Zarr array")
+    copy("u8[H, W, 3]", "group.zarr", fails="such as group.zarr/precious")
+    copy("u8[H, W, 3]", "group.zarr/precious", "out.npy")
+    assert np.array_equal(np.load("out.npy"), RGB)
     assert np.array_equal(zarr.open_array("group.zarr/precious"), RGB)
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from lamina.tools.registering.scans import Scan, scan_of
 
 _MODULES = {"nifti": nifti, "tiff": tiff, "zarr": ome_zarr}
 _MOST_CHANNELS = 4
-_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
 def _format_of(path: str) -> str | None:
@@ -26,9 +24,7 @@ def _format_of(path: str) -> str | None:
 
 def read(path: str, most: float = math.inf) -> Scan:
     """A Zarr array of more bytes than `most` is left in its store, as a Dask array."""
-    # An image or an array inside a Zarr group has no suffix.
-    is_node = any(os.path.isfile(Path(path, name)) for name in _ZARR_METADATA)
-    if (format := "zarr" if is_node else _format_of(path)) not in _MODULES:
+    if (format := _format_of(path)) not in _MODULES:
         return _unplaced(files.read(path, None), path)
     logging.disable()  # the libraries log what they find wrong with a file before they raise it
     try:
