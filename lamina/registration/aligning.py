@@ -8,6 +8,7 @@ from lamina.registration.ascent import ascend
 from lamina.registration.deforming import deform
 from lamina.registration.metric import Part, SampledPart
 from lamina.registration.motions import Floats, Motions, applied
+from lamina.registration.outlines import interior_of
 from lamina.registration.problem import Problem
 from lamina.registration.rating import Rater
 from lamina.registration.sampling import Samples, draw, labelled, thinned
@@ -19,6 +20,7 @@ _SAMPLES = 1 << 14  # on the two finest levels, and half as many on each one abo
 _LEAST_SAMPLES = 1 << 11
 FLOOR = 0.3  # for `draw`
 _CLEAR, _CLEAR_AFTER_A_MISS = 1.2, 1.4
+_SAME_PEAK = 0.3  # in pixels
 TOLERANCE = 0.01  # in pixels of the level
 
 
@@ -32,7 +34,47 @@ class Alignment(NamedTuple):
     verdict: Verdict
 
 
-def align(problem: Problem, model: str, starts: Floats, sweeps: list[Sweep], spline: Spline | None) -> Alignment:
+def align(
+    problem: Problem, model: str, starts: Floats, sweeps: list[Sweep], spline: Spline | None
+) -> tuple[Problem, Alignment]:
+    """With the problem that was solved. Where both images have an outline, what lies inside it has the last word."""
+    found = _searched(problem, model, starts, sweeps, spline)
+    fixed = interior_of(problem.fixed, problem.metric.kernels)
+    if not (fixed and (moving := interior_of(problem.moving, problem.metric.kernels))):
+        return problem, found
+    inside = problem._replace(fixed=fixed, moving=moving)
+    if not found.verdict.doubt and _holds(inside, model, found):
+        return problem, found
+    if not (inner := _searched(inside, model, starts, sweeps, spline)).verdict.doubt:
+        return inside, inner
+    # An outline that moved is an object's, and may be all that two modalities have in common.
+    if not found.verdict.doubt and _is_unmoved(problem, model, found.pose):
+        found = found._replace(verdict=Verdict("only the outline of the images matches, and not what lies inside it"))
+    return problem, found
+
+
+def _is_unmoved(problem: Problem, model: str, pose: Floats) -> bool:
+    places = Motions(model, problem.fixed.corners / 2).places
+    return np.linalg.norm(places(problem.unmoved) - places(pose), axis=1).min() < 2**problem.top
+
+
+def _holds(problem: Problem, model: str, found: Alignment) -> bool:
+    """Whether the alignment of a wider problem is also the peak of this one."""
+    problem.report("checking inside the outline")
+    points = draw(problem.fixed, _LEAST_SAMPLES, _LEAST_SAMPLES, FLOOR, problem.random, (problem.moving, found.pose))
+    if not points.size:
+        return False
+    motions, levels = Motions(model, points), _checked_levels(problem, points, found.spline)
+    if judge(levels, motions, found.pose, found.pose[None][:0]).doubt:
+        return False
+    cuts = problem.cuts_for(_LEAST_SAMPLES)
+    samples = Samples(levels[0][0].points, problem.fixed[0].values(points), labelled(points, cuts), 1 << cuts)
+    part = SampledPart(samples, problem.moving[0], problem.metric.kernels)
+    pose = ascend(problem.metric, [part], part, motions, found.pose, 1, 5 * TOLERANCE).pose
+    return bool(np.linalg.norm(motions.places(pose) - motions.places(found.pose)) < _SAME_PEAK)
+
+
+def _searched(problem: Problem, model: str, starts: Floats, sweeps: list[Sweep], spline: Spline | None) -> Alignment:
     """The best alignment of as many sweeps as it takes to be sure.
 
     A peak that is not clear may be a near miss in a repeating image. It will do if it is by a given start, if the first

@@ -23,6 +23,7 @@ class Problem(NamedTuple):
     moving: Pyramid
     fixed_to_space: Floats
     moving_to_space: Floats
+    unmoved: Floats  # the poses in which nothing has moved: by the images' middles, or by their places in the world
     top: int  # the level on which the search starts
     metric: Metric
     regions: int  # the most that the metric may have

@@ -16,6 +16,7 @@ from lamina.registration.pooling import Integers
 from lamina.registration.problem import Problem
 from lamina.registration.pyramids import Level
 from lamina.registration.sampling import Samples, draw, labelled
+from lamina.registration.verdict import Verdict
 
 _FINER = 5  # the most by which a level's pixels are narrower than the last one's
 _MARGIN = 4  # of a patch, in the level's pixels
@@ -32,7 +33,7 @@ _Step = tuple[Alignment, float] | None
 
 
 def refine(problem: Problem, model: str, found: Alignment, images: Sequence[LargeImage], finest: float) -> Alignment:
-    """Down to pixels `finest` wide, or to the last level on which the score has a peak to settle on."""
+    """Down to pixels `finest` wide, or to the last level whose patches are not blank."""
 
     def read(pixel: float, points: Floats, places: Floats, spots: Integers) -> tuple[Level, Level] | None:
         problem.report(f"reading patches at 1:{pixel / finest:.0f}")
@@ -54,7 +55,7 @@ def refine(problem: Problem, model: str, found: Alignment, images: Sequence[Larg
             if distance < _MARGIN / 2 * pixel:
                 break
         else:
-            return found
+            return found._replace(verdict=Verdict(f"the pose does not settle at 1:{pixel / finest:.0f} of full size"))
         found = trial
     return found
 

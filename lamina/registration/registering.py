@@ -98,16 +98,18 @@ def register(
         pyramids = [Pyramid(pixels[n], spaces[n] @ part.placing) for n, part in enumerate(parts)]
         slabs = None if devices is None else split(pixels[0], pixels[1], devices, scheme, halo, regions)
         (first, second), top, measure = pyramids, search.first_level(*pyramids), Metric(kernels, metric == "nmi")
-        problem = Problem(first, second, spaces[0], spaces[1], top, measure, regions, random, report)
+        as_placed = spaces[1] @ np.linalg.inv(worlds[1]) @ worlds[0] @ np.linalg.inv(spaces[0])
+        unmoved = _unmoved(first, second, top, as_placed[:-1, -1])
+        problem = Problem(first, second, spaces[0], spaces[1], unmoved, top, measure, regions, random, report)
         if start is None:
-            starts, sweeps = _starts(problem, np.linalg.inv(worlds[1]) @ worlds[0]), search.SWEEPS[rank]
+            starts, sweeps = unmoved, search.SWEEPS[rank]
         else:
             starts, sweeps = _given_start(problem, start), [search.NEARBY, *search.SWEEPS[rank]]
-        found = align(problem, "affine" if spline else transform, starts, sweeps, spline)
-        if slabs and not found.verdict.doubt:
+        solved, found = align(problem, "affine" if spline else transform, starts, sweeps, spline)
+        if slabs and solved is problem and not found.verdict.doubt:  # the slabs include any outline
             found = polish(problem, transform, found, SlabsPart(slabs, first.to_space, second.to_space))
         if large and not found.verdict.doubt:
-            found = refine(problem, transform, found, large, finest / unit)
+            found = refine(solved, transform, found, large, finest / unit)
     matrix = np.linalg.inv(spaces[1]) @ found.pose @ spaces[0]
     return Registration(
         transform,
@@ -145,21 +147,15 @@ def _space_of(shape: tuple[int, ...], to_world: Floats, unit: float) -> Floats:
     return homogeneous(linear, -linear @ (np.array(shape) - 1) / 2)
 
 
-def _pose_of(problem: Problem, matrix: Floats) -> Floats:
-    return problem.moving_to_space @ matrix @ np.linalg.inv(problem.fixed_to_space)
-
-
-def _starts(problem: Problem, as_placed: Floats) -> Floats:
-    """The images with their middles together; and as they lie in the world, if that differs and they overlap there."""
-    rank = len(as_placed) - 1
-    shift = _pose_of(problem, as_placed)[:-1, -1]
-    reach = (np.ptp(problem.fixed.corners, axis=1) + np.ptp(problem.moving.corners, axis=1)) / 2
-    is_another = np.abs(shift).max() > 2**problem.top and (np.abs(shift) < reach).all()
-    return translation(np.array([shift, np.zeros(rank)] if is_another else [np.zeros(rank)]))
+def _unmoved(fixed: Pyramid, moving: Pyramid, top: int, shift: Floats) -> Floats:
+    """The images with their middles together; and with the shift that the world has, if they overlap there too."""
+    reach = (np.ptp(fixed.corners, axis=1) + np.ptp(moving.corners, axis=1)) / 2
+    is_another = np.abs(shift).max() > 2**top and (np.abs(shift) < reach).all()
+    return translation(np.array([shift, 0 * shift] if is_another else [0 * shift]))
 
 
 def _given_start(problem: Problem, initial: Floats) -> Floats:
-    pose = _pose_of(problem, initial)
+    pose = problem.moving_to_space @ initial @ np.linalg.inv(problem.fixed_to_space)
     if not draw(problem.fixed, 1, 1 << 12, 1, problem.random, (problem.moving, pose)).size:
         way_out = "it must take an index of the fixed image to the moving index that matches it, in NumPy's axis order"
         raise Error(diagnostic("the images do not overlap under `initial`, so there is nothing to match", help=way_out))

@@ -11,7 +11,7 @@ from PIL import Image
 
 import lamina
 from lamina.chunks import layers
-from lamina.registration import pooling, resampling
+from lamina.registration import pooling, refining, resampling
 from lamina.registration.motions import translation
 from lamina.tools.registering import formats
 from tests.registration.pairs import IN_ONE_PROCESS, bent, blobs, error, motion, pair
@@ -90,6 +90,11 @@ def test_what_cannot_be_matched_says_so():
     with pytest.raises(lamina.Error, match="the moving image is constant"):
         lamina.register(images()[0], da.ones(SHAPE, "f4", chunks=300))
     assert not lamina.register(images()[0], da.from_array(images()[1][::-1], 300), "translation").converged
+
+
+def test_a_pose_that_keeps_moving_on_the_finer_levels_is_in_doubt(monkeypatch):
+    monkeypatch.setattr(refining, "_MARGIN", 0)  # so that no step is short enough
+    assert "does not settle" in lamina.register(*map(stored, images())).doubt
 
 
 def test_the_command_never_reads_an_image_whole(command, monkeypatch):

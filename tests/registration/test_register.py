@@ -49,6 +49,28 @@ def test_a_symmetric_outline_is_not_matched_the_wrong_way_round():
     check(lamina.register(*pair(image, truth)), truth)
 
 
+def fields_of_view(shift=0):
+    y, x = np.indices(FIXED.shape) - np.reshape([100 + shift, 150], (2, 1, 1))
+    return {
+        "disc": np.hypot(y, x) < 90,
+        "fan": (np.hypot(y + 90, x) < 180) & (abs(x) < 0.7 * (y + 90)),
+        "frame": (abs(y) < 92) & (abs(x) < 142),
+    }
+
+
+@pytest.mark.parametrize("name", fields_of_view())
+@pytest.mark.parametrize(("degrees", "shift", "drift"), [(3, (2, 2), 0), (0, (1, -1), 0), (2, (-5, 4), 4)])
+def test_the_contents_win_over_a_field_of_view(name, degrees, shift, drift):
+    truth = motion(FIXED.shape, degrees, shift)
+    fixed, moving = pair(0.3 + 0.3 * photo(), truth)
+    check(lamina.register(fixed * fields_of_view()[name], moving * fields_of_view(drift)[name]), truth)
+
+
+def test_a_field_of_view_alone_is_no_match():
+    fan = fields_of_view()["fan"]
+    assert "only the outline" in lamina.register((FIXED + 1) * fan, (blobs(FIXED.shape) + 1) * fan).doubt
+
+
 def test_a_crop_is_found_in_either_image():
     crop, box = motion((1, 1), shift=(30, 150)), np.s_[30:130, 150:270]
     check(lamina.register(FIXED[box], MOVING), TRUTH @ crop)
