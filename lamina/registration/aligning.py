@@ -14,13 +14,13 @@ from lamina.registration.rating import Rater
 from lamina.registration.sampling import Samples, draw, labelled, thinned
 from lamina.registration.search import NEARBY, Sweep, search
 from lamina.registration.splines import Spline
-from lamina.registration.verdict import Levels, Verdict, judge
+from lamina.registration.verdict import Levels, Verdict, is_sharp, judge
 
 _SAMPLES = 1 << 14  # on the two finest levels, and half as many on each one above
 _LEAST_SAMPLES = 1 << 11
 FLOOR = 0.3  # for `draw`
 _CLEAR, _CLEAR_AFTER_A_MISS = 1.2, 1.4
-_SAME_PEAK = 0.3  # in pixels
+_SAME_MATRIX, _SAME_SPLINE = 0.3, 1  # in pixels
 TOLERANCE = 0.01  # in pixels of the level
 
 
@@ -43,12 +43,15 @@ def align(
     if not (fixed and (moving := interior_of(problem.moving, problem.metric.kernels))):
         return problem, found
     inside = problem._replace(fixed=fixed, moving=moving)
-    if not found.verdict.doubt and _holds(inside, model, found):
+    points = draw(fixed, _LEAST_SAMPLES, _LEAST_SAMPLES, FLOOR, problem.random, (moving, found.pose))
+    is_sure = points.size and not found.verdict.doubt
+    if is_sure and _holds(inside, model, found, points):
         return problem, found
-    if not (inner := _searched(inside, model, starts, sweeps, spline)).verdict.doubt:
-        return inside, inner
-    # An outline that moved is an object's, and may be all that two modalities have in common.
-    if not found.verdict.doubt and _is_unmoved(problem, model, found.pose):
+    # An outline that moved is likely an object's, and may be all that two modalities have in common.
+    has_moved = is_sure and not _is_unmoved(problem, model, found.pose)
+    if not (inner := _searched(inside, model, starts, sweeps[:1] if has_moved else sweeps, spline)).verdict.doubt:
+        return (problem, found) if is_sure and _agree(problem, found, inner, points) else (inside, inner)
+    if is_sure and not has_moved:
         found = found._replace(verdict=Verdict("only the outline of the images matches, and not what lies inside it"))
     return problem, found
 
@@ -58,20 +61,21 @@ def _is_unmoved(problem: Problem, model: str, pose: Floats) -> bool:
     return np.linalg.norm(places(problem.unmoved) - places(pose), axis=1).min() < 2**problem.top
 
 
-def _holds(problem: Problem, model: str, found: Alignment) -> bool:
-    """Whether the alignment of a wider problem is also the peak of this one."""
-    problem.report("checking inside the outline")
-    points = draw(problem.fixed, _LEAST_SAMPLES, _LEAST_SAMPLES, FLOOR, problem.random, (problem.moving, found.pose))
-    if not points.size:
-        return False
-    motions, levels = Motions(model, points), _checked_levels(problem, points, found.spline)
-    if judge(levels, motions, found.pose, found.pose[None][:0]).doubt:
+def _holds(problem: Problem, model: str, found: Alignment, points: Floats) -> bool:
+    """Whether an alignment of the whole images is also on a peak of this problem."""
+    levels, motions = _checked_levels(problem, points, found.spline), Motions(model, points)
+    if not is_sharp(levels, motions, found.pose):
         return False
     cuts = problem.cuts_for(_LEAST_SAMPLES)
     samples = Samples(levels[0][0].points, problem.fixed[0].values(points), labelled(points, cuts), 1 << cuts)
     part = SampledPart(samples, problem.moving[0], problem.metric.kernels)
     pose = ascend(problem.metric, [part], part, motions, found.pose, 1, 5 * TOLERANCE).pose
-    return bool(np.linalg.norm(motions.places(pose) - motions.places(found.pose)) < _SAME_PEAK)
+    return _agree(problem, found, found._replace(pose=pose), points)
+
+
+def _agree(problem: Problem, one: Alignment, other: Alignment, points: Floats) -> bool:
+    first, second = (applied(each.pose, _displaced(problem, points, each.spline)) for each in (one, other))
+    return np.linalg.norm(first - second, axis=0).mean() < (_SAME_SPLINE if one.spline else _SAME_MATRIX)
 
 
 def _searched(problem: Problem, model: str, starts: Floats, sweeps: list[Sweep], spline: Spline | None) -> Alignment:
@@ -137,10 +141,14 @@ def _attempt(problem: Problem, model: str, pose: Floats, rivals: Floats, spline:
     return Alignment(pose, spline, history, float(levels[-1][0](pose)), verdict)
 
 
+def _displaced(problem: Problem, points: Floats, spline: Spline | None) -> Floats:
+    if not spline:
+        return points
+    indices = applied(np.linalg.inv(problem.fixed_to_space), points)
+    return applied(problem.fixed_to_space, indices + spline.at(indices.T).T).astype(np.float32, order="C")
+
+
 def _checked_levels(problem: Problem, points: Floats, spline: Spline | None) -> Levels:
-    places = points
-    if spline:
-        indices = applied(np.linalg.inv(problem.fixed_to_space), points)
-        places = applied(problem.fixed_to_space, indices + spline.at(indices.T).T).astype(np.float32, order="C")
+    places = _displaced(problem, points, spline)
     numbers = range(problem.top, -1, -1)[:4]
     return [(Rater.of(problem.fixed[n], problem.moving[n], points)._replace(points=places), 2.0**n) for n in numbers]

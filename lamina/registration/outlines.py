@@ -11,6 +11,7 @@ from lamina.registration.pyramids import InMemory, Level, Pixels, Pyramid
 from lamina.registration.search import first_level
 
 _ALIKE = 0.03  # of the range of intensities
+_BLANK = 0.002  # of the range: a surround varies by no more, besides its noise
 _LEAST_SURROUND, _LEAST_INSIDE = 0.02, 0.05  # of the image
 _LEAST_SPREAD = 0.03  # of the range: less is only noise and shading
 _FINER = 20  # a surround is sought on a level with up to so many times the coarsest's pixels, as it may be thin
@@ -57,7 +58,8 @@ def interior_of(image: Pyramid, kernels: Kernels) -> Interior | None:
     level, shape = image[image.first_within(_FINER * coarse.size)], np.array(coarse.pixels.shape)
     indices = lattice([np.arange(extent, dtype=np.float32) for extent in shape])
     spread = homogeneous(np.diag((np.array(level.pixels.shape) - 1.01) / (shape - 1)))
-    values = level.pixels.interpolate(indices, spread)[0].reshape(shape)
+    values, slopes = level.pixels.interpolate(indices, spread)
+    values = values.reshape(shape)
     corners = values[np.ix_(*[[0, -1]] * values.ndim)].ravel()
     alike = (np.abs(corners - corners[:, None]) < _ALIKE).sum(axis=1)
     if 2 * alike.max() < len(corners):
@@ -65,6 +67,9 @@ def interior_of(image: Pyramid, kernels: Kernels) -> Interior | None:
     surround = _reached_from_the_edges(np.abs(values - corners[alike.argmax()]) < _ALIKE)
     inside = ~_widened(surround) & (values == values)
     if surround.mean() < _LEAST_SURROUND or inside.mean() < _LEAST_INSIDE or not values[inside].std() > _LEAST_SPREAD:
+        return None
+    around, noise = values[surround], np.median(np.abs(slopes[-1, surround.ravel()]))
+    if np.median(np.abs(around - np.median(around))) > noise + _BLANK:  # it is a faint part of the scene
         return None
     kept = InMemory(np.where(inside, 0, np.float32("nan")), 0, 1, kernels)
     return Interior(image, Level(kept, np.linalg.inv(spread) @ level.to_index))

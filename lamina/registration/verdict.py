@@ -56,6 +56,11 @@ def judge(levels: Levels, motions: Motions, pose: Floats, rivals: Floats) -> Ver
     return Verdict(doubt, finest / least)
 
 
+def is_sharp(levels: Levels, motions: Motions, pose: Floats) -> bool:
+    """A quick sign of a true peak, which a smooth image may lack."""
+    return any(_fall(rate, pixel, motions, pose) > _LEAST_FALL[len(pose) - 1] for rate, pixel in levels[-2:])
+
+
 def _both_ways(steps: Floats) -> Floats:
     return np.vstack([0 * steps[0], steps, -steps])
 
