@@ -27,6 +27,11 @@ def generic(name, properties, end):
     return ".mlir", f'"{name}"() <{{{properties}}}> ({{ "{end}"() : () -> () }}) : () -> ()'
 
 
+def kernel(marks):
+    made = f'"gpu.func"() <{{function_type = () -> ()}}> ({{ gpu.return }}) {{{marks}}} : () -> ()'
+    return ".mlir", f"gpu.module @m {{ {made} }}"
+
+
 def loop(marks):
     return function(f"scf.for %i = %n to %n step %n {{ }} {{{marks}}}", "%n: index")
 
@@ -53,6 +58,7 @@ def doubled(first, step):
     return "\n".join([first, *(step.format(i=i, h=i - 1) for i in range(1, 31))])
 
 
+HUGE = 1 << 70
 ONNX_FUNCTION = '<domain: "my", opset_import: ["": 18, "my": 1]> '
 CALLS = "f{i}(a) => (b) {{ c = my.f{h}(a)  b = my.f{h}(c) }}"
 REFUSED = {
@@ -70,6 +76,19 @@ REFUSED = {
     "counter": (loop("lamina.counter = [1]"), r"\[least, greatest\] as `lamina.counter`"),
     "range": (function("", '%n: index {lamina.range = "a"}'), r"\[least, greatest\] as `lamina.range`"),
     "wide integer": (function("%c = arith.constant 1 : i9999999999"), "limited to 16777215 bits"),
+    "huge extent": (function("", f"%m: memref<{HUGE}xf32>"), "invalid dimension"),
+    "huge basis": (
+        function(f"%x = affine.linearize_index [%n, %n] by ({HUGE}, 1) : index", "%n: index"),
+        "integer constant out of range",
+    ),
+    "huge term": (function(f"%x = affine.apply affine_map<() -> ({HUGE})>()"), "constant too large for index"),
+    "no such kind": (
+        function("%x = vector.reduction <sum>, %v : vector<4xf32> into f32", "%v: vector<4xf32>"),
+        "'sum'",
+    ),
+    "its own grid": (function('hpvm.node "a" grid [%x] () { %x = hpvm.id x }'), "does not dominate"),
+    "kernel's name": (kernel("sym_name = true"), "'gpu.func' op"),
+    "said twice": (kernel('sym_name = "k", function_type'), "both as a property and as an attribute"),
     "large splat": (function("%c = arith.constant dense<1> : vector<2000000000xi64>"), "at most 1,073,741,824 bytes"),
     "doubled attributes": ((".mlir", doubled("#a0 = [1]", "#a{i} = [#a{h}, #a{h}]")), "add at most 1,000,000"),
     "doubled types": ((".mlir", doubled("!a0 = i32", "!a{i} = tuple<!a{h}, !a{h}>")), "add at most 1,000,000"),

@@ -12,7 +12,7 @@ from lamina.errors import Error, Place, diagnostic
 from lamina.extensions import blame
 from lamina.text import weights
 from lamina.text.parser import Lines, TextParser
-from lamina.text.wording import reworded
+from lamina.text.wording import is_foreseen, reworded
 
 _SHOWN_COLUMNS = 400
 _TOKEN = re.compile(r'[%@!#^]?[\w.$]+|"[^"]*"|')
@@ -86,9 +86,10 @@ class Document:
             cause, position = "this is nested too deeply", parser.pos if parser else 0
         except Exception as error:
             # Ops and attributes check their parts as they are built, and xDSL's raise all manner of exceptions.
-            if not isinstance(error, DiagnosticException | Error):
+            is_worded = isinstance(error, DiagnosticException) or is_foreseen(error)
+            if not (is_worded or isinstance(error, Error)):
                 blame.check(error)
-            cause = str(error) if isinstance(error, DiagnosticException) else f"malformed operation ({error!r})"
+            cause = str(error) if is_worded else f"malformed operation ({error!r})"
             position = parser.op_start if parser else 0
         raise TextError(reworded(cause), self._place_at(min(position, len(self._text.rstrip()))))
 

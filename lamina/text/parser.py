@@ -211,6 +211,8 @@ class TextParser(ExactParser):
             self._consume_token()
             return self._parse_node() if kind is NodeOp else kind.parse(self), self.parse_optional_location()
         op = self._parse_generic_operation(self._generic_op())
+        for key in op.properties.keys() & op.attributes.keys():
+            self.raise_error(f"'{key}' is given both as a property and as an attribute", self.op_start)
         _keep_unknown_properties(op)
         return op, self._last_location
 

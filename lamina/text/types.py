@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     MemRefType,
     NoneAttr,
+    ShapedType,
     StridedLayoutAttr,
     VectorType,
 )
@@ -24,6 +25,8 @@ def check_type(parser: Parser, type: TypeAttribute, start: int) -> TypeAttribute
     """The type, less an identity layout and memory space 0, which make no difference."""
     if isinstance(type, IntegerType) and cast(IntegerType, type).bitwidth > _MAX_BITS:
         parser.raise_error(f"integer bitwidth is limited to {_MAX_BITS} bits", start)
+    if isinstance(type, ShapedType) and max(type.get_shape(), default=0) >= 1 << 63:
+        parser.raise_error("invalid dimension: it must fit in 64 bits", start)
     if isinstance(type, VectorType):
         if (size := min(cast(VectorType, type).get_shape(), default=1)) <= 0:
             parser.raise_error(f"vector types must have positive constant sizes but got {size}", start)

@@ -12,8 +12,13 @@ _REWORDINGS = {
     r"expected (\d+) operand types but had (\d+)": r"expected \2 operand types but had \1",
     r"Expected shape type\.|Expected vector element type": "expected non-function type",
     r"(.*) should be of base attribute (.*)": r"invalid kind of type specified: expected \2, but found '\1'",
+    r"('\w*') is not a valid (\w+)": r"expected a case of \2, found \1",
     r"Unexpected attribute (.*)": r"invalid kind of type specified: '\1'",
 }
+
+
+def is_foreseen(error: Exception) -> bool:
+    return any(re.fullmatch(pattern, str(error)) for pattern in _REWORDINGS)
 
 
 def reworded(cause: str) -> str:

@@ -15,8 +15,8 @@ from xdsl.ir.affine import (
     AffineSet,
     AffineSymExpr,
 )
-from xdsl.parser import AffineParser, Parser
-from xdsl.utils.mlir_lexer import MLIRToken
+from xdsl.parser import AffineParser, BaseParser, Parser
+from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
 ADD, MUL, MOD = AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul, AffineBinaryOpKind.Mod
 FLOORDIV, CEILDIV = AffineBinaryOpKind.FloorDiv, AffineBinaryOpKind.CeilDiv
@@ -115,6 +115,11 @@ def _has_dims(expression: AffineExpr) -> bool:
     return any(isinstance(term, AffineDimExpr) for term in expression.dfs())
 
 
+def check_index(parser: BaseParser, constant: int, start: int) -> None:
+    if abs(constant) > 1 << 63:
+        parser.raise_error("constant too large for index", start)
+
+
 class SemiAffineParser(AffineParser):
     """Reads expressions in which a symbol may be a factor or a divisor."""
 
@@ -153,6 +158,9 @@ class SemiAffineParser(AffineParser):
             self.raise_error(f"an affine expression may have at most {MAX_TERMS} terms")
         if self.parse_optional_punctuation("-"):
             return negated(self._parse_primary(parse_optional_bare_id))
+        token = self._current_token
+        if token.kind is MLIRTokenKind.INTEGER_LIT:
+            check_index(self, token.kind.get_int_value(token.span), token.span.start)
         return super()._parse_primary(parse_optional_bare_id)
 
     def _parse_affine_constraint(self, parse_optional_bare_id: Any) -> AffineConstraintExpr:

@@ -11,7 +11,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from lamina.dialects.syntax import write
-from lamina.dialects.upstream.affine_expressions import SemiAffineParser, spell
+from lamina.dialects.upstream.affine_expressions import SemiAffineParser, check_index, spell
 from lamina.dialects.upstream.clauses import INDEX, PAREN, SQUARE, parse_indices
 from lamina.dialects.upstream.exact import name_of
 
@@ -52,6 +52,7 @@ def parse_bound(parser: Parser, combiner: str) -> tuple[AffineMapAttr, list[SSAV
     if (operand := parser.parse_optional_operand(INDEX)) is not None:
         return _ONE_SYMBOL, [operand]
     if (constant := parser.parse_optional_integer(allow_boolean=False)) is not None:
+        check_index(parser, constant, start)
         return _constant_map(constant), []
     map, operands = parse_applied(parser, AffineMapAttr)
     if len(map.data.results) > 1 and not is_combined:

@@ -79,7 +79,7 @@ def _fault(op: Operation, visible: set[SSAValue]) -> InvalidOp:
     is_defined = isinstance(value, OpResult | BlockArgument)  # not so if the op defines it, in a region of its own
     if scope and is_defined and (value.owner is scope or not scope.is_ancestor(value.owner)):
         return InvalidOp(op, "using value defined outside the region")
-    if op.name == "hpvm.node" and isinstance(source := value.owner, Operation) and source.name == op.name:
+    if op.name == "hpvm.node" and isinstance(value, OpResult) and (source := value.op).name == op.name:
         edge = f"an edge from {source.properties['label']}, which does not come before it"
         return InvalidOp(op, f"expected an acyclic graph, with each node after those that feed it, found {edge}")
     name = f" (%{value.name_hint})" if value.name_hint else ""

@@ -45,12 +45,16 @@ def check_operations(op: Operation, passed: Passed) -> None:
 
 def _check_properties(op: Operation) -> None:
     """Before the ops inside it, since a terminator's verifier reads them."""
-    for name, definition in op.get_irdl_definition().properties.items() if isinstance(op, IRDLOperation) else ():
-        if name in op.properties:
-            with blaming(op):
-                definition.constr.verify(op.properties[name], VerificationContext())
-        elif not isinstance(definition, OptionalDef):
-            raise InvalidOp(op, f"requires attribute '{name}'")
+    if not isinstance(op, IRDLOperation):
+        return
+    declared = op.get_irdl_definition()
+    for definitions, given in ((declared.properties, op.properties), (declared.attributes, op.attributes)):
+        for name, definition in definitions.items():
+            if name in given:
+                with blaming(op):
+                    definition.constr.verify(given[name], VerificationContext())
+            elif not isinstance(definition, OptionalDef):
+                raise InvalidOp(op, f"requires attribute '{name}'")
 
 
 def _form(op: Operation) -> list[object]:

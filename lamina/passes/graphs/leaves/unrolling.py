@@ -1,6 +1,7 @@
 """Writes an instance's short loops out, so that its small buffers can live in registers and its tables in the code."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -20,7 +21,7 @@ _MAX_OPS = 1500  # of one loop, once it is written out
 
 def constant_rounds(loop: Operation) -> range | None:
     bounds: list[Any] = [constant_of(bound) for bound in loop.operands[:3]] if loop.name == "scf.for" else [None]
-    return None if None in bounds or bounds[2] <= 0 else range(*bounds)
+    return None if None in bounds or bounds[2] <= 0 or bounds[1] - bounds[0] > sys.maxsize else range(*bounds)
 
 
 def fold_tables(leaf: Operation) -> None:

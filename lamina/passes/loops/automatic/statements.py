@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -196,7 +197,8 @@ class Statement:
         own = [form for form in self.conditions if list(form.terms) == [counter]]
         starts = [-form.offset for form in own if form.terms[counter] == 1]
         stops = [form.offset + 1 for form in own if form.terms[counter] == -1]
-        return range(max(starts), min(stops)) if starts and stops else None
+        is_countable = starts and stops and min(stops) - max(starts) <= sys.maxsize
+        return range(max(starts), min(stops)) if is_countable else None
 
 
 def between(form: Form, start: Form, size: Form | int) -> tuple[Form, Form]:
