@@ -129,3 +129,14 @@ def test_whether_a_read_is_outside_can_depend_on_the_sizes(build):
 def test_a_certain_fault_is_a_compile_error():
     with pytest.raises(lamina.Error, match=r"(?s)`img`.*:1:"):
         lamina.compile("pipeline p(img: u8[H, W, 3]) -> (out: u8[H, W]) { out[y, x] = img[y, x, 3] }")
+
+
+@pytest.mark.parametrize("rounding", ["floor", "round", ""])
+def test_whole_vectors_just_inside_and_outside_a_constant_border(build, rounding):
+    source = f"""pipeline p(a: u8[H, W] border constant(7), at: f32[2, N]) -> (out: i32[N]) {{
+      out[x] = sum(a[i32({rounding}(at[0, x])) + i, i32({rounding}(at[1, x])) - i] for i in range(2))
+    }}"""
+    places = [-np.inf, -1e20, *np.arange(-3, 6.1, 0.5), 3e9, np.inf, np.nan]
+    at = np.float32(np.meshgrid(places, places)).reshape(2, -1).repeat(64, axis=1)
+    image = guarded(np.arange(10, 22, dtype=np.uint8).reshape(3, 4), "end")
+    np.testing.assert_array_equal(build(source)(image, at), lamina.compile(source, target="reference")(image, at))

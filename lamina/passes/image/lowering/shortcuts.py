@@ -87,7 +87,8 @@ def write_with_shortcut(
         code.buffers.update(buffers)
         if wanted := _wanted_where(exprs, bounds.keys(), frozenset(code.counters)):
             outside = replace(exprs, dict.fromkeys(wanted, FALSE))
-            _write_branches(code, x, apply("not", any_of(wanted)), lambda: write(outside), lambda: write(exprs))
+            is_outside = _is_far_from(wanted, x, fixed) or apply("not", any_of(wanted))
+            _write_branches(code, x, is_outside, lambda: write(outside), lambda: write(exprs))
         else:
             write(exprs)
 
@@ -114,6 +115,24 @@ def _wanted_where(exprs: Sequence[Expr], keys: Collection[Expr], open: frozenset
     guards = (e.args[0] for e in choices if not e.args[2].arrays and e.args[0].free <= open and is_keyed(e.args[1:2]))
     wanted = [guard for guard in dict.fromkeys(guards) if not is_keyed([guard])]
     return [] if is_keyed(replace(exprs, dict.fromkeys(wanted, FALSE))) else wanted
+
+
+def _is_far_from(guards: Sequence[Expr], x: Expr, fixed: frozenset[Expr]) -> Expr | None:
+    """A sign that all the guards fail, from the floats that their keys are rounded from. It spares the conversions."""
+    ends: list[dict[tuple[Expr, int], Expr]] = [
+        {(key, sign): interval(end, fixed).hi for key, sign, end in _border_limits(each, x)}
+        for guard in guards
+        for each in postorder([guard], lambda e: e.args if e.op == "or" else ())
+        if each.op != "or"
+    ]
+    tests: list[Expr] = []
+    for key, sign in (side for side in ends[0] if all(side in own for own in ends)):
+        end = maximum(*(own[key, sign] for own in ends))
+        if not (source := _float_of(key)) or end.range.hi >= key.range.hi:  # a key that saturates may be inside
+            return None
+        source, beyond = _unrounded(source), apply(f"to_{source.type.name}", (end + 1) * sign)
+        tests.append(apply("lt", *(beyond, source)[::sign]))
+    return any_of(tests) if tests else None
 
 
 def _find_limits(exprs: Sequence[Expr], x: Expr, open: frozenset[Expr]) -> dict[Expr, list[_Limit]]:
@@ -202,6 +221,11 @@ def _float_of(key: Expr) -> Expr | None:
     return key.args[0] if key.op in ("to_i32", "to_i64") and key.args[0].type.is_float else None
 
 
+def _unrounded(source: Expr) -> Expr:
+    """Rounding keeps a number between whole ends."""
+    return source.args[0] if source.op in ("round", "floor") else source
+
+
 def _unsaturated(key: Expr) -> Expr:
     source = _float_of(key)
     return assume(operation("truncate", source), Range(-_REACH, _REACH)) if source else key
@@ -209,8 +233,7 @@ def _unsaturated(key: Expr) -> Expr:
 
 def _is_within(key: Expr, lo: Expr, hi: Expr) -> Expr:
     if source := _float_of(key):
-        source = source.args[0] if source.op in ("round", "floor") else source  # which keeps it between whole ends
-        key, lo, hi = source, *(apply(f"to_{source.type.name}", end) for end in (lo, hi))
+        key, lo, hi = _unrounded(source), *(apply(f"to_{source.type.name}", end) for end in (lo, hi))
     return all_of([apply("le", lo, key), apply("le", key, hi)])
 
 
