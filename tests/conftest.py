@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 import re
@@ -9,7 +10,16 @@ from pathlib import Path
 
 import pytest
 
-_USERS_OF_THE_COMPILER = ("benchmarks", "c", "registration", "tools", "test_api.py", "test_faults.py", "test_manual.py")
+_USERS_OF_THE_COMPILER = (
+    *("benchmarks", "c", "chunks", "library", "quantizing", "registration", "runtime", "tools"),
+    *("test_api.py", "test_faults.py", "test_jobs.py", "test_manual.py"),
+)
+
+
+def pytest_collection_finish():
+    """The peers' modules have millions of objects, which every full collection would visit."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True, scope="session")

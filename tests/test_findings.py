@@ -82,6 +82,7 @@ REFUSED = {
         "integer constant out of range",
     ),
     "huge term": (function(f"%x = affine.apply affine_map<() -> ({HUGE})>()"), "constant too large for index"),
+    "huge sum": ((".mlir", f"#s = affine_set<(i) : (i - 10 >= {2**63 - 1})>"), "constant too large for index"),
     "no such kind": (
         function("%x = vector.reduction <sum>, %v : vector<4xf32> into f32", "%v: vector<4xf32>"),
         "'sum'",

@@ -21,7 +21,6 @@ def _beside_the_examples(tmp_path, monkeypatch):
     made = shutil.ignore_patterns("*.safetensors", "*-int8.mlir", "watch", "watch.[oh]")
     shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=made)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("LAMINA_VERIFY", "0")
 
 
 def run(commands):

@@ -46,8 +46,7 @@ def test_the_page_on_networks_holds(capsys):
 
 
 @pytest.mark.opencl
-def test_the_page_on_streams_holds(capsys, monkeypatch):
-    monkeypatch.delenv("LAMINA_VERIFY")
+def test_the_page_on_streams_holds(capsys):
     exec("\n".join(blocks("docs/streams.md", "python")), {})
     check_commands("".join(blocks("docs/streams.md", "console")), capsys)
 
@@ -66,8 +65,7 @@ def check_commands(console, capsys):
 
 
 @pytest.mark.parametrize("step", ["inline", "root", "compute_at", "sliding", "tiled"])
-def test_the_tutorial_shows_its_schedules_and_their_counts(step, capsys, monkeypatch):
-    monkeypatch.delenv("LAMINA_VERIFY")
+def test_the_tutorial_shows_its_schedules_and_their_counts(step, capsys):
     page, path = (ROOT / "docs/tutorial.md").read_text(), f"examples/tutorial/{step}.lam"
     assert re.search(r"schedule blur .*?}\n", Path(path).read_text(), re.DOTALL)[0] in blocks("docs/tutorial.md", "lam")
     rows = re.findall(rf"^\| {step} \| (\S+) \| ([^|]+) \|", page, re.MULTILINE)

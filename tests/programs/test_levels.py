@@ -36,7 +36,8 @@ def emitted(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", BY_WORKER)
-def test_emitted_text_runs_after_lamina_opt(name, emitted):
+def test_emitted_text_runs_after_lamina_opt(name, emitted, monkeypatch):
+    monkeypatch.setenv("LAMINA_VERIFY", "0")  # each level is verified as it is read, and each pass in test_examples.py
     levels = LEVELS if name in RUN_FROM_EVERY_LEVEL else ["llvm"]
     for level, target in [("image", "reference"), ("hpvm", "reference"), *((level, "cpu") for level in levels)]:
         program = lamina.load(emitted(name, level), target=target)

@@ -170,8 +170,7 @@ def test_what_does_not_apply_says_so(line, cause, command):
 
 
 @pytest.mark.peers
-def test_the_example_sees_an_espresso(monkeypatch):
-    monkeypatch.delenv("LAMINA_VERIFY")
+def test_the_example_sees_an_espresso():
     shutil.copytree(ROOT / "examples/networks", "example", ignore=shutil.ignore_patterns("*.safetensors"))
     runpy.run_path("example/fetch_weights.py", run_name="__main__")
     photo = np.asarray(Image.open(ROOT / "examples/quickstart/coffee.jpg"))

@@ -30,8 +30,7 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (40, 70), np.uint8)
 
 
 @pytest.fixture(autouse=True)
-def _files(command, monkeypatch):
-    monkeypatch.delenv("LAMINA_VERIFY")
+def _files(command):
     Path("p.lam").write_text(SOURCE)
     Path("own.lam").write_text(SOURCE + OWN)
     np.save("img.npy", IMAGE)

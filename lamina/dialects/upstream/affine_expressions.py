@@ -16,7 +16,7 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 from xdsl.parser import AffineParser, BaseParser, Parser
-from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
+from xdsl.utils.mlir_lexer import MLIRToken
 
 ADD, MUL, MOD = AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul, AffineBinaryOpKind.Mod
 FLOORDIV, CEILDIV = AffineBinaryOpKind.FloorDiv, AffineBinaryOpKind.CeilDiv
@@ -133,10 +133,18 @@ class SemiAffineParser(AffineParser):
         return self._parse_affine_expr(parse_optional_name)
 
     def _parse_affine_expr(self, parse_optional_bare_id: Any) -> AffineExpr:
-        outer = self._terms
+        outer, start = self._terms, self.pos
         expression = super()._parse_affine_expr(parse_optional_bare_id)
-        self._terms = self._terms if outer else 0
+        if not outer:
+            self._terms = 0
+            self._check_constants(expression, start)
         return expression
+
+    def _check_constants(self, expression: AffineExpr, start: int) -> None:
+        """Once they are folded, so that what is printed can be read."""
+        for part in expression.dfs():
+            if isinstance(part, AffineConstantExpr):
+                check_index(self, part.value, start)
 
     def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
         if binop.text == "-":
@@ -158,13 +166,10 @@ class SemiAffineParser(AffineParser):
             self.raise_error(f"an affine expression may have at most {MAX_TERMS} terms")
         if self.parse_optional_punctuation("-"):
             return negated(self._parse_primary(parse_optional_bare_id))
-        token = self._current_token
-        if token.kind is MLIRTokenKind.INTEGER_LIT:
-            check_index(self, token.kind.get_int_value(token.span), token.span.start)
         return super()._parse_primary(parse_optional_bare_id)
 
     def _parse_affine_constraint(self, parse_optional_bare_id: Any) -> AffineConstraintExpr:
-        lhs = self._parse_affine_expr(parse_optional_bare_id)
+        start, lhs = self.pos, self._parse_affine_expr(parse_optional_bare_id)
         relation = self._current_token.text
         if relation not in ("<", ">", "="):
             self.raise_error("expected '== affine-expr', '>= affine-expr' or '<= affine-expr' in a constraint")
@@ -172,7 +177,8 @@ class SemiAffineParser(AffineParser):
         self.parse_punctuation("=")
         rhs = self._parse_affine_expr(parse_optional_bare_id)
         lhs, rhs = (rhs, lhs) if relation == "<" else (lhs, rhs)
-        return constraint(combine(ADD, lhs, negated(rhs)), relation == "=")
+        self._check_constants(difference := combine(ADD, lhs, negated(rhs)), start)
+        return constraint(difference, relation == "=")
 
     def _parse_affine_space(self) -> tuple[list[str], list[str]]:
         start = self.pos

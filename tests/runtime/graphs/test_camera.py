@@ -27,8 +27,7 @@ def places_on_curve(raw, matrix, points, weights, affine, curve):
 
 
 @pytest.mark.parametrize("device", ["cpu#1", pytest.param("opencl", marks=pytest.mark.opencl)])
-def test_the_stream_matches_scipy(device, monkeypatch):
-    monkeypatch.delenv("LAMINA_VERIFY")
+def test_the_stream_matches_scipy(device):
     example = runpy.run_path(str(EXAMPLE))
     profile, sensor = example["profile"](), example["sensor"]
     camera = lamina.load(EXAMPLE.with_suffix(".lam"), mapping={"balanced": device, "in_gamut": device})

@@ -118,8 +118,7 @@ def test_compiled_parts_take_sizes_and_scalars(name):
 
 
 @pytest.mark.opencl
-def test_a_sample_of_the_mappings_of_edges_gives_one_picture(monkeypatch):
-    monkeypatch.delenv("LAMINA_VERIFY")
+def test_a_sample_of_the_mappings_of_edges_gives_one_picture():
     expected, program = lamina.load(EDGES, target="reference")(FRAME), lamina.load(EDGES, mapping={})
     everything = [*itertools.product(["cpu", "cpu:scalar", "opencl"], repeat=6)]
     for devices in random.Random(1).sample(everything, 3):
