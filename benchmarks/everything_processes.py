@@ -115,6 +115,6 @@ def _from_c(name: str, shape: tuple[int, int]) -> Timer:
 
 def rows() -> Iterator[Row]:
     yield from _commands()
-    for shape in SHAPES:
+    for shape in ((131, 277), SHAPES[-1]):  # Halide's schedules need a whole tile
         for name in ("gray", "blur", "harris"):
             yield Row(f"C: {name}, {shape[0]}x{shape[1]}", functools.partial(_from_c, name, shape))

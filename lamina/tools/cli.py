@@ -1,6 +1,7 @@
 """Lamina compiles image pipelines to fast CPU code, and runs them."""
 
 import argparse
+import importlib
 import re
 import sys
 from collections.abc import Sequence
@@ -9,19 +10,10 @@ from typing import Any, NoReturn
 from lamina import api
 from lamina.errors import Error, diagnostic
 from lamina.garbage import skip_last_collection
-from lamina.tools import bench, devices, emit, explain, quantize, register, run, tune
 from lamina.tools.reporting import exit_status
 
-_COMMANDS = {
-    "run": run,
-    "compile": emit,
-    "bench": bench,
-    "explain": explain,
-    "tune": tune,
-    "quantize": quantize,
-    "register": register,
-    "devices": devices,
-}
+_COMMANDS = ("run", "compile", "bench", "explain", "tune", "quantize", "register", "devices")
+_MODULES = {"compile": "emit"}  # in `lamina.tools`, where they are not named after the command
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,7 +39,9 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="lamina", description=__doc__)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
+    named = [word for word in words[:1] if word in _COMMANDS]
+    for name in named or _COMMANDS:  # the others' imports would slow its start
+        module = importlib.import_module(f"lamina.tools.{_MODULES.get(name, name)}")
         text = module.__doc__ or ""
         command = commands.add_parser(
             name, help=text.partition("\n")[0], description=text, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -55,9 +49,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         command.set_defaults(main=module.main)
         module.configure(command)
     # Only a parser with no subcommands lets options stand between its files.
-    if words and words[0] in _COMMANDS:
-        return commands.choices[words[0]].parse_intermixed_args(words[1:])
-    return parser.parse_args(words)
+    return commands.choices[named[0]].parse_intermixed_args(words[1:]) if named else parser.parse_args(words)
 
 
 def main(words: Sequence[str] | None = None) -> int:

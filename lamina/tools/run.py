@@ -23,13 +23,11 @@ import os
 import re
 from argparse import ArgumentParser, Namespace
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-from tqdm import tqdm
 
 from lamina import api
 from lamina.errors import Error, diagnostic
@@ -93,20 +91,23 @@ def main(given: Namespace) -> None:
         staged_outputs() as write,
         ThreadPoolExecutor(api.thread_count(given.threads)) as writers,
         program.launch(policy=given.policy, timeline=given.timeline) as launch,
-        tqdm(total=len(jobs), unit="file", leave=False, disable=None if is_batch else True) as bar,
     ):
         batch = _Batch(program, launch, chosen, given, partial(writers.submit, write))
-        for job in jobs:
+        for job in _counted(jobs) if is_batch else jobs:
             batch.start(job, options.read_arguments(program, job.inputs, scalars, given))
             if len(launch) == IN_FLIGHT:
                 batch.finish(is_batch)
-                bar.update()
         while len(launch):
             batch.finish(is_batch)
-            bar.update()
         batch.wait_for_files(0)
     for line in batch.lines:
         print(line)
+
+
+def _counted(jobs: Sequence[_Job]) -> Iterable[_Job]:
+    from tqdm import tqdm  # which would add a tenth to the time for one file
+
+    return tqdm(jobs, unit="file", leave=False, disable=None)
 
 
 def _chosen(program: Program, outputs: Sequence[str]) -> tuple[list[str] | None, Sequence[str]]:
