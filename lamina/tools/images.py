@@ -20,7 +20,8 @@ _ELEMENTS = {
     "jpeg": ("u8",),
     "tiff": ("bool", "u8", "i8", "u16", "i16", "u32", "i32", "f32", "f64"),
 }
-_OPTIONS: dict[str, dict[str, Any]] = {"png": {}, "jpeg": {"Q": 95}, "tiff": {}}
+# Without a filter, libvips makes PNG files twice as large, and takes longer.
+_OPTIONS: dict[str, dict[str, Any]] = {"png": {"filter": "up", "compression": 3}, "jpeg": {"Q": 95}, "tiff": {}}
 _PROFILE = "icc-profile-data"
 _DEPTHS = (Element.u8.dtype, Element.u16.dtype)
 _CHANNELS = {1: "is gray", 2: "is gray with an alpha channel", 3: "is in colour", 4: "has an alpha channel"}
