@@ -77,7 +77,7 @@ func.func private @visit(
       %all = affine.load %edges[] : memref<i32>
       %total = arith.index_cast %all : i32 to index
       affine.for %done = 0 to %total step 1024 {
-        // A row of instances copies the edges of one vertex at a time.
+        // A row of instances copies the edges of one vertex at a time, and sends for their targets' depths.
         affine.for %k = 0 to 16 {
           %start = affine.load %spans[0, %y * 16 + %k] : memref<3x128xi32>
           %degree = affine.load %spans[1, %y * 16 + %k] : memref<3x128xi32>
@@ -95,6 +95,8 @@ func.func private @visit(
               %edge = affine.apply affine_map<(s, o, done, slot) -> (s + done + slot - o)>(%s, %o, %done, %slot)
               %target = memref.load %targets[%edge] : memref<?xi32>
               memref.store %target, %tried[%slot] : memref<1024xi32>
+              %vertex = func.call @index(%target) : (i32) -> index
+              memref.prefetch %depths[%vertex], read, locality<3>, data : memref<?xi32>
             }
           }
         }

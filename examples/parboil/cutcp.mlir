@@ -19,6 +19,17 @@ func.func private @near(%first: index, %length: index, %reach: index, %cells: in
   return %start, %stop : index, index
 }
 
+// `sum` plus the square of an atom's distance from the points within `half` of `middle`, along one axis.
+func.func private @apart(%sum: f32, %atom: f32, %middle: f32, %half: f32) -> f32 {
+  %zero = arith.constant 0.0 : f32
+  %offset = arith.subf %atom, %middle : f32
+  %from_middle = math.absf %offset : f32
+  %from_end = arith.subf %from_middle, %half : f32
+  %outside = arith.maxnumf %from_end, %zero : f32
+  %more = math.fma %outside, %outside, %sum : f32
+  return %more : f32
+}
+
 func.func @cutcp(%atoms: memref<?x4xf32>, %starts: memref<?x?x?xi32>, %cutoff: f32, %potential: memref<?x?x?xf32>) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -31,7 +42,7 @@ func.func @cutcp(%atoms: memref<?x4xf32>, %starts: memref<?x?x?xi32>, %cutoff: f
   %deep = affine.apply affine_map<(n) -> (n ceildiv 8)>(%depth)
 
   // A region has 16 x 8 x 8 points, and each of its instances a column of 8 along z. A row of instances has a square of
-  // columns, so that the same atoms reach most of them.
+  // columns, and takes the atoms that reach any of them.
   hpvm.node "regions" grid [%across, %down, %deep] (in %atoms, in %starts, %cutoff, out %potential) {
     hpvm.node "columns" grid [16, 8] (in %atoms, in %starts, %cutoff, out %potential) {
       %x, %y = hpvm.id x, y
@@ -51,6 +62,12 @@ func.func @cutcp(%atoms: memref<?x4xf32>, %starts: memref<?x?x?xi32>, %cutoff: f
       %at_x = func.call @real(%i) : (index) -> f32
       %at_y = func.call @real(%j) : (index) -> f32
       %at_z = func.call @real(%k) : (index) -> f32
+      %half_side = arith.constant 1.5 : f32
+      %corner_x = func.call @real(%left) : (index) -> f32
+      %corner_y = func.call @real(%top) : (index) -> f32
+      %middle_x = arith.addf %corner_x, %half_side : f32
+      %middle_y = arith.addf %corner_y, %half_side : f32
+      %middle_z = arith.addf %at_z, %half_column : f32
       %limit = arith.mulf %cutoff, %cutoff : f32
       %scale = arith.mulf %limit, %limit : f32
       %sums = memref.alloca() : memref<8xf32>
@@ -80,18 +97,16 @@ func.func @cutcp(%atoms: memref<?x4xf32>, %starts: memref<?x?x?xi32>, %cutoff: f
             %atom_y = memref.load %atoms[%atom, %c1] : memref<?x4xf32>
             %atom_z = memref.load %atoms[%atom, %c2] : memref<?x4xf32>
             %charge = memref.load %atoms[%atom, %c3] : memref<?x4xf32>
-            %dx = arith.subf %at_x, %atom_x : f32
-            %dy = arith.subf %at_y, %atom_y : f32
-            %dz = arith.subf %at_z, %atom_z : f32
-            %dy2 = arith.mulf %dy, %dy : f32
-            %flat = math.fma %dx, %dx, %dy2 : f32
-            %to_middle = arith.addf %dz, %half_column : f32
-            %from_middle = math.absf %to_middle : f32
-            %from_end = arith.subf %from_middle, %half_column : f32
-            %outside = arith.maxnumf %from_end, %zero : f32
-            %nearest = math.fma %outside, %outside, %flat : f32
+            %in_line = func.call @apart(%zero, %atom_x, %middle_x, %half_side) : (f32, f32, f32, f32) -> f32
+            %in_plane = func.call @apart(%in_line, %atom_y, %middle_y, %half_side) : (f32, f32, f32, f32) -> f32
+            %nearest = func.call @apart(%in_plane, %atom_z, %middle_z, %half_column) : (f32, f32, f32, f32) -> f32
             %reaches = arith.cmpf olt, %nearest, %limit : f32
             scf.if %reaches {
+              %dx = arith.subf %at_x, %atom_x : f32
+              %dy = arith.subf %at_y, %atom_y : f32
+              %dz = arith.subf %at_z, %atom_z : f32
+              %dy2 = arith.mulf %dy, %dy : f32
+              %flat = math.fma %dx, %dx, %dy2 : f32
               affine.for %z = 0 to 8 {
                 %up = func.call @real(%z) : (index) -> f32
                 %gap = arith.addf %dz, %up : f32

@@ -22,12 +22,12 @@ func.func private @coordinate(%points: memref<?x3x?xf32>, %set: index, %axis: in
 }
 
 // Counts a pair for an edge that it is below.
-func.func private @count(%chord: f32, %weight: i32, %edges: memref<21xf32>, %below: memref<21xi32>, %b: index) {
+func.func private @count(%chord: f32, %edges: memref<21xf32>, %below: memref<21xi32>, %b: index) {
   %edge = memref.load %edges[%b] : memref<21xf32>
   %is_below = arith.cmpf olt, %chord, %edge : f32
   %old = memref.load %below[%b] : memref<21xi32>
-  %more = arith.addi %old, %weight : i32
-  %new = arith.select %is_below, %more, %old : i32
+  %more = arith.extui %is_below : i1 to i32
+  %new = arith.addi %old, %more : i32
   memref.store %new, %below[%b] : memref<21xi32>
   return
 }
@@ -54,8 +54,6 @@ func.func @tpacf(%points: memref<?x3x?xf32>, %edges: memref<21xf32>, %counts: me
       %c2 = arith.constant 2 : index
       %zero = arith.constant 0 : i32
       %nothing = arith.constant 0.0 : f32
-      %one = arith.constant 1 : i32
-      %two = arith.constant 2 : i32
 
       %i = affine.apply #point(%tile, %x)
       affine.for %axis = 0 to 3 {
@@ -83,10 +81,16 @@ func.func @tpacf(%points: memref<?x3x?xf32>, %edges: memref<21xf32>, %counts: me
           affine.store %v, %others[%axis, %x] : memref<3x256xf32>
         }
         hpvm.barrier
-        // Every pair counts twice, as it does of itself where a tile meets itself.
+        // A tile meets itself last. Each pair then counts twice, so those before it must too.
         %is_level = arith.cmpi eq, %other, %tile : index
         %is_itself = arith.andi %is_within, %is_level : i1
-        %weight = arith.select %is_itself, %one, %two : i32
+        scf.if %is_itself {
+          affine.for %b = 0 to 21 {
+            %once = affine.load %below[%b] : memref<21xi32>
+            %twice = arith.addi %once, %once : i32
+            affine.store %twice, %below[%b] : memref<21xi32>
+          }
+        }
         affine.for %j = 0 to 256 {
           %chord = affine.for %axis = 0 to 3 iter_args(%sum = %nothing) -> f32 {
             %u = affine.load %own[%axis] : memref<3xf32>
@@ -96,14 +100,14 @@ func.func @tpacf(%points: memref<?x3x?xf32>, %edges: memref<21xf32>, %counts: me
             affine.yield %next : f32
           }
           affine.for %b = 13 to 21 {
-            func.call @count(%chord, %weight, %edges, %below, %b) : (f32, i32, memref<21xf32>, memref<21xi32>, index) -> ()
+            func.call @count(%chord, %edges, %below, %b) : (f32, memref<21xf32>, memref<21xi32>, index) -> ()
           }
           // Few pairs are close.
           %close = affine.load %edges[12] : memref<21xf32>
           %is_close = arith.cmpf olt, %chord, %close : f32
           scf.if %is_close {
             affine.for %b = 0 to 13 {
-              func.call @count(%chord, %weight, %edges, %below, %b) : (f32, i32, memref<21xf32>, memref<21xi32>, index) -> ()
+              func.call @count(%chord, %edges, %below, %b) : (f32, memref<21xf32>, memref<21xi32>, index) -> ()
             }
           }
         }
@@ -121,8 +125,9 @@ func.func @tpacf(%points: memref<?x3x?xf32>, %edges: memref<21xf32>, %counts: me
       affine.if affine_set<(x) : (x <= 19)>(%x) {
         %within = arith.select %is_data, %c0, %c2 : index
         %row = arith.select %is_within, %within, %c1 : index
-        %twice = affine.load %histogram[%x] : memref<20xi32>
-        %pairs = arith.shrui %twice, %one : i32
+        %counted = affine.load %histogram[%x] : memref<20xi32>
+        %halvings = arith.extui %is_within : i1 to i32
+        %pairs = arith.shrui %counted, %halvings : i32
         %wide = arith.extui %pairs : i32 to i64
         hpvm.atomic add %wide, %counts[%row, %x]
       }

@@ -1,5 +1,9 @@
 """Explicit graphs: what their instances compute, and how they fail."""
 
+import itertools
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -240,3 +244,76 @@ def test_refusals(body, message):
     node = f'hpvm.node "a" grid [%n, %n] (inout %a, %n, %v) {{\n{body}\n}}\nreturn'
     with pytest.raises(lamina.Error, match=f"(?s){message}.*<string>:"):
         lamina.compile(graph("%a: memref<?xi32>, %n: index, %v: i32", node))(np.zeros(1, np.int32), 2**32, 1)
+
+
+def sums(term):
+    """Each instance has sixteen, which are more than AVX2's registers hold."""
+    return graph(
+        "%a: memref<40x16xi32>, %out: memref<16x16xi32>",
+        f"""
+        hpvm.node "sums" grid [16] (in %a, out %out) {{
+          %x = hpvm.id x
+          %sums = memref.alloca() : memref<16xi32>
+          affine.for %j = 0 to 16 {{
+            %first = affine.load %a[%j, %x] : memref<40x16xi32>
+            affine.store %first, %sums[%j] : memref<16xi32>
+          }}
+          affine.for %k = 0 to 40 {{
+            affine.for %j = 0 to 16 {{
+              %term = affine.load {term}
+              %sum = affine.load %sums[%j] : memref<16xi32>
+              %next = arith.addi %sum, %term : i32
+              affine.store %next, %sums[%j] : memref<16xi32>
+            }}
+          }}
+          affine.for %j = 0 to 16 {{
+            %sum = affine.load %sums[%j] : memref<16xi32>
+            affine.store %sum, %out[%j, %x] : memref<16x16xi32>
+          }}
+        }}
+        return""",
+    )
+
+
+@pytest.mark.parametrize(
+    ("term", "find", "loops"),
+    [
+        ("%a[%k, %j] : memref<40x16xi32>", lambda a, sums, k, j: a[k, j], 3),
+        ("%sums[15 - %j] : memref<16xi32>", lambda a, sums, k, j: sums[15 - j], 1),
+    ],
+    ids=["independent", "entangled"],
+)
+def test_a_loop_with_too_many_sums_runs_in_parts_if_it_can(term, find, loops, command):
+    a = np.random.default_rng(0).integers(-99, 99, (40, 16), np.int32)
+    out, expected = np.zeros((16, 16), np.int32), a[:16].copy()
+    for k, j in np.ndindex(40, 16):
+        expected[j] += find(a, expected, k, j)
+    lamina.compile(sums(term))(a, out)
+    np.testing.assert_array_equal(out, expected)
+    Path("sums.mlir").write_text(sums(term))
+    code = command("compile sums.mlir --target x86_64-linux-gnu:haswell --emit vector")
+    assert len(re.findall(r"scf.for .* -> \(vector<16xi32>", code)) == loops
+
+
+@pytest.mark.parametrize("predicate", ["slt", "ult"])
+def test_lanes_that_count_up_are_compared_with_any_end(predicate):
+    program = lamina.compile(
+        graph(
+            "%start: i32, %end: memref<?xi8>, %out: memref<16xi8>",
+            f"""
+            hpvm.node "compare" grid [16] (%start, in %end, out %out) {{
+              %x = hpvm.id x
+              %c0 = arith.constant 0 : index
+              %first = arith.index_cast %start : i32 to index
+              %place = arith.addi %first, %x : index
+              %size = memref.dim %end, %c0 : memref<?xi8>
+              %is_below = arith.cmpi {predicate}, %place, %size : index
+              %flag = arith.extui %is_below : i1 to i8
+              memref.store %flag, %out[%x] : memref<16xi8>
+            }}
+            return""",
+        )
+    )
+    for start, size in itertools.product([-(2**31), -17, -16, -3, 0, 4, 19, 20, 2**31 - 1], [0, 1, 20]):
+        program(start, np.zeros(size, np.int8), out := np.zeros(16, np.int8))
+        assert out.tolist() == [x < size and (x >= 0 or predicate == "slt") for x in range(start, start + 16)]

@@ -23,7 +23,7 @@ class Architecture(NamedTuple):
 
 
 _X86_FEATURES = (
-    *("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "lzcnt", "bmi", "bmi2", "movbe", "gfni"),
+    *("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "lzcnt", "bmi", "bmi2", "movbe", "prfchw", "gfni"),
     *("avx", "avx2", "fma", "f16c", "avxvnni", "avx512f", "avx512vl", "avx512dq", "avx512bw", "avx512cd"),
     *("avx512vbmi", "avx512vbmi2", "avx512vnni", "avx512bitalg", "avx512vpopcntdq", "avx512ifma", "avx512fp16"),
     "avx512bf16",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from lamina.dialects.upstream.defining import bits_of, element_of, lanes_of
+from lamina.dialects.upstream.defining import bits_of, element_of, lanes_of, with_element
 from lamina.passes import ops
 from lamina.passes.llvm.function import Function, Rule
 from lamina.passes.llvm.index_sums import Term, index_sum, signed_term
@@ -22,6 +22,9 @@ def _gather(
 ) -> SSAValue:
     element, piece = element_of(old.type), function.program.pieces.get(op)
     origin = function.offset(base, start, element)
+    if not piece and _branches_by_lane(function):
+        addresses, every = _or_spare(function, function.offset(origin, indices, element), mask, element)
+        return function.select(mask, function.call("llvm.masked.gather", [addresses, every, old], old.type), old)
     if not piece or (piece.length == 1 and bits_of(element) >= 32 and function.program.target.gathers_quickly):
         return function.call("llvm.masked.gather", [function.offset(origin, indices, element), mask, old], old.type)
     position = piece.positions[op]
@@ -37,12 +40,26 @@ def _scatter(
     element, piece = element_of(new.type), function.program.pieces.get(op)
     origin = function.offset(base, start, element)
     if not piece:
-        function.call_void("llvm.masked.scatter", new, function.offset(origin, indices, element), mask)
+        addresses = function.offset(origin, indices, element)
+        if _branches_by_lane(function):
+            addresses, mask = _or_spare(function, addresses, mask, element)
+        function.call_void("llvm.masked.scatter", new, addresses, mask)
         return
     piece.values[piece.positions[op]] = new
     if op is next(reversed(piece.positions)):
         addresses = _addresses(function, function.offset(origin, -piece.positions[op], element), op, element)
         _store_pieces(function, addresses, [piece.values[position] for position in range(piece.length)])
+
+
+def _branches_by_lane(function: Function) -> bool:
+    """With a mask, as LLVM does for want of an instruction. Data decides those branches, so they are mispredicted."""
+    return not function.program.target.has("avx512f")
+
+
+def _or_spare(function: Function, addresses: SSAValue, mask: SSAValue, element: Attribute) -> tuple[SSAValue, SSAValue]:
+    """The lanes that are off get an address on the stack. With a mask that has all on."""
+    spare = function.offset(function.stack_slot(element), function.constant(0, with_element(mask.type, i64)), element)
+    return function.select(mask, addresses, spare), function.constant(1, mask.type)
 
 
 def _addresses(function: Function, origin: SSAValue, op: Operation, element: Attribute) -> list[SSAValue]:

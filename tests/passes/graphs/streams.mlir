@@ -1,5 +1,7 @@
-// RUN: lamina compile %s --entry rows --target x86_64-linux-gnu:haswell --emit vector | filecheck %s --check-prefix ROWS
-// RUN: lamina compile %s --entry column --target x86_64-linux-gnu:haswell --emit vector | filecheck %s --check-prefix COLUMN
+// RUN: lamina compile %s --entry rows --target x86_64-linux-gnu:znver4 --emit vector | filecheck %s --check-prefix ROWS
+// RUN: lamina compile %s --entry column --target x86_64-linux-gnu:znver4 --emit vector | filecheck %s --check-prefix COLUMN
+// With half a cache line in a vector, a few streams are left to the processor.
+// RUN: lamina compile %s --entry rows --target x86_64-linux-gnu:haswell --emit vector | filecheck %s --check-prefix COLUMN
 
 // Neighbours in one row are one stream, and the result is another.
 // ROWS: scf.for

@@ -27,7 +27,7 @@ _CPUID = {
     | {"avx512vpopcntdq": 14},
     (7, 0, _EDX): {"avx512fp16": 23},
     (7, 1, _EAX): {"avxvnni": 4, "avx512bf16": 5},
-    (_EXTENDED + 1, 0, _ECX): {"lzcnt": 5},
+    (_EXTENDED + 1, 0, _ECX): {"lzcnt": 5, "prfchw": 8},
 }
 _OSXSAVE = 1 << 27
 _SAVED_REGISTERS = {"avx512f": 0xE6, "avx": 0x06}  # what the operating system must have turned on

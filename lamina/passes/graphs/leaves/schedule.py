@@ -41,8 +41,8 @@ class HpvmSchedulePass(ModulePass):
     """Fits the loops of `hpvm-to-loops` to the target, once their memrefs are flat.
 
     On a CPU, the outermost grid is cut into tasks, and a leaf's instances along x become the lanes of masked vectors,
-    whose rows are prefetched. On a GPU, a leaf with no replicated parent is cut into groups. An instance's short loops
-    are unrolled, and an atomic update that no other thread can meet becomes an ordinary one.
+    whose rows may be prefetched. On a GPU, a leaf with no replicated parent is cut into groups. An instance's short
+    loops are unrolled, and an atomic update that no other thread can meet becomes an ordinary one.
     """
 
     name = "hpvm-schedule"
@@ -63,11 +63,11 @@ class HpvmSchedulePass(ModulePass):
             for loop in [each for each in kernel.walk() if role_of(each) == "thread.x"]:
                 unroll_over_buffers(loop)
                 if not facts.get(op, facts.ALIASED):
-                    keep_in_registers(loop)
+                    keep_in_registers(loop, None if target.gpu or target.scalar else _room_for(loop, target))
             if target.gpu:
                 _cut_into_groups(_perfect_nest(kernel), target.gpu)
             elif not is_serial:
-                _cut_into_tasks(_perfect_nest(kernel), 1 if target.scalar else target.vector_bytes // 4)
+                _cut_into_tasks(_perfect_nest(kernel), target)
         for inner in list(op.walk()):
             if not target.gpu:
                 inner.attributes.pop(facts.GPU, None)
@@ -160,11 +160,26 @@ def _work(op: Operation) -> int:
     return 1 + sum(rounds(inner) * _work(inner) if inner.regions else 1 for inner in ops_directly_in(op))
 
 
-def _cut_into_tasks(nest: Sequence[Operation], lanes: int) -> None:
+def _lanes(target: Target) -> int:
+    return 1 if target.scalar else target.vector_bytes // 4
+
+
+def _width(instances: Operation, target: Target) -> int:
+    """A row that fits two registers runs at once, which shares out what its instances have in common."""
+    known, lanes = constant_rounds(instances), _lanes(target)
+    return lanes if known is None or len(known) > 2 * lanes or lanes == 1 else 1 << max(len(known) - 1, 0).bit_length()
+
+
+def _room_for(instances: Operation, target: Target) -> int:
+    """How many values of each instance the registers hold, beside a few operands."""
+    return (target.vector_registers - 4) // -(-_width(instances, target) // _lanes(target))
+
+
+def _cut_into_tasks(nest: Sequence[Operation], target: Target) -> None:
     """A task takes a run of pieces. A piece is a block, or a stretch of a leaf's instances along x."""
     outermost, work, host = nest[-1], _work(nest[0]), Indices(nest[-1])
     counts = [host.greatest(loop.operands[1], 0) for loop in nest]
-    is_leaf, stretch = role_of(outermost).startswith("thread"), 1
+    is_leaf, stretch, lanes = role_of(outermost).startswith("thread"), 1, _lanes(target)
     if is_leaf:
         stretch = lanes * min(max(_TASK_OPS // (work * lanes), 1), _MAX_STRETCH)
     pieces = [host.pieces(counts[0], stretch), *counts[1:]]
@@ -185,20 +200,16 @@ def _cut_into_tasks(nest: Sequence[Operation], lanes: int) -> None:
         state_range(ids[0], Range(0, max(Lifter()(host.value(pieces[0])).range.hi - 1, 0)))
         start = code.times(ids[0], stretch)
         is_whole = isinstance(counts[0], int) and counts[0] <= stretch
-        row = (
-            code.loop(0, counts[0], 1)
-            if is_whole
-            else code.loop(start, code.least(code.plus(start, stretch), counts[0]), 1)
-        )
+        start, stop = (0, counts[0]) if is_whole else (start, code.least(code.plus(start, stretch), counts[0]))
+        row = code.loop(start, stop, 1)
         facts.put(row, facts.GPU, "thread.x")
         ids[0], end = counter_of(row), body_end(row)
     remark(outermost, "shared among threads")
     _replace_nest(nest, ids, end)
     _hoist_buffers(run)
     for loop in [op for op in tasks.walk() if role_of(op) == "thread.x"]:
-        known = constant_rounds(loop)
-        if (width := lanes if known is None else min(lanes, 1 << max(len(known) - 1, 0).bit_length())) > 1:
-            prefetch_streams(loop, tasks)
+        if (width := _width(loop, target)) > 1:
+            prefetch_streams(loop, tasks, target)
             facts.put(loop, facts.VECTORIZE, width)
             facts.put(loop, facts.MASKED, True)
             remark(loop, f"in vectors of {width}")

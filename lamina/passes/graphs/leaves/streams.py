@@ -12,14 +12,16 @@ from lamina.passes.gpu.launches import Indices, origin
 from lamina.passes.graphs.leaves.grids import counter_of
 from lamina.passes.graphs.leaves.unrolling import constant_rounds
 from lamina.passes.lifting import Lifter
+from lamina.target import CACHE_LINE_BYTES, Target
 
 _BYTES_UNDER_WAY = 16 << 10  # in all streams, which the first cache must hold until they are used
 _FARTHEST_BYTES = 4 << 10
+_FOLLOWED = 8  # streams, by the processor itself
 
 Terms = dict[Expr, int]
 
 
-def prefetch_streams(instances: Operation, kernel: Operation) -> None:
+def prefetch_streams(instances: Operation, kernel: Operation, target: Target) -> None:
     """Accesses that differ by a constant are one stream. A leaf with hints of its own is left to them."""
     if any(op.name == "memref.prefetch" for op in instances.walk()):
         return
@@ -28,6 +30,8 @@ def prefetch_streams(instances: Operation, kernel: Operation) -> None:
         buffer, terms = origin(op.operands[-2]), terms_of(lift(op.operands[-1]))[0]
         if not kernel.is_ancestor(buffer.owner) and _is_stream(op, terms, instances, lift):
             streams.setdefault((buffer, frozenset(terms.items())), op)
+    if len(streams) <= _FOLLOWED and target.vector_bytes < CACHE_LINE_BYTES:  # asking twice for a line would cost more
+        return
     for op in streams.values():
         (buffer, index), code = op.operands[-2:], Indices(op)
         ahead = min(_BYTES_UNDER_WAY // len(streams), _FARTHEST_BYTES) * 8 // max(ops.bits_of(buffer), 8)

@@ -65,6 +65,8 @@ class MaskedValues(LoopWidening):
     def _compared(self, op: Operation) -> SSAValue:
         """In a form whose lanes can be narrowed."""
         (a, b), predicate, at = op.operands, ops.predicate_of(op), self.at
+        if self.stride(a) == 1 and b not in self.varying and (prefix := self._within_ends(predicate, a, b)):
+            return prefix
         if predicate in _MIRRORED:
             return at.compare(_MIRRORED[predicate], self.vector(b), self.vector(a))
         is_check = predicate == "ult" and b not in self.varying and ops.bits_of(a) == 64
@@ -73,6 +75,22 @@ class MaskedValues(LoopWidening):
         limit = at.resize(at.make("arith.minui", [self.wide_scalar(b), at.constant(1 << 31, i64)]), 32)
         limits = at.make("vector.broadcast", [limit], ops.shaped(i32, self.lanes))
         return at.compare("ult", at.resize(self.vector(a), 32), limits)
+
+    def _within_ends(self, predicate: str, a: SSAValue, b: SSAValue) -> SSAValue | None:
+        """For lanes that count up, from how many of them lie below each end, which is scalar work."""
+        at, first = self.at, self.wide_scalar(a)
+
+        def below(end: SSAValue) -> SSAValue:
+            count = at.make("arith.minui", [at.make("arith.subi", [end, first]), at.constant(self.lanes, i64)])
+            count = at.make("arith.select", [at.compare("slt", first, end), count, at.constant(0, i64)])
+            steps = at.constant(range(self.lanes), i32, self.lanes)
+            return at.compare("slt", steps, at.make("vector.broadcast", [at.resize(count, 32)], steps.type))
+
+        if predicate == "slt" and not may_overflow(self.lift(a)):
+            return below(self.wide_scalar(b))
+        if predicate == "ult" and self.lift(b).range.lo >= 0:
+            return at.make("arith.andi", [below(self.wide_scalar(b)), self.negated(below(at.constant(0, i64)))])
+        return None
 
     def in_all_lanes(self, condition: SSAValue) -> SSAValue | None:
         """Whether it holds in every lane, on or not, if the first and the last decide that."""
