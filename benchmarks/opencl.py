@@ -61,7 +61,9 @@ def lamina_entrant(case: Case, target: str, arguments: Sequence[Any], want: np.n
     return entrant
 
 
-def halide_entrant(case: Case, schedule: Tile | str, arguments: Sequence[Any], want: np.ndarray) -> Entrant | None:
+def halide_entrant(
+    case: Case, schedule: Tile | str, arguments: Sequence[Any], want: np.ndarray, device: cl.Device
+) -> Entrant | None:
     """None if Halide cannot compile or run it so, or gets it wrong."""
     program, out = case.halide(), np.zeros_like(want)
     arguments, view = described(program, arguments, out)
@@ -83,7 +85,7 @@ def halide_entrant(case: Case, schedule: Tile | str, arguments: Sequence[Any], w
         result.copy_to_host()
 
     try:
-        opencl_halide.apply(schedule, case.name, program)
+        opencl_halide.apply(schedule, case.name, program, device.local_mem_size)
         transfers()
     except hl.HalideError as problem:
         print(f"  Halide cannot run {case.name} as {schedule}: {' '.join(str(problem).split())[:160]}")
@@ -137,7 +139,7 @@ def entrants_for(case: Case, options: argparse.Namespace, device: cl.Device, cac
     found = {"lamina": lamina_entrant(case, options.target, arguments, want)}
     if not options.alone:
         schedules = CPU_SCHEDULES if device.type & cl.device_type.CPU else GPU_SCHEDULES
-        peers = {f"halide {each}": halide_entrant(case, each, arguments, want) for each in schedules}
+        peers = {f"halide {each}": halide_entrant(case, each, arguments, want, device) for each in schedules}
         peers["opencv"] = opencv_entrant(case, arguments, cache)
         found |= {name: entrant for name, entrant in peers.items() if entrant}
     return found

@@ -200,11 +200,11 @@ def mutual_information(
     _single(*sums, out)
 
 
-def in_strips(program: HalideProgram, vectorizes: bool) -> None:
+def in_strips(program: HalideProgram, vectorizes: bool, local_bytes: int) -> None:
     """The stages that its CPU schedule leaves on one thread stay on the host. The driver may vectorize scalar loops."""
     with ExitStack() as patches:
-        # A larger tile of the chain would not fit PoCL's local memory.
-        patches.enter_context(mock.patch.multiple(halide_peers, BYTES=16, SHORTS=16, FLOATS=16, CHAIN_TILE=(128, 64)))
+        tile = (128, 64) if local_bytes >= 1 << 20 else (64, 48)  # a larger one would not fit PoCL's local memory
+        patches.enter_context(mock.patch.multiple(halide_peers, BYTES=16, SHORTS=16, FLOATS=16, CHAIN_TILE=tile))
         for kind in (hl.Func, hl.Stage):
             patches.enter_context(mock.patch.object(kind, "parallel", kind.gpu_blocks))
             if not vectorizes:
@@ -212,8 +212,8 @@ def in_strips(program: HalideProgram, vectorizes: bool) -> None:
         program.schedule()
 
 
-def apply(schedule: Tile | str, name: str, program: HalideProgram) -> None:
+def apply(schedule: Tile | str, name: str, program: HalideProgram, local_bytes: int) -> None:
     if isinstance(schedule, Tile):
         globals()[name](schedule, program.output, **program.stages)
     else:
-        in_strips(program, vectorizes=schedule == "strips")
+        in_strips(program, schedule == "strips", local_bytes)
