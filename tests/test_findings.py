@@ -83,6 +83,10 @@ REFUSED = {
     ),
     "huge term": (function(f"%x = affine.apply affine_map<() -> ({HUGE})>()"), "constant too large for index"),
     "huge sum": ((".mlir", f"#s = affine_set<(i) : (i - 10 >= {2**63 - 1})>"), "constant too large for index"),
+    "huge float": (function("", "%n: index {a = array<f32: 1.0e39>}"), "too large for its type"),
+    "open constant": ((".mlir", "memref.global @g : memref<255x?xf64> = dense<2>"), "must have static shape"),
+    "inner module": (function("module { }"), "cannot be run inside a function"),
+    "reshape to nothing": (network("ops.reshape(x, (-1, 0))"), "what -1 stands for beside 0"),
     "no such kind": (
         function("%x = vector.reduction <sum>, %v : vector<4xf32> into f32", "%v: vector<4xf32>"),
         "'sum'",

@@ -13,6 +13,7 @@ _REWORDINGS = {
     r"Expected shape type\.|Expected vector element type": "expected non-function type",
     r"(.*) should be of base attribute (.*)": r"invalid kind of type specified: expected \2, but found '\1'",
     r"('\w*') is not a valid (\w+)": r"expected a case of \2, found \1",
+    r"(?:float|int) too large to .*": "floating point value too large for its type",
     r"Unexpected attribute (.*)": r"invalid kind of type specified: '\1'",
 }
 

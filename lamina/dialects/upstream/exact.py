@@ -143,6 +143,8 @@ class ExactParser(Parser):
             element.name == "integer_type" and bits_of(element) > 64
         ):
             self.raise_error(f"a dense constant must have integers of up to 64 bits, or floats; found {element}")
+        if min(type.get_shape(), default=0) < 0:
+            self.raise_error("elements literal type must have static shape")
         if count * element.compile_time_size > _MAX_DENSE_BYTES:
             self.raise_error(f"a dense constant has at most {_MAX_DENSE_BYTES:,} bytes")
         if shape and tuple(shape) != type.get_shape():

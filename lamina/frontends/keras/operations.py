@@ -182,6 +182,8 @@ def completed(net: Builder, shape: Sequence[Dim], count: Dim) -> list[Dim]:
     known = [extent for extent in shape if extent != -1]
     if len(known) < len(shape) - 1:
         net.refuse(f"has more than one -1 in the shape {list(shape)}")
+    if len(known) < len(shape) and 0 in known:
+        net.refuse(f"cannot tell what -1 stands for beside 0, in the shape {list(shape)}")
     whole = [count // dims.product(known) if extent == -1 else extent for extent in shape]
     if isinstance(spare := count - dims.product(whole), int) and spare:
         net.refuse(f"cannot give {count} elements the shape {list(shape)}")

@@ -135,6 +135,8 @@ class _Flattening:
                 if isinstance(op, func.ReturnOp) and self._outputs is not None:
                     self._give_outputs(Code(op), op.operands, self._outputs)
                     self._dead.append(op)
+                elif op.name in ("builtin.module", "gpu.module"):
+                    raise InvalidOp(op, "cannot be run inside a function")
                 elif any(map(is_buffer, (*op.operands, *op.results))):
                     self._dead.append(op)
                     op = self._replace(op, Code(op)) or op
