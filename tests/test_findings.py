@@ -87,6 +87,10 @@ REFUSED = {
     "open constant": ((".mlir", "memref.global @g : memref<255x?xf64> = dense<2>"), "must have static shape"),
     "inner module": (function("module { }"), "cannot be run inside a function"),
     "reshape to nothing": (network("ops.reshape(x, (-1, 0))"), "what -1 stands for beside 0"),
+    "no groups": (network("GroupNormalization(-1)", "x: f32[N, 0]"), "into 0 groups"),
+    "address space": ((".mlir", "llvm.mlir.global external @g() {addr_space} : i32"), "an integer `addr_space`"),
+    "bound": (generic("affine.for", 'lowerBoundMap = "a", upperBoundMap = "b"', "affine.yield"), "'affine.for' op"),
+    "outside": ((".mlir", "func.func @f() { return }\n%m = memref.alloca() : memref<1xf32>"), "outside a function"),
     "no such kind": (
         function("%x = vector.reduction <sum>, %v : vector<4xf32> into f32", "%v: vector<4xf32>"),
         "'sum'",

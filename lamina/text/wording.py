@@ -14,6 +14,7 @@ _REWORDINGS = {
     r"(.*) should be of base attribute (.*)": r"invalid kind of type specified: expected \2, but found '\1'",
     r"('\w*') is not a valid (\w+)": r"expected a case of \2, found \1",
     r"(?:float|int) too large to .*": "floating point value too large for its type",
+    r"argument out of range|.* format requires .* <= number <= .*": "integer constant out of range for attribute",
     r"Unexpected attribute (.*)": r"invalid kind of type specified: '\1'",
 }
 

@@ -117,7 +117,8 @@ class ForOp(IRDLOperation):
     traits = traits_def(SingleBlockImplicitTerminator(YieldOp), RecursiveMemoryEffect())
 
     def __post_init__(self) -> None:
-        if SEGMENT_SIZES not in self.properties and {"lowerBoundMap", "upperBoundMap"} <= self.properties.keys():
+        has_maps = all(isinstance(self.properties.get(f"{end}BoundMap"), AffineMapAttr) for end in ("lower", "upper"))
+        if SEGMENT_SIZES not in self.properties and has_maps:
             lower, upper = _arity(self.lower_map), _arity(self.upper_map)
             self.properties[SEGMENT_SIZES] = segment_sizes(lower, upper, len(self.operands) - lower - upper)
         super().__post_init__()

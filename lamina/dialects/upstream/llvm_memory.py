@@ -211,7 +211,10 @@ class GlobalOp(llvm.GlobalOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        op = super().parse(parser)
+        try:
+            op = super().parse(parser)
+        except AssertionError:  # which is how xDSL checks them
+            parser.raise_error("expected attributes of the kinds that a global has, such as an integer `addr_space`")
         assert isinstance(op, cls)
         if region := parser.parse_optional_region():
             region.move_blocks(op.body)

@@ -12,6 +12,7 @@ from lamina import wording
 from lamina.dialects import facts
 from lamina.dialects.hpvm import nodes_in
 from lamina.dialects.symbols import functions_of
+from lamina.dialects.upstream import OPS
 from lamina.dialects.upstream.memref import GlobalOp
 from lamina.dialects.verify import InvalidOp
 from lamina.errors import Error, diagnostic
@@ -45,6 +46,8 @@ class PlainEntryPass(ModulePass):
         functions = functions_of(op)
         if not functions and (first := op.body.block.first_op):
             raise InvalidOp(first, "cannot be run: expected one module, with a `func.func` directly in it")
+        for stray in (each for each in op.ops if each.name in OPS and not each.get_attr_or_prop("sym_name")):
+            raise InvalidOp(stray, "cannot be run outside a function")
         entry = _chosen(functions, self.entry)
         flow.drop_uncalled(op, entry)
         _drop_unreachable(op)

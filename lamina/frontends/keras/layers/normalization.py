@@ -100,7 +100,7 @@ class GroupNormalization(_Scaled):
     def apply(self, net: Builder, x: SSAValue) -> SSAValue:
         x, axis, shape = net.convert(x, self.element), net.axis(x, self.axis), shape_of(x)
         groups = shape[axis] if self.groups == -1 else self.groups
-        if shape[axis] % groups != 0:
+        if groups == 0 or shape[axis] % groups != 0:
             net.refuse(f"cannot divide {shape[axis]} channels into {groups} groups")
         grouped = net.view(x, [*shape[:axis], groups, shape[axis] // groups, *shape[axis + 1 :]])
         others = tuple(k for k in range(1, len(shape) + 1) if k != axis)

@@ -164,6 +164,7 @@ def resize(
     nearest_mode: Rounding = "round_prefer_floor",
 ) -> Tensor:
     shape, axes = shape_of(x), axes_in(rank_of(x), axes or range(rank_of(x)))
+    expect(math.isfinite(cubic_coeff_a), "a finite `cubic_coeff_a`", cubic_coeff_a)
     is_cropped, is_nearest = coordinate_transformation_mode == "tf_crop_and_resize", mode == "nearest"
     if not is_nearest and not element_of(x).is_float:
         raise Unsupported(f'`mode="{mode}"` for integers')
