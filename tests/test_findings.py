@@ -120,6 +120,7 @@ REFUSED = {
     ),
     "output of no layer": (keras([], input_layers=["l0", 0, 0], output_layers={"y": True}), "not as Keras writes it"),
     "unnamed output": (graph('"" = Acos(x)', outputs='float[N] ""'), "the output `` expected an input, weights"),
+    "wide window": (graph("y = LRN<size = 2147483647>(x)", "float[1, N, 5] x"), "a `size` from 1 to 1024"),
     "NaN range": (
         graph("z = Constant<value_float = 0.0>()  n = Div(z, z)  y = Range(z, n, n)"),
         "finite values as `limit`",

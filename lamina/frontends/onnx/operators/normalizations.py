@@ -13,6 +13,8 @@ from lamina.frontends.onnx.operators.reductions import Axes
 from lamina.frontends.onnx.table import operator
 from lamina.scalars import F32, F64
 
+_MOST_CHANNELS = 1024  # in LRN's window, where each is a layer
+
 
 def _axes_from(x: Tensor, axis: int) -> Axes:
     return tuple(range(axis_in(rank_of(x), axis), rank_of(x)))
@@ -142,7 +144,7 @@ def local_response_normalization(
     net: Net, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
     expect_rank(x, 2)
-    expect(size > 0, "a positive `size`", size)
+    expect(0 < size <= _MOST_CHANNELS, f"a `size` from 1 to {_MOST_CHANNELS}", size)
     wide, padding = _widened(net, x), ((0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (rank_of(x) - 2))
     squares = net.extend(net.map("mul", wide, wide), layers.Extend(padding))
     total = elementwise.total(net, *(net.slice(squares, 1, start, shape_of(x)[1]) for start in range(size)))
