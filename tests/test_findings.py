@@ -7,8 +7,12 @@ from pathlib import Path
 import h5py
 import onnx
 import pytest
+from xdsl.ir import Block
 
 import lamina
+from lamina.dialects.tensor.building import Builder, known_values
+from lamina.dialects.tensor.layers import Constant
+from lamina.scalars import F32
 
 
 def pipeline(body, parameters="a: i32[N]"):
@@ -139,3 +143,9 @@ def test_refused(name, tmp_path):
     file, cause = REFUSED[name]
     with pytest.raises(lamina.Error, match=cause):
         lamina.load(written(*file, tmp_path))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_constant_beyond_its_type_is_infinite():
+    made = Builder(Block()).add(Constant((1e300,), F32, ()))
+    assert known_values(made) == float("inf")

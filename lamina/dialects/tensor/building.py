@@ -99,7 +99,8 @@ def known_values(tensor: SSAValue) -> Values | None:
         case Weights(blob):
             return blobs.values_of(blob).reshape(type_of(tensor).fixed_shape)
         case Constant(values, element) if not any(isinstance(value, dims.Size) for value in values):
-            return np.array(values, element.dtype).reshape(type_of(tensor).fixed_shape)
+            with np.errstate(over="ignore"):  # a float beyond its type rounds to infinity
+                return np.array(values, element.dtype).reshape(type_of(tensor).fixed_shape)
         case _:
             return None
 
