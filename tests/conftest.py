@@ -13,6 +13,7 @@ import pytest
 _USERS_OF_THE_COMPILER = (
     *("benchmarks", "c", "chunks", "library", "quantizing", "registration", "runtime", "tools"),
     *("test_api.py", "test_faults.py", "test_jobs.py", "test_manual.py"),
+    "passes/affine/test_approximations.py",  # long programs, whose passes are verified on the examples
 )
 
 
@@ -44,7 +45,7 @@ def _as_from_a_terminal():
 @pytest.fixture(autouse=True)
 def _verified_only_where_passes_are_tested(request, monkeypatch):
     """Verifying takes a third of a compile."""
-    if request.path.relative_to(Path(__file__).parent).parts[0] in _USERS_OF_THE_COMPILER:
+    if any(request.path.is_relative_to(Path(__file__).parent / each) for each in _USERS_OF_THE_COMPILER):
         monkeypatch.setenv("LAMINA_VERIFY", "0")
 
 

@@ -24,12 +24,6 @@ if not platform.machine().startswith(("x86", "AMD64")):
 ON_DEVICES = {"no-f64": {"target": "opencl:gpu:no-f64"}}
 
 
-@pytest.fixture(autouse=True)
-def _unverified(monkeypatch):
-    """These programs are long, and the same passes are verified on the examples."""
-    monkeypatch.setenv("LAMINA_VERIFY", "0")
-
-
 @cache
 def arguments(type):
     dtype, random = Element[type].dtype, np.random.default_rng(0)

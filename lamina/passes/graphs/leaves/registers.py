@@ -26,21 +26,25 @@ def keep_in_registers(instances: Operation, most: int | None) -> None:
     for loop in list(instances.regions[0].walk(region_first=True)):
         if constant_rounds(loop) and not any(op.name in ("cf.assert", "func.call") for op in loop.walk()):
             _hoist_invariants(loop)
-            for part in _in_parts(loop, most) if most else [loop]:
-                if elements := list(_accumulators(part)):
-                    _carry(part, elements)
+            elements = list(_accumulators(loop))
+            if most and len(elements) > most and (parts := _in_parts(loop, elements, most)):
+                for part in parts:
+                    _carry(part, list(_accumulators(part)))
+            elif elements:
+                _carry(loop, elements)
 
 
-def _in_parts(loop: Operation, most: int) -> list[Operation]:
-    body, elements = list(loop.regions[0].ops)[:-1], list(_accumulators(loop))
+def _in_parts(loop: Operation, elements: Sequence[Element], most: int) -> list[Operation] | None:
+    """The loops that have replaced it, unless it must stay whole."""
+    body = list(loop.regions[0].ops)[:-1]
     accesses = {op for element in elements for op in element}
-    if len(elements) <= most or loop.results:
-        return [loop]
+    if loop.results:
+        return None
     if not all(op in accesses or op.name == "memref.load" or (is_pure(op) and not op.regions) for op in body):
-        return [loop]
+        return None
     slices = [_needed_by(element) for element in elements]
     if any(len(own & accesses) > len(element) for own, element in zip(slices, elements, strict=True)):
-        return [loop]
+        return None
     count = -(-len(slices) // most)
     size = -(-len(slices) // count)
     in_runs, in_turns = (
