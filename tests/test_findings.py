@@ -124,6 +124,15 @@ REFUSED = {
     ),
     "output of no layer": (keras([], input_layers=["l0", 0, 0], output_layers={"y": True}), "not as Keras writes it"),
     "unnamed output": (graph('"" = Acos(x)', outputs='float[N] ""'), "the output `` expected an input, weights"),
+    "infinite coefficient": (
+        graph('s = Constant<value_floats = [2.0]>()  y = Resize<mode = "cubic", cubic_coeff_a = inf>(x, , s)'),
+        "a finite `cubic_coeff_a`",
+    ),
+    "huge whole float": (function(f"%c = arith.constant {'9' * 400} : f32"), "too large for its type"),
+    "huge position": (
+        function(f"%w = vector.shuffle %v, %v [{HUGE}] : vector<2xi8>, vector<2xi8>", "%v: vector<2xi8>"),
+        "integer constant out of range",
+    ),
     "wide window": (graph("y = LRN<size = 2147483647>(x)", "float[1, N, 5] x"), "a `size` from 1 to 1024"),
     "NaN range": (
         graph("z = Constant<value_float = 0.0>()  n = Div(z, z)  y = Range(z, n, n)"),
